@@ -1,0 +1,168 @@
+//! The command line as typed, and what it means for the settings and the engine.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::json;
+use strum::VariantNames;
+
+use crate::config::{Config, Mode, Overrides, Thinking};
+use crate::engine::Options;
+use crate::headless::print::Style;
+use crate::session::{self, Choice};
+use crate::tool::{Attendance, Selection};
+
+/// A terminal coding agent for any model on any server
+#[derive(Debug, Parser)]
+#[command(name = "agent", version)]
+pub struct Args {
+    /// Do one task without the interface; `-` reads it from stdin
+    #[arg(short, long, short_alias = 't', value_name = "PROMPT", allow_hyphen_values = true)]
+    pub print: Option<String>,
+
+    #[command(flatten)]
+    pub model: ModelArgs,
+    #[command(flatten)]
+    pub permission: PermissionArgs,
+    #[command(flatten)]
+    pub session: SessionArgs,
+    #[command(flatten)]
+    pub input: InputArgs,
+    #[command(flatten)]
+    pub limits: LimitArgs,
+    #[command(flatten)]
+    pub output: OutputArgs,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelArgs {
+    /// The model to use
+    #[arg(short, long, value_name = "ID", global = true)]
+    pub model: Option<String>,
+    /// The server's address, such as http://localhost:8080/v1
+    #[arg(long, value_name = "URL", global = true)]
+    pub base_url: Option<String>,
+    /// How long the model may reason
+    #[arg(long, value_name = "LEVEL", global = true, value_parser = one_of::<Thinking>())]
+    pub thinking: Option<Thinking>,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Permissions")]
+pub struct PermissionArgs {
+    /// How much may happen without asking
+    #[arg(long, global = true, value_parser = one_of::<Mode>())]
+    pub mode: Option<Mode>,
+    /// The same as --mode full
+    #[arg(short, long, global = true, conflicts_with_all = ["mode", "read_only"])]
+    pub yes: bool,
+    /// The same as --mode plan
+    #[arg(long, global = true, conflicts_with = "mode")]
+    pub read_only: bool,
+    /// The tools to offer: core, all, none, or names with commas
+    #[arg(long, value_name = "SET", global = true)]
+    pub tools: Option<Selection>,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Sessions")]
+pub struct SessionArgs {
+    /// Go on with this project's latest session
+    #[arg(short, long = "continue")]
+    pub continue_latest: bool,
+    /// Write nothing of this conversation to disk
+    #[arg(long, global = true, conflicts_with = "continue_latest")]
+    pub no_session: bool,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Input")]
+pub struct InputArgs {
+    /// Work in this folder
+    #[arg(long, value_name = "DIR", global = true)]
+    pub cwd: Option<PathBuf>,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Limits")]
+pub struct LimitArgs {
+    /// Stop a run after this many replies from the model
+    #[arg(long, value_name = "N", global = true, value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_turns: Option<u32>,
+    /// Try a failed request again this many times
+    #[arg(long, value_name = "N", global = true)]
+    pub retries: Option<u32>,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// With -p, print the result as one JSON object
+    #[arg(long, requires = "print")]
+    pub json: bool,
+    /// With -p, print every event as a line of JSON
+    #[arg(long, requires = "print", conflicts_with = "json")]
+    pub stream_json: bool,
+}
+
+/// Parses an enum so that help and shell completion can list its values.
+fn one_of<T>() -> impl TypedValueParser<Value = T>
+where
+    T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse())
+}
+
+impl Args {
+    pub fn overrides(&self) -> Overrides {
+        let settings = json!({
+            "model": self.model.model,
+            "base_url": self.model.base_url,
+            "thinking": self.model.thinking,
+            "mode": self.permission.mode(),
+            "max_iterations": self.limits.max_turns,
+            "retries": self.limits.retries,
+        });
+        Overrides { cwd: self.input.cwd.clone(), settings }
+    }
+
+    pub fn options(&self, config: &Config) -> Result<Options> {
+        Ok(Options {
+            session: self.session.choice(config)?,
+            attendance: match self.print {
+                Some(_) => Attendance::Unattended,
+                None => Attendance::Attended,
+            },
+            tools: self.permission.tools.clone().unwrap_or_default(),
+        })
+    }
+}
+
+impl PermissionArgs {
+    fn mode(&self) -> Option<Mode> {
+        self.mode.or(self.yes.then_some(Mode::Full)).or(self.read_only.then_some(Mode::Plan))
+    }
+}
+
+impl SessionArgs {
+    fn choice(&self, config: &Config) -> Result<Choice> {
+        Ok(match self {
+            Self { continue_latest: true, .. } => Choice::Resume(session::latest(&config.folders)?),
+            Self { no_session: true, .. } => Choice::Unsaved,
+            _ => Choice::New,
+        })
+    }
+}
+
+impl OutputArgs {
+    pub fn style(&self) -> Style {
+        match self {
+            Self { json: true, .. } => Style::Json,
+            Self { stream_json: true, .. } => Style::Events,
+            _ => Style::Text,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Slash commands. One table, with a part in each topic's file, drives parsing, help, completion
+//! and the reference page.
+
+mod context;
+mod general;
+mod model;
+mod run;
+mod session;
+
+use anyhow::{Result, bail};
+
+use crate::engine::{Commands, Engine, Handler, Response};
+use crate::protocol::Suggestion;
+use crate::text::{human, nearest};
+
+const TOPICS: [&[Command]; 5] =
+    [general::COMMANDS, model::COMMANDS, run::COMMANDS, context::COMMANDS, session::COMMANDS];
+
+#[derive(Clone, Copy)]
+pub struct Command {
+    /// The name and what may follow it: `/model [list|NAME]`.
+    usage: &'static str,
+    help: &'static str,
+    handler: Handler,
+    aliases: &'static [&'static str],
+    /// What its argument can be.
+    choices: fn(&Engine) -> Vec<String>,
+}
+
+impl Command {
+    const fn new(usage: &'static str, help: &'static str, handler: Handler) -> Self {
+        Self { usage, help, handler, aliases: &[], choices: |_| Vec::new() }
+    }
+
+    const fn aliases(self, aliases: &'static [&'static str]) -> Self {
+        Self { aliases, ..self }
+    }
+
+    const fn choices(self, choices: fn(&Engine) -> Vec<String>) -> Self {
+        Self { choices, ..self }
+    }
+
+    fn name(&self) -> &'static str {
+        split(self.usage).0
+    }
+
+    fn names(&self) -> impl Iterator<Item = &'static str> {
+        std::iter::once(self.name()).chain(self.aliases.iter().copied())
+    }
+}
+
+fn all() -> impl Iterator<Item = &'static Command> {
+    TOPICS.into_iter().flatten()
+}
+
+fn named(name: &str) -> Option<&'static Command> {
+    all().find(|command| command.names().any(|known| known.eq_ignore_ascii_case(name)))
+}
+
+/// The first word, and the rest.
+fn split(line: &str) -> (&str, &str) {
+    let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    (word, rest.trim())
+}
+
+/// Every command with its help, a line each.
+fn listing() -> String {
+    human::columns(all().map(|command| {
+        let also = command.aliases.iter().map(|alias| format!(" (also {alias})"));
+        [command.usage.into(), format!("{}{}", command.help, also.collect::<String>())]
+    }))
+}
+
+/// The built-in commands.
+pub struct Table;
+
+impl Commands for Table {
+    fn find<'a>(&self, line: &'a str) -> Option<(Handler, &'a str)> {
+        let (name, arguments) = split(line.trim());
+        if let Some(command) = named(name) {
+            return Some((command.handler, arguments));
+        }
+        // `/etc/hosts is wrong` and `/tmp is full` start with a path.
+        let is_path = name.strip_prefix('/')?.contains(['/', '.'])
+            || (!arguments.is_empty() && std::path::Path::new(name).exists());
+        (!is_path).then_some((Handler::Now(unknown), line.trim()))
+    }
+
+    fn complete(&self, engine: &Engine, line: &str) -> Vec<Suggestion> {
+        let Some((name, start)) = line.split_once(' ') else {
+            let suggest = |command: &Command| {
+                let name = command.names().find(|name| name.starts_with(line))?;
+                Some(Suggestion { line: name.into(), help: command.help.into() })
+            };
+            return all().filter_map(suggest).collect();
+        };
+        let choices = named(name).map(|command| (command.choices)(engine)).unwrap_or_default();
+        let choices = choices.into_iter().filter(|choice| choice.contains(start));
+        choices.map(|c| Suggestion { line: format!("{name} {c}"), help: String::new() }).collect()
+    }
+}
+
+fn unknown(_: &mut Engine, line: &str) -> Result<Response> {
+    let (name, _) = split(line);
+    match nearest(name, all().flat_map(Command::names)) {
+        Some(near) => bail!("There is no command {name}. Did you mean {near}?"),
+        None => bail!("There is no command {name}. /help lists them."),
+    }
+}

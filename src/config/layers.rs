@@ -1,0 +1,151 @@
+//! Reading each source of settings into a JSON tree, and laying the trees over each other.
+//! A value is checked by deserialising it alone, so that an error can say where it came from.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use toml_edit::{Document, TableLike};
+
+use super::{Settings, variable};
+use crate::host::file;
+use crate::text::{did_you_mean, line_at};
+
+/// Names that other agents use for our settings.
+const ALIASES: [(&str, &str); 2] =
+    [("default_model", "model"), ("timeout_seconds", "request_timeout")];
+
+/// Later layers win.
+pub fn combine(layers: impl IntoIterator<Item = Value>) -> Result<Settings> {
+    let mut all = json!({});
+    layers.into_iter().for_each(|layer| merge(&mut all, layer));
+    Settings::deserialize(all).context("invalid settings")
+}
+
+fn merge(base: &mut Value, layer: Value) {
+    match (base, layer) {
+        (_, Value::Null) => {}
+        (Value::Object(base), Value::Object(layer)) => {
+            for (key, value) in layer.into_iter().filter(|(_, value)| !value.is_null()) {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, layer) => *base = layer,
+    }
+}
+
+/// A tree that holds only `value`, if the settings accept it at `path`.
+fn checked(path: &[&str], value: Value) -> serde_json::Result<Value> {
+    let tree = path.iter().rev().fold(value, |inner, key| json!({ *key: inner }));
+    Settings::deserialize(&tree).map(|_| tree)
+}
+
+/// A `config.toml`. An unknown name is a warning, so that a file from a newer version still loads.
+pub fn file(path: &Path, warnings: &mut Vec<String>) -> Result<Value> {
+    let mut layer = json!({});
+    let Some(text) = file::read_text(path)? else { return Ok(layer) };
+    let place = |offset| format!("{}:{}", path.display(), line_at(text.as_bytes(), offset));
+    let document = Document::parse(text.as_str()).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        anyhow!("{}: {}. Correct the TOML there.", place(offset), error.message().trim())
+    })?;
+    let values: Value = toml_edit::de::from_str(&text)?;
+    for (mut keys, offset) in leaves(document.as_table()) {
+        let value = keys.iter().fold(&values, |table, key| &table[*key]).clone();
+        if let Some((_, name)) = ALIASES.iter().find(|(alias, _)| keys == [*alias]) {
+            keys = vec![name];
+        }
+        let name = keys.join(".");
+        match checked(&keys, value) {
+            Ok(tree) => merge(&mut layer, tree),
+            Err(_) if keys.first() == Some(&"extensions") => warnings.push(format!(
+                "{}: `extensions` is ignored; use user tools, templates and hooks instead.",
+                place(offset)
+            )),
+            Err(error) => match unknown_name(&error) {
+                Some(problem) => warnings.push(format!("{}: {problem}", place(offset))),
+                None => bail!("{}: `{name}`: {}", place(offset), explain(&error)),
+            },
+        }
+    }
+    Ok(layer)
+}
+
+/// The path and byte offset of every value that is not itself a table.
+fn leaves(table: &dyn TableLike) -> Vec<(Vec<&str>, usize)> {
+    let mut found = Vec::new();
+    for (name, item) in table.iter() {
+        let offset = table.key(name).and_then(|key| key.span()).map_or(0, |span| span.start);
+        let inner = item.as_table_like().map_or_else(|| vec![(Vec::new(), offset)], leaves);
+        found.extend(inner.into_iter().map(|(path, at)| ([vec![name], path].concat(), at)));
+    }
+    found
+}
+
+/// Serde quotes the offending word and then the valid ones in backticks.
+fn suggestion(message: &str) -> Option<(&str, String)> {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let word = quoted.next()?;
+    Some((word, did_you_mean(word, quoted)))
+}
+
+fn unknown_name(error: &serde_json::Error) -> Option<String> {
+    let message = error.to_string();
+    let (word, mut hint) = suggestion(message.strip_prefix("unknown field")?)?;
+    if word == "api_key" {
+        hint = " Keys stay out of this file: set AGENT_API_KEY, or use /key.".into();
+    }
+    Some(format!("unknown setting `{word}` is ignored.{hint}"))
+}
+
+fn explain(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let hint = message.strip_prefix("unknown variant").and_then(suggestion).map(|(_, hint)| hint);
+    format!("{}.{}", message.replace("unknown variant", "unknown value"), hint.unwrap_or_default())
+}
+
+/// The path and default of every setting.
+pub fn defaults() -> Vec<(String, Value)> {
+    fn flatten(path: String, value: Value) -> Vec<(String, Value)> {
+        let Value::Object(table) = value else { return vec![(path, value)] };
+        let dot = if path.is_empty() { "" } else { "." };
+        table.into_iter().flat_map(|(key, v)| flatten(format!("{path}{dot}{key}"), v)).collect()
+    }
+    flatten(String::new(), json!(Settings::default()))
+}
+
+/// The `AGENT_*` variables.
+pub fn environment() -> Result<Value> {
+    let mut layer = json!({});
+    let aliases = ALIASES.map(|(alias, name)| (alias.to_owned(), name.to_owned(), Value::Null));
+    let own = defaults().into_iter().map(|(path, default)| (path.replace('.', "_"), path, default));
+    for (name, path, default) in aliases.into_iter().chain(own) {
+        let name = format!("AGENT_{}", name.to_uppercase());
+        let Some(text) = variable(&name) else { continue };
+        let path: Vec<_> = path.split('.').collect();
+        let tree = if default.is_array() {
+            checked(&path, text.split(',').map(str::trim).filter(|s| !s.is_empty()).collect())
+        } else {
+            scalar(&path, &text)
+        };
+        merge(&mut layer, tree.map_err(|error| anyhow!("{name}: {}", explain(&error)))?);
+    }
+    Ok(layer)
+}
+
+/// A variable has no type, so the setting decides whether `1` is text, a number or true.
+fn scalar(path: &[&str], text: &str) -> serde_json::Result<Value> {
+    let switch = match text.to_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Some(true),
+        "0" | "false" | "no" | "off" => Some(false),
+        _ => None,
+    };
+    if let Some(tree) = switch.and_then(|on| checked(path, on.into()).ok()) {
+        return Ok(tree);
+    }
+    checked(path, text.into()).or_else(|error| match serde_json::from_str(text) {
+        Ok(Value::Number(number)) => checked(path, number.into()),
+        _ => Err(error),
+    })
+}

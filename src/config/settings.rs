@@ -1,0 +1,165 @@
+//! Every setting, with its type and default. Validation and the `AGENT_*` variables are derived
+//! from these structs, so adding a field is all it takes.
+
+use std::num::NonZeroU64;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    // The model.
+    pub model: Option<String>,
+    pub base_url: Option<String>,
+    pub context_window: Option<NonZeroU64>,
+    pub thinking: Option<Thinking>,
+    pub retries: u32,
+    pub request_timeout: Option<Seconds>,
+
+    // Permissions.
+    pub mode: Mode,
+    pub bash: Bash,
+
+    // The loop.
+    pub max_iterations: Limit,
+
+    // The screen.
+    pub user_display_name: String,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            model: None,
+            base_url: None,
+            context_window: None,
+            thinking: None,
+            retries: 4,
+            request_timeout: None,
+
+            mode: Mode::Ask,
+            bash: Bash::default(),
+
+            max_iterations: Limit(None),
+
+            user_display_name: "you".into(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Bash {
+    pub timeout_default: Seconds,
+    /// Variables that reach commands although they hold a key.
+    pub keep_env: Vec<String>,
+}
+
+impl Default for Bash {
+    fn default() -> Self {
+        Self { timeout_default: Seconds(Duration::from_secs(120)), keep_env: Vec::new() }
+    }
+}
+
+/// How much the agent may do without asking.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumString,
+    VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Mode {
+    /// Only read.
+    Plan,
+    /// Ask before every change.
+    #[default]
+    #[serde(alias = "sandbox")]
+    Ask,
+    /// Change the project unasked, and run commands in the sandbox.
+    Auto,
+    /// Never ask.
+    #[serde(alias = "yolo")]
+    Full,
+}
+
+/// How long a model may reason before it answers.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum Thinking {
+    Off,
+    Low,
+    Medium,
+    High,
+    Max,
+}
+
+/// A length of time, written as a number of seconds.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct Seconds(pub Duration);
+
+impl TryFrom<f64> for Seconds {
+    type Error = &'static str;
+
+    fn try_from(seconds: f64) -> Result<Self, Self::Error> {
+        // Longer than anyone waits, and short enough to add to a clock.
+        const YEAR: f64 = 365.0 * 86_400.0;
+        let duration = Duration::try_from_secs_f64(seconds.clamp(-1.0, YEAR));
+        duration.map(Self).map_err(|_| "expected a number of seconds, not below 0")
+    }
+}
+
+impl From<Seconds> for f64 {
+    fn from(seconds: Seconds) -> Self {
+        seconds.0.as_secs_f64()
+    }
+}
+
+/// A count, written as -1 for no limit.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "i64", into = "i64")]
+pub struct Limit(pub Option<u32>);
+
+impl TryFrom<i64> for Limit {
+    type Error = &'static str;
+
+    fn try_from(count: i64) -> Result<Self, Self::Error> {
+        match u32::try_from(count) {
+            Ok(count @ 1..) => Ok(Self(Some(count))),
+            _ if count == -1 => Ok(Self(None)),
+            _ => Err("expected a number above 0, or -1 for no limit"),
+        }
+    }
+}
+
+impl From<Limit> for i64 {
+    fn from(limit: Limit) -> Self {
+        limit.0.map_or(-1, i64::from)
+    }
+}
+
+impl std::fmt::Display for Limit {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self.0 {
+            Some(count) => count.fmt(f),
+            None => f.write_str("unlimited"),
+        }
+    }
+}

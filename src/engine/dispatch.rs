@@ -1,0 +1,150 @@
+//! The one path that every call takes: prepare, permit, run, budget, append.
+//!
+//! Whatever happens on the way, each call gets exactly one result, in the order of the request.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, future};
+
+use super::Engine;
+use super::inbox::Cancelled;
+use super::run::Run;
+use crate::protocol::{Event, Message, Outcome, StopReason, ToolCall, ToolResult, tool_name};
+use crate::text::truncate;
+use crate::tool::{Context, Output, Prepared, budget};
+
+/// How long a cancelled call has to end by itself and say what it had done.
+const WIND_DOWN: Duration = Duration::from_millis(300);
+
+const CUT_OFF: &str = "Not run: your output limit cut this call off. Send it again in smaller \
+                       pieces, such as `write` and then `write` with append.";
+
+/// The result of a call that did not get to run.
+pub(super) struct NotRun(pub Outcome, pub String);
+
+impl From<Cancelled> for NotRun {
+    fn from(_: Cancelled) -> Self {
+        Self(Outcome::Cancelled, "Not run: the user stopped the task.".into())
+    }
+}
+
+impl From<anyhow::Error> for NotRun {
+    fn from(error: anyhow::Error) -> Self {
+        Self(Outcome::Failed, format!("Error: {error:#}"))
+    }
+}
+
+impl From<NotRun> for Output {
+    fn from(NotRun(outcome, text): NotRun) -> Self {
+        Self::with_outcome(outcome, text)
+    }
+}
+
+struct Started {
+    call: ToolCall,
+    subject: String,
+    budget: usize,
+    output: BoxFuture<'static, Output>,
+}
+
+impl Engine {
+    /// Reads that follow each other run side by side. Anything else runs alone.
+    pub(super) async fn dispatch(&mut self, calls: Vec<ToolCall>, stop: StopReason, run: &mut Run) {
+        let count = calls.len();
+        let mut started = VecDeque::new();
+        for (call, number) in calls.into_iter().zip(1..) {
+            let alone = !self.offered_tools().only_reads(&call);
+            if alone {
+                self.collect(&mut started, run).await;
+            }
+            let context = self.tool_context(&call.id, count);
+            let cut_off = stop == StopReason::Length && number == count;
+            started.push_back(self.start_call(call, context, cut_off).await);
+            if alone {
+                self.collect(&mut started, run).await;
+            }
+        }
+        self.collect(&mut started, run).await;
+    }
+
+    async fn start_call(&mut self, call: ToolCall, context: Context, cut_off: bool) -> Started {
+        let (mut subject, budget) = (guess_subject(&call), context.budget);
+        let admitted = async {
+            if cut_off {
+                return Err(NotRun(Outcome::Failed, CUT_OFF.into()));
+            }
+            let prepared = self.prepare(&call, &context).await?;
+            subject.clone_from(&prepared.intent.subject);
+            self.permit(&call, prepared, &context).await
+        };
+        let output = match admitted.await {
+            Ok(prepared) => launch(prepared, context),
+            Err(not_run) => future::ready(not_run.into()).boxed(),
+        };
+        Started { call, subject, budget, output }
+    }
+
+    pub(super) async fn prepare(
+        &mut self,
+        call: &ToolCall,
+        context: &Context,
+    ) -> Result<Prepared, NotRun> {
+        let tool = self.offered_tools().find(&call.name)?;
+        if let Some(problem) = &call.malformed {
+            let text =
+                format!("Error: the arguments are not a JSON object ({problem}). Call again.");
+            return Err(NotRun(Outcome::Failed, text));
+        }
+        let (call, context) = (call.clone(), context.clone());
+        let preparing = tokio::task::spawn_blocking(move || tool.prepare(&call, &context));
+        Ok(self.attend(preparing).await?.map_err(crashed)??)
+    }
+
+    async fn collect(&mut self, started: &mut VecDeque<Started>, run: &mut Run) {
+        while let Some(Started { call, subject, budget, output }) = started.pop_front() {
+            let mut output = self.attend_to_end(output).await;
+            budget::fit(&mut output, budget);
+            let Output { mut text, images, outcome, mut detail, .. } = output;
+            let polls = self.tools.find(&call.name).is_ok_and(|found| found.tool.polls());
+            if !polls && let Some(nudge) = run.repeats.note(&call, &text) {
+                text = format!("{text}\n{nudge}");
+            }
+            detail.subject = subject;
+            let tool = tool_name::canonical(&call.name).into();
+            let result = ToolResult { call_id: call.id, tool, text, images, outcome, detail };
+            run.count(&result);
+            self.append(Message::Tool(result));
+            self.publish_status();
+        }
+    }
+}
+
+/// Runs the call as a task of its own, so that a panic in it is only an error.
+fn launch(Prepared { intent, action }: Prepared, context: Context) -> BoxFuture<'static, Output> {
+    let call_id = context.call_id.clone();
+    context.frontend.emit(Event::ToolStart { call_id, intent: Box::new(intent) });
+    let task = tokio::spawn(async move {
+        let (began, cancel) = (Instant::now(), context.cancel.clone());
+        let overdue = cancel.cancelled().then(|()| tokio::time::sleep(WIND_DOWN));
+        let mut output = tokio::select! {
+            output = action(context) => output.unwrap_or_else(|error| NotRun::from(error).into()),
+            () = overdue => Output::with_outcome(Outcome::Cancelled, "interrupted, effects unknown"),
+        };
+        output.detail.duration_ms = began.elapsed().as_millis() as u64;
+        output
+    });
+    task.map(|ended| ended.unwrap_or_else(|error| crashed(error).into())).boxed()
+}
+
+fn crashed(error: tokio::task::JoinError) -> NotRun {
+    NotRun(Outcome::Failed, format!("Error: the tool crashed ({error}). Try another way."))
+}
+
+/// Stands in for the intent's subject when a call never gets as far as having one.
+fn guess_subject(call: &ToolCall) -> String {
+    let named = ["path", "command"].iter().find_map(|name| call.arguments.get(*name)?.as_str());
+    let first = || call.arguments.values().find_map(|value| value.as_str());
+    truncate::one_line(named.or_else(first).unwrap_or_default(), 200)
+}

@@ -1,0 +1,183 @@
+//! The agent itself. One task owns the session and always listens: whenever it waits, it does so
+//! in [`Engine::attend`], which takes ops meanwhile. Front ends reach it only through a [`Handle`].
+
+mod compact;
+mod dispatch;
+mod handle;
+mod inbox;
+mod permit;
+mod repeats;
+mod request;
+mod run;
+mod shell;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use anyhow::Result;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+pub use handle::{Events, Handle};
+pub use inbox::{Commands, Handler, Response};
+
+use crate::config::{Config, Settings};
+use crate::context;
+use crate::protocol::{Entry, Event, Level, Message, Op, Record, Status, UserMessage};
+use crate::provider::{self, Model};
+use crate::session::{self, Session};
+use crate::tool::{self, Attendance, Frontend, Registry, Seen, Selection};
+
+/// Choices for one start of the program, which no settings file holds.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    pub session: session::Choice,
+    pub attendance: Attendance,
+    pub tools: Selection,
+}
+
+pub struct Engine {
+    pub config: Arc<Config>,
+    pub options: Options,
+    pub model: Model,
+    /// Every tool there is. See [`Engine::offered_tools`].
+    pub tools: Registry,
+    pub system_prompt: String,
+    pub session: Session,
+    pub frontend: Frontend,
+    seen: Seen,
+    gauge: compact::Gauge,
+
+    commands: &'static dyn Commands,
+    ops: mpsc::UnboundedReceiver<Op>,
+    /// Ops that came while something else was going on.
+    deferred: VecDeque<Op>,
+    steering: Vec<UserMessage>,
+    /// Renewed for each op, and cancelled by [`Op::Cancel`].
+    cancel: CancellationToken,
+    partial: handle::Partial,
+    last_status: Status,
+}
+
+impl Engine {
+    /// Starts the engine's task. An error here is one of configuration.
+    pub fn start(
+        config: Config,
+        options: Options,
+        commands: &'static dyn Commands,
+    ) -> Result<(Handle, Events)> {
+        let (op_sender, ops) = mpsc::unbounded_channel();
+        let (event_sender, events) = mpsc::unbounded_channel();
+        let session = Session::start(&options.session, &config.folders)?;
+        let tools = Registry::built_in();
+        tools.check(&options.tools)?;
+        let mut engine = Self {
+            model: provider::connect(&config)?,
+            tools,
+            system_prompt: context::system_prompt(&config),
+            session: Session::start(&session::Choice::Unsaved, &config.folders)?,
+            frontend: Frontend::new(event_sender, options.attendance),
+            seen: Seen::default(),
+            gauge: compact::Gauge::default(),
+            config: Arc::new(config),
+            options,
+            commands,
+            ops,
+            deferred: VecDeque::new(),
+            steering: Vec::new(),
+            cancel: CancellationToken::new(),
+            partial: handle::Partial::default(),
+            last_status: Status::default(),
+        };
+        engine.switch_session(session);
+        for warning in &engine.config.warnings {
+            engine.frontend.notify(Level::Warning, warning);
+        }
+        tokio::spawn(engine.serve());
+        Ok((Handle::new(op_sender), events))
+    }
+
+    /// Makes `session` the conversation. The old one stays on disk.
+    pub fn switch_session(&mut self, session: Session) {
+        self.session = session;
+        self.seen = Seen::default();
+        self.gauge.forget();
+        self.session.records().iter().for_each(|record| self.learn_from(record));
+        self.frontend.emit(Event::Session { records: self.session.records().to_vec() });
+        for result in self.session.history().missing_results() {
+            self.append(Message::Tool(result));
+        }
+        self.report_session_trouble();
+        self.publish_status();
+    }
+
+    /// Logs `entry` and tells the front end.
+    pub fn append(&mut self, entry: impl Into<Entry>) {
+        let record = self.session.append(entry.into());
+        self.learn_from(&record);
+        self.frontend.emit(Event::Entry { record });
+        self.report_session_trouble();
+    }
+
+    /// State that follows from the log is updated here, so that resuming restores it.
+    fn learn_from(&self, record: &Record) {
+        if let Some(Message::Tool(result)) = record.message()
+            && let Some(version) = &result.detail.seen
+        {
+            self.seen.note(version);
+        }
+    }
+
+    fn report_session_trouble(&mut self) {
+        for warning in self.session.take_warnings() {
+            self.frontend.notify(Level::Warning, warning);
+        }
+    }
+
+    /// For changes that last until the program ends.
+    pub fn settings_mut(&mut self) -> &mut Settings {
+        &mut Arc::make_mut(&mut self.config).settings
+    }
+
+    /// The tools that the model is told about and may call.
+    pub fn offered_tools(&self) -> Registry {
+        self.tools.select(&self.options.tools, self.model.context_window)
+    }
+
+    fn tool_context(&self, call_id: &str, calls_in_reply: usize) -> tool::Context {
+        tool::Context {
+            config: self.config.clone(),
+            model: self.model.clone(),
+            frontend: self.frontend.clone(),
+            seen: self.seen.clone(),
+            call_id: call_id.into(),
+            cancel: self.cancel.clone(),
+            budget: tool::budget::share(self.model.context_window, calls_in_reply),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        Status {
+            model: self.model.id.clone(),
+            mode: self.config.settings.mode,
+            sandbox: None,
+            cwd: self.config.folders.cwd.clone(),
+            context_tokens: self.context_tokens(),
+            context_window: self.model.context_window,
+            usage: self.session.usage(),
+            session_id: self.session.id().into(),
+            session_path: self.session.path().map(Into::into),
+            todo: Vec::new(),
+            work: Vec::new(),
+        }
+    }
+
+    /// Tells the front end the status, if it has changed.
+    fn publish_status(&mut self) {
+        let status = self.status();
+        if status != self.last_status {
+            self.last_status = status.clone();
+            self.frontend.emit(Event::Status(Box::new(status)));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The loop: ask the model, run its calls, and repeat until it has no more.
+
+use std::time::Instant;
+
+use super::Engine;
+use super::inbox::Cancelled;
+use super::repeats::Repeats;
+use crate::protocol::{Entry, Event, Message, Outcome, RunSummary, StopReason, Termination};
+use crate::protocol::{ToolResult, UserMessage};
+
+/// An end other than the model finishing.
+pub(super) struct Halt {
+    termination: Termination,
+    error: Option<String>,
+}
+
+impl Halt {
+    pub fn new(termination: Termination, error: impl Into<String>) -> Self {
+        Self { termination, error: Some(error.into()) }
+    }
+}
+
+impl From<Cancelled> for Halt {
+    fn from(_: Cancelled) -> Self {
+        Self { termination: Termination::Aborted, error: None }
+    }
+}
+
+/// What is known about the run under way.
+#[derive(Default)]
+pub(super) struct Run {
+    pub summary: RunSummary,
+    pub repeats: Repeats,
+    /// Why a call of the last reply went unapproved, if one did.
+    blocked: Option<String>,
+}
+
+impl Run {
+    pub fn count(&mut self, result: &ToolResult) {
+        let summary = &mut self.summary;
+        let diff = result.detail.diff.as_ref();
+        summary.added += diff.map_or(0, |diff| diff.added);
+        summary.removed += diff.map_or(0, |diff| diff.removed);
+        for path in diff.map(|diff| &diff.path).into_iter().chain(&result.detail.changed) {
+            if !summary.changed_files.contains(path) {
+                summary.changed_files.push(path.clone());
+            }
+        }
+        if result.outcome == Outcome::Blocked {
+            let (tool, subject) = (&result.tool, &result.detail.subject);
+            self.blocked = Some(format!("[{tool}] {subject} needed an approval nobody could give"));
+        }
+    }
+}
+
+impl Engine {
+    pub(super) async fn run(&mut self, prompt: UserMessage) {
+        let began = Instant::now();
+        self.frontend.emit(Event::RunStart);
+        self.append(Message::User(prompt));
+        let mut run = Run::default();
+        if let Err(halt) = self.steps(&mut run).await {
+            (run.summary.termination, run.summary.error) = (halt.termination, halt.error);
+        }
+        run.summary.duration_ms = began.elapsed().as_millis() as u64;
+        self.append(Entry::RunEnd(run.summary));
+    }
+
+    async fn steps(&mut self, run: &mut Run) -> Result<(), Halt> {
+        loop {
+            self.check_limits(run)?;
+            for message in self.take_steering() {
+                run.repeats = Repeats::default();
+                self.append(Message::User(message));
+            }
+            let reply = self.next_reply(run.summary.turns + 1).await?;
+            run.summary.turns += 1;
+            run.summary.usage += reply.usage;
+            let (calls, stop) = (reply.calls.clone(), reply.stop);
+            self.append(Message::Assistant(reply));
+            if !calls.is_empty() {
+                run.blocked = None;
+                self.dispatch(calls, stop, run).await;
+            } else if self.steering.is_empty() {
+                return conclude(stop, run);
+            }
+        }
+    }
+
+    fn check_limits(&self, run: &Run) -> Result<(), Halt> {
+        if self.cancel.is_cancelled() {
+            return Err(Cancelled.into());
+        }
+        if run.repeats.is_stuck() {
+            let error = "Stopped: the model keeps making the same call with the same result. \
+                         Give it a hint, or try another model.";
+            return Err(Halt::new(Termination::Error, error));
+        }
+        match self.config.settings.max_iterations.0 {
+            Some(limit) if run.summary.turns >= limit => Err(Halt::new(
+                Termination::MaxTurns,
+                format!(
+                    "Stopped at the limit of {limit} turns. Raise it with --max-turns or /max_iterations."
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn conclude(stop: StopReason, run: &mut Run) -> Result<(), Halt> {
+    match run.blocked.take() {
+        Some(reason) => Err(Halt::new(Termination::Blocked, reason)),
+        None if stop == StopReason::Length => Err(Halt::new(
+            Termination::Length,
+            "The model's output limit cut the answer off. Ask it to go on.",
+        )),
+        None => Ok(()),
+    }
+}

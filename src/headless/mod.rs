@@ -1,0 +1,5 @@
+//! Front ends without a screen.
+
+pub mod console;
+pub mod print;
+pub mod stdin;

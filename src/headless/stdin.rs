@@ -1,0 +1,45 @@
+//! Input that is piped to a headless task.
+
+use std::io::{self, IsTerminal, Read};
+
+use anyhow::{Context, Result, ensure};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::console;
+use crate::text::encoding;
+
+const LARGEST: u64 = 32_000_000;
+const PATIENCE: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
+
+/// The task for `-p PROMPT`: the prompt and what is piped in, or for `-` the input alone.
+pub fn task(prompt: &str) -> Result<String> {
+    let task = match prompt {
+        "-" => read()?,
+        _ if io::stdin().is_terminal() => prompt.into(),
+        _ if is_ready() => format!("{prompt}\n\n{}", read()?),
+        _ => {
+            console::err("Nothing came on stdin for 2 seconds, so it is ignored.");
+            prompt.into()
+        }
+    };
+    ensure!(
+        !task.trim().is_empty(),
+        "the task is empty; give one after -p, or on stdin with `-p -`"
+    );
+    Ok(task.trim_end().into())
+}
+
+fn is_ready() -> bool {
+    let stdin = io::stdin();
+    poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&PATIENCE)).is_ok_and(|ready| ready > 0)
+}
+
+fn read() -> Result<String> {
+    let mut bytes = Vec::new();
+    io::stdin().take(LARGEST + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
+    ensure!(
+        bytes.len() as u64 <= LARGEST,
+        "stdin is over 32 MB; save it and name the file instead"
+    );
+    Ok(encoding::decode(&bytes).into_owned())
+}

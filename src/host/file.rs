@@ -1,0 +1,135 @@
+//! Reading files without blocking or flooding, and replacing them without a moment of damage.
+
+use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
+
+use crate::text::encoding;
+
+const SETTINGS_LIMIT: u64 = 4_000_000;
+const LONGEST_LINK_CHAIN: usize = 40;
+
+/// Reads a regular file of at most `limit` bytes. A FIFO or device is refused unopened.
+pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let metadata = fs::metadata(path)?;
+    require_regular(&metadata)?;
+    let too_large =
+        || io::Error::new(ErrorKind::FileTooLarge, format!("larger than {} MB", limit / 1_000_000));
+    if metadata.len() > limit {
+        return Err(too_large());
+    }
+    // The path may have become a FIFO since the check, and files in /proc misreport their size.
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+}
+
+fn require_regular(metadata: &Metadata) -> io::Result<()> {
+    match metadata.file_type() {
+        kind if kind.is_file() => Ok(()),
+        kind if kind.is_dir() => Err(ErrorKind::IsADirectory.into()),
+        _ => Err(io::Error::new(ErrorKind::InvalidInput, "not a regular file")),
+    }
+}
+
+/// Reads a file that a person wrote for us, however their editor saved it. `None` if it is absent.
+pub fn read_text(path: &Path) -> Result<Option<String>> {
+    match read(path, SETTINGS_LIMIT) {
+        Ok(bytes) => Ok(Some(encoding::decode(&bytes).replace("\r\n", "\n"))),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// An absolute path with symlinks and `..` resolved, even if its end does not exist yet.
+pub fn real_path(path: &Path) -> PathBuf {
+    fn walk(real: &mut PathBuf, path: &Path, links: &mut usize) {
+        for component in path.components() {
+            match component {
+                Component::CurDir => {}
+                Component::ParentDir => drop(real.pop()),
+                _ => real.push(component),
+            }
+            if *links < LONGEST_LINK_CHAIN
+                && let Ok(target) = real.read_link()
+            {
+                *links += 1;
+                real.pop();
+                walk(real, &target, links);
+            }
+        }
+    }
+    let mut real = PathBuf::new();
+    walk(&mut real, path, &mut 0);
+    real
+}
+
+/// Creates or replaces a user's file, keeping its mode, owner and links.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = real_path(path);
+    fs::create_dir_all(folder_of(&path))?;
+    let old = match fs::metadata(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            return commit(stage(&path, bytes, 0o666)?, &path);
+        }
+        other => other?,
+    };
+    require_regular(&old)?;
+    // Renaming would get round a read-only mode, so opening for writing comes first.
+    let file = OpenOptions::new().write(true).open(&path)?;
+    if old.nlink() > 1 {
+        return overwrite(file, &path, bytes);
+    }
+    let staged = stage(&path, bytes, 0o600)?;
+    if fchown(staged.as_file(), Some(old.uid()), Some(old.gid())).is_err() {
+        return overwrite(file, &path, bytes);
+    }
+    staged.as_file().set_permissions(old.permissions())?;
+    commit(staged, &path)
+}
+
+/// Writes in place, for a file whose other names or owner a rename would lose.
+fn overwrite(mut file: File, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let backup = stage(path, &fs::read(path)?, 0o600)?;
+    let written = file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64));
+    let Err(error) = written.and_then(|()| file.sync_data()) else { return Ok(()) };
+    let (_, kept) = backup.keep()?;
+    Err(io::Error::new(error.kind(), format!("{error}; the old content is in {}", kept.display())))
+}
+
+/// Creates a folder of ours, and its parents, for the user's eyes only.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Opens a file of ours for appending, creating it for the user's eyes only.
+pub fn append_private(path: &Path) -> io::Result<File> {
+    create_private_dir(folder_of(path))?;
+    OpenOptions::new().read(true).append(true).create(true).mode(0o600).open(path)
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new("/"))
+}
+
+fn stage(beside: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
+    let mut staged = tempfile::Builder::new()
+        .prefix(".agent-")
+        .permissions(Permissions::from_mode(mode))
+        .tempfile_in(folder_of(beside))?;
+    staged.write_all(bytes)?;
+    staged.as_file().sync_data()?;
+    Ok(staged)
+}
+
+fn commit(staged: NamedTempFile, path: &Path) -> io::Result<()> {
+    staged.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,184 @@
+//! The only place that starts processes. Each child leads a session of its own, so it has no
+//! terminal to prompt on and its whole family can be ended together.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{ExitStatus, Stdio};
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group, setsid};
+use rustix::process::{test_kill_process, test_kill_process_group};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+use tokio::process::{Child, Command};
+
+use super::lock;
+
+/// Time to clean up after SIGTERM, as git needs to remove its lock files.
+const GRACE: Duration = Duration::from_millis(150);
+/// The most that a pipe can hold.
+const PIPE_CAPACITY: usize = 1 << 20;
+const CHUNK: usize = 1 << 16;
+
+/// Nobody is there to answer a pager, an editor or a password prompt.
+const UNATTENDED: [(&str, &str); 13] = [
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("EDITOR", "false"),
+    ("VISUAL", "false"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_SEQUENCE_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("SSH_ASKPASS_REQUIRE", "never"),
+    ("DEBIAN_FRONTEND", "noninteractive"),
+    ("PIP_NO_INPUT", "1"),
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+];
+
+/// Families that outlived their leader, such as a server started with `&`.
+static STRAYS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
+/// A command that runs `script` in bash, or in sh where there is none.
+pub fn shell(script: &str, cwd: &Path) -> Command {
+    static SHELL: LazyLock<std::path::PathBuf> =
+        LazyLock::new(|| find_program("bash").unwrap_or_else(|| "/bin/sh".into()));
+    let mut command = Command::new(&*SHELL);
+    command.arg("-c").arg(script).current_dir(cwd).envs(UNATTENDED).stdin(Stdio::null());
+    command
+}
+
+/// Looks for `name` in the absolute folders of `PATH`.
+pub fn find_program(name: &str) -> Option<std::path::PathBuf> {
+    let folders = std::env::var_os("PATH")?;
+    let candidates = std::env::split_paths(&folders).map(|folder| folder.join(name));
+    candidates.filter(|path| path.is_absolute()).find(|path| path.is_file())
+}
+
+/// A child and its descendants. Dropping it while it runs kills them all.
+#[derive(Debug)]
+pub struct Family {
+    pub child: Child,
+    /// `None` once the leader has been waited for.
+    group: Option<Pid>,
+}
+
+impl Family {
+    pub fn spawn(mut command: Command) -> io::Result<Self> {
+        // SAFETY: `setsid` is one system call, which is safe between fork and exec.
+        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+        let child = command.spawn()?;
+        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        Ok(Self { child, group })
+    }
+
+    /// Waits for the leader. What it leaves running goes on until [`end_strays`].
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        let status = self.child.wait().await?;
+        let mut strays = lock(&STRAYS);
+        strays.extend(self.group.take());
+        strays.retain(is_stray);
+        Ok(status)
+    }
+
+    /// Asks the family to end, then insists.
+    pub async fn end(&mut self) {
+        let Some(group) = self.group else { return };
+        _ = kill_process_group(group, Signal::TERM);
+        _ = tokio::time::timeout(GRACE, self.child.wait()).await;
+        _ = kill_process_group(group, Signal::KILL);
+        self.group = None;
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        if let Some(group) = self.group {
+            _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+/// The leader is dead, so a process with its id means that the id now belongs to someone else.
+fn is_stray(group: &Pid) -> bool {
+    test_kill_process_group(*group).is_ok() && test_kill_process(*group).is_err()
+}
+
+/// Kills whatever finished commands left running. Called when the program ends.
+pub fn end_strays() {
+    for group in lock(&STRAYS).drain(..).filter(is_stray) {
+        _ = kill_process_group(group, Signal::KILL);
+    }
+}
+
+/// The status as a shell reports it.
+pub fn exit_code(status: ExitStatus) -> i32 {
+    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
+}
+
+/// A running command whose output and errors arrive as one stream.
+#[derive(Debug)]
+pub struct Running {
+    family: Family,
+    output: Option<pipe::Receiver>,
+}
+
+#[derive(Debug)]
+pub enum Progress {
+    Output(Vec<u8>),
+    /// The leader has exited; `rest` is the output that was still unread.
+    Exited {
+        code: i32,
+        rest: Vec<u8>,
+    },
+}
+
+impl Running {
+    pub fn start(mut command: Command) -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        command.stdout(writer.try_clone()?).stderr(writer);
+        let output = Some(pipe::Receiver::from_owned_fd(reader.into())?);
+        Ok(Self { family: Family::spawn(command)?, output })
+    }
+
+    /// Safe to cancel. It ends with the leader, even if a descendant still holds the pipe.
+    pub async fn next(&mut self) -> io::Result<Progress> {
+        let status = loop {
+            let Some(output) = &mut self.output else { break self.family.wait().await? };
+            let mut chunk = Vec::with_capacity(CHUNK);
+            tokio::select! {
+                status = self.family.wait() => break status?,
+                read = output.read_buf(&mut chunk) => match read? {
+                    0 => self.output = None,
+                    _ => return Ok(Progress::Output(chunk)),
+                },
+            }
+        };
+        Ok(Progress::Exited { code: exit_code(status), rest: self.drain() })
+    }
+
+    /// Ends the whole family and returns the output that was still unread.
+    pub async fn end(&mut self) -> Vec<u8> {
+        self.family.end().await;
+        self.drain()
+    }
+
+    fn drain(&mut self) -> Vec<u8> {
+        let mut rest = Vec::new();
+        let Some(mut output) = self.output.take() else { return rest };
+        let mut chunk = [0; 4096];
+        while rest.len() < PIPE_CAPACITY {
+            match rustix::io::read(&output, &mut chunk) {
+                Ok(0) => return rest,
+                Ok(length) => rest.extend_from_slice(&chunk[..length]),
+                Err(_) => break,
+            }
+        }
+        // A stray that still writes would die of a closed pipe.
+        tokio::spawn(async move { tokio::io::copy(&mut output, &mut tokio::io::sink()).await });
+        rest
+    }
+}

@@ -1,0 +1,35 @@
+//! A terminal coding agent.
+
+// From the top layer down: a module imports only those listed after it.
+#[cfg(feature = "cli")]
+mod cli;
+
+mod headless;
+
+mod command;
+
+mod engine;
+
+mod tool;
+
+mod provider;
+
+mod session;
+
+mod policy;
+
+mod context;
+
+mod protocol;
+
+mod config;
+
+mod host;
+
+mod text;
+
+#[cfg(test)]
+mod testing;
+
+#[cfg(feature = "cli")]
+pub use cli::main;

@@ -1,0 +1,5 @@
+//! The `agent` program.
+
+fn main() -> std::process::ExitCode {
+    agent::main()
+}

@@ -1,0 +1,55 @@
+//! What a tool call is about to do.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use crate::text::diff::Diff;
+
+/// The most that a tool can do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Tier {
+    /// It changes nothing.
+    Read,
+    /// It changes the files that it names.
+    Write,
+    /// Anything.
+    #[default]
+    Exec,
+}
+
+/// A call, described before it runs so that it can be judged and approved.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Intent {
+    /// The tool's own name.
+    pub tool: String,
+    /// The most that the tool can do.
+    pub tier: Tier,
+    /// What the call is about: a path, a command, a pattern.
+    pub subject: String,
+    /// The files that it reads or writes, absolute and free of symlinks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub paths: Vec<PathBuf>,
+    /// The shell command that it runs.
+    #[serde(skip_serializing_if = "is_default")]
+    pub command: Option<ShellCommand>,
+    /// The change that it makes to a file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub diff: Option<Diff>,
+}
+
+/// A script and where it runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ShellCommand {
+    /// The text given to the shell.
+    pub script: String,
+    /// Absolute, and free of symlinks.
+    pub cwd: PathBuf,
+}

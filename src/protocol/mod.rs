@@ -1,0 +1,22 @@
+//! The data that passes between the parts and goes to disk. Its JSON shape is a public promise:
+//! add fields with defaults, and never rename or remove one.
+
+mod entry;
+mod event;
+mod intent;
+mod message;
+mod op;
+mod status;
+pub mod tool_name;
+
+pub use entry::*;
+pub use event::*;
+pub use intent::*;
+pub use message::*;
+pub use op::*;
+pub use status::*;
+
+/// Keeps fields that say nothing out of the JSON.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,90 @@
+//! The state of the engine at a glance.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Usage;
+use crate::config::Mode;
+
+/// What a status line or a work panel shows.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Status {
+    /// The model in use.
+    pub model: String,
+    /// The permission mode.
+    pub mode: Mode,
+    /// What confines commands in this mode, in a word or two.
+    pub sandbox: Option<String>,
+    /// The working folder.
+    pub cwd: PathBuf,
+    /// The estimated size of the next request.
+    pub context_tokens: u64,
+    /// The most that the model can take.
+    pub context_window: u64,
+    /// The session's total.
+    pub usage: Usage,
+    /// The session's id.
+    pub session_id: String,
+    /// The session's log, once there is one on disk.
+    pub session_path: Option<PathBuf>,
+    /// The model's checklist.
+    pub todo: Vec<TodoItem>,
+    /// Background jobs and subagents.
+    pub work: Vec<WorkItem>,
+}
+
+/// A line of the model's checklist.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TodoItem {
+    /// What is to be done.
+    pub text: String,
+    /// How far it is.
+    #[serde(default)]
+    pub status: TodoStatus,
+}
+
+/// How far a [`TodoItem`] is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it all")]
+pub enum TodoStatus {
+    #[default]
+    Pending,
+    InProgress,
+    #[serde(alias = "completed")]
+    Done,
+    #[serde(alias = "cancelled")]
+    Dropped,
+}
+
+/// Something that runs, or ran, beside the conversation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct WorkItem {
+    /// What sort of thing it is.
+    pub kind: WorkKind,
+    /// A job's number, or a subagent's session id.
+    pub id: String,
+    /// The command or the task.
+    pub title: String,
+    /// How it ended, or `None` while it runs.
+    pub ended: Option<String>,
+    /// A subagent's transcript, as plain text.
+    pub transcript: Option<PathBuf>,
+}
+
+/// The sorts of [`WorkItem`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum WorkKind {
+    /// A background command.
+    Job,
+    /// A subagent.
+    Task,
+}

@@ -1,0 +1,48 @@
+//! Asking again after a failure that may pass.
+
+use std::time::Duration;
+
+use super::{Delta, ErrorKind, Provider, ProviderError, Request};
+use crate::protocol::{AssistantMessage, Event, StopReason};
+
+const FIRST_DELAY: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+/// Gets one reply in at most `retries` further attempts, reporting progress as events.
+pub async fn reply(
+    provider: &dyn Provider,
+    request: &Request,
+    retries: u32,
+    mut report: impl FnMut(Event) + Send,
+) -> Result<AssistantMessage, ProviderError> {
+    let mut attempt = 0;
+    loop {
+        let error = match provider.reply(request, &mut |delta| report(event(delta))).await {
+            Ok(reply) if is_empty(&reply) => ProviderError::transient("the reply was empty"),
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
+        let ErrorKind::Retryable { after } = error.kind else { return Err(error) };
+        if attempt == retries {
+            return Err(error);
+        }
+        let backoff = FIRST_DELAY.saturating_mul(2u32.saturating_pow(attempt)).min(LONGEST_BACKOFF);
+        let delay = after.unwrap_or(backoff);
+        attempt += 1;
+        let delay_ms = delay.as_millis() as u64;
+        report(Event::Retry { attempt, retries, delay_ms, reason: error.message });
+        tokio::time::sleep(delay).await;
+    }
+}
+
+fn is_empty(reply: &AssistantMessage) -> bool {
+    reply.text.trim().is_empty() && reply.calls.is_empty() && reply.stop != StopReason::Length
+}
+
+fn event(delta: Delta) -> Event {
+    match delta {
+        Delta::Text(text) => Event::Text { text },
+        Delta::Reasoning(text) => Event::Reasoning { text },
+        Delta::Call { tool, bytes } => Event::Calling { tool, bytes },
+    }
+}

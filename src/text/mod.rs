@@ -1,0 +1,28 @@
+//! Pure functions on text: cutting, cleaning, decoding and comparing it.
+
+pub mod diff;
+pub mod encoding;
+pub mod human;
+pub mod sanitise;
+pub mod truncate;
+
+/// The candidate that `word` is most likely a slip for, if any is close.
+pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// A sentence to append to an error about `word`, or nothing when no candidate is close.
+pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(word, candidates).map(|near| format!(" Did you mean `{near}`?")).unwrap_or_default()
+}
+
+/// The 1-based number of the line that holds byte `offset`.
+pub fn line_at(text: &[u8], offset: usize) -> usize {
+    memchr::memchr_iter(b'\n', text.get(..offset).unwrap_or(text)).count() + 1
+}

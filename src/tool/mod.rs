@@ -1,0 +1,112 @@
+//! What the model can do. A tool first says what a call would do, and only then does it, so that
+//! what the user approves is what runs.
+
+mod arguments;
+mod bash;
+pub mod budget;
+mod edit;
+mod files;
+mod frontend;
+mod read;
+mod registry;
+mod write;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+pub use bash::run_script;
+pub use files::Seen;
+pub use frontend::{Attendance, Frontend};
+pub use registry::{Registry, Selection};
+
+use crate::config::Config;
+use crate::protocol::{Detail, Image, Intent, Outcome, Tier, ToolSpec};
+use crate::provider::Model;
+
+/// A call's arguments.
+pub type Arguments = Map<String, Value>;
+
+/// Something the model can call.
+pub trait Tool: Send + Sync {
+    /// How it is described to the model.
+    fn spec(&self) -> ToolSpec;
+
+    /// The most that it can do. Calls of [`Tier::Read`] tools run side by side.
+    fn tier(&self) -> Tier {
+        Tier::Exec
+    }
+
+    /// Whether the same call with the same result is normal, as when waiting for a job.
+    fn polls(&self) -> bool {
+        false
+    }
+
+    /// Checks a call and works out what it would do. It may block, and must change nothing.
+    /// An error goes to the model, so it should name the next action.
+    fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared>;
+}
+
+/// A call that is ready to run.
+pub struct Prepared {
+    pub(crate) intent: Intent,
+    pub(crate) action: Box<dyn FnOnce(Context) -> BoxFuture<'static, Result<Output>> + Send>,
+}
+
+impl Prepared {
+    /// A call that runs `action`. The engine fills in the intent's tool and tier.
+    pub fn new<F>(intent: Intent, action: impl FnOnce(Context) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = Result<Output>> + Send + 'static,
+    {
+        Self { intent, action: Box::new(|context| action(context).boxed()) }
+    }
+
+    /// A call whose `action` blocks, and so gets a thread.
+    pub fn blocking(
+        intent: Intent,
+        action: impl FnOnce(Context) -> Result<Output> + Send + 'static,
+    ) -> Self {
+        Self::new(intent, async |context| tokio::task::spawn_blocking(|| action(context)).await?)
+    }
+}
+
+/// What a call produced.
+#[derive(Debug, Clone, Default)]
+pub struct Output {
+    pub(crate) text: String,
+    pub(crate) images: Vec<Image>,
+    pub(crate) outcome: Outcome,
+    pub(crate) detail: Detail,
+    /// The tool kept to its own caps and says how to get the rest, so it is not cut again.
+    pub(crate) paged: bool,
+}
+
+impl Output {
+    /// A successful result that the model reads as `text`.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::with_outcome(Outcome::Ok, text)
+    }
+
+    pub(crate) fn with_outcome(outcome: Outcome, text: impl Into<String>) -> Self {
+        Self { text: text.into(), outcome, ..Self::default() }
+    }
+}
+
+/// What a call has to work with.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) config: Arc<Config>,
+    pub(crate) model: Model,
+    pub(crate) frontend: Frontend,
+    pub(crate) seen: Seen,
+    pub(crate) call_id: String,
+    /// A call that ignores this is dropped soon after.
+    pub(crate) cancel: CancellationToken,
+    /// The bytes of text that the result may have.
+    pub(crate) budget: usize,
+}

@@ -1,0 +1,120 @@
+//! The tools on offer, in an order that never changes between requests.
+
+use std::convert::Infallible;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+
+use super::{Arguments, Context, Prepared, Tool, arguments, bash, edit, read, write};
+use crate::protocol::{Tier, ToolCall, ToolSpec, tool_name};
+use crate::text::did_you_mean;
+
+const CORE: [&str; 4] = ["bash", "read", "write", "edit"];
+/// Up to this window, descriptions of more tools cost more than they give.
+const SMALL_WINDOW: u64 = 16_384;
+
+/// Which tools to offer.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Selection {
+    /// All of them, or the core in a small window.
+    #[default]
+    Fitting,
+    All,
+    Named(Vec<String>),
+}
+
+impl FromStr for Selection {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        let names = text.split(',').map(str::trim).flat_map(|name| match name {
+            "core" => CORE.to_vec(),
+            "none" | "" => Vec::new(),
+            name => vec![tool_name::canonical(name)],
+        });
+        Ok(if text == "all" { Self::All } else { Self::Named(names.map(String::from).collect()) })
+    }
+}
+
+#[derive(Clone)]
+pub struct Registered {
+    pub spec: ToolSpec,
+    pub tool: Arc<dyn Tool>,
+}
+
+#[derive(Clone, Default)]
+pub struct Registry {
+    tools: Vec<Arc<Registered>>,
+}
+
+impl Registry {
+    pub fn built_in() -> Self {
+        let mut registry = Self::default();
+        registry.add(Arc::new(bash::Bash));
+        registry.add(Arc::new(read::Read));
+        registry.add(Arc::new(write::Write));
+        registry.add(Arc::new(edit::Edit));
+        registry
+    }
+
+    pub fn add(&mut self, tool: Arc<dyn Tool>) {
+        self.tools.push(Arc::new(Registered { spec: tool.spec(), tool }));
+    }
+
+    /// Fails if `selection` names a tool that is not here.
+    pub fn check(&self, selection: &Selection) -> Result<()> {
+        let Selection::Named(names) = selection else { return Ok(()) };
+        names.iter().try_for_each(|name| self.find(name).map(drop))
+    }
+
+    pub fn select(&self, selection: &Selection, context_window: u64) -> Self {
+        let wanted = |name: &str| match selection {
+            Selection::Fitting => context_window > SMALL_WINDOW || CORE.contains(&name),
+            Selection::All => true,
+            Selection::Named(names) => names.iter().any(|wanted| wanted == name),
+        };
+        Self { tools: self.tools.iter().filter(|tool| wanted(&tool.spec.name)).cloned().collect() }
+    }
+
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        self.tools.iter().map(|tool| tool.spec.clone()).collect()
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.tools.iter().map(|tool| tool.spec.name.as_str()).collect()
+    }
+
+    pub fn find(&self, name: &str) -> Result<Arc<Registered>> {
+        let named = |name| self.tools.iter().find(|tool| tool.spec.name == name);
+        match named(name).or_else(|| named(tool_name::canonical(name))) {
+            Some(tool) => Ok(tool.clone()),
+            None if self.tools.is_empty() => bail!("tools are switched off; answer in text."),
+            None => {
+                let hint = did_you_mean(name, self.names());
+                bail!(
+                    "there is no tool `{name}`.{hint} The tools are: {}.",
+                    self.names().join(", ")
+                )
+            }
+        }
+    }
+
+    pub fn only_reads(&self, call: &ToolCall) -> bool {
+        self.find(&call.name).is_ok_and(|found| found.tool.tier() == Tier::Read)
+    }
+}
+
+impl Registered {
+    pub fn prepare(&self, call: &ToolCall, context: &Context) -> Result<Prepared> {
+        let mut arguments: Arguments = call.arguments.clone();
+        if call.name == "append_file" {
+            arguments.insert("append".into(), true.into());
+        }
+        arguments::conform(&mut arguments, &self.spec.parameters);
+        let mut prepared = self.tool.prepare(arguments, context)?;
+        prepared.intent.tool.clone_from(&self.spec.name);
+        prepared.intent.tier = self.tool.tier();
+        Ok(prepared)
+    }
+}

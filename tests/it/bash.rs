@@ -1,0 +1,54 @@
+//! Commands that fail, flood, hang or linger.
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use crate::support::{Project, Reply, assert_has, is_running, wait_until};
+
+#[test]
+fn output_is_merged_and_ends_with_the_exit_code() {
+    let results = Project::new([Reply::bash("echo out; echo err >&2; cat; exit 3")]).results();
+    assert_eq!(results, ["out\nerr\n[exit code 3]"]);
+}
+
+#[test]
+fn a_flood_keeps_its_head_and_tail() {
+    let result = Project::new([Reply::bash("seq 500000")]).results().remove(0);
+    assert!(result.len() <= 30_000 && result.starts_with("1\n2\n"));
+    assert!(result.ends_with("499999\n500000\n[exit code 0]"));
+}
+
+#[test]
+fn the_key_is_hidden_from_commands_unless_kept() {
+    let project = || Project::new([Reply::bash("echo [${AGENT_API_KEY:+set}]")]);
+    assert_has(&project().env("AGENT_API_KEY", "secret").results()[0], "[]");
+    let kept = project().env("AGENT_API_KEY", "secret").env("AGENT_BASH_KEEP_ENV", "AGENT_API_KEY");
+    assert_has(&kept.results()[0], "[set]");
+}
+
+#[test]
+fn nothing_outlives_a_timeout_or_the_agent() {
+    let project = Project::new([
+        Reply::call("bash", json!({"command": "sleep 600 & echo $! > a; wait", "timeout": 1})),
+        Reply::bash("sleep 600 & echo $! > b"),
+    ]);
+    assert_has(&project.results()[0], "killed after 1s");
+    wait_until("both have ended", || !["a", "b"].iter().any(|f| is_running(&project.read(f))));
+}
+
+#[test]
+fn an_interrupt_ends_the_command_and_answers_every_call() {
+    let project = Project::new([Reply::calls([
+        ("bash", json!({"command": "echo begun; sleep 600 & echo $! > p; mv p pid; wait"})),
+        ("bash", json!({"command": "touch never"})),
+    ])]);
+    let mut agent = project.command(&["-p", "Go", "-y"]).spawn().unwrap();
+    wait_until("it runs", || project.path("pid").exists());
+    kill_process(Pid::from_child(&agent), Signal::INT).unwrap();
+    assert_eq!(agent.wait().unwrap().code(), Some(130));
+    wait_until("it has ended", || !is_running(&project.read("pid")));
+
+    project.run(&["-p", "Go on", "-c"]);
+    let expected = ["begun\n[stopped by the user]", "Not run: the user stopped the task."];
+    assert_eq!(project.server.sent("tool"), expected);
+}

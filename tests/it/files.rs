@@ -1,0 +1,88 @@
+//! `read`, `write` and `edit`.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use serde_json::json;
+
+use crate::support::{Project, Reply, assert_has};
+
+fn read(path: &str) -> Reply {
+    Reply::call("read", json!({"path": path}))
+}
+
+fn write(path: &str, content: &str) -> Reply {
+    Reply::call("write", json!({"path": path, "content": content}))
+}
+
+#[test]
+fn read_keeps_to_its_caps() {
+    let project = Project::new([read("long"), read("wide"), read("one line"), read("utf16")])
+        .file("long", "x\r\n".repeat(2001))
+        .file("wide", format!("{}\n", "é".repeat(992)).repeat(60))
+        .file("one line", "y".repeat(50_000))
+        .file("utf16", b"\xff\xfeh\0i\0");
+    let results = project.results();
+    assert!(results[0].ends_with("\tx\n[showing lines 1-2000 of 2001; continue with offset=2001]"));
+    assert!(results[1].ends_with("[showing lines 1-50 of 60; continue with offset=51]"));
+    let path = project.path("one line");
+    assert_has(&results[2], &format!("sed -n '1p' -- '{}' | cut -c 1-2000", path.display()));
+    assert_eq!(results[3], "     1\thi");
+}
+
+#[test]
+fn read_errors_name_the_next_action() {
+    let paths = ["mian.rs", "/home/user/app/main.rs", ".", "/dev/null", "binary", "empty"];
+    let project = Project::new(paths.map(read));
+    let results = project.file("main.rs", "x").file("binary", b"a\0").file("empty", "").results();
+    let expected =
+        ["mean main.rs?", "mean main.rs?", "directory", "not a regular", "binary", "(empty file)"];
+    assert_eq!(results.len(), expected.len());
+    results.iter().zip(expected).for_each(|(result, part)| assert_has(result, part));
+}
+
+#[test]
+fn write_keeps_links_mode_bom_and_endings() {
+    let project = Project::new([write("link", "b\nc\n"), write("twin", "2")])
+        .file("real", "\u{feff}a\r\n")
+        .file("first", "one");
+    fs::set_permissions(project.path("real"), Permissions::from_mode(0o751)).unwrap();
+    symlink("real", project.path("link")).unwrap();
+    fs::hard_link(project.path("first"), project.path("twin")).unwrap();
+    project.results();
+    assert_eq!([project.read("real"), project.read("first")], ["\u{feff}b\r\nc\r\n", "2"]);
+    assert_eq!(fs::metadata(project.path("real")).unwrap().permissions().mode() & 0o777, 0o751);
+    assert_eq!(fs::read_dir(project.path("")).unwrap().count(), 4, "no scratch file is left");
+}
+
+#[test]
+fn write_refuses_what_would_lose_content() {
+    let old = "a line of real code\n".repeat(9);
+    let project = Project::new([
+        write("f", "a\n[showing lines 1-1 of 9; continue with offset=2]"),
+        write("f", "a\n// ... rest unchanged\n"),
+        write("latin", "caf\u{fffd}!"),
+        read("f"),
+        Reply::bash("echo more >> f"),
+        write("f", "new"),
+    ]);
+    let project = project.file("f", &old).file("latin", b"caf\xe9");
+    let results = project.results();
+    for (n, part) in [(0, "one page"), (1, "real content"), (2, "U+FFFD"), (5, "changed on disk")] {
+        assert_has(&results[n], part);
+    }
+    assert_eq!(project.read("f"), old + "more\n");
+}
+
+#[test]
+fn several_edits_apply_all_or_none() {
+    let edits = |second| {
+        let edits = [("a", "1"), (second, "2")].map(|(o, n)| json!({"old_text": o, "new_text": n}));
+        Reply::call("edit", json!({"path": "f", "edits": edits}))
+    };
+    let all = json!({"path": "f", "old_string": "c", "new_string": "3", "replace_all": true});
+    let project = Project::new([edits("z"), edits("b"), Reply::call("edit", all)]);
+    let project = project.file("f", "a b c c");
+    assert_has(&project.results()[0], "f is unchanged, as edit 2 of 2 failed");
+    assert_eq!(project.read("f"), "1 2 3 3");
+}

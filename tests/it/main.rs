@@ -1,0 +1,10 @@
+//! Tests that run the real binary against a scripted server. They share one test program, which
+//! keeps linking short.
+#![allow(clippy::unwrap_used, clippy::string_slice, reason = "a panic is how a test fails")]
+
+mod agent_loop;
+mod bash;
+mod files;
+mod layers;
+mod settings;
+mod support;

@@ -1,0 +1,40 @@
+//! Layers of settings, and mistakes in them.
+
+use crate::support::{Project, assert_has};
+
+const CONFIG: &str = "../.agent/config.toml";
+
+#[test]
+fn a_flag_beats_a_variable_which_beats_the_file() {
+    let model = |project: &Project, flags: &[&str]| {
+        project.run(&[&["-p", "Hi"], flags].concat());
+        project.server.requests().pop().unwrap()["model"].clone()
+    };
+    let project = Project::new([]).file(CONFIG, "\u{feff}default_model = \"filed\"\r\n");
+    assert_eq!(model(&project, &["-m", "flagged"]), "flagged");
+    assert_eq!(model(&project, &[]), "m");
+    assert_eq!(model(&project.env("AGENT_MODEL", ""), &[]), "filed");
+}
+
+#[test]
+fn an_unknown_name_is_a_warning_with_the_nearest() {
+    let finished = Project::new([]).file(CONFIG, "\n[bash]\ntimeout_defalt = 3").run(&["-p", "Hi"]);
+    assert_eq!(finished.status, 0);
+    assert_has(&finished.stderr, "config.toml:3: unknown setting `timeout_defalt`");
+    assert_has(&finished.stderr, "Did you mean `timeout_default`?");
+}
+
+#[test]
+fn an_invalid_value_is_an_error_that_says_where() {
+    for (text, message) in [
+        ("\nmode = \"ful\"", "Did you mean `full`?"),
+        ("\nretries = \"many\"", "config.toml:2: `retries`"),
+        ("\n\nmodel = unquoted", "config.toml:3:"),
+    ] {
+        let finished = Project::new([]).file(CONFIG, text).run(&["-p", "Hi"]);
+        assert_eq!(finished.status, 2);
+        assert_has(&finished.stderr, message);
+    }
+    let finished = Project::new([]).env("AGENT_CONTEXT_WINDOW", "0").run(&["-p", "Hi", "--json"]);
+    assert_has(finished.json()["error"].as_str().unwrap(), "AGENT_CONTEXT_WINDOW");
+}

@@ -1,0 +1,133 @@
+//! A throwaway project with a scripted model.
+
+mod server;
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+pub use server::{Reply, Server};
+use tempfile::TempDir;
+
+pub struct Project {
+    root: TempDir,
+    pub server: Server,
+    env: Vec<(String, String)>,
+}
+
+#[derive(Debug)]
+pub struct Finished {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Project {
+    /// The server plays `script`, then answers "Done." to everything.
+    pub fn new(script: impl IntoIterator<Item = Reply>) -> Self {
+        let (root, server) = (TempDir::new().unwrap(), Server::start(script));
+        let url = server.url();
+        let project = Self { root, server, env: Vec::new() };
+        fs::create_dir(project.path("")).unwrap();
+        let (home, agent_home) = (project.home(), project.agent_home());
+        project
+            .env("PATH", &std::env::var("PATH").unwrap())
+            .env("HOME", home.to_str().unwrap())
+            .env("AGENT_HOME", agent_home.to_str().unwrap())
+            .env("AGENT_BASE_URL", &url)
+            .env("AGENT_MODEL", "m")
+    }
+
+    /// An empty value counts as unset.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Writes a file, relative to the project. `../.agent/` holds the user's settings.
+    pub fn file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.root.path().canonicalize().unwrap()
+    }
+
+    pub fn agent_home(&self) -> PathBuf {
+        self.home().join(".agent")
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.home().join("project").join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_agent"));
+        command.args(args).current_dir(self.path("")).env_clear().envs(self.env.clone());
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Finished {
+        self.command(args).output().unwrap().into()
+    }
+
+    /// Runs a task to success in `full` mode, and returns the tool results that the model got.
+    pub fn results(&self) -> Vec<String> {
+        let finished = self.run(&["-p", "Do it", "--mode", "full"]);
+        assert_eq!(finished.status, 0, "{finished:?}");
+        self.server.sent("tool")
+    }
+
+    pub fn session_files(&self) -> Vec<PathBuf> {
+        let projects = fs::read_dir(self.agent_home().join("projects")).into_iter().flatten();
+        let files = projects.flat_map(|dir| fs::read_dir(dir.unwrap().path().join("sessions")));
+        let paths = files.flatten().map(|file| file.unwrap().path());
+        paths.filter(|path| path.extension().is_some_and(|end| end == "jsonl")).collect()
+    }
+}
+
+impl From<std::process::Output> for Finished {
+    fn from(output: std::process::Output) -> Self {
+        Self {
+            status: output.status.code().unwrap_or(-1),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
+impl Finished {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
+    }
+}
+
+/// The deadline only keeps a broken test from hanging.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Whether the process whose id a command wrote to a file still runs.
+pub fn is_running(pid: &str) -> bool {
+    let state = Command::new("ps").args(["-o", "stat=", "-p", pid.trim()]).output().unwrap();
+    state.stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}
