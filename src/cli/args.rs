@@ -8,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 use strum::VariantNames;
 
+use super::subcommand::Subcommand;
 use crate::config::{Config, Mode, Overrides, Thinking};
 use crate::engine::Options;
 use crate::headless::print::Style;
@@ -16,8 +17,13 @@ use crate::tool::{Attendance, Selection};
 
 /// A terminal coding agent for any model on any server
 #[derive(Debug, Parser)]
-#[command(name = "agent", version)]
+#[command(name = "agent", version, disable_help_subcommand = true)]
 pub struct Args {
+    #[command(subcommand)]
+    pub subcommand: Option<Subcommand>,
+    /// The first thing to ask
+    #[arg(conflicts_with = "print")]
+    pub prompt: Vec<String>,
     /// Do one task without the interface; `-` reads it from stdin
     #[arg(short, long, short_alias = 't', value_name = "PROMPT", allow_hyphen_values = true)]
     pub print: Option<String>,
@@ -106,6 +112,18 @@ pub struct OutputArgs {
     /// With -p, print every event as a line of JSON
     #[arg(long, requires = "print", conflicts_with = "json")]
     pub stream_json: bool,
+    /// Append turns, requests, tool calls and timings to this file
+    #[arg(long, value_name = "FILE", global = true)]
+    pub trace: Option<PathBuf>,
+    /// Append a line of counts for each run to this file
+    #[arg(long, value_name = "FILE", global = true)]
+    pub metrics: Option<PathBuf>,
+    /// The colours: default, mono, or a file in the themes folder
+    #[arg(long, value_name = "NAME", global = true)]
+    pub theme: Option<String>,
+    /// Converse in plain lines instead of on a full screen
+    #[arg(long, global = true)]
+    pub no_tui: bool,
 }
 
 /// Parses an enum so that help and shell completion can list its values.
@@ -117,6 +135,14 @@ where
 }
 
 impl Args {
+    pub fn from_process() -> Self {
+        let mut words: Vec<_> = std::env::args_os().collect();
+        if let Some(first) = words.get_mut(1).filter(|first| *first == "yolo") {
+            *first = "--mode=full".into();
+        }
+        Self::parse_from(words)
+    }
+
     pub fn overrides(&self) -> Overrides {
         let settings = json!({
             "model": self.model.model,
@@ -125,6 +151,7 @@ impl Args {
             "mode": self.permission.mode(),
             "max_iterations": self.limits.max_turns,
             "retries": self.limits.retries,
+            "theme": self.output.theme,
         });
         Overrides { cwd: self.input.cwd.clone(), settings }
     }

@@ -1,24 +1,25 @@
 //! The program: arguments in, exit status out. This is where the parts are wired together.
 
 mod args;
+mod subcommand;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::Parser;
+use anyhow::Result;
 
 use self::args::Args;
 use crate::command;
 use crate::config::Config;
 use crate::engine::{Engine, Events, Handle};
 use crate::headless::print::{self, Report};
-use crate::headless::{console, stdin};
+use crate::headless::trace::Recorder;
+use crate::headless::{console, line, stdin};
 use crate::host::process;
-use crate::protocol::Op;
+use crate::protocol::{Op, Status};
 
 /// Runs the `agent` program with the process's arguments.
 pub fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = Args::from_process();
     let status = on_runtime(&args).unwrap_or_else(|error| {
         let message = format!("{error:#}");
         console::err(&format!("error: {message}"));
@@ -29,32 +30,50 @@ pub fn main() -> ExitCode {
     status.into()
 }
 
+/// An error means wrong usage or configuration.
 fn on_runtime(args: &Args) -> Result<u8> {
     // One thread starts fastest, and all slow work goes to the blocking pool anyway.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let status = runtime.block_on(run(args));
+    let status = runtime.block_on(async {
+        match (&args.subcommand, &args.print) {
+            (Some(subcommand), _) => subcommand.run(args).await,
+            (None, Some(task)) => do_task(Config::load(args.overrides())?, args, task).await,
+            (None, None) => converse(Config::load(args.overrides())?, args).await,
+        }
+    });
     runtime.shutdown_background();
     status
 }
 
-/// An error means wrong usage or configuration.
-async fn run(args: &Args) -> Result<u8> {
-    let config = Config::load(args.overrides())?;
-    let task = args.print.as_deref().context("give a task with -p")?;
-    let text = stdin::task(task)?;
-    // Only a `/` is interpreted: a script that passes text on must not find it run as `!command`.
-    let task = if text.starts_with('/') {
-        Op::Input { text }
-    } else {
-        Op::Prompt { text, images: vec![] }
-    };
+async fn do_task(config: Config, args: &Args, task: &str) -> Result<u8> {
+    let task = first_op(stdin::task(task)?);
     let (handle, events) = start(config, args)?;
     Ok(print::run(handle, events, task, args.output.style()).await.unwrap_or_else(failed))
 }
 
+async fn converse(config: Config, args: &Args) -> Result<u8> {
+    let first = (!args.prompt.is_empty()).then(|| first_op(args.prompt.join(" ")));
+    let (handle, events) = start(config, args)?;
+    Ok(line::run(handle, events, first).await.map_or_else(failed, farewell))
+}
+
+/// Only a `/` is interpreted: a script that passes text on must not find it run as `!command`.
+fn first_op(text: String) -> Op {
+    if text.starts_with('/') { Op::Input { text } } else { Op::Prompt { text, images: vec![] } }
+}
+
 fn start(config: Config, args: &Args) -> Result<(Handle, Events)> {
+    let recorder = Recorder::open(args.output.trace.as_deref(), args.output.metrics.as_deref())?;
     let options = args.options(&config)?;
-    Engine::start(config, options, &command::Table)
+    let (handle, events) = Engine::start(config, options, &command::Table)?;
+    Ok((handle, recorder.tap(events)))
+}
+
+fn farewell((exit_status, status): (u8, Status)) -> u8 {
+    if status.session_path.is_some() {
+        console::err(&format!("To go on: agent --resume {}", status.session_id));
+    }
+    exit_status
 }
 
 /// Reports a failure that came after a good start.

@@ -27,6 +27,9 @@ pub struct Settings {
 
     // The screen.
     pub user_display_name: String,
+    pub theme: String,
+    pub stream_batch_interval: Seconds,
+    pub update_check: bool,
 }
 
 impl Default for Settings {
@@ -45,6 +48,9 @@ impl Default for Settings {
             max_iterations: Limit(None),
 
             user_display_name: "you".into(),
+            theme: "default".into(),
+            stream_batch_interval: Seconds(Duration::from_millis(33)),
+            update_check: true,
         }
     }
 }

@@ -19,6 +19,11 @@ pub fn err(text: &str) {
     _ = writeln!(io::stderr().lock(), "{}", sanitise::strip(text));
 }
 
+/// Prints on stderr, leaving the line open for the user's answer.
+pub fn prompt(text: &str) {
+    _ = write!(io::stderr().lock(), "{}", sanitise::strip(text));
+}
+
 /// A line about what the engine is doing, for the events that deserve one.
 pub fn progress(event: &Event) -> Option<String> {
     let call =

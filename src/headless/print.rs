@@ -3,10 +3,10 @@
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::console;
+use super::{console, line};
 use crate::engine::{Events, Handle};
 use crate::host::signal::Signals;
-use crate::protocol::{Entry, Event, Level, Message, Op, Reply, Termination, Usage};
+use crate::protocol::{Entry, Event, Level, Message, Op, Termination, Usage};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Style {
@@ -46,9 +46,15 @@ impl Report {
 
     pub(crate) fn observe(&mut self, event: &Event) {
         match event {
+            // Stands until the run's own end replaces it.
+            Event::RunStart => {
+                self.termination = Termination::Error;
+                self.error = Some("the engine stopped unexpectedly".into());
+            }
             Event::Status(status) => self.session_id = Some(status.session_id.clone()),
-            Event::Reply { reply: Reply::Text { text, .. } | Reply::Help { commands: text } } => {
-                self.text.clone_from(text);
+            Event::Reply { reply } => {
+                self.text = line::reply_text(reply).unwrap_or_default();
+                (self.termination, self.error) = (Termination::Stop, None);
             }
             Event::Notice { level: Level::Error, text } => {
                 (self.termination, self.error) = (Termination::Error, Some(text.clone()));
@@ -81,7 +87,7 @@ impl Report {
 pub async fn run(handle: Handle, mut events: Events, task: Op, style: Style) -> Result<u8> {
     let mut signals = Signals::listen()?;
     let mut signalled = None;
-    let mut report = Report::failure("the engine stopped unexpectedly".into());
+    let mut report = Report::default();
     handle.send(task);
     loop {
         let event = tokio::select! {
@@ -93,10 +99,8 @@ pub async fn run(handle: Handle, mut events: Events, task: Op, style: Style) -> 
             }
         };
         let Some(event) = event else { break };
-        match &event {
-            Event::Ready => handle.send(Op::Shutdown),
-            Event::Reply { .. } => (report.termination, report.error) = (Termination::Stop, None),
-            _ => {}
+        if event == Event::Ready {
+            handle.send(Op::Shutdown);
         }
         report.observe(&event);
         if style == Style::Events {

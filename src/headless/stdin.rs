@@ -1,9 +1,10 @@
-//! Input that is piped to a headless task.
+//! Reading stdin: whole for a headless task, or a line at a time.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, BufRead, IsTerminal, Read};
 
 use anyhow::{Context, Result, ensure};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tokio::sync::mpsc;
 
 use super::console;
 use crate::text::encoding;
@@ -42,4 +43,30 @@ fn read() -> Result<String> {
         "stdin is over 32 MB; save it and name the file instead"
     );
     Ok(encoding::decode(&bytes).into_owned())
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("a line over 32 MB was skipped; put long text in a file and name that instead")]
+pub struct LineTooLong;
+
+/// The lines of stdin, without their endings. The channel closes with the input.
+pub fn lines() -> mpsc::Receiver<Result<String, LineTooLong>> {
+    let (sender, lines) = mpsc::channel(1);
+    std::thread::spawn(move || -> io::Result<()> {
+        let mut stdin = io::stdin().lock();
+        loop {
+            let mut bytes = Vec::new();
+            let length = stdin.by_ref().take(LARGEST + 1).read_until(b'\n', &mut bytes)?;
+            let line = if length as u64 > LARGEST && !bytes.ends_with(b"\n") {
+                stdin.skip_until(b'\n')?;
+                Err(LineTooLong)
+            } else {
+                Ok(encoding::decode(&bytes).trim_end_matches(['\r', '\n']).into())
+            };
+            if length == 0 || sender.blocking_send(line).is_err() {
+                return Ok(());
+            }
+        }
+    });
+    lines
 }

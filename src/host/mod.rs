@@ -5,6 +5,8 @@ mod folders;
 pub mod http;
 pub mod process;
 pub mod signal;
+#[allow(dead_code, reason = "the screen and the set-up dialogs are on their way")]
+pub mod terminal;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};

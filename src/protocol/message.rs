@@ -45,6 +45,12 @@ impl UserMessage {
         Self { text: text.into(), source, ..Self::default() }
     }
 
+    /// What a `!command` printed, if this is one.
+    pub fn shell_output(&self) -> Option<&str> {
+        let output = self.attachments.first().filter(|_| self.source == Source::Shell)?;
+        Some(&output.text)
+    }
+
     /// The text and the attachments, as the model reads them.
     pub fn full_text(&self) -> String {
         let attached = self.attachments.iter().map(|Attachment { name, text }| {

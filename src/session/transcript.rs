@@ -1,6 +1,6 @@
 //! The log in words, shared by every place that shows it to people.
 
-use crate::protocol::{Outcome, RunSummary, ToolResult};
+use crate::protocol::{Outcome, RunSummary, Termination, ToolResult};
 use crate::text::human;
 
 /// How a call went, in a few words: `exit 1`, `+3 -1`, `120 lines`. Empty for plain success.
@@ -17,6 +17,9 @@ pub fn outcome(result: &ToolResult) -> String {
 /// The line that ends a run.
 pub fn run_line(run: &RunSummary) -> String {
     let mut parts = Vec::new();
+    if run.termination == Termination::Aborted {
+        parts.push("stopped".into());
+    }
     if !run.changed_files.is_empty() {
         let files = human::plural(run.changed_files.len(), "file");
         parts.push(format!("{files} changed, +{} -{}", run.added, run.removed));

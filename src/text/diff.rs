@@ -35,3 +35,10 @@ impl Diff {
         }
     }
 }
+
+/// The unified format, with the file header.
+impl std::fmt::Display for Diff {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "--- a/{0}\n+++ b/{0}\n{1}", self.path, self.hunks)
+    }
+}

@@ -6,5 +6,7 @@ mod agent_loop;
 mod bash;
 mod files;
 mod layers;
+mod line_mode;
 mod settings;
 mod support;
+mod trace;

@@ -1,5 +1,7 @@
 //! A throwaway project with a scripted model.
 
+mod dialogue;
+mod screen;
 mod server;
 
 use std::fs;

@@ -1,0 +1,39 @@
+//! The subcommands, and where each is carried out.
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use super::args::Args;
+use crate::headless::console;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Subcommand {
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    Man,
+}
+
+impl Subcommand {
+    /// Returns the exit status. An error means wrong usage or configuration.
+    pub async fn run(&self, _args: &Args) -> Result<u8> {
+        match self {
+            Self::Completions { shell } => print_with(|text| {
+                clap_complete::generate(*shell, &mut Args::command(), "agent", text);
+                Ok(())
+            }),
+            Self::Man => print_with(|text| clap_mangen::Man::new(Args::command()).render(text)),
+        }
+    }
+}
+
+/// Generators panic on a closed stdout, so they write to memory.
+fn print_with(generate: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<u8> {
+    let mut text = Vec::new();
+    generate(&mut text)?;
+    console::out(String::from_utf8_lossy(&text).trim_end())?;
+    Ok(0)
+}

@@ -1,0 +1,88 @@
+//! The user's terminal in its ordinary state: plain questions, and programs that take it over.
+
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
+
+use super::process::find_program;
+
+/// Opens `path` in the user's editor and waits for it.
+pub fn edit(path: &Path) -> Result<()> {
+    open(path, &["VISUAL", "EDITOR"], &["nano", "vi"])
+}
+
+/// Shows `path` in the user's pager and waits for it.
+pub fn page(path: &Path) -> Result<()> {
+    open(path, &["PAGER"], &["less", "more"])
+}
+
+fn open(path: &Path, variables: &[&str], usual: &[&str]) -> Result<()> {
+    let variable = variables.last().unwrap_or(&"");
+    let chosen = variables.iter().filter_map(|name| std::env::var(name).ok());
+    let installed = usual.iter().filter(|name| find_program(name).is_some());
+    let mut programs = chosen.chain(installed.map(ToString::to_string));
+    let program = programs.find(|program| !program.trim().is_empty());
+    let program = program.with_context(|| format!("set {variable} to open {}", path.display()))?;
+    // Through the shell, as git does it, so that `code --wait` works.
+    let script = format!("{program} \"$1\"");
+    let status = Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(path).status()?;
+    ensure!(status.success(), "`{program}` failed on {}; check {variable}", path.display());
+    Ok(())
+}
+
+/// Hands `text` to the system's clipboard program. `false` if there is none that works.
+pub fn copy(text: &str) -> bool {
+    const PROGRAMS: [(&str, &[&str]); 4] = [
+        ("pbcopy", &[]),
+        ("wl-copy", &[]),
+        ("xclip", &["-selection", "clipboard"]),
+        ("xsel", &["--clipboard", "--input"]),
+    ];
+    let feed = |program, arguments| -> io::Result<bool> {
+        let mut command = Command::new(program);
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut child = command.spawn()?;
+        let written = child.stdin.take().ok_or(ErrorKind::BrokenPipe)?.write_all(text.as_bytes());
+        Ok(child.wait()?.success() && written.is_ok())
+    };
+    PROGRAMS.into_iter().any(|(program, arguments)| feed(program, arguments).unwrap_or(false))
+}
+
+/// Drops what was typed ahead, so that it cannot answer a question that the user has not seen.
+pub fn discard_input() {
+    _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
+}
+
+/// Keeps typing off the screen until it is dropped. Without a terminal it does nothing.
+#[derive(Debug)]
+pub struct Hidden(Option<Termios>);
+
+impl Hidden {
+    pub fn begin() -> Self {
+        let before = termios::tcgetattr(io::stdin()).ok();
+        if let Some(mut quiet) = before.clone() {
+            quiet.local_modes.remove(LocalModes::ECHO);
+            quiet.local_modes.insert(LocalModes::ECHONL);
+            _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &quiet);
+        }
+        Self(before)
+    }
+}
+
+impl Drop for Hidden {
+    fn drop(&mut self) {
+        if let Some(before) = &self.0 {
+            _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, before);
+        }
+    }
+}
+
+/// Prints `prompt` on stderr and reads one line, trimmed. `None` at the end of the input.
+pub fn ask(prompt: &str) -> io::Result<Option<String>> {
+    write!(io::stderr(), "{prompt}")?;
+    let mut line = String::new();
+    Ok((io::stdin().read_line(&mut line)? > 0).then(|| line.trim().into()))
+}

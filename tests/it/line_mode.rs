@@ -1,0 +1,46 @@
+//! The conversation in plain lines.
+
+use serde_json::json;
+
+use crate::support::{Project, Reply, assert_has};
+
+#[test]
+fn lines_are_prompts_commands_and_shell_commands() {
+    let project = Project::new([Reply::text("One\ntwo \x1b[2Jthree")]);
+    let output = project.chat(&[], &["Count", "/stats", "!echo $((6*7))", "/max_iterations 3"]);
+    assert_has(&output, "One\ntwo three\n");
+    assert_has(&output, "Did you mean /status?");
+    assert_has(&output, "\n42\n");
+    assert_has(&output, "Turns in a run: 3");
+    assert_has(&output, "agent --resume ");
+    assert_eq!(project.server.sent("user"), ["Count"]);
+}
+
+#[test]
+fn an_approval_shows_the_diff_and_takes_yes_no_or_a_response() {
+    let write = |name| Reply::call("write", json!({"path": name, "content": "new line\n"}));
+    let project = Project::new(["a", "b", "c", "d"].map(write));
+    let mut dialogue = project.line_mode(&["Write", "them"]);
+    assert_has(&dialogue.expect("type a response"), "+new line");
+    ["y", "n", "use another name"].iter().for_each(|line| dialogue.say(line));
+    dialogue.finish();
+    let written = ["a", "b", "c", "d"].map(|name| project.path(name).exists());
+    assert_eq!(written, [true, false, false, false]);
+    assert_has(&project.server.sent("tool")[2], "use another name");
+    assert_eq!(project.server.sent("user"), ["Write them"]);
+}
+
+#[test]
+fn on_a_dumb_terminal_ctrl_c_stops_the_run_and_ctrl_d_leaves() {
+    let hanging = Reply::stream([json!({"content": "Half\n"})], None).then_hang();
+    let project = Project::new([hanging]).env("TERM", "dumb");
+    let mut screen = project.screen(&[]);
+    screen.press("Go\r");
+    screen.expect("Half");
+    screen.press("\x03");
+    screen.expect("stopped");
+    screen.press("Again\r");
+    screen.expect("Done.");
+    screen.press("\x04");
+    assert_eq!(screen.exit_status(), 0);
+}
