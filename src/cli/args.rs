@@ -164,6 +164,7 @@ impl Args {
                 None => Attendance::Attended,
             },
             tools: self.permission.tools.clone().unwrap_or_default(),
+            ..Options::default()
         })
     }
 }

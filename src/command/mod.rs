@@ -6,6 +6,7 @@ mod general;
 mod model;
 mod run;
 mod session;
+mod tools;
 
 use anyhow::{Result, bail};
 
@@ -13,8 +14,14 @@ use crate::engine::{Commands, Engine, Handler, Response};
 use crate::protocol::Suggestion;
 use crate::text::{human, nearest};
 
-const TOPICS: [&[Command]; 5] =
-    [general::COMMANDS, model::COMMANDS, run::COMMANDS, context::COMMANDS, session::COMMANDS];
+const TOPICS: [&[Command]; 6] = [
+    general::COMMANDS,
+    model::COMMANDS,
+    run::COMMANDS,
+    context::COMMANDS,
+    tools::COMMANDS,
+    session::COMMANDS,
+];
 
 #[derive(Clone, Copy)]
 pub struct Command {

@@ -2,6 +2,7 @@
 
 mod layers;
 mod settings;
+mod tools;
 
 use std::path::PathBuf;
 
@@ -9,6 +10,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 pub use settings::{Limit, Mode, Seconds, Settings, Thinking};
+pub use tools::{Fetch, WebSearch};
 
 use crate::host::Folders;
 

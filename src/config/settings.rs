@@ -7,6 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
+use super::{Fetch, WebSearch};
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -21,6 +23,11 @@ pub struct Settings {
     // Permissions.
     pub mode: Mode,
     pub bash: Bash,
+    pub tools: Tools,
+
+    // Single tools.
+    pub fetch: Fetch,
+    pub web_search: WebSearch,
 
     // The loop.
     pub max_iterations: Limit,
@@ -44,6 +51,10 @@ impl Default for Settings {
 
             mode: Mode::Ask,
             bash: Bash::default(),
+            tools: Tools::default(),
+
+            fetch: Fetch::default(),
+            web_search: WebSearch::default(),
 
             max_iterations: Limit(None),
 
@@ -66,6 +77,18 @@ pub struct Bash {
 impl Default for Bash {
     fn default() -> Self {
         Self { timeout_default: Seconds(Duration::from_secs(120)), keep_env: Vec::new() }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tools {
+    pub enabled: bool,
+}
+
+impl Default for Tools {
+    fn default() -> Self {
+        Self { enabled: true }
     }
 }
 

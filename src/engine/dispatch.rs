@@ -105,7 +105,7 @@ impl Engine {
     async fn collect(&mut self, started: &mut VecDeque<Started>, run: &mut Run) {
         while let Some(Started { call, subject, budget, output }) = started.pop_front() {
             let mut output = self.attend_to_end(output).await;
-            budget::fit(&mut output, budget);
+            budget::fit(&mut output, budget, &self.shared.spill);
             let Output { mut text, images, outcome, mut detail, .. } = output;
             let polls = self.tools.find(&call.name).is_ok_and(|found| found.tool.polls());
             if !polls && let Some(nudge) = run.repeats.note(&call, &text) {

@@ -47,11 +47,17 @@ impl Engine {
         loop {
             let op = match self.deferred.pop_front() {
                 Some(op) => op,
-                None => self.ops.recv().await.unwrap_or(Op::Shutdown),
+                None => tokio::select! {
+                    op = self.ops.recv() => op.unwrap_or(Op::Shutdown),
+                    () = self.frontend.next_change() => {
+                        self.publish_status();
+                        continue;
+                    }
+                },
             };
             self.cancel = CancellationToken::new();
             match op {
-                Op::Shutdown => return,
+                Op::Shutdown => return self.shared.jobs.end().await,
                 Op::Input { text } => self.interpret(text).await,
                 Op::Prompt { text, images } => {
                     self.run(UserMessage { text, images, ..UserMessage::default() }).await;
@@ -106,6 +112,7 @@ impl Engine {
                 biased;
                 op = self.ops.recv(), if !closing => self.take_at_once(op.unwrap_or(Op::Shutdown)),
                 output = &mut work => return output,
+                () = self.frontend.next_change() => self.publish_status(),
             }
         }
     }

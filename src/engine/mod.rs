@@ -10,6 +10,8 @@ mod repeats;
 mod request;
 mod run;
 mod shell;
+mod subagent;
+mod work;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -23,17 +25,19 @@ pub use inbox::{Commands, Handler, Response};
 
 use crate::config::{Config, Settings};
 use crate::context;
-use crate::protocol::{Entry, Event, Level, Message, Op, Record, Status, UserMessage};
+use crate::protocol::{Entry, Event, Level, Message, Op, Record, Status, TodoItem, UserMessage};
 use crate::provider::{self, Model};
 use crate::session::{self, Session};
-use crate::tool::{self, Attendance, Frontend, Registry, Seen, Selection};
+use crate::tool::{self, Attendance, Frontend, Origin, Registry, Seen, Selection, Shared, Tool};
 
 /// Choices for one start of the program, which no settings file holds.
-#[derive(Debug, Clone, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub session: session::Choice,
     pub attendance: Attendance,
     pub tools: Selection,
+    /// From the embedding program. One with the name of a built-in takes its place.
+    pub extra_tools: Vec<Arc<dyn Tool>>,
 }
 
 pub struct Engine {
@@ -45,6 +49,10 @@ pub struct Engine {
     pub system_prompt: String,
     pub session: Session,
     pub frontend: Frontend,
+    pub shared: Shared,
+    pub todo: Vec<TodoItem>,
+    tasks: subagent::Tasks,
+    is_subagent: bool,
     seen: Seen,
     gauge: compact::Gauge,
 
@@ -66,15 +74,38 @@ impl Engine {
         options: Options,
         commands: &'static dyn Commands,
     ) -> Result<(Handle, Events)> {
+        let model = provider::connect(&config)?;
+        let (mut engine, handle, events) = Self::new(config, options, model, commands)?;
+        engine.tools = Registry::built_in();
+        engine.tools.add(Arc::new(engine.tasks.clone()), Origin::BuiltIn);
+        for tool in &engine.options.extra_tools {
+            engine.tools.add(tool.clone(), Origin::Program);
+        }
+        engine.tools.check(&engine.options.tools)?;
+        engine.rebuild_prompt();
+        engine.publish_status();
+        tokio::spawn(engine.serve());
+        Ok((handle, events))
+    }
+
+    /// An engine with no tools and no instructions yet.
+    fn new(
+        config: Config,
+        options: Options,
+        model: Model,
+        commands: &'static dyn Commands,
+    ) -> Result<(Self, Handle, Events)> {
         let (op_sender, ops) = mpsc::unbounded_channel();
         let (event_sender, events) = mpsc::unbounded_channel();
         let session = Session::start(&options.session, &config.folders)?;
-        let tools = Registry::built_in();
-        tools.check(&options.tools)?;
         let mut engine = Self {
-            model: provider::connect(&config)?,
-            tools,
-            system_prompt: context::system_prompt(&config),
+            model,
+            tools: Registry::default(),
+            system_prompt: String::new(),
+            shared: Shared::new(&config.folders),
+            todo: Vec::new(),
+            tasks: subagent::Tasks::default(),
+            is_subagent: false,
             session: Session::start(&session::Choice::Unsaved, &config.folders)?,
             frontend: Frontend::new(event_sender, options.attendance),
             seen: Seen::default(),
@@ -93,8 +124,12 @@ impl Engine {
         for warning in &engine.config.warnings {
             engine.frontend.notify(Level::Warning, warning);
         }
-        tokio::spawn(engine.serve());
-        Ok((Handle::new(op_sender), events))
+        Ok((engine, Handle::new(op_sender), events))
+    }
+
+    pub fn rebuild_prompt(&mut self) {
+        let has_tools = !self.offered_tools().names().is_empty();
+        self.system_prompt = context::system_prompt(&self.config, has_tools);
     }
 
     /// Makes `session` the conversation. The old one stays on disk.
@@ -102,8 +137,10 @@ impl Engine {
         self.session = session;
         self.seen = Seen::default();
         self.gauge.forget();
-        self.session.records().iter().for_each(|record| self.learn_from(record));
-        self.frontend.emit(Event::Session { records: self.session.records().to_vec() });
+        self.forget_work();
+        let records = self.session.records().to_vec();
+        records.iter().for_each(|record| self.learn_from(record));
+        self.frontend.emit(Event::Session { records });
         for result in self.session.history().missing_results() {
             self.append(Message::Tool(result));
         }
@@ -120,7 +157,10 @@ impl Engine {
     }
 
     /// State that follows from the log is updated here, so that resuming restores it.
-    fn learn_from(&self, record: &Record) {
+    fn learn_from(&mut self, record: &Record) {
+        if let Some(message) = record.message() {
+            self.learn_work(message);
+        }
         if let Some(Message::Tool(result)) = record.message()
             && let Some(version) = &result.detail.seen
         {
@@ -141,6 +181,9 @@ impl Engine {
 
     /// The tools that the model is told about and may call.
     pub fn offered_tools(&self) -> Registry {
+        if !self.config.settings.tools.enabled {
+            return Registry::default();
+        }
         self.tools.select(&self.options.tools, self.model.context_window)
     }
 
@@ -150,6 +193,8 @@ impl Engine {
             model: self.model.clone(),
             frontend: self.frontend.clone(),
             seen: self.seen.clone(),
+            shared: self.shared.clone(),
+            tools: self.offered_tools(),
             call_id: call_id.into(),
             cancel: self.cancel.clone(),
             budget: tool::budget::share(self.model.context_window, calls_in_reply),
@@ -167,8 +212,8 @@ impl Engine {
             usage: self.session.usage(),
             session_id: self.session.id().into(),
             session_path: self.session.path().map(Into::into),
-            todo: Vec::new(),
-            work: Vec::new(),
+            todo: self.todo.clone(),
+            work: self.work(),
         }
     }
 

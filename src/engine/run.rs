@@ -38,6 +38,7 @@ pub(super) struct Run {
 impl Run {
     pub fn count(&mut self, result: &ToolResult) {
         let summary = &mut self.summary;
+        summary.usage += result.detail.usage;
         let diff = result.detail.diff.as_ref();
         summary.added += diff.map_or(0, |diff| diff.added);
         summary.removed += diff.map_or(0, |diff| diff.removed);
@@ -69,6 +70,7 @@ impl Engine {
     async fn steps(&mut self, run: &mut Run) -> Result<(), Halt> {
         loop {
             self.check_limits(run)?;
+            self.tell_of_jobs();
             for message in self.take_steering() {
                 run.repeats = Repeats::default();
                 self.append(Message::User(message));

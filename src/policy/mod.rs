@@ -13,7 +13,8 @@ pub enum Decision {
 
 pub fn decide(intent: &Intent, mode: Mode) -> Decision {
     match (mode, intent.tier) {
-        (Mode::Full, _) | (_, Tier::Read) => Decision::Allow,
+        (Mode::Full, _) => Decision::Allow,
+        (_, Tier::Read) => intent.caution.clone().map_or(Decision::Allow, Decision::Ask),
         (Mode::Plan, _) => Decision::Deny("plan mode only reads".into()),
         (_, Tier::Write) => Decision::Ask("it changes a file".into()),
         (_, Tier::Exec) => Decision::Ask("it runs a command".into()),

@@ -42,6 +42,16 @@ pub struct Intent {
     /// The change that it makes to a file.
     #[serde(skip_serializing_if = "is_default")]
     pub diff: Option<Diff>,
+    /// Why a call that only reads should be approved all the same.
+    #[serde(skip_serializing_if = "is_default")]
+    pub caution: Option<String>,
+}
+
+impl Intent {
+    /// A call that names no file and no command.
+    pub fn about(subject: impl Into<String>) -> Self {
+        Self { subject: subject.into(), ..Self::default() }
+    }
 }
 
 /// A script and where it runs.

@@ -6,13 +6,14 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::is_default;
+use super::{TodoItem, WorkItem, is_default};
 use crate::text::diff::Diff;
 
 /// One step of a conversation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "it is always held in an `Arc`")]
 pub enum Message {
     /// Input for the model.
     User(UserMessage),
@@ -20,6 +21,17 @@ pub enum Message {
     Assistant(AssistantMessage),
     /// The answer to one of the model's calls.
     Tool(ToolResult),
+}
+
+impl Message {
+    /// The tokens and money that it took, a subagent's included.
+    pub fn usage(&self) -> Usage {
+        match self {
+            Self::User(_) => Usage::default(),
+            Self::Assistant(reply) => reply.usage,
+            Self::Tool(result) => result.detail.usage,
+        }
+    }
 }
 
 /// Input for the model.
@@ -216,6 +228,15 @@ pub struct Detail {
     /// The version of a file that the model now knows.
     #[serde(skip_serializing_if = "is_default")]
     pub seen: Option<FileVersion>,
+    /// The checklist from here on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub todo: Option<Vec<TodoItem>>,
+    /// The subagent that did the work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub task: Option<WorkItem>,
+    /// What the subagent took.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Usage,
 }
 
 /// How text is meant to be shown.

@@ -76,9 +76,7 @@ impl Session {
     }
 
     fn apply(&mut self, record: Arc<Record>) {
-        if let Some(Message::Assistant(reply)) = record.message() {
-            self.usage += reply.usage;
-        }
+        self.usage += record.message().map(Message::usage).unwrap_or_default();
         self.history.apply(&record);
         self.records.push(record);
     }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::json;
+use tokio::process::Command;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Arguments, Context, Output, Prepared, Tool, arguments};
+use super::{Arguments, Context, Output, Prepared, Tool, arguments, budget};
 use crate::config::Seconds;
 use crate::host::file;
 use crate::host::process::{self, Progress, Running};
@@ -16,8 +17,6 @@ use crate::text::sanitise;
 use crate::text::truncate::HeadTail;
 
 const MOST_OUTPUT: usize = 30_000;
-/// Room in the budget for the line that says how it ended.
-const ENDING_ROOM: usize = 150;
 /// The screen gets at most this much output this often, however much there is.
 const LIVE_BYTES: usize = 8192;
 const LIVE_INTERVAL: Duration = Duration::from_millis(50);
@@ -29,6 +28,8 @@ struct Call {
     command: String,
     timeout: Option<f64>,
     cwd: Option<String>,
+    #[serde(default)]
+    background: bool,
 }
 
 impl Tool for Bash {
@@ -39,6 +40,7 @@ impl Tool for Bash {
                 "command": {"type": "string"},
                 "timeout": {"type": "number", "description": "Seconds"},
                 "cwd": {"type": "string"},
+                "background": {"type": "boolean", "description": "For servers and long jobs"},
             },
             "required": ["command"],
         });
@@ -58,8 +60,26 @@ impl Tool for Bash {
         let command = ShellCommand { script: call.command.clone(), cwd };
         let intent =
             Intent { subject: call.command, command: Some(command.clone()), ..Intent::default() };
+        if call.background {
+            return Ok(Prepared::new(intent, async move |context| start_job(&command, &context)));
+        }
         Ok(Prepared::new(intent, move |context| run_script(command, timeout.0, context)))
     }
+}
+
+fn start_job(shell: &ShellCommand, context: &Context) -> Result<Output> {
+    let frontend = context.frontend.clone();
+    let id = context.shared.jobs.start(command(shell, context), &shell.script, frontend)?;
+    Ok(Output::text(format!("Started job {id}. You will be told when it ends.")))
+}
+
+fn command(shell: &ShellCommand, context: &Context) -> Command {
+    let mut command = process::shell(&shell.script, &shell.cwd);
+    let kept = &context.config.settings.bash.keep_env;
+    for name in context.model.key_variables.iter().filter(|name| !kept.contains(name)) {
+        command.env_remove(name);
+    }
+    command
 }
 
 enum Ending {
@@ -69,13 +89,9 @@ enum Ending {
 }
 
 pub async fn run_script(shell: ShellCommand, limit: Duration, context: Context) -> Result<Output> {
-    let mut command = process::shell(&shell.script, &shell.cwd);
-    let kept = &context.config.settings.bash.keep_env;
-    for name in context.model.key_variables.iter().filter(|name| !kept.contains(name)) {
-        command.env_remove(name);
-    }
-    let mut running = Running::start(command).context("cannot start the shell")?;
-    let mut output = HeadTail::new(context.budget.min(MOST_OUTPUT) - ENDING_ROOM);
+    let mut running =
+        Running::start(command(&shell, &context)).context("cannot start the shell")?;
+    let mut output = HeadTail::new(budget::MOST_KEPT);
     let mut live = Live { unsent: Vec::new(), due: Instant::now() + LIVE_INTERVAL };
     let mut timeout = std::pin::pin!(sleep(limit));
     let (ending, rest) = loop {
@@ -93,7 +109,9 @@ pub async fn run_script(shell: ShellCommand, limit: Duration, context: Context) 
         }
     };
     output.push(&rest);
-    Ok(report(&output.text(), ending))
+    let mut output = report(&output.text(), ending);
+    budget::fit(&mut output, context.budget.min(MOST_OUTPUT), &context.shared.spill);
+    Ok(output)
 }
 
 fn report(output: &str, ending: Ending) -> Output {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::host::lock;
 use crate::protocol::{Answer, Event, Level};
@@ -21,6 +21,9 @@ pub struct Frontend {
     events: mpsc::UnboundedSender<Event>,
     attendance: Attendance,
     waiting: Arc<Mutex<Waiting>>,
+    /// Calls that run side by side ask one at a time.
+    floor: Arc<tokio::sync::Mutex<()>>,
+    changes: Arc<Notify>,
 }
 
 #[derive(Debug, Default)]
@@ -31,7 +34,17 @@ struct Waiting {
 
 impl Frontend {
     pub fn new(events: mpsc::UnboundedSender<Event>, attendance: Attendance) -> Self {
-        Self { events, attendance, waiting: Arc::default() }
+        let (waiting, floor, changes) = Default::default();
+        Self { events, attendance, waiting, floor, changes }
+    }
+
+    /// Has the engine look at its status again, after something changed behind its back.
+    pub fn status_changed(&self) {
+        self.changes.notify_one();
+    }
+
+    pub async fn next_change(&self) {
+        self.changes.notified().await;
     }
 
     pub fn emit(&self, event: Event) {
@@ -47,6 +60,7 @@ impl Frontend {
         if self.attendance == Attendance::Unattended {
             return None;
         }
+        let _floor = self.floor.lock().await;
         let (sender, answer) = oneshot::channel();
         let id = {
             let mut waiting = lock(&self.waiting);

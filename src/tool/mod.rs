@@ -1,14 +1,22 @@
 //! What the model can do. A tool first says what a call would do, and only then does it, so that
 //! what the user approves is what runs.
 
-mod arguments;
+pub mod arguments;
+mod ask;
 mod bash;
 pub mod budget;
 mod edit;
 mod files;
 mod frontend;
+mod jobs;
+mod notebook;
+mod page;
+mod permission;
 mod read;
 mod registry;
+mod search;
+mod todo;
+mod web;
 mod write;
 
 use std::sync::Arc;
@@ -22,9 +30,11 @@ use tokio_util::sync::CancellationToken;
 pub use bash::run_script;
 pub use files::Seen;
 pub use frontend::{Attendance, Frontend};
-pub use registry::{Registry, Selection};
+pub use registry::{Origin, Registry, Selection};
+pub use todo::checklist;
 
 use crate::config::Config;
+use crate::host::Folders;
 use crate::protocol::{Detail, Image, Intent, Outcome, Tier, ToolSpec};
 use crate::provider::Model;
 
@@ -95,6 +105,30 @@ impl Output {
     pub(crate) fn with_outcome(outcome: Outcome, text: impl Into<String>) -> Self {
         Self { text: text.into(), outcome, ..Self::default() }
     }
+
+    pub(crate) fn cancelled() -> Self {
+        Self::with_outcome(Outcome::Cancelled, "[stopped by the user]")
+    }
+
+    fn with_gist(mut self, gist: String) -> Self {
+        self.detail.gist = Some(gist);
+        self
+    }
+}
+
+/// What lasts from one call to the next.
+#[derive(Clone)]
+pub struct Shared {
+    pub jobs: jobs::Jobs,
+    pub spill: budget::Spill,
+    pub visits: web::Visits,
+}
+
+impl Shared {
+    pub fn new(folders: &Folders) -> Self {
+        let (jobs, visits) = Default::default();
+        Self { jobs, spill: budget::Spill::new(folders, None), visits }
+    }
 }
 
 /// What a call has to work with.
@@ -104,6 +138,9 @@ pub struct Context {
     pub(crate) model: Model,
     pub(crate) frontend: Frontend,
     pub(crate) seen: Seen,
+    pub(crate) shared: Shared,
+    /// The tools on offer.
+    pub(crate) tools: Registry,
     pub(crate) call_id: String,
     /// A call that ignores this is dropped soon after.
     pub(crate) cancel: CancellationToken,

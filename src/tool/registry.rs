@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::{Arguments, Context, Prepared, Tool, arguments, bash, edit, read, write};
+use super::{Arguments, Context, Prepared, Tool, arguments};
+use super::{ask, bash, edit, jobs, notebook, read, search, todo, web, write};
 use crate::protocol::{Tier, ToolCall, ToolSpec, tool_name};
 use crate::text::did_you_mean;
 
@@ -37,8 +38,19 @@ impl FromStr for Selection {
     }
 }
 
+/// Where a tool comes from.
+#[derive(Debug, Clone, PartialEq, strum::Display)]
+pub enum Origin {
+    #[strum(to_string = "built-in")]
+    BuiltIn,
+    /// Supplied by the program that embeds the agent.
+    #[strum(to_string = "program")]
+    Program,
+}
+
 #[derive(Clone)]
 pub struct Registered {
+    pub origin: Origin,
     pub spec: ToolSpec,
     pub tool: Arc<dyn Tool>,
 }
@@ -50,16 +62,40 @@ pub struct Registry {
 
 impl Registry {
     pub fn built_in() -> Self {
+        let tools: [Arc<dyn Tool>; _] = [
+            Arc::new(bash::Bash),
+            Arc::new(read::Read),
+            Arc::new(write::Write),
+            Arc::new(edit::Edit),
+            Arc::new(search::Grep),
+            Arc::new(search::Glob),
+            Arc::new(search::Ls),
+            Arc::new(jobs::Wait),
+            Arc::new(todo::Todo),
+            Arc::new(ask::Ask),
+            Arc::new(web::Fetch::default()),
+            Arc::new(web::WebSearch),
+            Arc::new(notebook::NotebookRead),
+            Arc::new(notebook::NotebookEdit),
+        ];
         let mut registry = Self::default();
-        registry.add(Arc::new(bash::Bash));
-        registry.add(Arc::new(read::Read));
-        registry.add(Arc::new(write::Write));
-        registry.add(Arc::new(edit::Edit));
+        tools.into_iter().for_each(|tool| registry.add(tool, Origin::BuiltIn));
         registry
     }
 
-    pub fn add(&mut self, tool: Arc<dyn Tool>) {
-        self.tools.push(Arc::new(Registered { spec: tool.spec(), tool }));
+    /// It takes the place of any tool of the same name.
+    pub fn add(&mut self, tool: Arc<dyn Tool>, origin: Origin) {
+        let spec = tool.spec();
+        self.tools.retain(|other| other.spec.name != spec.name);
+        self.tools.push(Arc::new(Registered { origin, spec, tool }));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Registered> {
+        self.tools.iter().map(Arc::as_ref)
+    }
+
+    pub fn filter(&self, wanted: impl Fn(&Registered) -> bool) -> Self {
+        Self { tools: self.tools.iter().filter(|tool| wanted(tool)).cloned().collect() }
     }
 
     /// Fails if `selection` names a tool that is not here.
@@ -69,12 +105,12 @@ impl Registry {
     }
 
     pub fn select(&self, selection: &Selection, context_window: u64) -> Self {
-        let wanted = |name: &str| match selection {
-            Selection::Fitting => context_window > SMALL_WINDOW || CORE.contains(&name),
+        self.filter(|Registered { origin, spec, .. }| match selection {
+            Selection::Fitting if context_window > SMALL_WINDOW => true,
+            Selection::Fitting => *origin == Origin::Program || CORE.contains(&spec.name.as_str()),
             Selection::All => true,
-            Selection::Named(names) => names.iter().any(|wanted| wanted == name),
-        };
-        Self { tools: self.tools.iter().filter(|tool| wanted(&tool.spec.name)).cloned().collect() }
+            Selection::Named(names) => names.contains(&spec.name),
+        })
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {

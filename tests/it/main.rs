@@ -5,8 +5,13 @@
 mod agent_loop;
 mod bash;
 mod files;
+mod jobs;
 mod layers;
 mod line_mode;
+mod notebooks;
+mod search;
 mod settings;
 mod support;
+mod toolbox;
 mod trace;
+mod web;

@@ -118,6 +118,11 @@ impl Server {
         self.state.lock().unwrap().script.extend(script);
     }
 
+    /// Answers every request for `path` with `reply`.
+    pub fn route(&self, path: &str, reply: Reply) {
+        self.state.lock().unwrap().routes.insert(path.into(), reply);
+    }
+
     pub fn received(&self) -> Vec<Received> {
         self.state.lock().unwrap().received.clone()
     }

@@ -1,0 +1,42 @@
+//! The settings of single tools.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Seconds;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fetch {
+    pub timeout: Seconds,
+}
+
+impl Default for Fetch {
+    fn default() -> Self {
+        Self { timeout: Seconds(Duration::from_secs(30)) }
+    }
+}
+
+/// A provider whose URL is empty is left out.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WebSearch {
+    pub searxng_url: String,
+    pub tavily_url: String,
+    pub brave_url: String,
+    pub duckduckgo_url: String,
+    pub timeout: Seconds,
+}
+
+impl Default for WebSearch {
+    fn default() -> Self {
+        Self {
+            searxng_url: String::new(),
+            tavily_url: "https://api.tavily.com/search".into(),
+            brave_url: "https://api.search.brave.com/res/v1/web/search".into(),
+            duckduckgo_url: "https://html.duckduckgo.com/html/".into(),
+            timeout: Seconds(Duration::from_secs(15)),
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! `fetch`: a URL as text. Each hop is judged before its name is looked up, since that alone can
+//! carry data out, and again by the addresses found, which are then the only ones connected to.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use reqwest::Response;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use serde::Deserialize;
+use serde_json::json;
+use url::Url;
+
+use super::address::{self, Concern};
+use super::{body, cause, html};
+use crate::host::{http, lock};
+use crate::protocol::{Format, Intent, Tier, ToolSpec};
+use crate::text::encoding;
+use crate::tool::page::Page;
+use crate::tool::permission::Stopped;
+use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget};
+
+const MOST_REDIRECTS: usize = 5;
+const ACCEPTED: &str = "text/markdown, text/html;q=0.9, */*;q=0.8";
+
+#[derive(Default)]
+pub struct Fetch {
+    /// The latest page, so that reading on neither fetches it again nor finds it changed.
+    latest: Arc<Mutex<Option<(Url, Document)>>>,
+}
+
+#[derive(Clone)]
+struct Document {
+    text: Arc<str>,
+    format: Format,
+}
+
+#[derive(Deserialize)]
+struct Call {
+    url: String,
+    offset: Option<usize>,
+}
+
+impl Tool for Fetch {
+    fn spec(&self) -> ToolSpec {
+        let parameters = json!({
+            "type": "object",
+            "properties": {"url": {"type": "string"}, "offset": {"type": "integer"}},
+            "required": ["url"],
+        });
+        ToolSpec::new("fetch", "Get a web page as Markdown.", parameters)
+    }
+
+    fn tier(&self) -> Tier {
+        Tier::Read
+    }
+
+    fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
+        let Call { url, offset } = arguments::parse(arguments)?;
+        let url = address::parse(&url, None)?;
+        let concern = context.shared.visits.concern(&url, &[]);
+        let latest = self.latest.clone();
+        Ok(Prepared::new(intent(&url, concern), async move |context| {
+            let page = Page::new(offset, usize::MAX, context.budget);
+            let kept = lock(&latest).clone().filter(|(kept, _)| page.skip > 0 && *kept == url);
+            let document = match kept {
+                Some((_, document)) => document,
+                None => {
+                    match context.cancel.run_until_cancelled(get(&url, concern, &context)).await {
+                        Some(Ok(document)) => document,
+
+                        Some(Err(error)) => match error.downcast() {
+                            Ok(Stopped(outcome, text)) => {
+                                return Ok(Output::with_outcome(outcome, text));
+                            }
+                            Err(error) => bail!("cannot fetch {url}: {error:#}."),
+                        },
+                        None => return Ok(Output::cancelled()),
+                    }
+                }
+            };
+            let mut output = page.show(document.text.lines().map(String::from), "line")?;
+            output.detail.format = document.format;
+            *lock(&latest) = Some((url, document));
+            Ok(output)
+        }))
+    }
+}
+
+fn intent(url: &Url, concern: Option<Concern>) -> Intent {
+    let caution = concern.map(|concern| concern.to_string());
+    Intent { tool: "fetch".into(), tier: Tier::Read, caution, ..Intent::about(url.as_str()) }
+}
+
+/// `granted` is the concern with which the call was let through.
+async fn get(first: &Url, mut granted: Option<Concern>, context: &Context) -> Result<Document> {
+    let visits = &context.shared.visits;
+    let limit = context.config.settings.fetch.timeout.0;
+    let mut url = first.clone();
+    for hop in 0..=MOST_REDIRECTS {
+        if hop > 0 {
+            granted = visits.concern(&url, &[]);
+            context.permit(intent(&url, granted)).await?;
+        }
+        remember(&url, granted, context);
+        let addresses = tokio::time::timeout(limit, look_up(&url)).await.unwrap_or_default();
+        let resolved: Vec<IpAddr> = addresses.iter().map(SocketAddr::ip).collect();
+        let concern = visits.concern(&url, &resolved);
+        if concern == Some(Concern::Private) && granted != concern {
+            context.permit(intent(&url, concern)).await?;
+            remember(&url, concern, context);
+        }
+        let response = request(&url, &addresses, limit).await?;
+        let location =
+            response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+        let Some(location) = location else { return read(response, url).await };
+        let next = address::parse(&String::from_utf8_lossy(location.as_bytes()), Some(&url))?;
+        visits.redirected(&url, &next);
+        url = next;
+    }
+    bail!("it redirects over {MOST_REDIRECTS} times; try another source")
+}
+
+/// Only the user's own yes counts for the whole host. A rule or a mode covers what it covers.
+fn remember(url: &Url, granted: Option<Concern>, context: &Context) {
+    if let Some(concern) = granted.filter(|_| context.would_ask(&intent(url, granted))) {
+        context.shared.visits.approve(url, concern);
+    }
+}
+
+/// Empty if the name is unknown here. A proxy may still know it.
+async fn look_up(url: &Url) -> Vec<SocketAddr> {
+    let url = url.clone();
+    let found = tokio::task::spawn_blocking(move || url.socket_addrs(|| None)).await;
+    found.ok().and_then(Result::ok).unwrap_or_default()
+}
+
+async fn request(url: &Url, addresses: &[SocketAddr], limit: Duration) -> Result<Response> {
+    let pinned = http::builder(url).resolve_to_addrs(url.host_str().unwrap_or_default(), addresses);
+    let client = pinned.timeout(limit).build().map_err(cause)?;
+    client.get(url.clone()).header(ACCEPT, ACCEPTED).send().await.map_err(|error| match () {
+        () if addresses.is_empty() => anyhow!("the host was not found; check its name"),
+        () if error.is_timeout() => anyhow!("no answer in {limit:?}; try another source"),
+        () => anyhow!("{}; check the address, or try another source", cause(error)),
+    })
+}
+
+async fn read(response: Response, url: Url) -> Result<Document> {
+    let status = response.status();
+    ensure!(status.is_success(), "the server says {status}; check the URL, or try another source");
+    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    let kind = kind.unwrap_or_default().to_ascii_lowercase();
+    let bytes = body(response).await?;
+    let convert = move || {
+        let text = html::decode(&bytes, &kind);
+        ensure!(
+            !encoding::is_binary(text.as_bytes()) && !text.starts_with("%PDF-"),
+            "it is not text ({kind}); download it with bash and curl"
+        );
+        let is_html = kind.contains("html") || (kind.is_empty() && text.trim().starts_with("<!"));
+        let text = if is_html { html::markdown(&text, &url)? } else { text };
+        ensure!(!text.trim().is_empty(), "it has no text without JavaScript; try another source");
+        let is_prose = is_html || kind.contains("markdown");
+        let format = if is_prose { Format::Markdown } else { Format::Plain };
+        Ok(Document { text: budget::fold(&text).into(), format })
+    };
+    tokio::task::spawn_blocking(convert).await.context("the page cannot be converted")?
+}

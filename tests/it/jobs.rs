@@ -1,0 +1,108 @@
+//! Background jobs and subagents.
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::support::{Project, Reply, assert_has, is_running, wait_until};
+
+fn job(command: &str) -> Reply {
+    Reply::call("bash", json!({"command": command, "background": true}))
+}
+
+fn until(condition: &str) -> Reply {
+    Reply::bash(&format!("until {condition}; do sleep 0.01; done"))
+}
+
+#[test]
+fn wait_gives_new_output_and_leaves_the_job_running() {
+    let results = Project::new([
+        job("echo one; touch up; until [ -e go ]; do sleep 0.01; done; echo two; exit 3"),
+        until("[ -e up ]"),
+        Reply::call("wait", json!({"job": 1, "timeout": 0.05})),
+        Reply::calls([("bash", json!({"command": "touch go"})), ("wait", json!({}))]),
+        Reply::call("wait", json!({"job": 7})),
+    ])
+    .results();
+    assert_has(&results[0], "Started job 1");
+    assert_eq!(results[2], "one\n[job 1: still running]");
+    assert_eq!(results[4], "two\n[job 1: exit code 3]");
+    assert_has(&results[5], "there is no job 7");
+}
+
+#[test]
+fn no_job_outlives_a_kill_or_the_agent() {
+    let project = Project::new([
+        job("sleep 600 & echo $! > a; wait"),
+        job("trap '' TERM; sleep 600 & echo $! > b; wait"),
+        until("[ -s a -a -s b ]"),
+        Reply::call("wait", json!({"job": 1, "kill": true})),
+    ]);
+    assert_eq!(project.results()[3], "[job 1: killed]");
+    wait_until("both have ended", || !["a", "b"].iter().any(|f| is_running(&project.read(f))));
+}
+
+#[test]
+fn the_model_is_told_once_of_a_job_that_the_user_killed() {
+    let project = Project::new([job("echo up; touch up; sleep 600"), until("[ -e up ]")]);
+    let mut dialogue = project.line_mode(&["-y"]);
+    ["Go", "/jobs", "/jobs kill 1"].iter().for_each(|line| dialogue.say(line));
+    dialogue.expect("job  1  running  echo up");
+    wait_until("it is listed as killed", || {
+        dialogue.say("/jobs");
+        dialogue.expect("job  1");
+        dialogue.expect("echo up").contains("killed")
+    });
+    ["Next", "Last"].iter().for_each(|line| dialogue.say(line));
+    dialogue.finish();
+    let news = "[job 1 (echo up; touch up; sleep 600) ended: killed]\nup";
+    assert_eq!(project.server.sent("user"), ["Go", "Next", news, "Last"]);
+}
+
+fn task(prompt: &str) -> (&'static str, Value) {
+    ("task", json!({"prompt": prompt}))
+}
+
+#[test]
+fn a_subagent_only_reads_and_its_transcript_outlasts_the_program() {
+    let chunk = json!({"choices": [{"delta": {"content": "It says 42."}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 700, "completion_tokens": 5}});
+    let project = Project::new([
+        Reply::calls([task("What is in a.txt?")]),
+        Reply::calls([
+            ("read", json!({"path": "a.txt"})),
+            ("bash", json!({"command": "touch made"})),
+            task("Go deeper"),
+        ]),
+        Reply::raw(200, format!("data: {chunk}\n\ndata: [DONE]\n\n")),
+    ])
+    .file("a.txt", "forty-two\n");
+    let report = project.run(&["-p", "Secret plan", "-y", "--json"]).json();
+    assert!(report["usage"]["input"].as_u64().unwrap() >= 700, "{report}");
+    assert_eq!(project.server.sent("tool"), ["It says 42."]);
+    let inner = project.server.requests()[2].to_string();
+    assert!(inner.contains("no tool `bash`") && inner.contains("no tool `task`"));
+    assert!(!inner.contains("Secret plan") && !project.path("made").exists());
+
+    let listing = project.chat(&["-c"], &["/jobs"]);
+    let id = listing.split_once("task  ").unwrap().1.split(' ').next().unwrap();
+    let transcript = project.chat(&["-c"], &[&format!("/jobs open {id}")]);
+    assert_has(&transcript, "[read] a.txt\n     1\tforty-two");
+}
+
+#[test]
+fn subagents_run_side_by_side_and_a_cancel_reaches_them() {
+    let silent = || Reply::stream([], None).then_hang();
+    let project = Project::new([Reply::calls([task("One"), task("Two")]), silent(), silent()]);
+    let mut agent = project.command(&["-p", "Go"]).spawn().unwrap();
+    wait_until("both have asked", || project.server.requests().len() == 3);
+    kill_process(Pid::from_child(&agent), Signal::INT).unwrap();
+    assert_eq!(agent.wait().unwrap().code(), Some(130));
+    assert_eq!(project.chat(&["-c"], &["/jobs"]).matches("cancelled").count(), 2);
+}
+
+#[test]
+fn a_subagent_that_fails_is_an_error_result() {
+    let project = Project::new([Reply::calls([task("Look")]), Reply::error(400, "no thanks")]);
+    let result = project.results().remove(0);
+    assert!(result.contains("did not finish") && result.contains("no thanks"), "{result}");
+}
