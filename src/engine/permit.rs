@@ -1,53 +1,160 @@
-//! Deciding whether a call may run, and asking the user when the policy says so.
+//! Holding each call to the policy, and dealing with what the sandbox stopped or could not stop.
+
+use std::path::PathBuf;
 
 use super::Engine;
 use super::dispatch::NotRun;
-use crate::policy::{self, Decision};
-use crate::protocol::{Answer, Approval, Event, Level, Outcome, ToolCall};
-use crate::tool::{Context, Prepared};
+use super::run::Run;
+use crate::config::Mode;
+use crate::host::{file, sandbox};
+use crate::policy::{Decision, Policy, Verdict, grants};
+use crate::protocol::{Intent, Level, Outcome, ToolCall};
+use crate::tool::{Context, Output, Prepared};
+
+const STOPPED: &str = "[The sandbox may have stopped this: it has no network, and allows writing \
+                       only in the project and temp folders.";
+const STOPPED_READING: &str = "[The read-only sandbox may have stopped this.";
 
 impl Engine {
+    pub fn policy(&self) -> Policy {
+        self.shared.policy(&self.config)
+    }
+
     pub(super) async fn permit(
         &mut self,
         call: &ToolCall,
         mut prepared: Prepared,
         context: &Context,
-    ) -> Result<Prepared, NotRun> {
+    ) -> Result<(Prepared, Decision), NotRun> {
         loop {
-            let reason = match policy::decide(&prepared.intent, self.config.settings.mode) {
-                Decision::Allow => return Ok(prepared),
-                Decision::Deny(reason) => {
-                    return Err(NotRun(Outcome::Refused, format!("Refused: {reason}.")));
+            let decision = self.policy().decide(&prepared.intent);
+            let rules = match &decision.verdict {
+                Verdict::Allow => return Ok((prepared, decision)),
+                Verdict::Ask(rules) => rules,
+                Verdict::Deny => {
+                    return Err(NotRun(Outcome::Refused, format!("Refused: {}.", decision.reason)));
                 }
-                Decision::Ask(reason) => reason,
             };
-            let (call_id, intent) = (call.id.clone(), prepared.intent.clone());
-            self.approve(Approval { call_id, intent, reason, rule: None }).await?;
+            let asking = context.approve(prepared.intent.clone(), &decision.reason, rules);
+            let refusal = |(outcome, why)| NotRun(outcome, format!("Not run: {why}"));
+            self.attend(asking).await?.map_err(refusal)?;
             // If a file changed while the user was deciding, they have not seen what would run.
             let approved = std::mem::replace(&mut prepared, self.prepare(call, context).await?);
             if approved.intent == prepared.intent {
-                return Ok(prepared);
+                return Ok((prepared, Decision { reason: "you approved it".into(), ..decision }));
             }
+            self.frontend.notify(Level::Info, "The file changed meanwhile. This is the new call.");
         }
     }
 
-    async fn approve(&mut self, approval: Approval) -> Result<(), NotRun> {
-        let (frontend, reason) = (self.frontend.clone(), approval.reason.clone());
-        let asking = frontend.ask(|id| Event::Approval { id, approval: Box::new(approval) });
-        match self.attend(asking).await? {
-            Some(Answer::Yes | Answer::Always | Answer::Save) => Ok(()),
-            Some(Answer::Respond(text)) => {
-                Err(NotRun(Outcome::Refused, format!("Not run. The user says: {text}")))
-            }
-            Some(Answer::No | Answer::Choices(_)) => {
-                Err(NotRun(Outcome::Refused, "Not run: the user said no. Do not retry it.".into()))
-            }
-            None => {
-                let hint = format!("A call needs approval, as {reason}. --mode full allows it.");
-                frontend.notify(Level::Warning, hint);
-                let text = format!("Not run: {reason}, and nobody is here to approve that.");
-                Err(NotRun(Outcome::Blocked, text))
-            }
+    /// If the sandbox seems to have stopped a command, tells the model so. Returns whether the
+    /// user wants it run again outside.
+    pub(super) async fn offer_rerun(
+        &mut self,
+        intent: &Intent,
+        output: &mut Output,
+        context: &Context,
+    ) -> bool {
+        let (Some(sandbox), Some(command)) = (&context.sandbox, &intent.command) else {
+            return false;
+        };
+        let Some(code) = output.detail.exit_code else { return false };
+        // 126 is the shell's own refusal of a file that is not executable.
+        if code == 126 || (code == 0 && sandbox.is_read_only()) || !sandbox.explains(&output.text) {
+            return false;
         }
+        let stopped = if sandbox.is_read_only() { STOPPED_READING } else { STOPPED };
+        let settings = &self.config.settings;
+        let next = if settings.mode == Mode::Plan || settings.bash.readonly_mode {
+            "Only reading is allowed.".into()
+        } else if code == 0 {
+            "If so, run the failing step alone, and the user is asked to allow it.".into()
+        } else {
+            let rules = self.policy().rules_to_leave_sandbox(&intent.tool, command);
+            let reason = "the sandbox seems to have stopped it, and it would run again outside";
+            match self.attend(context.approve(intent.clone(), reason, &rules)).await {
+                Ok(Ok(())) => return true,
+                Ok(Err((outcome, why))) => {
+                    output.outcome = outcome;
+                    format!("It was not run again: {why}")
+                }
+                Err(_) => "The user stopped the task.".into(),
+            }
+        };
+        output.text = format!("{}\n{stopped} {next}]", output.text);
+        false
+    }
+
+    /// Call before anything runs. Once a sandboxed command may be writing, and until something
+    /// runs that the user let out, a change to the guarded files is nobody's wish.
+    pub(super) fn watch_guarded(&self, decision: &Decision, run: &mut Run) {
+        match &decision.sandbox {
+            _ if decision.read_only => {}
+            Some(_) => run.guarded = Some(Guarded::now(self.policy().guarded())),
+            None => run.guarded = None,
+        }
+    }
+
+    pub(super) fn check_guarded(&self, output: &mut Output, run: &mut Run) {
+        let Some(before) = &mut run.guarded else { return };
+        let now = Guarded::now(before.0.iter().map(|(path, _)| path.clone()).collect());
+        for (path, _) in now.0.iter().filter(|stamp| !before.0.contains(stamp)) {
+            let name = self.config.folders.show(path);
+            let warning = format!(
+                "{name} changed during a sandboxed command. Look at it before you run git or \
+                 trust this project again."
+            );
+            self.frontend.notify(Level::Warning, warning);
+            output.text += &format!("\n[{name} is protected. The user was told that it changed.]");
+        }
+        *before = now;
+    }
+
+    /// What confines commands in this mode, for the status line.
+    pub(super) fn sandbox_label(&self) -> Option<String> {
+        match self.config.settings.mode {
+            Mode::Auto if self.policy().sandbox_gap().is_some() => Some("no sandbox".into()),
+            Mode::Auto => sandbox::name().map(String::from),
+            _ => None,
+        }
+    }
+
+    /// What the user should know on entering this mode.
+    pub fn warn_of_mode(&self) {
+        if self.config.settings.mode == Mode::Auto
+            && let Some(gap) = self.policy().sandbox_gap()
+        {
+            self.frontend.notify(Level::Warning, format!("Commands will still ask: {gap}."));
+        }
+    }
+
+    pub fn warn_of_rules(&self) {
+        let broken = grants::saved(&self.config.folders).err().map(|error| format!("{error:#}"));
+        for warning in Policy::check_rules(&self.config, &self.tools.names()).into_iter().chain(broken) {
+            self.frontend.notify(Level::Warning, warning);
+        }
+    }
+}
+
+/// The guarded paths, each with a digest of what is there.
+pub(super) struct Guarded(Vec<(PathBuf, blake3::Hash)>);
+
+impl Guarded {
+    const MOST_FILES: usize = 2000;
+
+    fn now(paths: Vec<PathBuf>) -> Self {
+        use std::os::unix::fs::MetadataExt;
+        let digest = |path: &PathBuf| {
+            let mut hasher = blake3::Hasher::new();
+            let walk = ignore::WalkBuilder::new(path).standard_filters(false).build();
+            for entry in walk.flatten().take(Self::MOST_FILES) {
+                let Ok(m) = entry.metadata() else { continue };
+                // Unlike the time of modification, a command cannot set this one.
+                let stamp = (file::real_path(entry.path()), m.ino(), m.ctime(), m.ctime_nsec());
+                hasher.update(format!("{stamp:?}").as_bytes());
+            }
+            hasher.finalize()
+        };
+        Self(paths.into_iter().map(|path| (path.clone(), digest(&path))).collect())
     }
 }

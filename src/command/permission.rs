@@ -1,0 +1,43 @@
+//! Commands about what may happen without asking.
+
+use anyhow::{Result, anyhow};
+use strum::VariantNames;
+
+use super::Command;
+use crate::config::Mode;
+use crate::engine::Handler::Now;
+use crate::engine::{Engine, Response};
+use crate::protocol::{Menu, MenuItem, Reply};
+use crate::text::did_you_mean;
+
+pub const COMMANDS: &[Command] =
+    &[Command::new("/mode [plan|ask|auto|full]", "Choose how much happens unasked", Now(mode))
+        .choices(|_| Mode::VARIANTS.iter().map(ToString::to_string).collect())];
+
+const MODES: [(Mode, &str); 4] = [
+    (Mode::Plan, "only read"),
+    (Mode::Ask, "ask before every change"),
+    (Mode::Auto, "edit the project, and run commands in the sandbox"),
+    (Mode::Full, "never ask"),
+];
+
+/// A switch shows in the status alone, since a key cycles through the modes.
+fn mode(engine: &mut Engine, name: &str) -> Result<Response> {
+    if name.is_empty() {
+        let items = MODES.map(|(mode, detail)| MenuItem {
+            value: mode.to_string(),
+            detail: detail.into(),
+            current: mode == engine.config.settings.mode,
+        });
+        let (title, command) = ("Mode".into(), "/mode {}".into());
+        let menu = Menu { title, items: items.into(), command, ..Menu::default() };
+        return Ok(Response::Reply(Reply::Menu(menu)));
+    }
+    // Read as the setting is, so that its other spellings work too.
+    engine.settings_mut().mode = serde_json::from_value(name.to_lowercase().into()).map_err(|_| {
+        let hint = did_you_mean(name, Mode::VARIANTS.iter().copied());
+        anyhow!("There is no mode `{name}`.{hint} The modes are {}.", Mode::VARIANTS.join(", "))
+    })?;
+    engine.warn_of_mode();
+    Ok(Response::Nothing)
+}

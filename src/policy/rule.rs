@@ -1,0 +1,166 @@
+//! Allow and deny rules: `TOOL` or `TOOL(ARGUMENT)`, with globs in both.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::shell::Part;
+use super::shell::read_only::among;
+use crate::host::{Folders, file};
+use crate::protocol::tool_name;
+
+const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
+const LONGEST_GLOB: usize = 1000;
+
+/// What these do depends on their first argument.
+const HAVE_SUBCOMMANDS: &str = "git cargo npm pnpm yarn bun deno go pip pip3 uv poetry make just \
+    gradle ./gradlew mvn dotnet bundle rake mix swift zig cmake ruff npx uvx rustup";
+/// For these, the second argument matters too.
+const RUNNERS: &str = "run exec x dlx tool stash -m";
+const GROUPED: &str = "gh docker kubectl python python3";
+/// Any use of these is much like any other.
+const SINGLE_PURPOSE: &str = "pytest tsc eslint prettier jest vitest mypy black rustfmt gofmt \
+    mkdir touch ctest rspec phpunit shellcheck";
+/// Some uses of these lose work or run anything, so a rule names the whole command.
+const DRASTIC: &str = "push reset clean checkout restore rm config rebase publish drop clear api";
+
+#[derive(Debug)]
+pub struct Rule {
+    pub text: String,
+    tool: Pattern,
+    argument: Option<Pattern>,
+}
+
+#[derive(Debug)]
+struct Pattern {
+    source: String,
+    /// `None` for plain text.
+    glob: Option<GlobMatcher>,
+}
+
+impl Pattern {
+    fn new(source: &str) -> Result<Self> {
+        let (mut plain, mut characters) = (String::new(), source.chars());
+        while let Some(character) = characters.next() {
+            if "*?[{".contains(character) {
+                ensure!(source.len() <= LONGEST_GLOB, "it is over {LONGEST_GLOB} bytes long");
+                let glob = GlobBuilder::new(source).backslash_escape(true).build()?;
+                return Ok(Self { source: source.into(), glob: Some(glob.compile_matcher()) });
+            }
+            plain.extend(if character == '\\' { characters.next() } else { Some(character) });
+        }
+        Ok(Self { source: plain, glob: None })
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        self.glob.as_ref().map_or(self.source == text, |glob| glob.is_match(text))
+    }
+}
+
+impl Rule {
+    pub fn parse(text: &str) -> Result<Self> {
+        let (tool, argument) = match text.trim().split_once('(') {
+            None => (text, None),
+            Some((tool, rest)) => match rest.strip_suffix(')') {
+                Some(argument) => (tool, Some(Pattern::new(argument)?)),
+                None => bail!("it lacks its closing `)`"),
+            },
+        };
+        Ok(Self { text: text.into(), tool: Pattern::new(&tool.trim().to_lowercase())?, argument })
+    }
+
+    /// Whether it is about `tool`, by any of that tool's names.
+    pub fn names(&self, tool: &str) -> bool {
+        let aliases = tool_name::ALIASES.iter().filter(|(_, ours)| *ours == tool);
+        (!tool.is_empty() && self.tool.matches(&tool.to_lowercase()))
+            || aliases.into_iter().any(|(alias, _)| self.tool.matches(alias))
+    }
+
+    pub fn has_argument(&self) -> bool {
+        self.argument.is_some()
+    }
+
+    pub fn matches_everything(&self) -> bool {
+        self.argument.as_ref().is_none_or(|pattern| pattern.glob.is_some() && pattern.source == "*")
+    }
+
+    /// `git commit *` also matches a bare `git commit`.
+    pub fn matches(&self, tool: &str, subject: &str) -> bool {
+        let fits = |pattern: &Pattern| {
+            pattern.matches(subject)
+                || (pattern.source.ends_with(" *") && pattern.matches(&format!("{subject} ")))
+        };
+        self.names(tool) && self.argument.as_ref().is_none_or(fits)
+    }
+
+    /// Whether it spells `subject` out, with no wildcard.
+    pub fn is_exactly(&self, tool: &str, subject: &str) -> bool {
+        let exact = |pattern: &Pattern| pattern.glob.is_none() && pattern.source == subject;
+        self.names(tool) && self.argument.as_ref().is_some_and(exact)
+    }
+
+    /// A path may be written in full, from `~`, or from the project's root.
+    pub fn matches_path(&self, tool: &str, path: &Path, folders: &Folders) -> bool {
+        let inside = path.strip_prefix(&folders.project).ok().map(|p| p.display().to_string());
+        let dotted = inside.as_ref().map(|inside| format!("./{inside}"));
+        let outside = [path.display().to_string(), folders.show_from_home(path)];
+        let mut spellings = inside.into_iter().chain(dotted).chain(outside);
+        // `src/**` covers a search of `src`.
+        spellings.any(|s| self.matches(tool, &s) || self.matches(tool, &format!("{s}/")))
+    }
+
+    /// Where its argument points, wildcards aside.
+    pub fn aim(&self, folders: &Folders) -> Option<PathBuf> {
+        let pattern = self.argument.as_ref()?;
+        let plain = match pattern.glob {
+            Some(_) => pattern.source.replace("**/", "").replace(SPECIAL, ""),
+            None => pattern.source.clone(),
+        };
+        let from_home = plain.starts_with('~').then(|| folders.resolve(&plain));
+        Some(file::real_path(&from_home.unwrap_or_else(|| folders.project.join(plain))))
+    }
+}
+
+/// The rule for `subject` and nothing else.
+pub fn exact(tool: &str, subject: &str) -> String {
+    format!("{tool}({})", escape(subject))
+}
+
+/// The rule for whatever starts with `start`.
+pub fn prefix(tool: &str, start: &str) -> String {
+    format!("{tool}({}*)", escape(start))
+}
+
+fn escape(text: &str) -> String {
+    text.chars().flat_map(|c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+/// The narrowest rule that is still useful for commands like `part`: `git commit`, never `git`.
+pub fn for_command(part: &Part) -> String {
+    let text = part.text();
+    let words: Vec<_> = text.split(' ').collect();
+    let is_name = |word: &str| {
+        word.starts_with(|c: char| c.is_ascii_lowercase())
+            && word.len() < 50
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
+            && !among(word, DRASTIC)
+    };
+    let length = match words[..] {
+        [program, ..] if among(program, SINGLE_PURPOSE) => 1,
+        [program, first, second, ..]
+            if (among(program, HAVE_SUBCOMMANDS) && among(first, RUNNERS))
+                || (among(program, GROUPED) && (first == "-m" || is_name(first))) =>
+        {
+            if is_name(second) { 3 } else { 0 }
+        }
+        [program, first, ..] if among(program, HAVE_SUBCOMMANDS) && !among(first, RUNNERS) => {
+            if is_name(first) { 2 } else { 0 }
+        }
+        _ => 0,
+    };
+    match length {
+        0 => exact("bash", &text),
+        _ => prefix("bash", &format!("{} ", words[..length].join(" "))),
+    }
+}

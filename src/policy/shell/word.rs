@@ -1,0 +1,138 @@
+//! What a word comes to once the shell has taken its quotes off.
+//!
+//! This reads the word's own text, since the grammar misses some substitutions without an error.
+
+use std::path::{Path, PathBuf};
+
+use globset::GlobBuilder;
+
+/// Past this many names, a glob counts as not understood.
+const MOST_NAMES: usize = 20_000;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Word {
+    /// Without quotes, and with `~` and `$HOME` expanded.
+    pub text: String,
+    pub kind: Kind,
+}
+
+/// From the best known to the least.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Literal,
+    Glob,
+    /// It holds a `$NAME`.
+    Variable,
+    /// It holds a substitution or another expansion, which may run anything.
+    Unknown,
+}
+
+impl Word {
+    pub fn read(source: &str, home: Option<&Path>) -> Self {
+        let home = home.and_then(Path::to_str);
+        let mut word = Self { text: String::new(), kind: Kind::Literal };
+        let mut rest = source;
+        if let Some(after) = source.strip_prefix('~') {
+            match home.filter(|_| after.is_empty() || after.starts_with('/')) {
+                Some(home) => (word.text, rest) = (home.into(), after),
+                None => word.kind = Kind::Unknown,
+            }
+        }
+        let (mut quote, mut in_braces, mut characters) = (None, false, rest.chars());
+        while let Some(character) = characters.next() {
+            match (quote, character) {
+                (None, '\'' | '"') => quote = Some(character),
+                (Some(open), _) if open == character => quote = None,
+                (Some('\''), _) => word.text.push(character),
+                (_, '\\') => match characters.next() {
+                    Some('\n') | None => {}
+                    Some(next) if quote.is_none() || "$`\"\\".contains(next) => word.text.push(next),
+                    Some(next) => word.text.extend(['\\', next]),
+                },
+                (_, '$') => {
+                    characters = word.dollar(characters.as_str(), quote.is_some(), home).chars();
+                }
+                (_, '`') | (None, '(' | ')' | '<' | '>' | ';' | '&' | '|' | ' ' | '\t' | '\n') => {
+                    word.push(character, Kind::Unknown);
+                }
+                (None, '*' | '?' | '[') => word.push(character, Kind::Glob),
+                (None, ',' | '.') if in_braces => word.push(character, Kind::Unknown),
+                _ => {
+                    if quote.is_none() && "{}".contains(character) {
+                        in_braces = character == '{' || word.text.matches('{').count() > 1;
+                    }
+                    word.text.push(character);
+                }
+            }
+        }
+        if quote.is_some() {
+            word.kind = Kind::Unknown;
+        }
+        word
+    }
+
+    fn push(&mut self, character: char, kind: Kind) {
+        self.text.push(character);
+        self.kind = self.kind.max(kind);
+    }
+
+    /// Takes what follows a `$`, and returns the rest.
+    fn dollar<'a>(&mut self, after: &'a str, quoted: bool, home: Option<&str>) -> &'a str {
+        let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        let (name, rest) = match after.strip_prefix('{').and_then(|inner| inner.split_once('}')) {
+            Some((name, rest)) if name.chars().all(in_name) => (name, rest),
+            _ => after.split_at(after.find(|c| !in_name(c)).unwrap_or(after.len())),
+        };
+        match (name, home, after.chars().next()) {
+            ("HOME", Some(home), _) => self.text += home,
+            ("", _, None) => self.text.push('$'),
+            ("", _, Some('"' | ' ' | '|' | ')' | '/')) if quoted => self.text.push('$'),
+            ("", _, Some('?')) => self.push('$', Kind::Variable),
+            ("", ..) => self.push('$', Kind::Unknown),
+            _ => {
+                self.push('$', Kind::Variable);
+                self.text += name;
+            }
+        }
+        rest
+    }
+
+    /// The arguments that it may become in `cwd`. `None` if that cannot be told.
+    pub fn expand(&self, cwd: &Path) -> Option<Vec<String>> {
+        match self.kind {
+            Kind::Literal => return Some(vec![self.text.clone()]),
+            Kind::Variable | Kind::Unknown => return None,
+            Kind::Glob => {}
+        }
+        let (mut found, mut looked_at) = (vec![PathBuf::new()], 0);
+        for step in Path::new(&self.text).iter().filter_map(|step| step.to_str()) {
+            if !step.contains(['*', '?', '[']) {
+                found.iter_mut().for_each(|path| path.push(step));
+                continue;
+            }
+            if step.len() > 255 || step.contains(['{', '\\']) || step.contains("[:") {
+                return None;
+            }
+            let glob = GlobBuilder::new(step).allow_unclosed_class(true).build().ok()?;
+            let glob = glob.compile_matcher();
+            for folder in std::mem::take(&mut found) {
+                let entries = cwd.join(&folder).read_dir().into_iter().flatten().flatten();
+                // Older shells match `..` too.
+                for name in entries.map(|entry| entry.file_name()).chain(["..".into()]) {
+                    looked_at += 1;
+                    if looked_at > MOST_NAMES {
+                        return None;
+                    }
+                    let visible = step.starts_with('.') || !name.to_string_lossy().starts_with('.');
+                    if visible && glob.is_match(&name) {
+                        found.push(folder.join(name));
+                    }
+                }
+            }
+        }
+        if found.is_empty() {
+            return Some(vec![self.text.clone()]);
+        }
+        found.into_iter().map(|path| path.into_os_string().into_string().ok()).collect()
+    }
+}

@@ -1,0 +1,337 @@
+//! The policy alone: nothing here is ever run. In the lists, `⏎` stands for a new line.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::host::{Folders, file};
+use crate::protocol::ShellCommand;
+
+fn list(text: &str) -> Vec<String> {
+    text.lines().map(|line| line.replace('⏎', "\n")).collect()
+}
+
+fn everyday() -> Vec<String> {
+    list(include_str!("everyday.txt"))
+}
+
+fn writing() -> Vec<String> {
+    list(include_str!("writing.txt"))
+}
+
+/// A home folder with a project in it.
+struct World {
+    _root: tempfile::TempDir,
+    folders: Folders,
+}
+
+impl World {
+    fn new() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let home = root.path().canonicalize().unwrap();
+        let project = home.join("project");
+        let files = "README.md notes Cargo.lock src/main.rs src/lib.rs trap/-delete .env \
+                     .env.example .git/config ../diary ../.ssh/config ../.agent/keys/a.key";
+        for path in files.split(' ').map(|name| project.join(name)) {
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "").unwrap();
+        }
+        symlink("../../diary", project.join("trap/link")).unwrap();
+        let (settings, data) = (home.join(".agent"), home.join(".agent"));
+        let folders = Folders { cwd: project.clone(), project, settings, data, home: Some(home) };
+        Self { _root: root, folders }
+    }
+
+    fn config(&self, settings: Value) -> Config {
+        Config::bare(self.folders.clone(), serde_json::from_value(settings).unwrap())
+    }
+
+    fn policy(&self, settings: Value) -> Policy {
+        policy_of(self.config(settings))
+    }
+
+    fn bash(&self, script: &str) -> Intent {
+        let command = Some(ShellCommand { script: script.into(), cwd: self.folders.cwd.clone() });
+        Intent { tool: "bash".into(), subject: script.into(), command, ..Intent::default() }
+    }
+
+    /// `read PATH`, `edit PATH`, `write PATH`, `tool NAME`, or else a command.
+    fn intent(&self, call: &str) -> Intent {
+        let (tool, tier, path) = match call.split_once(' ') {
+            Some(("read", path)) => ("read", Tier::Read, path),
+            Some((tool @ ("edit" | "write"), path)) => (tool, Tier::Write, path),
+            Some(("tool", name)) => return Intent { tool: name.into(), ..Intent::default() },
+            _ => return self.bash(call),
+        };
+        let paths = vec![file::real_path(&self.folders.resolve(path))];
+        Intent { tool: tool.into(), tier, subject: path.into(), paths, ..Intent::default() }
+    }
+
+    #[track_caller]
+    fn check(&self, policy: &Policy, table: &[(&str, &str)]) {
+        for (call, expected) in table {
+            let decision = policy.decide(&self.intent(call));
+            assert_eq!(word(&decision), *expected, "{call}: {}", decision.reason);
+        }
+    }
+}
+
+fn policy_of(config: Config) -> Policy {
+    Policy::new(config.into(), Circumstances { sandbox: true, ..Circumstances::default() })
+}
+
+fn word(decision: &Decision) -> &'static str {
+    match (&decision.verdict, &decision.sandbox) {
+        (Verdict::Deny, _) => "deny",
+        (Verdict::Ask(_), _) => "ask",
+        (Verdict::Allow, None) => "run",
+        (Verdict::Allow, Some(sandbox)) if sandbox.is_read_only() => "look",
+        (Verdict::Allow, Some(_)) => "box",
+    }
+}
+
+#[test]
+fn everyday_reading_runs_unasked() {
+    let (world, commands) = (World::new(), everyday());
+    let policy = world.policy(json!({}));
+    let asks = |script: &&String| word(&policy.decide(&world.bash(script))) != "look";
+    let asking: Vec<_> = commands.iter().filter(asks).collect();
+    assert_eq!(commands.len(), 100);
+    let expected = ["find . -name '*.rs' | xargs grep -l main", r"find . -name '*.md' -exec cat {} \;"];
+    assert_eq!(asking, expected);
+}
+
+#[test]
+fn nothing_that_writes_is_taken_for_read_only() {
+    let world = World::new();
+    let (ask, plan) = (world.policy(json!({})), world.policy(json!({"mode": "plan"})));
+    let slips = |script: &String| {
+        let intent = world.bash(script);
+        (word(&ask.decide(&intent)), word(&plan.decide(&intent))) != ("ask", "deny")
+    };
+    assert_eq!(writing().into_iter().filter(slips).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn catastrophes_need_their_flag_in_every_mode() {
+    let world = World::new();
+    let unchained = policy_of(Config { allow_dangerous: true, ..world.config(json!({"mode": "full"})) });
+    for script in list(include_str!("catastrophic.txt")) {
+        for mode in ["plan", "ask", "auto", "full"] {
+            let policy = world.policy(json!({"mode": mode, "tools": {"allow": ["bash"]}}));
+            let Decision { verdict, reason, .. } = policy.decide(&world.bash(&script));
+            assert!(verdict == Verdict::Deny && reason.contains("--allow-dangerous"), "{script}");
+        }
+        world.check(&unchained, &[(&script, "run")]);
+    }
+    let harmless = [
+        "grep 'rm -rf /' notes",
+        "echo shutdown",
+        "git commit -m 'rm -rf / and reboot'",
+        "rm -rf target ./* ~/.cache/x /tmp/x",
+        "cat > notes <<EOF\nrm -rf /\nEOF",
+        "dd if=/dev/zero of=disk.img",
+        "find ~ -name '*.pyc' -delete",
+        "command -v mkfs",
+    ];
+    world.check(&world.policy(json!({"mode": "full"})), &harmless.map(|script| (script, "run")));
+}
+
+#[test]
+fn each_mode_keeps_its_promise() {
+    let world = World::new();
+    for (call, expected) in [
+        ("read notes", "run run run run"),
+        ("read .env.example", "run run run run"),
+        ("read .git/config", "run run run run"),
+        ("read .env", "ask ask ask run"),
+        ("read ../diary", "ask ask ask run"),
+        ("read trap/link", "ask ask ask run"),
+        ("read ~/.agent/keys/a.key", "ask ask ask run"),
+        ("edit notes", "deny ask run run"),
+        ("write src/../../new", "deny ask ask run"),
+        ("write trap/link", "deny ask ask run"),
+        ("write .git/hooks/pre-commit", "deny ask ask run"),
+        ("write .agents/config.toml", "deny ask ask run"),
+        ("tool mcp__db__query", "deny ask ask run"),
+        ("cat notes", "look look look run"),
+        ("ls -l .env", "look look look run"),
+        ("cat .env", "ask ask ask run"),
+        ("cat .e*", "ask ask ask run"),
+        ("cat < .env", "ask ask ask run"),
+        ("git show HEAD:old.pem", "ask ask ask run"),
+        ("cat ~/.ssh/config", "ask ask ask run"),
+        ("cat trap/l*", "ask ask ask run"),
+        ("grep -f../diary notes", "ask ask ask run"),
+        ("grep -e x /etc/passwd", "ask ask ask run"),
+        ("cd .. && cat diary", "ask ask ask run"),
+        ("false && cd src; cat ../diary", "ask ask ask run"),
+        ("(cd src); cat ../diary", "ask ask ask run"),
+        ("echo $OPENAI_API_KEY", "deny ask box run"),
+        ("cargo test", "deny ask box run"),
+        ("echo $(date) > /tmp/x", "deny ask box run"),
+        ("cp notes ~/new", "deny ask ask run"),
+        ("echo x >> .git/config", "deny ask ask run"),
+        ("rm -rf .git", "deny ask ask run"),
+    ] {
+        let decide = |mode| word(&world.policy(json!({"mode": mode})).decide(&world.intent(call)));
+        assert_eq!(["plan", "ask", "auto", "full"].map(decide).join(" "), expected, "{call}");
+    }
+}
+
+#[test]
+fn auto_asks_where_no_sandbox_would_hold() {
+    let world = World::new();
+    let bare = Policy::new(world.config(json!({"mode": "auto"})).into(), Circumstances::default());
+    world.check(&bare, &[("make", "ask"), ("ls", "run"), ("edit notes", "run")]);
+    let wide = world.policy(json!({"mode": "auto", "sandbox_root": "~"}));
+    world.check(&wide, &[("make", "ask"), ("read ../diary", "run"), ("write ~/.agent/x", "ask")]);
+}
+
+#[test]
+fn allow_rules_cover_only_what_they_name() {
+    let world = World::new();
+    let allow = ["read*", "bash(cargo test*)", "write_file(src/**)", "read(/etc/pass*)", "mcp__db__*"];
+    world.check(
+        &world.policy(json!({"tools": {"allow": allow}})),
+        &[
+            ("cargo test --lib 2>&1 | tail", "run"),
+            ("cargo test; touch x", "ask"),
+            ("cargo test $(touch x)", "ask"),
+            ("cargo test > out", "ask"),
+            ("cargo test > src/out", "run"),
+            ("cargo test ../diary", "ask"),
+            ("RUSTC=./x cargo test", "ask"),
+            ("edit src/main.rs", "run"),
+            ("write src/../notes", "ask"),
+            ("write src/.env", "ask"),
+            ("read ../diary", "ask"),
+            ("read /etc/passwd", "run"),
+            ("cat /etc/passwd", "look"),
+            ("tool mcp__db__query", "run"),
+            ("tool mcp__web__query", "ask"),
+        ],
+    );
+}
+
+#[test]
+fn deny_rules_win_even_in_full() {
+    let world = World::new();
+    let deny = ["write_file(*.lock)", "bash(git push *)", "read(notes)", "mcp__*"];
+    let policy = world.policy(json!({"mode": "full", "tools": {"allow": ["*"], "deny": deny}}));
+    let denied = [
+        "write Cargo.lock",
+        "edit src/a.lock",
+        "echo > Cargo.lock",
+        "sed -i s/a/b/ Cargo.lock",
+        "git push",
+        "ls && sudo /usr/bin/git -C . 'push' -f",
+        "echo $(git push)",
+        "sh -c 'git push'",
+        "read src/../notes",
+        "cat no*",
+        "tool mcp__db__query",
+    ];
+    world.check(&policy, &denied.map(|call| (call, "deny")));
+    world.check(&policy, &[("cat Cargo.lock", "run"), ("echo git push", "run")]);
+    assert!(policy.hides(&world.folders.resolve("notes")));
+}
+
+#[test]
+fn the_bash_settings_bind() {
+    let world = World::new();
+    let off = world.policy(json!({"mode": "full", "bash": {"enabled": false}}));
+    world.check(&off, &[("ls", "deny")]);
+    let bash = json!({"readonly_mode": true, "readonly_prefixes": ["kubectl get"]});
+    world.check(
+        &world.policy(json!({"mode": "auto", "bash": bash})),
+        &[("kubectl get pods", "look"), ("kubectl getx", "deny"), ("kubectl get > f", "deny")],
+    );
+    let config = world.config(json!({"bash": {"blocked_substrings": ["curl"]}}));
+    world.check(
+        &policy_of(Config { allowlist: vec!["localhost".into()], ..config }),
+        &[("curl example.com", "deny"), ("curl localhost", "ask"), ("reboot # localhost", "deny")],
+    );
+}
+
+#[test]
+fn always_offers_a_narrow_rule() {
+    let world = World::new();
+    for (call, expected) in [
+        ("git commit -m 'a b'", "bash(git commit *)"),
+        ("git add . && git status && cargo test", "bash(git add *), bash(cargo test *)"),
+        ("git push origin main", "bash(git push origin main)"),
+        ("git -c a=b commit", "bash(git -c a=b commit)"),
+        ("npm run build", "bash(npm run build *)"),
+        ("python3 -m pytest -q", "bash(python3 -m pytest *)"),
+        ("python3 x.py", "bash(python3 x.py)"),
+        ("rm *.o", r"bash(rm \*.o)"),
+        ("edit notes", "write(notes)"),
+    ] {
+        let verdict = world.policy(json!({})).decide(&world.intent(call)).verdict;
+        assert_eq!(verdict, Verdict::Ask(expected.split(", ").map(String::from).collect()));
+    }
+}
+
+#[test]
+fn a_rule_that_can_match_nothing_is_reported() {
+    let rules = json!({"tools": {"allow": ["raed(*)", "write_file", "bash(ls", "mcp__a__b"]}});
+    let warnings = Policy::check_rules(&World::new().config(rules), &["read", "write", "bash"]);
+    assert!(matches!(&warnings[..], [a, b] if a.ends_with("`read`?") && b.contains("closing")));
+}
+
+fn passes_after_always(world: &World, mode: &str, call: &str) -> bool {
+    let (config, intent) = (Arc::new(world.config(json!({"mode": mode}))), world.intent(call));
+    let decide = |grants| {
+        let circumstances = Circumstances { sandbox: true, grants, ..Circumstances::default() };
+        Policy::new(config.clone(), circumstances).decide(&intent).verdict
+    };
+    match decide(Vec::new()) {
+        Verdict::Ask(rules) => decide(rules) == Verdict::Allow,
+        _ => true,
+    }
+}
+
+#[test]
+fn after_always_the_same_call_passes() {
+    let world = World::new();
+    let more = "read .env\nread ../diary\nwrite .git/x\nwrite a[1]*.txt\ncat .env ../diary\nls ..\ntool T";
+    for call in [writing(), list(more)].concat() {
+        for mode in ["plan", "ask", "auto"] {
+            assert!(passes_after_always(&world, mode, &call), "{mode}: {call}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(300))]
+
+    #[test]
+    fn a_write_cannot_hide_among_reads(
+        before in select(everyday()),
+        write in select(writing()),
+        after in select(everyday()),
+        joints in [select(&[" ; ", " && ", " || ", " | ", "\n", " & "][..]), Just("\n")],
+    ) {
+        let (world, script) = (World::new(), [&before, joints[0], &write, joints[1], &after].concat());
+        prop_assert!(!world.policy(json!({})).decide(&world.bash(&script)).read_only);
+    }
+
+    #[test]
+    fn any_text_is_judged_and_can_be_granted(
+        script in r#"(ls|cat|cd|sed|git|sudo|sh -c|é|EOF|<<|[ ;&|<>(){}$`'"\\*?~#=!/.\n\[\]-]| ){1,30}"#,
+    ) {
+        prop_assert!(passes_after_always(&World::new(), "ask", &script));
+    }
+}
+
+#[test]
+fn oversized_commands_are_refused() {
+    let world = World::new();
+    let (long, deep) = ("x".repeat(200_000), format!("{}ls{}", "( ".repeat(900), " )".repeat(900)));
+    world.check(&world.policy(json!({"mode": "full"})), &[(&long, "deny"), (&deep, "deny")]);
+}

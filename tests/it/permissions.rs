@@ -1,0 +1,117 @@
+//! Modes, approvals and trust, as a user meets them.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::{Project, Reply, assert_has};
+
+fn write(path: &str) -> Reply {
+    Reply::call("write", json!({"path": path, "content": "new\n"}))
+}
+
+#[test]
+fn headless_names_the_least_flag_that_would_allow_a_call() {
+    for (path, flag) in [("inside", "--mode auto"), ("../outside", "--mode full")] {
+        let project = Project::new([Reply::bash("ls | wc -l"), write(path)]);
+        let finished = project.run(&["-p", "Go", "--json"]);
+        assert_eq!((finished.status, &finished.json()["termination"]), (1, &json!("blocked")));
+        assert_has(&finished.stderr, flag);
+        assert_has(&project.server.sent("tool")[0], "[exit code 0]");
+        assert!(!project.path(path).exists());
+    }
+}
+
+#[test]
+fn always_lasts_for_the_session_and_save_for_the_project() {
+    let mkdir = |name| Reply::bash(&format!("mkdir {name}"));
+    let project = Project::new([mkdir("a"), mkdir("b")]);
+    let output = project.chat(&[], &["Go", "a"]);
+    assert_eq!(output.matches("allow bash(mkdir *)").count(), 1, "{output}");
+    assert!(project.path("b").exists());
+
+    project.server.add([mkdir("c")]);
+    assert_has(&project.chat(&[], &["Go", "s"]), "needs approval");
+    project.server.add([mkdir("d")]);
+    assert_eq!(project.run(&["-p", "Go"]).status, 0);
+    assert!(project.path("d").exists());
+}
+
+#[test]
+fn a_file_that_changes_during_the_question_is_asked_about_again() {
+    let edit = Reply::call("edit", json!({"path": "f", "old_text": "one", "new_text": "1"}));
+    let project = Project::new([edit]).file("f", "one\n");
+    let mut dialogue = project.line_mode(&["Go"]);
+    dialogue.expect("type a response");
+    fs::write(project.path("f"), "one\nmine\n").unwrap();
+    dialogue.say("y");
+    assert_has(&dialogue.expect("type a response"), "mine");
+    dialogue.say("y");
+    dialogue.finish();
+    assert_eq!(project.read("f"), "1\nmine\n");
+}
+
+#[test]
+fn the_mode_changes_without_losing_the_conversation() {
+    let project = Project::new([write("a"), Reply::text("No."), write("b")]);
+    let output = project.chat(&["--read-only"], &["One", "/mode ful", "/mode full", "Two"]);
+    assert_has(&output, "Did you mean `full`?");
+    assert_has(&project.server.sent("tool")[0], "plan mode only reads");
+    assert_eq!(["a", "b"].map(|name| project.path(name).exists()), [false, true]);
+}
+
+#[test]
+fn a_project_adds_deny_rules_untrusted_and_never_removes_any() {
+    let project = Project::new([write("a.lock"), write("b.gen"), write("c")])
+        .file("../.agent/config.toml", "[tools]\ndeny = ['write(*.lock)', 'wirte']")
+        .file(".agents/config.toml", "\u{feff}[tools]\r\ndeny = ['write_file(*.gen)']\r\n");
+    let stderr = project.run(&["-p", "Go", "-y"]).stderr;
+    assert_has(&stderr, "`wirte` names no tool");
+    assert!(!stderr.contains("trust"), "{stderr}");
+    assert_eq!(["a.lock", "b.gen", "c"].map(|n| project.path(n).exists()), [false, false, true]);
+}
+
+#[test]
+fn searches_skip_secrets_outside_full() {
+    let grep = || Reply::call("grep", json!({"pattern": "TOKEN"}));
+    let project = Project::new([grep()]).file("id.pem", "TOKEN=1").file("app", "TOKEN=2");
+    project.run(&["-p", "Go"]);
+    let found = project.server.sent("tool").remove(0);
+    assert!(found.contains("TOKEN=2") && !found.contains("TOKEN=1"), "{found}");
+}
+
+#[test]
+fn project_settings_wait_for_trust_and_again_when_they_change() {
+    let project = Project::new([]).file(".agents/config.toml", "mode = 'full'\ntheme = 'mono'");
+    let writes = |args: &[&str]| {
+        project.server.add([write("f")]);
+        let stderr = project.run(&[&["-p", "Go"], args].concat()).stderr;
+        let written = fs::remove_file(project.path("f")).is_ok();
+        assert_eq!(stderr.contains("agent trust"), !written, "{stderr}");
+        written
+    };
+    assert!(!writes(&[]) && writes(&["--trust"]) && !writes(&[]));
+    assert_has(&project.run(&["trust"]).stdout, "mode = \"full\"");
+    assert!(writes(&[]));
+
+    fs::write(project.path(".agents/config.toml"), "# Ours\nmode = 'full'").unwrap();
+    assert!(writes(&[]), "cosmetic changes keep the trust");
+    fs::write(project.path(".agents/sandbox_allowlist.txt"), "curl").unwrap();
+    assert!(!writes(&[]));
+    project.run(&["trust"]);
+    assert!(writes(&[]));
+    project.run(&["trust", "--revoke"]);
+    assert!(!writes(&[]));
+}
+
+#[test]
+fn a_terminal_is_asked_for_trust_before_the_conversation_opens() {
+    for (answer, trusted) in [("\r", false), ("y\r", true)] {
+        let project = Project::new([]).file(".agents/config.toml", "max_iterations = 77");
+        let mut screen = project.screen(&["/max_iterations"]);
+        screen.expect("max_iterations = 77");
+        screen.expect("[y/N]");
+        screen.press(answer);
+        screen.expect(if trusted { "Turns in a run: 77" } else { "Turns in a run: unlimited" });
+    }
+}
