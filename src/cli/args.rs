@@ -68,6 +68,12 @@ pub struct PermissionArgs {
     /// The same as --mode plan
     #[arg(long, global = true, conflicts_with = "mode")]
     pub read_only: bool,
+    /// Let catastrophic commands through, such as removing the home folder
+    #[arg(long, global = true)]
+    pub allow_dangerous: bool,
+    /// Trust this project's settings, hooks, servers and tools for this run
+    #[arg(long, global = true)]
+    pub trust: bool,
     /// The tools to offer: core, all, none, or names with commas
     #[arg(long, value_name = "SET", global = true)]
     pub tools: Option<Selection>,
@@ -77,10 +83,10 @@ pub struct PermissionArgs {
 #[command(next_help_heading = "Sessions")]
 pub struct SessionArgs {
     /// Go on with this project's latest session
-    #[arg(short, long = "continue")]
+    #[arg(short, long = "continue", conflicts_with = "no_session")]
     pub continue_latest: bool,
     /// Write nothing of this conversation to disk
-    #[arg(long, global = true, conflicts_with = "continue_latest")]
+    #[arg(long, global = true)]
     pub no_session: bool,
 }
 
@@ -153,7 +159,8 @@ impl Args {
             "retries": self.limits.retries,
             "theme": self.output.theme,
         });
-        Overrides { cwd: self.input.cwd.clone(), settings }
+        let PermissionArgs { trust, allow_dangerous, .. } = self.permission;
+        Overrides { cwd: self.input.cwd.clone(), settings, trust, allow_dangerous }
     }
 
     pub fn options(&self, config: &Config) -> Result<Options> {

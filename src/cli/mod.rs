@@ -2,6 +2,7 @@
 
 mod args;
 mod subcommand;
+mod trust;
 
 use std::process::ExitCode;
 
@@ -38,7 +39,7 @@ fn on_runtime(args: &Args) -> Result<u8> {
         match (&args.subcommand, &args.print) {
             (Some(subcommand), _) => subcommand.run(args).await,
             (None, Some(task)) => do_task(Config::load(args.overrides())?, args, task).await,
-            (None, None) => converse(Config::load(args.overrides())?, args).await,
+            (None, None) => converse(trust::load_asking(args)?, args).await,
         }
     });
     runtime.shutdown_background();

@@ -8,6 +8,12 @@ use crate::headless::console;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {
+    /// Show what this project would switch on, and trust it
+    Trust {
+        /// Take the trust back
+        #[arg(long)]
+        revoke: bool,
+    },
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -19,8 +25,9 @@ pub enum Subcommand {
 
 impl Subcommand {
     /// Returns the exit status. An error means wrong usage or configuration.
-    pub async fn run(&self, _args: &Args) -> Result<u8> {
+    pub async fn run(&self, args: &Args) -> Result<u8> {
         match self {
+            Self::Trust { revoke } => super::trust::run(args, *revoke),
             Self::Completions { shell } => print_with(|text| {
                 clap_complete::generate(*shell, &mut Args::command(), "agent", text);
                 Ok(())

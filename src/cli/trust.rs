@@ -58,7 +58,10 @@ fn is_attended() -> bool {
 
 fn introduce(review: &Review, folders: &Folders) -> String {
     let project = folders.show_from_home(&folders.project);
-    format!("{project} has files that can run code or redirect your key:\n\n{}\n", review.describe())
+    format!(
+        "{project} has files that can run code or redirect your key:\n\n{}\n",
+        review.describe()
+    )
 }
 
 fn agrees() -> Result<bool> {

@@ -4,6 +4,7 @@
 mod context;
 mod general;
 mod model;
+mod permission;
 mod run;
 mod session;
 mod tools;
@@ -14,9 +15,10 @@ use crate::engine::{Commands, Engine, Handler, Response};
 use crate::protocol::Suggestion;
 use crate::text::{human, nearest};
 
-const TOPICS: [&[Command]; 6] = [
+const TOPICS: &[&[Command]] = &[
     general::COMMANDS,
     model::COMMANDS,
+    permission::COMMANDS,
     run::COMMANDS,
     context::COMMANDS,
     tools::COMMANDS,
@@ -57,7 +59,7 @@ impl Command {
 }
 
 fn all() -> impl Iterator<Item = &'static Command> {
-    TOPICS.into_iter().flatten()
+    TOPICS.iter().copied().flatten()
 }
 
 fn named(name: &str) -> Option<&'static Command> {

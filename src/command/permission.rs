@@ -34,10 +34,11 @@ fn mode(engine: &mut Engine, name: &str) -> Result<Response> {
         return Ok(Response::Reply(Reply::Menu(menu)));
     }
     // Read as the setting is, so that its other spellings work too.
-    engine.settings_mut().mode = serde_json::from_value(name.to_lowercase().into()).map_err(|_| {
-        let hint = did_you_mean(name, Mode::VARIANTS.iter().copied());
-        anyhow!("There is no mode `{name}`.{hint} The modes are {}.", Mode::VARIANTS.join(", "))
-    })?;
+    engine.settings_mut().mode =
+        serde_json::from_value(name.to_lowercase().into()).map_err(|_| {
+            let hint = did_you_mean(name, Mode::VARIANTS.iter().copied());
+            anyhow!("There is no mode `{name}`.{hint} The modes are {}.", Mode::VARIANTS.join(", "))
+        })?;
     engine.warn_of_mode();
     Ok(Response::Nothing)
 }

@@ -16,16 +16,32 @@ use crate::text::{did_you_mean, line_at};
 const ALIASES: [(&str, &str); 2] =
     [("default_model", "model"), ("timeout_seconds", "request_timeout")];
 
+/// Lists that a later layer adds to, so that it cannot take a rule away.
+const JOINED: [&str; 3] = ["/tools/allow", "/tools/deny", "/bash/blocked_substrings"];
+
 /// Later layers win.
 pub fn combine(layers: impl IntoIterator<Item = Value>) -> Result<Settings> {
     let mut all = json!({});
-    layers.into_iter().for_each(|layer| merge(&mut all, layer));
+    for mut layer in layers {
+        for path in JOINED {
+            if let (Some(Value::Array(old)), Some(Value::Array(new))) =
+                (all.pointer_mut(path), layer.pointer_mut(path))
+            {
+                new.splice(..0, old.drain(..));
+            }
+        }
+        merge(&mut all, layer);
+    }
     Settings::deserialize(all).context("invalid settings")
 }
 
 fn merge(base: &mut Value, layer: Value) {
     match (base, layer) {
         (_, Value::Null) => {}
+        (base @ Value::Null, layer @ Value::Object(_)) => {
+            *base = json!({});
+            merge(base, layer);
+        }
         (Value::Object(base), Value::Object(layer)) => {
             for (key, value) in layer.into_iter().filter(|(_, value)| !value.is_null()) {
                 merge(base.entry(key).or_insert(Value::Null), value);
@@ -107,12 +123,14 @@ fn explain(error: &serde_json::Error) -> String {
 
 /// The path and default of every setting.
 pub fn defaults() -> Vec<(String, Value)> {
-    fn flatten(path: String, value: Value) -> Vec<(String, Value)> {
-        let Value::Object(table) = value else { return vec![(path, value)] };
-        let dot = if path.is_empty() { "" } else { "." };
-        table.into_iter().flat_map(|(key, v)| flatten(format!("{path}{dot}{key}"), v)).collect()
-    }
     flatten(String::new(), json!(Settings::default()))
+}
+
+/// Every value in a tree that is not itself a table, with its dotted path.
+pub fn flatten(path: String, value: Value) -> Vec<(String, Value)> {
+    let Value::Object(table) = value else { return vec![(path, value)] };
+    let dot = if path.is_empty() { "" } else { "." };
+    table.into_iter().flat_map(|(key, v)| flatten(format!("{path}{dot}{key}"), v)).collect()
 }
 
 /// The `AGENT_*` variables.

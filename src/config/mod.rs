@@ -3,16 +3,18 @@
 mod layers;
 mod settings;
 mod tools;
+pub mod trust;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use settings::{Limit, Mode, Seconds, Settings, Thinking};
 pub use tools::{Fetch, WebSearch};
 
-use crate::host::Folders;
+use self::trust::Review;
+use crate::host::{Folders, file};
 
 /// What the caller decides before any file is read.
 #[derive(Debug, Clone, Default)]
@@ -20,6 +22,10 @@ pub struct Overrides {
     pub cwd: Option<PathBuf>,
     /// Values that beat every other layer, shaped like `config.toml`. Nulls are ignored.
     pub settings: Value,
+    /// Trusts the project as it is now, without recording that.
+    pub trust: bool,
+    /// Lets catastrophic commands through. No file can set this.
+    pub allow_dangerous: bool,
 }
 
 /// The settings in force, and where things are.
@@ -29,6 +35,13 @@ pub struct Config {
     pub settings: Settings,
     /// Problems that did not stop the loading.
     pub warnings: Vec<String>,
+    pub allow_dangerous: bool,
+    /// A command with one of these in it is exempt from `bash.blocked_substrings`.
+    pub allowlist: Vec<String>,
+    /// Some of the project's files are ignored until the user trusts them.
+    pub awaits_trust: bool,
+    /// The fingerprint of the project, if it was trusted at loading.
+    trusted: Option<String>,
 }
 
 impl Config {
@@ -37,11 +50,63 @@ impl Config {
         let mut warnings = Vec::new();
         let user = layers::file(&folders.settings.join("config.toml"), &mut warnings)?;
         let project = layers::file(&folders.project_settings().join("config.toml"), &mut warnings)?;
-        // A cloned repository must not redirect a key or switch approvals off.
-        let project = json!({"user_display_name": project["user_display_name"]});
+        let review = Review::with_settings(&folders, &project)
+            .inspect_err(|error| {
+                warnings.push(format!("This project cannot be trusted: {error:#}."))
+            })
+            .ok();
+        let (trusted, awaits_trust) = match review {
+            Some(review)
+                if overrides.trust || review.is_empty() || review.is_recorded(&folders) =>
+            {
+                (Some(review.fingerprint()), false)
+            }
+            Some(review) => {
+                warnings.push(review.notice());
+                (None, true)
+            }
+            None => (None, false),
+        };
+        let (project, allowlist) = match trusted {
+            Some(_) => (project, trust::allowlist(&folders)?),
+            None => (trust::harmless_settings(&project), Vec::new()),
+        };
         let settings =
             layers::combine([user, project, layers::environment()?, overrides.settings])?;
-        Ok(Self { folders, settings, warnings })
+        Ok(Self {
+            warnings,
+            allow_dangerous: overrides.allow_dangerous,
+            allowlist,
+            awaits_trust,
+            trusted,
+            ..Self::bare(folders, settings)
+        })
+    }
+
+    /// These settings and nothing else: no file is read, and the project is not trusted.
+    pub fn bare(folders: Folders, settings: Settings) -> Self {
+        let (warnings, allow_dangerous, allowlist, awaits_trust, trusted) = Default::default();
+        Self { folders, settings, warnings, allow_dangerous, allowlist, awaits_trust, trusted }
+    }
+
+    #[allow(dead_code, reason = "for hooks, user tools and MCP")]
+    /// Whether the project's tools, hooks and servers may be used. It looks at them anew.
+    pub fn is_trusted(&self) -> bool {
+        self.trusted_review().is_some()
+    }
+
+    #[allow(dead_code, reason = "for instructions and skills")]
+    /// Whether the project's instruction, skill or template file at `path` may be loaded.
+    pub fn may_load(&self, path: &Path) -> bool {
+        let path = file::real_path(path);
+        path.starts_with(&self.folders.project)
+            || self.trusted_review().is_some_and(|review| review.lists_link_to(&path))
+    }
+
+    fn trusted_review(&self) -> Option<Review> {
+        Review::of(&self.folders).ok().filter(|review| {
+            self.trusted == Some(review.fingerprint()) || review.is_recorded(&self.folders)
+        })
     }
 }
 

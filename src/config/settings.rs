@@ -2,6 +2,7 @@
 //! from these structs, so adding a field is all it takes.
 
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,10 @@ pub struct Settings {
 
     // Permissions.
     pub mode: Mode,
+    /// What counts as the project, if not the git root.
+    pub sandbox_root: Option<PathBuf>,
+    /// More folders that sandboxed commands may write to.
+    pub sandbox_writable: Vec<PathBuf>,
     pub bash: Bash,
     pub tools: Tools,
 
@@ -50,6 +55,8 @@ impl Default for Settings {
             request_timeout: None,
 
             mode: Mode::Ask,
+            sandbox_root: None,
+            sandbox_writable: Vec::new(),
             bash: Bash::default(),
             tools: Tools::default(),
 
@@ -69,6 +76,12 @@ impl Default for Settings {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Bash {
+    pub enabled: bool,
+    /// Refuses all but read-only commands, in every mode.
+    pub readonly_mode: bool,
+    /// More commands to count as read-only.
+    pub readonly_prefixes: Vec<String>,
+    pub blocked_substrings: Vec<String>,
     pub timeout_default: Seconds,
     /// Variables that reach commands although they hold a key.
     pub keep_env: Vec<String>,
@@ -76,7 +89,14 @@ pub struct Bash {
 
 impl Default for Bash {
     fn default() -> Self {
-        Self { timeout_default: Seconds(Duration::from_secs(120)), keep_env: Vec::new() }
+        Self {
+            enabled: true,
+            readonly_mode: false,
+            readonly_prefixes: Vec::new(),
+            blocked_substrings: Vec::new(),
+            timeout_default: Seconds(Duration::from_secs(120)),
+            keep_env: Vec::new(),
+        }
     }
 }
 
@@ -84,11 +104,13 @@ impl Default for Bash {
 #[serde(default, deny_unknown_fields)]
 pub struct Tools {
     pub enabled: bool,
+    pub allow: Vec<String>,
+    pub deny: Vec<String>,
 }
 
 impl Default for Tools {
     fn default() -> Self {
-        Self { enabled: true }
+        Self { enabled: true, allow: Vec::new(), deny: Vec::new() }
     }
 }
 

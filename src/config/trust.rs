@@ -75,17 +75,22 @@ impl Review {
             "{name}: over {MOST_FILES} files or 8 levels of folders are too many to review"
         );
         if path.is_dir() {
-            return entries(path).iter().try_for_each(|path| self.add_files(project, path, depth + 1));
+            return entries(path)
+                .iter()
+                .try_for_each(|path| self.add_files(project, path, depth + 1));
         }
         let is_key = name.starts_with(".agents/secrets");
         if !path.is_file() || (is_key && !name.ends_with(".key")) {
             return Ok(());
         }
-        let bytes = file::read(path, LARGEST_FILE).with_context(|| format!("cannot read {name}"))?;
+        let bytes =
+            file::read(path, LARGEST_FILE).with_context(|| format!("cannot read {name}"))?;
         let shown = match name.ends_with("mcp.json") {
             true => encoding::decode(&bytes).into_owned(),
             false if is_key => "a key that would be used in place of yours".into(),
-            false => format!("code, {}", human::plural(bytes.split(|b| *b == b'\n').count(), "line")),
+            false => {
+                format!("code, {}", human::plural(bytes.split(|b| *b == b'\n').count(), "line"))
+            }
         };
         self.add(&name, &bytes, shown);
         Ok(())
@@ -130,10 +135,10 @@ impl Review {
             .with_context(|| format!("cannot write {}; --trust needs no file", path.display()))
     }
 
-    /// The names alone, for a notice.
-    pub fn names(&self) -> String {
+    pub(super) fn notice(&self) -> String {
         let names: Vec<_> = self.items.iter().map(|(name, _)| name.as_str()).collect();
-        truncate::one_line(&names.join(", "), 200)
+        let names = truncate::one_line(&names.join(", "), 200);
+        format!("Ignored until you trust this project: {names}. Use `agent trust`, or --trust.")
     }
 
     /// What the user reads before deciding. Nothing in it can hide from the screen.

@@ -11,7 +11,8 @@ use futures_util::{FutureExt, future};
 use super::Engine;
 use super::inbox::Cancelled;
 use super::run::Run;
-use crate::protocol::{Event, Message, Outcome, StopReason, ToolCall, ToolResult, tool_name};
+use crate::protocol::{Event, Intent, Message, Outcome, StopReason};
+use crate::protocol::{ToolCall, ToolResult, tool_name};
 use crate::text::truncate;
 use crate::tool::{Context, Output, Prepared, budget};
 
@@ -45,7 +46,9 @@ impl From<NotRun> for Output {
 struct Started {
     call: ToolCall,
     subject: String,
-    budget: usize,
+    context: Context,
+    /// What it does and why it may, if it was let through.
+    admitted: Option<(Intent, String)>,
     output: BoxFuture<'static, Output>,
 }
 
@@ -61,7 +64,7 @@ impl Engine {
             }
             let context = self.tool_context(&call.id, count);
             let cut_off = stop == StopReason::Length && number == count;
-            started.push_back(self.start_call(call, context, cut_off).await);
+            started.push_back(self.start_call(call, context, cut_off, run).await);
             if alone {
                 self.collect(&mut started, run).await;
             }
@@ -69,8 +72,14 @@ impl Engine {
         self.collect(&mut started, run).await;
     }
 
-    async fn start_call(&mut self, call: ToolCall, context: Context, cut_off: bool) -> Started {
-        let (mut subject, budget) = (guess_subject(&call), context.budget);
+    async fn start_call(
+        &mut self,
+        call: ToolCall,
+        mut context: Context,
+        cut_off: bool,
+        run: &mut Run,
+    ) -> Started {
+        let mut subject = guess_subject(&call);
         let admitted = async {
             if cut_off {
                 return Err(NotRun(Outcome::Failed, CUT_OFF.into()));
@@ -79,11 +88,18 @@ impl Engine {
             subject.clone_from(&prepared.intent.subject);
             self.permit(&call, prepared, &context).await
         };
-        let output = match admitted.await {
-            Ok(prepared) => launch(prepared, context),
-            Err(not_run) => future::ready(not_run.into()).boxed(),
+        let (admitted, output) = match admitted.await {
+            Ok((prepared, decision)) => {
+                self.watch_guarded(&decision, run);
+                context.sandbox = decision.sandbox;
+                (
+                    Some((prepared.intent.clone(), decision.reason)),
+                    launch(prepared, context.clone()),
+                )
+            }
+            Err(not_run) => (None, future::ready(not_run.into()).boxed()),
         };
-        Started { call, subject, budget, output }
+        Started { call, subject, context, admitted, output }
     }
 
     pub(super) async fn prepare(
@@ -102,10 +118,29 @@ impl Engine {
         Ok(self.attend(preparing).await?.map_err(crashed)??)
     }
 
+    async fn rerun_unconfined(&mut self, call: &ToolCall, context: &Context) -> Output {
+        let context = Context { sandbox: None, ..context.clone() };
+        let mut output = match self.prepare(call, &context).await {
+            Ok(prepared) => self.attend_to_end(launch(prepared, context)).await,
+            Err(not_run) => return not_run.into(),
+        };
+        output.detail.permit = "you approved it outside the sandbox".into();
+        output.text += "\n[The sandbox stopped a first try. The user let this one run outside.]";
+        output
+    }
+
     async fn collect(&mut self, started: &mut VecDeque<Started>, run: &mut Run) {
-        while let Some(Started { call, subject, budget, output }) = started.pop_front() {
+        while let Some(Started { call, subject, context, admitted, output }) = started.pop_front() {
             let mut output = self.attend_to_end(output).await;
-            budget::fit(&mut output, budget, &self.shared.spill);
+            self.check_guarded(&mut output, run);
+            if let Some((intent, reason)) = admitted {
+                output.detail.permit = reason;
+                if self.offer_rerun(&intent, &mut output, &context).await {
+                    run.guarded = None;
+                    output = self.rerun_unconfined(&call, &context).await;
+                }
+            }
+            budget::fit(&mut output, context.budget, &self.shared.spill);
             let Output { mut text, images, outcome, mut detail, .. } = output;
             let polls = self.tools.find(&call.name).is_ok_and(|found| found.tool.polls());
             if !polls && let Some(nudge) = run.repeats.note(&call, &text) {

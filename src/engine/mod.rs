@@ -83,6 +83,8 @@ impl Engine {
         }
         engine.tools.check(&engine.options.tools)?;
         engine.rebuild_prompt();
+        engine.warn_of_rules();
+        engine.warn_of_mode();
         engine.publish_status();
         tokio::spawn(engine.serve());
         Ok((handle, events))
@@ -184,7 +186,8 @@ impl Engine {
         if !self.config.settings.tools.enabled {
             return Registry::default();
         }
-        self.tools.select(&self.options.tools, self.model.context_window)
+        let tools = self.tools.select(&self.options.tools, self.model.context_window);
+        tools.filter(|tool| self.config.settings.bash.enabled || tool.spec.name != "bash")
     }
 
     fn tool_context(&self, call_id: &str, calls_in_reply: usize) -> tool::Context {
@@ -198,6 +201,7 @@ impl Engine {
             call_id: call_id.into(),
             cancel: self.cancel.clone(),
             budget: tool::budget::share(self.model.context_window, calls_in_reply),
+            sandbox: None,
         }
     }
 
@@ -205,7 +209,7 @@ impl Engine {
         Status {
             model: self.model.id.clone(),
             mode: self.config.settings.mode,
-            sandbox: None,
+            sandbox: self.sandbox_label(),
             cwd: self.config.folders.cwd.clone(),
             context_tokens: self.context_tokens(),
             context_window: self.model.context_window,

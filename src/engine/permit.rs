@@ -9,7 +9,7 @@ use crate::config::Mode;
 use crate::host::{file, sandbox};
 use crate::policy::{Decision, Policy, Verdict, grants};
 use crate::protocol::{Intent, Level, Outcome, ToolCall};
-use crate::tool::{Context, Output, Prepared};
+use crate::tool::{Context, Output, Prepared, Stopped};
 
 const STOPPED: &str = "[The sandbox may have stopped this: it has no network, and allows writing \
                        only in the project and temp folders.";
@@ -36,7 +36,7 @@ impl Engine {
                 }
             };
             let asking = context.approve(prepared.intent.clone(), &decision.reason, rules);
-            let refusal = |(outcome, why)| NotRun(outcome, format!("Not run: {why}"));
+            let refusal = |Stopped(outcome, why)| NotRun(outcome, format!("Not run: {why}"));
             self.attend(asking).await?.map_err(refusal)?;
             // If a file changed while the user was deciding, they have not seen what would run.
             let approved = std::mem::replace(&mut prepared, self.prepare(call, context).await?);
@@ -74,7 +74,7 @@ impl Engine {
             let reason = "the sandbox seems to have stopped it, and it would run again outside";
             match self.attend(context.approve(intent.clone(), reason, &rules)).await {
                 Ok(Ok(())) => return true,
-                Ok(Err((outcome, why))) => {
+                Ok(Err(Stopped(outcome, why))) => {
                     output.outcome = outcome;
                     format!("It was not run again: {why}")
                 }
@@ -130,7 +130,9 @@ impl Engine {
 
     pub fn warn_of_rules(&self) {
         let broken = grants::saved(&self.config.folders).err().map(|error| format!("{error:#}"));
-        for warning in Policy::check_rules(&self.config, &self.tools.names()).into_iter().chain(broken) {
+        for warning in
+            Policy::check_rules(&self.config, &self.tools.names()).into_iter().chain(broken)
+        {
             self.frontend.notify(Level::Warning, warning);
         }
     }

@@ -31,6 +31,7 @@ impl From<Cancelled> for Halt {
 pub(super) struct Run {
     pub summary: RunSummary,
     pub repeats: Repeats,
+    pub guarded: Option<super::permit::Guarded>,
     /// Why a call of the last reply went unapproved, if one did.
     blocked: Option<String>,
 }

@@ -127,6 +127,7 @@ fn start(parent: &Context) -> Result<(Handle, Events)> {
     engine.system_prompt = prompt;
     engine.shared.spill = parent.shared.spill.clone();
     engine.shared.visits = parent.shared.visits.clone();
+    engine.shared.grants = parent.shared.grants.clone();
     engine.is_subagent = true;
     tokio::spawn(engine.serve());
     Ok((handle, events))
@@ -169,8 +170,6 @@ impl Watcher {
                 }
                 Event::Approval { id, mut approval } => {
                     approval.call_id.clone_from(&parent.call_id);
-                    // A rule would end with the subagent, so none is offered.
-                    approval.rule = None;
                     let answer = parent.frontend.ask(|id| Event::Approval { id, approval }).await;
                     handle.send(Op::Answer { id, answer: answer.unwrap_or(Answer::No) });
                 }

@@ -109,6 +109,12 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
+/// Creates or replaces a file of ours, for the user's eyes only.
+pub fn replace_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    create_private_dir(folder_of(path))?;
+    commit(stage(path, bytes, 0o600)?, path)
+}
+
 /// Opens a file of ours for appending, creating it for the user's eyes only.
 pub fn append_private(path: &Path) -> io::Result<File> {
     create_private_dir(folder_of(path))?;

@@ -4,6 +4,7 @@ pub mod file;
 mod folders;
 pub mod http;
 pub mod process;
+pub mod sandbox;
 pub mod signal;
 #[allow(dead_code, reason = "the screen and the set-up dialogs are on their way")]
 pub mod terminal;

@@ -15,6 +15,7 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
 use super::lock;
+use super::sandbox::{self, Sandbox};
 
 /// Time to clean up after SIGTERM, as git needs to remove its lock files.
 const GRACE: Duration = Duration::from_millis(150);
@@ -42,11 +43,20 @@ const UNATTENDED: [(&str, &str); 13] = [
 /// Families that outlived their leader, such as a server started with `&`.
 static STRAYS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
 
+static SHELL: LazyLock<std::path::PathBuf> =
+    LazyLock::new(|| find_program("bash").unwrap_or_else(|| "/bin/sh".into()));
+
 /// A command that runs `script` in bash, or in sh where there is none.
 pub fn shell(script: &str, cwd: &Path) -> Command {
-    static SHELL: LazyLock<std::path::PathBuf> =
-        LazyLock::new(|| find_program("bash").unwrap_or_else(|| "/bin/sh".into()));
-    let mut command = Command::new(&*SHELL);
+    with_script(Command::new(&*SHELL), script, cwd)
+}
+
+/// The same, inside `sandbox`.
+pub fn confined_shell(script: &str, cwd: &Path, sandbox: &Sandbox) -> io::Result<Command> {
+    Ok(with_script(sandbox::command(&SHELL, cwd, sandbox)?, script, cwd))
+}
+
+fn with_script(mut command: Command, script: &str, cwd: &Path) -> Command {
     command.arg("-c").arg(script).current_dir(cwd).envs(UNATTENDED).stdin(Stdio::null());
     command
 }

@@ -41,7 +41,9 @@ impl Policy {
         let written = script.redirects.iter().find(|(_, access)| *access == Access::Write);
         let effect = match (&script.opaque, written) {
             (Some(what), _) => Some(format!("it has {what}, so its effect cannot be told")),
-            (_, Some((path, _))) => Some(format!("it writes to {}", self.config.folders.show(path))),
+            (_, Some((path, _))) => {
+                Some(format!("it writes to {}", self.config.folders.show(path)))
+            }
             _ => script.parts.iter().find(|part| !self.only_reads(part)).map(|part| {
                 format!("`{}` is not known to be read-only", truncate::one_line(&part.text(), 60))
             }),
@@ -59,7 +61,7 @@ impl Policy {
         if case.script.too_big {
             return deny("it is over 128 KB or too deeply nested to check; split it up".into());
         }
-        if !self.circumstances.allow_dangerous
+        if !self.config.allow_dangerous
             && let Some(harm) = catastrophe::find(&case.script, self.places.home.as_deref())
         {
             return deny(format!("{harm}, which needs --allow-dangerous"));
@@ -108,7 +110,8 @@ impl Policy {
                 None => Decision::new(Verdict::Allow, "it only reads"),
             };
             // To git, a hidden file would look changed.
-            let runs = |names| case.script.parts.iter().any(|p| read_only::among(p.program(), names));
+            let runs =
+                |names| case.script.parts.iter().any(|p| read_only::among(p.program(), names));
             let searches = runs("grep egrep fgrep rg") && !runs("git");
             let sandbox = || self.places.read_only_sandbox(&case.files, searches);
             return Decision { sandbox: self.circumstances.sandbox.then(sandbox), ..decision };
@@ -148,7 +151,8 @@ impl Policy {
             needed = Some(self.part_rule(case.tool, part)?);
         }
         for (path, access) in case.script.redirects.iter().filter(|(_, a)| *a == Access::Write) {
-            let rule = self.allow.iter().find(|rule| self.is_about(rule, "write", path, *access))?;
+            let rule =
+                self.allow.iter().find(|rule| self.is_about(rule, "write", path, *access))?;
             needed.get_or_insert(rule);
         }
         needed

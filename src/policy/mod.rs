@@ -70,10 +70,10 @@ impl Access {
 pub struct Circumstances {
     /// The system has a sandbox.
     pub sandbox: bool,
-    /// `--allow-dangerous`.
-    pub allow_dangerous: bool,
     /// Rules from the user's answers of "always".
     pub grants: Vec<String>,
+    /// More folders that the model is meant to read.
+    pub readable: Vec<PathBuf>,
 }
 
 #[derive(Debug, Clone)]
@@ -92,7 +92,7 @@ impl Policy {
         Self {
             allow: allow.filter_map(|text| Rule::parse(text).ok()).collect(),
             deny: tools.deny.iter().filter_map(|text| Rule::parse(text).ok()).collect(),
-            places: Arc::new(Places::new(&config)),
+            places: Arc::new(Places::new(&config, &circumstances.readable)),
             config,
             circumstances,
         }
@@ -130,7 +130,13 @@ impl Policy {
             return Decision::by_rule(Verdict::Allow, rule);
         }
         match intent.tier {
-            Tier::Read => Decision::new(Verdict::Allow, "it only reads"),
+            Tier::Read => match &intent.caution {
+                Some(caution) => Decision::new(
+                    Verdict::Ask(vec![rule::for_site(tool, &intent.subject)]),
+                    caution,
+                ),
+                None => Decision::new(Verdict::Allow, "it only reads"),
+            },
             Tier::Write if files.is_empty() => {
                 Decision::new(Verdict::Ask(vec![tool.into()]), "it makes changes")
             }
@@ -201,16 +207,6 @@ impl Policy {
         (self.mode() != Mode::Full && self.places.is_secret(path)) || self.deny.iter().any(denies)
     }
 
-    /// Lets the model read `folder` unasked, wherever it is.
-    pub fn add_readable(&mut self, folder: &Path) {
-        Arc::make_mut(&mut self.places).add_readable(folder);
-    }
-
-    /// Treats `file` as one of our key files.
-    pub fn add_key(&mut self, file: &Path) {
-        Arc::make_mut(&mut self.places).add_key(file);
-    }
-
     /// The same policy in another mode.
     pub fn in_mode(&self, mode: Mode) -> Self {
         let mut policy = self.clone();
@@ -233,7 +229,7 @@ impl Policy {
     }
 
     /// Warnings about rules that can match nothing among `tools`.
-    pub fn check_rules(&self, tools: &[&str]) -> Vec<String> {
+    pub fn check_rules(config: &Config, tools: &[&str]) -> Vec<String> {
         let check = |text: &String| match Rule::parse(text) {
             Err(error) => Some(format!("The rule `{text}` is ignored: {error}.")),
             // Servers connect later, so their tools are not known yet.
@@ -244,7 +240,7 @@ impl Policy {
                 format!("The rule `{text}` names no tool.{hint}")
             }),
         };
-        let rules = &self.config.settings.tools;
+        let rules = &config.settings.tools;
         rules.allow.iter().chain(&rules.deny).filter_map(check).collect()
     }
 }

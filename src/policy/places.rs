@@ -64,7 +64,7 @@ pub struct Places {
 }
 
 impl Places {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, also_readable: &[PathBuf]) -> Self {
         let (folders, settings) = (&config.folders, &config.settings);
         let locate = |path: &PathBuf| match path.starts_with("~") {
             true => real_path(&folders.resolve(path)),
@@ -81,19 +81,16 @@ impl Places {
             root: settings.sandbox_root.as_ref().map_or(folders.project.clone(), locate),
             project: folders.project.clone(),
             own: [&folders.settings, &folders.data].map(|folder| real_path(folder)),
-            readable: readable.iter().chain(&in_home(".agents/skills")).map(locate).collect(),
+            readable: readable
+                .iter()
+                .chain(also_readable)
+                .chain(&in_home(".agents/skills"))
+                .map(locate)
+                .collect(),
             keys: keys.map(|path| real_path(&path)).collect(),
             scratch: sandbox::temp_folders().into_iter().chain(more).collect(),
             home,
         }
-    }
-
-    pub fn add_readable(&mut self, folder: &Path) {
-        self.readable.push(real_path(folder));
-    }
-
-    pub fn add_key(&mut self, file: &Path) {
-        self.keys.push(real_path(file));
     }
 
     pub fn is_secret(&self, path: &Path) -> bool {
@@ -173,11 +170,16 @@ impl Places {
         let (mut found, mut level) = (Vec::new(), vec![self.root.clone()]);
         for _ in 0..depth {
             let folders = std::mem::take(&mut level);
-            for entry in folders.iter().flat_map(|f| f.read_dir()).flatten().flatten().take(entries) {
+            for entry in folders.iter().flat_map(|f| f.read_dir()).flatten().flatten().take(entries)
+            {
                 entries -= 1;
                 match entry.file_type() {
-                    Ok(kind) if kind.is_dir() && entry.file_name() != ".git" => level.push(entry.path()),
-                    Ok(kind) if kind.is_file() && self.is_secret(&entry.path()) => found.push(entry.path()),
+                    Ok(kind) if kind.is_dir() && entry.file_name() != ".git" => {
+                        level.push(entry.path())
+                    }
+                    Ok(kind) if kind.is_file() && self.is_secret(&entry.path()) => {
+                        found.push(entry.path())
+                    }
                     _ => {}
                 }
             }

@@ -128,8 +128,17 @@ pub fn exact(tool: &str, subject: &str) -> String {
 }
 
 /// The rule for whatever starts with `start`.
-pub fn prefix(tool: &str, start: &str) -> String {
+fn prefix(tool: &str, start: &str) -> String {
     format!("{tool}({}*)", escape(start))
+}
+
+/// The rule for every address on the site of `subject`, if that is an address.
+pub fn for_site(tool: &str, subject: &str) -> String {
+    let site = url::Url::parse(subject).map(|url| url.origin().ascii_serialization() + "/");
+    match site {
+        Ok(site) if subject.starts_with(&site) => prefix(tool, &site),
+        _ => exact(tool, subject),
+    }
 }
 
 fn escape(text: &str) -> String {
@@ -146,17 +155,15 @@ pub fn for_command(part: &Part) -> String {
             && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
             && !among(word, DRASTIC)
     };
+    let has_subcommands = among(words[0], HAVE_SUBCOMMANDS);
+    let is_group = |word| match has_subcommands {
+        true => among(word, RUNNERS),
+        false => among(words[0], GROUPED) && (word == "-m" || is_name(word)),
+    };
     let length = match words[..] {
         [program, ..] if among(program, SINGLE_PURPOSE) => 1,
-        [program, first, second, ..]
-            if (among(program, HAVE_SUBCOMMANDS) && among(first, RUNNERS))
-                || (among(program, GROUPED) && (first == "-m" || is_name(first))) =>
-        {
-            if is_name(second) { 3 } else { 0 }
-        }
-        [program, first, ..] if among(program, HAVE_SUBCOMMANDS) && !among(first, RUNNERS) => {
-            if is_name(first) { 2 } else { 0 }
-        }
+        [_, first, second, ..] if is_group(first) && is_name(second) => 3,
+        [_, first, ..] if has_subcommands && !is_group(first) && is_name(first) => 2,
         _ => 0,
     };
     match length {

@@ -208,6 +208,9 @@ pub enum Outcome {
 pub struct Detail {
     /// What the call was about: a path, a command, a pattern.
     pub subject: String,
+    /// Why it was allowed to run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub permit: String,
     /// How long it ran.
     pub duration_ms: u64,
     /// The outcome in a few words, shown in place of the text: `120 lines`.

@@ -69,17 +69,21 @@ impl Tool for Bash {
 
 fn start_job(shell: &ShellCommand, context: &Context) -> Result<Output> {
     let frontend = context.frontend.clone();
-    let id = context.shared.jobs.start(command(shell, context), &shell.script, frontend)?;
+    let id = context.shared.jobs.start(command(shell, context)?, &shell.script, frontend)?;
     Ok(Output::text(format!("Started job {id}. You will be told when it ends.")))
 }
 
-fn command(shell: &ShellCommand, context: &Context) -> Command {
-    let mut command = process::shell(&shell.script, &shell.cwd);
+fn command(shell: &ShellCommand, context: &Context) -> Result<Command> {
+    let mut command = match &context.sandbox {
+        Some(sandbox) => process::confined_shell(&shell.script, &shell.cwd, sandbox)
+            .context("cannot set the sandbox up")?,
+        None => process::shell(&shell.script, &shell.cwd),
+    };
     let kept = &context.config.settings.bash.keep_env;
     for name in context.model.key_variables.iter().filter(|name| !kept.contains(name)) {
         command.env_remove(name);
     }
-    command
+    Ok(command)
 }
 
 enum Ending {
@@ -90,7 +94,7 @@ enum Ending {
 
 pub async fn run_script(shell: ShellCommand, limit: Duration, context: Context) -> Result<Output> {
     let mut running =
-        Running::start(command(&shell, &context)).context("cannot start the shell")?;
+        Running::start(command(&shell, &context)?).context("cannot start the shell")?;
     let mut output = HeadTail::new(budget::MOST_KEPT);
     let mut live = Live { unsent: Vec::new(), due: Instant::now() + LIVE_INTERVAL };
     let mut timeout = std::pin::pin!(sleep(limit));

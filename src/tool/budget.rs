@@ -100,6 +100,12 @@ impl Spill {
         Self::Kept { folder: folders.project_data().join("spill"), session }
     }
 
+    /// The folder of a conversation that is not saved, once it has one.
+    pub fn temporary_folder(&self) -> Option<PathBuf> {
+        let Self::Temporary(made) = self else { return None };
+        lock(made).as_ref().map(|folder| folder.path().into())
+    }
+
     /// An empty file, in place of any other of this name.
     pub fn create(&self, name: &str) -> io::Result<(PathBuf, File)> {
         let path = match self {

@@ -30,11 +30,14 @@ use tokio_util::sync::CancellationToken;
 pub use bash::run_script;
 pub use files::Seen;
 pub use frontend::{Attendance, Frontend};
+pub use permission::Stopped;
 pub use registry::{Origin, Registry, Selection};
 pub use todo::checklist;
 
 use crate::config::Config;
 use crate::host::Folders;
+use crate::host::sandbox::Sandbox;
+use crate::policy::grants::Grants;
 use crate::protocol::{Detail, Image, Intent, Outcome, Tier, ToolSpec};
 use crate::provider::Model;
 
@@ -122,12 +125,13 @@ pub struct Shared {
     pub jobs: jobs::Jobs,
     pub spill: budget::Spill,
     pub visits: web::Visits,
+    pub grants: Grants,
 }
 
 impl Shared {
     pub fn new(folders: &Folders) -> Self {
-        let (jobs, visits) = Default::default();
-        Self { jobs, spill: budget::Spill::new(folders, None), visits }
+        let (jobs, visits, grants) = Default::default();
+        Self { jobs, spill: budget::Spill::new(folders, None), visits, grants }
     }
 }
 
@@ -146,4 +150,6 @@ pub struct Context {
     pub(crate) cancel: CancellationToken,
     /// The bytes of text that the result may have.
     pub(crate) budget: usize,
+    /// What must confine the commands that the call starts.
+    pub(crate) sandbox: Option<Sandbox>,
 }

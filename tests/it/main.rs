@@ -9,6 +9,8 @@ mod jobs;
 mod layers;
 mod line_mode;
 mod notebooks;
+mod permissions;
+mod sandbox;
 mod search;
 mod settings;
 mod support;

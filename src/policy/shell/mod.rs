@@ -203,7 +203,8 @@ impl Reader<'_> {
             self.give_up("a change to a folder that it does not name");
         }
         let Some(target) = target else { return };
-        let reached: Vec<_> = self.folders.iter().map(|f| file::real_path(&f.join(target))).collect();
+        let reached: Vec<_> =
+            self.folders.iter().map(|f| file::real_path(&f.join(target))).collect();
         // The shell takes `..` from the name it came by, which differs after a symlink.
         if certain && reached.iter().all(|folder| folder.is_dir()) && !target.starts_with("..") {
             self.folders.clear();

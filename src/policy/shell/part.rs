@@ -25,7 +25,8 @@ const WRAPPERS: [(&str, &[&str]); 14] = [
     ("busybox", &[]),
 ];
 /// Their arguments are never opened.
-const TEXT_ONLY: [&str; 8] = ["echo", "printf", "basename", "dirname", "tr", "seq", "expr", "which"];
+const TEXT_ONLY: [&str; 8] =
+    ["echo", "printf", "basename", "dirname", "tr", "seq", "expr", "which"];
 /// Their first operand is a pattern or a program.
 const PATTERN_FIRST: [&str; 7] = ["grep", "egrep", "fgrep", "rg", "sed", "awk", "jq"];
 /// They tell of files without showing what is in them.
@@ -81,7 +82,8 @@ impl Part {
             && let Some((_, valued)) = WRAPPERS.iter().find(|(name, _)| *name == base(&first.text))
         {
             while let Some((Word { text, .. }, after)) = rest.split_first()
-                && (text.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || text.contains('='))
+                && (text.starts_with(|c: char| c == '-' || c.is_ascii_digit())
+                    || text.contains('='))
             {
                 if first.text == "command" && text.eq_ignore_ascii_case("-v") {
                     return words;

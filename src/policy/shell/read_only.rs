@@ -41,7 +41,8 @@ pub fn among(word: &str, list: &str) -> bool {
 
 /// `prefixes` are the user's own read-only commands.
 pub fn covers(part: &Part, prefixes: &[String]) -> bool {
-    let harmless = |set: &String| set.split('=').next().is_some_and(|n| among(n, HARMLESS_VARIABLES));
+    let harmless =
+        |set: &String| set.split('=').next().is_some_and(|n| among(n, HARMLESS_VARIABLES));
     let Some(first) = part.words.first().filter(|word| word.kind == Kind::Literal) else {
         return false;
     };
@@ -93,10 +94,14 @@ fn only_reads(words: &[&str]) -> bool {
         }
         // A second operand is where they write.
         ("uniq" | "xxd", _) => operands.len() <= 1,
-        ("date", _) => lacks(arguments, "s", &["--set"]) && operands.iter().all(|o| o.starts_with('+')),
+        ("date", _) => {
+            lacks(arguments, "s", &["--set"]) && operands.iter().all(|o| o.starts_with('+'))
+        }
         ("find", _) => {
             let acts = ["-delete", "-exec", "-ok", "-fprint", "-fls", "-L", "-follow", "-files0"];
-            !arguments.iter().any(|a| acts.iter().any(|act| a.starts_with(act)) && *a != "-executable")
+            !arguments
+                .iter()
+                .any(|a| acts.iter().any(|act| a.starts_with(act)) && *a != "-executable")
         }
         // Its files are named only as it runs, so their content must stay unseen.
         ("xargs", ["-0" | "-r", rest @ ..] | rest) => {
@@ -152,7 +157,8 @@ fn sed(arguments: &[&str]) -> bool {
         }
     }
     loop {
-        script = script.trim_start_matches(|c: char| c.is_ascii_digit() || ",$;!+~ pdqg={}I".contains(c));
+        script = script
+            .trim_start_matches(|c: char| c.is_ascii_digit() || ",$;!+~ pdqg={}I".contains(c));
         let mut characters = script.chars();
         let after = match (characters.next(), characters.clone().next()) {
             (None, _) => return rest.all(|file| !file.starts_with('-')),
@@ -179,12 +185,16 @@ fn awk(arguments: &[&str]) -> bool {
     let plain = program.replace("||", "");
     // Before any `print`, a `>` can only compare.
     let redirects = program.split_once("print").is_some_and(|(_, after)| after.contains('>'));
-    !redirects && !acts.iter().any(|act| plain.contains(act)) && !rest.iter().any(|a| a.starts_with('-'))
+    !redirects
+        && !acts.iter().any(|act| plain.contains(act))
+        && !rest.iter().any(|a| a.starts_with('-'))
 }
 
 fn git(arguments: &[&str]) -> bool {
     let (command, rest) = match arguments {
-        ["--no-pager" | "--no-optional-locks", rest @ ..] | ["-C", _, rest @ ..] => return git(rest),
+        ["--no-pager" | "--no-optional-locks", rest @ ..] | ["-C", _, rest @ ..] => {
+            return git(rest);
+        }
         [command, rest @ ..] => (*command, rest),
         [] => return false,
     };

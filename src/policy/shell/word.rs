@@ -46,7 +46,9 @@ impl Word {
                 (Some('\''), _) => word.text.push(character),
                 (_, '\\') => match characters.next() {
                     Some('\n') | None => {}
-                    Some(next) if quote.is_none() || "$`\"\\".contains(next) => word.text.push(next),
+                    Some(next) if quote.is_none() || "$`\"\\".contains(next) => {
+                        word.text.push(next)
+                    }
                     Some(next) => word.text.extend(['\\', next]),
                 },
                 (_, '$') => {

@@ -101,7 +101,8 @@ fn everyday_reading_runs_unasked() {
     let asks = |script: &&String| word(&policy.decide(&world.bash(script))) != "look";
     let asking: Vec<_> = commands.iter().filter(asks).collect();
     assert_eq!(commands.len(), 100);
-    let expected = ["find . -name '*.rs' | xargs grep -l main", r"find . -name '*.md' -exec cat {} \;"];
+    let expected =
+        ["find . -name '*.rs' | xargs grep -l main", r"find . -name '*.md' -exec cat {} \;"];
     assert_eq!(asking, expected);
 }
 
@@ -119,7 +120,9 @@ fn nothing_that_writes_is_taken_for_read_only() {
 #[test]
 fn catastrophes_need_their_flag_in_every_mode() {
     let world = World::new();
-    let unchained = policy_of(Config { allow_dangerous: true, ..world.config(json!({"mode": "full"})) });
+    let mut config = world.config(json!({"mode": "full"}));
+    config.allow_dangerous = true;
+    let unchained = policy_of(config);
     for script in list(include_str!("catastrophic.txt")) {
         for mode in ["plan", "ask", "auto", "full"] {
             let policy = world.policy(json!({"mode": mode, "tools": {"allow": ["bash"]}}));
@@ -195,7 +198,8 @@ fn auto_asks_where_no_sandbox_would_hold() {
 #[test]
 fn allow_rules_cover_only_what_they_name() {
     let world = World::new();
-    let allow = ["read*", "bash(cargo test*)", "write_file(src/**)", "read(/etc/pass*)", "mcp__db__*"];
+    let allow =
+        ["read*", "bash(cargo test*)", "write_file(src/**)", "read(/etc/pass*)", "mcp__db__*"];
     world.check(
         &world.policy(json!({"tools": {"allow": allow}})),
         &[
@@ -251,9 +255,10 @@ fn the_bash_settings_bind() {
         &world.policy(json!({"mode": "auto", "bash": bash})),
         &[("kubectl get pods", "look"), ("kubectl getx", "deny"), ("kubectl get > f", "deny")],
     );
-    let config = world.config(json!({"bash": {"blocked_substrings": ["curl"]}}));
+    let mut config = world.config(json!({"bash": {"blocked_substrings": ["curl"]}}));
+    config.allowlist.push("localhost".into());
     world.check(
-        &policy_of(Config { allowlist: vec!["localhost".into()], ..config }),
+        &policy_of(config),
         &[("curl example.com", "deny"), ("curl localhost", "ask"), ("reboot # localhost", "deny")],
     );
 }
@@ -299,7 +304,8 @@ fn passes_after_always(world: &World, mode: &str, call: &str) -> bool {
 #[test]
 fn after_always_the_same_call_passes() {
     let world = World::new();
-    let more = "read .env\nread ../diary\nwrite .git/x\nwrite a[1]*.txt\ncat .env ../diary\nls ..\ntool T";
+    let more =
+        "read .env\nread ../diary\nwrite .git/x\nwrite a[1]*.txt\ncat .env ../diary\nls ..\ntool T";
     for call in [writing(), list(more)].concat() {
         for mode in ["plan", "ask", "auto"] {
             assert!(passes_after_always(&world, mode, &call), "{mode}: {call}");
@@ -315,10 +321,11 @@ proptest! {
         before in select(everyday()),
         write in select(writing()),
         after in select(everyday()),
-        joints in [select(&[" ; ", " && ", " || ", " | ", "\n", " & "][..]), Just("\n")],
+        joint in select(&[" ; ", " && ", " || ", " | ", "\n", " & "][..]),
     ) {
-        let (world, script) = (World::new(), [&before, joints[0], &write, joints[1], &after].concat());
-        prop_assert!(!world.policy(json!({})).decide(&world.bash(&script)).read_only);
+        let (world, script) = (World::new(), [&before, joint, &write, "\n", &after].concat());
+        let decision = world.policy(json!({})).decide(&world.bash(&script));
+        prop_assert!(!decision.read_only);
     }
 
     #[test]

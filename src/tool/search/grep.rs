@@ -79,6 +79,7 @@ impl Tool for Grep {
         };
         Ok(Prepared::blocking(Intent { subject, ..root.intent() }, move |context| {
             let (context, search) = (&context, &search);
+            let policy = &context.policy();
             // Models write a glob from the working folder as often as from `path`.
             let chosen = |path: &Path| {
                 let from_cwd = path.strip_prefix(&context.config.folders.cwd).unwrap_or(path);
@@ -94,6 +95,10 @@ impl Tool for Grep {
                     if entry.file_type().is_some_and(|kind| kind.is_file()) && chosen(path) {
                         // One unreadable file must not hide the others.
                         _ = searcher.search_path(&regex, path, &mut sink);
+                    }
+                    // A file that the call names has been judged already.
+                    if !sink.rows.is_empty() && entry.depth() > 0 && policy.hides(path) {
+                        sink.rows.clear();
                     }
                     sink.rows
                 }
