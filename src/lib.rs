@@ -20,6 +20,8 @@ mod policy;
 
 mod context;
 
+mod hook;
+
 mod protocol;
 
 mod config;

@@ -10,6 +10,7 @@ use strum::VariantNames;
 
 use super::subcommand::Subcommand;
 use crate::config::{Config, Mode, Overrides, Thinking};
+use crate::context::Discovery;
 use crate::engine::Options;
 use crate::headless::print::Style;
 use crate::session::{self, Choice};
@@ -96,6 +97,15 @@ pub struct InputArgs {
     /// Work in this folder
     #[arg(long, value_name = "DIR", global = true)]
     pub cwd: Option<PathBuf>,
+    /// Leave out AGENTS.md and CLAUDE.md
+    #[arg(long, global = true)]
+    pub no_context_files: bool,
+    /// Leave out skills
+    #[arg(long, global = true)]
+    pub no_skills: bool,
+    /// Start no MCP server from mcp.json
+    #[arg(long, global = true)]
+    pub no_mcp: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -171,6 +181,11 @@ impl Args {
                 None => Attendance::Attended,
             },
             tools: self.permission.tools.clone().unwrap_or_default(),
+            discovery: Discovery::Files {
+                context_files: !self.input.no_context_files,
+                skills: !self.input.no_skills,
+                mcp: !self.input.no_mcp,
+            },
             ..Options::default()
         })
     }

@@ -4,10 +4,15 @@ use anyhow::Result;
 use clap::CommandFactory;
 
 use super::args::Args;
+use crate::config::Config;
 use crate::headless::console;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {
+    /// Set up .agents/ in this project
+    Init,
+    /// Open the system prompt in your editor
+    Instructions,
     /// Show what this project would switch on, and trust it
     Trust {
         /// Take the trust back
@@ -27,6 +32,8 @@ impl Subcommand {
     /// Returns the exit status. An error means wrong usage or configuration.
     pub async fn run(&self, args: &Args) -> Result<u8> {
         match self {
+            Self::Init => super::init::init(&Config::load(args.overrides())?),
+            Self::Instructions => super::init::instructions(&Config::load(args.overrides())?),
             Self::Trust { revoke } => super::trust::run(args, *revoke),
             Self::Completions { shell } => print_with(|text| {
                 clap_complete::generate(*shell, &mut Args::command(), "agent", text);

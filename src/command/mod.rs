@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 
 use crate::engine::{Commands, Engine, Handler, Response};
 use crate::protocol::Suggestion;
-use crate::text::{human, nearest};
+use crate::text::{human, nearest, truncate};
 
 const TOPICS: &[&[Command]] = &[
     general::COMMANDS,
@@ -84,10 +84,14 @@ fn listing() -> String {
 pub struct Table;
 
 impl Commands for Table {
-    fn find<'a>(&self, line: &'a str) -> Option<(Handler, &'a str)> {
+    fn find<'a>(&self, engine: &Engine, line: &'a str) -> Option<(Handler, &'a str)> {
         let (name, arguments) = split(line.trim());
         if let Some(command) = named(name) {
             return Some((command.handler, arguments));
+        }
+        // The engine expands templates and skills, as it does in any prompt.
+        if own(engine).any(|own| own.line == name) {
+            return None;
         }
         // `/etc/hosts is wrong` and `/tmp is full` start with a path.
         let is_path = name.strip_prefix('/')?.contains(['/', '.'])
@@ -101,7 +105,8 @@ impl Commands for Table {
                 let name = command.names().find(|name| name.starts_with(line))?;
                 Some(Suggestion { line: name.into(), help: command.help.into() })
             };
-            return all().filter_map(suggest).collect();
+            let own = own(engine).filter(|own| own.line.starts_with(line));
+            return all().filter_map(suggest).chain(own).collect();
         };
         let choices = named(name).map(|command| (command.choices)(engine)).unwrap_or_default();
         let choices = choices.into_iter().filter(|choice| choice.contains(start));
@@ -109,9 +114,21 @@ impl Commands for Table {
     }
 }
 
-fn unknown(_: &mut Engine, line: &str) -> Result<Response> {
+/// The user's templates and skills, but for those that a built-in hides.
+fn own(engine: &Engine) -> impl Iterator<Item = Suggestion> {
+    let suggestion =
+        |(name, help)| Suggestion { line: format!("/{name}"), help: truncate::one_line(help, 80) };
+    engine.custom.library.commands().map(suggestion).filter(|own| named(&own.line).is_none())
+}
+
+fn unknown(engine: &mut Engine, line: &str) -> Result<Response> {
+    let own: Vec<_> = own(engine).collect();
+    let built_in = all().flat_map(Command::names);
     let (name, _) = split(line);
-    match nearest(name, all().flat_map(Command::names)) {
+    match nearest(
+        name,
+        own.iter().map(|own| own.line.as_str()).chain(built_in.map(|name| -> &str { name })),
+    ) {
         Some(near) => bail!("There is no command {name}. Did you mean {near}?"),
         None => bail!("There is no command {name}. /help lists them."),
     }

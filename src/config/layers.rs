@@ -17,7 +17,7 @@ const ALIASES: [(&str, &str); 2] =
     [("default_model", "model"), ("timeout_seconds", "request_timeout")];
 
 /// Lists that a later layer adds to, so that it cannot take a rule away.
-const JOINED: [&str; 3] = ["/tools/allow", "/tools/deny", "/bash/blocked_substrings"];
+const JOINED: [&str; 4] = ["/hooks", "/tools/allow", "/tools/deny", "/bash/blocked_substrings"];
 
 /// Later layers win.
 pub fn combine(layers: impl IntoIterator<Item = Value>) -> Result<Settings> {

@@ -1,5 +1,6 @@
 //! Settings, from the user's file up to the flags.
 
+mod hooks;
 mod layers;
 mod settings;
 mod tools;
@@ -10,8 +11,9 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde_json::Value;
 
+pub use hooks::{Hook, HookEvent};
 pub use settings::{Limit, Mode, Seconds, Settings, Thinking};
-pub use tools::{Fetch, WebSearch};
+pub use tools::{Fetch, UserTools, WebSearch};
 
 use self::trust::Review;
 use crate::host::{Folders, file};
@@ -42,6 +44,7 @@ pub struct Config {
     pub awaits_trust: bool,
     /// The fingerprint of the project, if it was trusted at loading.
     trusted: Option<String>,
+    flags: Value,
 }
 
 impl Config {
@@ -72,30 +75,49 @@ impl Config {
             None => (trust::harmless_settings(&project), Vec::new()),
         };
         let settings =
-            layers::combine([user, project, layers::environment()?, overrides.settings])?;
+            layers::combine([user, project, layers::environment()?, overrides.settings.clone()])?;
         Ok(Self {
             warnings,
             allow_dangerous: overrides.allow_dangerous,
             allowlist,
             awaits_trust,
             trusted,
+            flags: overrides.settings,
             ..Self::bare(folders, settings)
         })
     }
 
     /// These settings and nothing else: no file is read, and the project is not trusted.
     pub fn bare(folders: Folders, settings: Settings) -> Self {
-        let (warnings, allow_dangerous, allowlist, awaits_trust, trusted) = Default::default();
-        Self { folders, settings, warnings, allow_dangerous, allowlist, awaits_trust, trusted }
+        let (warnings, allow_dangerous, allowlist, awaits_trust, trusted, flags) =
+            Default::default();
+        Self {
+            folders,
+            settings,
+            warnings,
+            allow_dangerous,
+            allowlist,
+            awaits_trust,
+            trusted,
+            flags,
+        }
     }
 
-    #[allow(dead_code, reason = "for hooks, user tools and MCP")]
+    /// As it would be loaded now, with the same flags.
+    pub fn reread(&self) -> Result<Self> {
+        Self::load(Overrides {
+            cwd: Some(self.folders.cwd.clone()),
+            settings: self.flags.clone(),
+            trust: self.is_trusted(),
+            allow_dangerous: self.allow_dangerous,
+        })
+    }
+
     /// Whether the project's tools, hooks and servers may be used. It looks at them anew.
     pub fn is_trusted(&self) -> bool {
         self.trusted_review().is_some()
     }
 
-    #[allow(dead_code, reason = "for instructions and skills")]
     /// Whether the project's instruction, skill or template file at `path` may be loaded.
     pub fn may_load(&self, path: &Path) -> bool {
         let path = file::real_path(path);

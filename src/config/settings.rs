@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
-use super::{Fetch, WebSearch};
+use super::{Fetch, Hook, UserTools, WebSearch};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,6 +33,12 @@ pub struct Settings {
     // Single tools.
     pub fetch: Fetch,
     pub web_search: WebSearch,
+
+    // The user's own additions.
+    pub system_prompt_path: Option<PathBuf>,
+    pub max_attachment_bytes: usize,
+    pub user_tools: UserTools,
+    pub hooks: Vec<Hook>,
 
     // The loop.
     pub max_iterations: Limit,
@@ -62,6 +68,11 @@ impl Default for Settings {
 
             fetch: Fetch::default(),
             web_search: WebSearch::default(),
+
+            system_prompt_path: None,
+            max_attachment_bytes: 100_000,
+            user_tools: UserTools::default(),
+            hooks: Vec::new(),
 
             max_iterations: Limit(None),
 

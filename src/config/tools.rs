@@ -40,3 +40,24 @@ impl Default for WebSearch {
         }
     }
 }
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct UserTools {
+    pub enabled: bool,
+    /// What runs a Python script, as `RUNNER run SCRIPT`.
+    pub runner: String,
+    pub timeout: Seconds,
+    pub describe_timeout: Seconds,
+}
+
+impl Default for UserTools {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            runner: "uv".into(),
+            timeout: Seconds(Duration::from_secs(60)),
+            describe_timeout: Seconds(Duration::from_secs(10)),
+        }
+    }
+}

@@ -1,4 +1,4 @@
-//! The one path that every call takes: prepare, permit, run, budget, append.
+//! The one path that every call takes: prepare, hook, permit, run, hook, budget, append.
 //!
 //! Whatever happens on the way, each call gets exactly one result, in the order of the request.
 
@@ -49,6 +49,8 @@ struct Started {
     context: Context,
     /// What it does and why it may, if it was let through.
     admitted: Option<(Intent, String)>,
+    /// What `before_tool` hooks had to say.
+    notes: Vec<String>,
     output: BoxFuture<'static, Output>,
 }
 
@@ -79,14 +81,16 @@ impl Engine {
         cut_off: bool,
         run: &mut Run,
     ) -> Started {
-        let mut subject = guess_subject(&call);
+        let (mut subject, mut notes) = (guess_subject(&call), Vec::new());
         let admitted = async {
             if cut_off {
                 return Err(NotRun(Outcome::Failed, CUT_OFF.into()));
             }
             let prepared = self.prepare(&call, &context).await?;
             subject.clone_from(&prepared.intent.subject);
-            self.permit(&call, prepared, &context).await
+            let hooks = self.before_tool(&call, &prepared.intent).await?;
+            notes = hooks.context;
+            self.permit(&call, prepared, &context, hooks.failures.first()).await
         };
         let (admitted, output) = match admitted.await {
             Ok((prepared, decision)) => {
@@ -99,7 +103,7 @@ impl Engine {
             }
             Err(not_run) => (None, future::ready(not_run.into()).boxed()),
         };
-        Started { call, subject, context, admitted, output }
+        Started { call, subject, context, admitted, notes, output }
     }
 
     pub(super) async fn prepare(
@@ -130,7 +134,9 @@ impl Engine {
     }
 
     async fn collect(&mut self, started: &mut VecDeque<Started>, run: &mut Run) {
-        while let Some(Started { call, subject, context, admitted, output }) = started.pop_front() {
+        while let Some(Started { call, subject, context, admitted, notes, output }) =
+            started.pop_front()
+        {
             let mut output = self.attend_to_end(output).await;
             self.check_guarded(&mut output, run);
             if let Some((intent, reason)) = admitted {
@@ -139,6 +145,9 @@ impl Engine {
                     run.guarded = None;
                     output = self.rerun_unconfined(&call, &context).await;
                 }
+                self.after_tool(&call, &intent, notes, &mut output).await;
+                self.custom.touched.extend(intent.paths);
+                self.custom.touched.extend(intent.command.map(|command| command.cwd));
             }
             budget::fit(&mut output, context.budget, &self.shared.spill);
             let Output { mut text, images, outcome, mut detail, .. } = output;

@@ -12,7 +12,7 @@ use crate::protocol::{Event, Level, Op, Reply, Source, Suggestion, UserMessage};
 /// The slash commands, which live a layer above.
 pub trait Commands: Send + Sync {
     /// The handler for `line` and the text to give it. `None` if the line is a prompt after all.
-    fn find<'a>(&self, line: &'a str) -> Option<(Handler, &'a str)>;
+    fn find<'a>(&self, engine: &Engine, line: &'a str) -> Option<(Handler, &'a str)>;
 
     fn complete(&self, engine: &Engine, line: &str) -> Vec<Suggestion>;
 }
@@ -50,6 +50,7 @@ impl Engine {
                 None => tokio::select! {
                     op = self.ops.recv() => op.unwrap_or(Op::Shutdown),
                     () = self.frontend.next_change() => {
+                        self.refresh();
                         self.publish_status();
                         continue;
                     }
@@ -57,7 +58,11 @@ impl Engine {
             };
             self.cancel = CancellationToken::new();
             match op {
-                Op::Shutdown => return self.shared.jobs.end().await,
+                Op::Shutdown => {
+                    let jobs = self.shared.jobs.clone();
+                    tokio::join!(jobs.end(), self.end_servers());
+                    return;
+                }
                 Op::Input { text } => self.interpret(text).await,
                 Op::Prompt { text, images } => {
                     self.run(UserMessage { text, images, ..UserMessage::default() }).await;
@@ -79,7 +84,7 @@ impl Engine {
         if let Some(script) = line.strip_prefix('!') {
             return self.run_for_user(script).await;
         }
-        let response = match self.commands.find(&line) {
+        let response = match self.commands.find(self, &line) {
             Some((Handler::Now(handler), arguments)) => handler(self, arguments),
             Some((Handler::Idle(handler), arguments)) => handler(self, arguments).await,
             None => return self.run(UserMessage::new(Source::Prompt, line)).await,
@@ -135,7 +140,7 @@ impl Engine {
                     .push(UserMessage { images, ..UserMessage::new(Source::Steering, text) });
                 self.publish_queue();
             }
-            Op::Input { text } => match self.commands.find(&text) {
+            Op::Input { text } => match self.commands.find(self, &text) {
                 Some((Handler::Now(handler), arguments)) => {
                     let response = handler(self, arguments);
                     self.respond(response);

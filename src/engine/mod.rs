@@ -1,9 +1,12 @@
 //! The agent itself. One task owns the session and always listens: whenever it waits, it does so
 //! in [`Engine::attend`], which takes ops meanwhile. Front ends reach it only through a [`Handle`].
 
+mod admit;
 mod compact;
+mod custom;
 mod dispatch;
 mod handle;
+mod hooks;
 mod inbox;
 mod permit;
 mod repeats;
@@ -24,7 +27,7 @@ pub use handle::{Events, Handle};
 pub use inbox::{Commands, Handler, Response};
 
 use crate::config::{Config, Settings};
-use crate::context;
+use crate::context::{Discovery, Part};
 use crate::protocol::{Entry, Event, Level, Message, Op, Record, Status, TodoItem, UserMessage};
 use crate::provider::{self, Model};
 use crate::session::{self, Session};
@@ -38,6 +41,9 @@ pub struct Options {
     pub tools: Selection,
     /// From the embedding program. One with the name of a built-in takes its place.
     pub extra_tools: Vec<Arc<dyn Tool>>,
+    /// From the caller. One with the name of a server in `mcp.json` takes its place.
+    pub mcp_servers: Vec<tool::mcp::Server>,
+    pub discovery: Discovery,
 }
 
 pub struct Engine {
@@ -47,6 +53,9 @@ pub struct Engine {
     /// Every tool there is. See [`Engine::offered_tools`].
     pub tools: Registry,
     pub system_prompt: String,
+    /// What the system prompt is made of.
+    pub prompt_parts: Vec<Part>,
+    pub custom: custom::Custom,
     pub session: Session,
     pub frontend: Frontend,
     pub shared: Shared,
@@ -76,21 +85,27 @@ impl Engine {
     ) -> Result<(Handle, Events)> {
         let model = provider::connect(&config)?;
         let (mut engine, handle, events) = Self::new(config, options, model, commands)?;
-        engine.tools = Registry::built_in();
-        engine.tools.add(Arc::new(engine.tasks.clone()), Origin::BuiltIn);
-        for tool in &engine.options.extra_tools {
-            engine.tools.add(tool.clone(), Origin::Program);
+        if engine.is_bare() {
+            engine.settings_mut().hooks.clear();
         }
-        engine.tools.check(&engine.options.tools)?;
-        engine.rebuild_prompt();
-        engine.warn_of_rules();
+        engine.custom.fixed = Registry::built_in();
+        engine.custom.fixed.add(Arc::new(engine.tasks.clone()), Origin::BuiltIn);
+        for tool in &engine.options.extra_tools {
+            engine.custom.fixed.add(tool.clone(), Origin::Program);
+        }
+        engine.start_tools();
+        // A script that has never been asked may turn out to have any name.
+        if engine.custom.scripts.pending().is_none() {
+            engine.tools.check(&engine.options.tools)?;
+            engine.warn_of_rules();
+        }
         engine.warn_of_mode();
         engine.publish_status();
         tokio::spawn(engine.serve());
         Ok((handle, events))
     }
 
-    /// An engine with no tools and no instructions yet.
+    /// An engine with no tools yet.
     fn new(
         config: Config,
         options: Options,
@@ -104,6 +119,8 @@ impl Engine {
             model,
             tools: Registry::default(),
             system_prompt: String::new(),
+            prompt_parts: Vec::new(),
+            custom: custom::Custom::default(),
             shared: Shared::new(&config.folders),
             todo: Vec::new(),
             tasks: subagent::Tasks::default(),
@@ -129,17 +146,13 @@ impl Engine {
         Ok((engine, Handle::new(op_sender), events))
     }
 
-    pub fn rebuild_prompt(&mut self) {
-        let has_tools = !self.offered_tools().names().is_empty();
-        self.system_prompt = context::system_prompt(&self.config, has_tools);
-    }
-
     /// Makes `session` the conversation. The old one stays on disk.
     pub fn switch_session(&mut self, session: Session) {
         self.session = session;
         self.seen = Seen::default();
         self.gauge.forget();
         self.forget_work();
+        self.begin_session();
         let records = self.session.records().to_vec();
         records.iter().for_each(|record| self.learn_from(record));
         self.frontend.emit(Event::Session { records });

@@ -25,9 +25,14 @@ impl Engine {
         call: &ToolCall,
         mut prepared: Prepared,
         context: &Context,
+        failed_hook: Option<&String>,
     ) -> Result<(Prepared, Decision), NotRun> {
         loop {
-            let decision = self.policy().decide(&prepared.intent);
+            let mut decision = self.policy().decide(&prepared.intent);
+            if let Some(failure) = failed_hook.filter(|_| decision.verdict == Verdict::Allow) {
+                (decision.verdict, decision.reason) =
+                    (Verdict::Ask(Vec::new()), format!("the {failure}"));
+            }
             let rules = match &decision.verdict {
                 Verdict::Allow => return Ok((prepared, decision)),
                 Verdict::Ask(rules) => rules,

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::Engine;
 use super::inbox::Cancelled;
 use super::repeats::Repeats;
-use crate::protocol::{Entry, Event, Message, Outcome, RunSummary, StopReason, Termination};
+use crate::protocol::{Entry, Event, Level, Message, Outcome, RunSummary, StopReason, Termination};
 use crate::protocol::{ToolResult, UserMessage};
 
 /// An end other than the model finishing.
@@ -31,6 +31,8 @@ impl From<Cancelled> for Halt {
 pub(super) struct Run {
     pub summary: RunSummary,
     pub repeats: Repeats,
+    /// How often a `stop` hook has sent the model back.
+    pub returns: u32,
     pub guarded: Option<super::permit::Guarded>,
     /// Why a call of the last reply went unapproved, if one did.
     blocked: Option<String>,
@@ -59,33 +61,42 @@ impl Engine {
     pub(super) async fn run(&mut self, prompt: UserMessage) {
         let began = Instant::now();
         self.frontend.emit(Event::RunStart);
-        self.append(Message::User(prompt));
         let mut run = Run::default();
-        if let Err(halt) = self.steps(&mut run).await {
+        if let Err(halt) = self.steps(prompt, &mut run).await {
             (run.summary.termination, run.summary.error) = (halt.termination, halt.error);
         }
         run.summary.duration_ms = began.elapsed().as_millis() as u64;
         self.append(Entry::RunEnd(run.summary));
     }
 
-    async fn steps(&mut self, run: &mut Run) -> Result<(), Halt> {
+    async fn steps(&mut self, prompt: UserMessage, run: &mut Run) -> Result<(), Halt> {
+        self.tell_of_jobs();
+        self.admit(prompt).await?;
+        self.await_tools().await?;
         loop {
             self.check_limits(run)?;
             self.tell_of_jobs();
             for message in self.take_steering() {
                 run.repeats = Repeats::default();
-                self.append(Message::User(message));
+                if let Err(Halt { error: Some(blocked), .. }) = self.admit(message).await {
+                    self.frontend.notify(Level::Warning, blocked);
+                }
             }
+            self.give_nested_instructions();
+            self.refresh();
             let reply = self.next_reply(run.summary.turns + 1).await?;
             run.summary.turns += 1;
             run.summary.usage += reply.usage;
-            let (calls, stop) = (reply.calls.clone(), reply.stop);
+            let (calls, stop, answer) = (reply.calls.clone(), reply.stop, reply.text.clone());
             self.append(Message::Assistant(reply));
             if !calls.is_empty() {
                 run.blocked = None;
                 self.dispatch(calls, stop, run).await;
             } else if self.steering.is_empty() {
-                return conclude(stop, run);
+                conclude(stop, run)?;
+                if !self.on_stop(&answer, run).await? {
+                    return Ok(());
+                }
             }
         }
     }

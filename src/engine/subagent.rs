@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::{Commands, Engine, Events, Handle, Handler, Options};
+use crate::context::Discovery;
 use crate::host::{self, lock};
 use crate::protocol::{Answer, Entry, Event, Format, Intent, Message, Op, Outcome, RunSummary};
 use crate::protocol::{Suggestion, Termination, Tier, ToolSpec, Usage, WorkItem, WorkKind};
@@ -118,13 +119,19 @@ fn start(parent: &Context) -> Result<(Handle, Events)> {
     config.warnings.clear();
     config.settings.max_iterations.0.get_or_insert(MOST_TURNS);
     let prompt = PROMPT.replace("{{cwd}}", &config.folders.cwd.to_string_lossy());
-    let options = Options { session: Choice::Unsaved, tools: Selection::All, ..Options::default() };
+    let discovery = Discovery::Bare(prompt);
+    let options = Options {
+        session: Choice::Unsaved,
+        tools: Selection::All,
+        discovery,
+        ..Options::default()
+    };
     let (mut engine, handle, events) =
         Engine::new(config, options, parent.model.clone(), &NoCommands)?;
-    engine.tools = parent.tools.filter(|registered| {
+    engine.custom.fixed = parent.tools.filter(|registered| {
         registered.tool.tier() == Tier::Read && !WITHHELD.contains(&registered.spec.name.as_str())
     });
-    engine.system_prompt = prompt;
+    engine.shared.skills = parent.shared.skills.clone();
     engine.shared.spill = parent.shared.spill.clone();
     engine.shared.visits = parent.shared.visits.clone();
     engine.shared.grants = parent.shared.grants.clone();
@@ -205,7 +212,7 @@ impl Watcher {
 struct NoCommands;
 
 impl Commands for NoCommands {
-    fn find<'a>(&self, _: &'a str) -> Option<(Handler, &'a str)> {
+    fn find<'a>(&self, _: &Engine, _: &'a str) -> Option<(Handler, &'a str)> {
         None
     }
 

@@ -1,5 +1,6 @@
 //! The operating system: folders, files and child processes.
 
+pub mod capture;
 pub mod file;
 mod folders;
 pub mod http;

@@ -3,6 +3,7 @@
 pub mod diff;
 pub mod encoding;
 pub mod human;
+pub mod json;
 pub mod sanitise;
 pub mod truncate;
 

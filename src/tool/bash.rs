@@ -9,10 +9,11 @@ use tokio::process::Command;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Arguments, Context, Output, Prepared, Tool, arguments, budget};
-use crate::config::Seconds;
-use crate::host::file;
+use crate::config::{Config, Seconds};
 use crate::host::process::{self, Progress, Running};
+use crate::host::{capture, file};
 use crate::protocol::{Event, Intent, Outcome, ShellCommand, ToolSpec};
+use crate::provider::Model;
 use crate::text::sanitise;
 use crate::text::truncate::HeadTail;
 
@@ -74,16 +75,18 @@ fn start_job(shell: &ShellCommand, context: &Context) -> Result<Output> {
 }
 
 fn command(shell: &ShellCommand, context: &Context) -> Result<Command> {
-    let mut command = match &context.sandbox {
+    let command = match &context.sandbox {
         Some(sandbox) => process::confined_shell(&shell.script, &shell.cwd, sandbox)
             .context("cannot set the sandbox up")?,
         None => process::shell(&shell.script, &shell.cwd),
     };
-    let kept = &context.config.settings.bash.keep_env;
-    for name in context.model.key_variables.iter().filter(|name| !kept.contains(name)) {
-        command.env_remove(name);
-    }
-    Ok(command)
+    Ok(capture::without(command, &hidden_variables(&context.model, &context.config)))
+}
+
+/// The variables that hold the model's key, which nothing that we start may see.
+pub fn hidden_variables(model: &Model, config: &Config) -> Vec<String> {
+    let kept = &config.settings.bash.keep_env;
+    model.key_variables.iter().filter(|name| !kept.contains(name)).cloned().collect()
 }
 
 enum Ending {

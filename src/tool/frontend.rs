@@ -47,6 +47,10 @@ impl Frontend {
         self.changes.notified().await;
     }
 
+    pub fn is_attended(&self) -> bool {
+        self.attendance == Attendance::Attended
+    }
+
     pub fn emit(&self, event: Event) {
         _ = self.events.send(event);
     }
@@ -57,7 +61,7 @@ impl Frontend {
 
     /// Sends the event that `question` makes of a fresh id, and waits. `None` if nobody is there.
     pub async fn ask(&self, question: impl FnOnce(u64) -> Event) -> Option<Answer> {
-        if self.attendance == Attendance::Unattended {
+        if !self.is_attended() {
             return None;
         }
         let _floor = self.floor.lock().await;

@@ -5,20 +5,25 @@ pub mod arguments;
 mod ask;
 mod bash;
 pub mod budget;
+mod cache;
 mod edit;
 mod files;
 mod frontend;
 mod jobs;
+pub mod mcp;
 mod notebook;
 mod page;
 mod permission;
 mod read;
 mod registry;
+mod schema;
+pub mod script;
 mod search;
 mod todo;
 mod web;
 mod write;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -27,11 +32,11 @@ use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-pub use bash::run_script;
+pub use bash::{hidden_variables, run_script};
 pub use files::Seen;
 pub use frontend::{Attendance, Frontend};
 pub use permission::Stopped;
-pub use registry::{Origin, Registry, Selection};
+pub use registry::{Origin, Registered, Registry, Selection};
 pub use todo::checklist;
 
 use crate::config::Config;
@@ -125,13 +130,15 @@ pub struct Shared {
     pub jobs: jobs::Jobs,
     pub spill: budget::Spill,
     pub visits: web::Visits,
+    /// Where the user's skills are that are links. The model may read there.
+    pub skills: Vec<PathBuf>,
     pub grants: Grants,
 }
 
 impl Shared {
     pub fn new(folders: &Folders) -> Self {
-        let (jobs, visits, grants) = Default::default();
-        Self { jobs, spill: budget::Spill::new(folders, None), visits, grants }
+        let (jobs, skills, visits, grants) = Default::default();
+        Self { jobs, spill: budget::Spill::new(folders, None), skills, visits, grants }
     }
 }
 

@@ -19,7 +19,12 @@ impl Shared {
         let circumstances = Circumstances {
             sandbox: sandbox::name().is_some(),
             grants: self.grants.all(&config.folders),
-            readable: self.spill.temporary_folder().into_iter().collect(),
+            readable: self
+                .spill
+                .temporary_folder()
+                .into_iter()
+                .chain(self.skills.clone())
+                .collect(),
         };
         Policy::new(config.clone(), circumstances)
     }

@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 
 use super::{Arguments, Context, Prepared, Tool, arguments};
 use super::{ask, bash, edit, jobs, notebook, read, search, todo, web, write};
+use crate::context::Scope;
 use crate::protocol::{Tier, ToolCall, ToolSpec, tool_name};
 use crate::text::did_you_mean;
 
@@ -46,6 +47,11 @@ pub enum Origin {
     /// Supplied by the program that embeds the agent.
     #[strum(to_string = "program")]
     Program,
+    #[strum(to_string = "{0} script")]
+    Script(Scope),
+    /// From the MCP server of this name.
+    #[strum(to_string = "MCP {0}")]
+    Mcp(String),
 }
 
 #[derive(Clone)]
@@ -98,10 +104,16 @@ impl Registry {
         Self { tools: self.tools.iter().filter(|tool| wanted(tool)).cloned().collect() }
     }
 
-    /// Fails if `selection` names a tool that is not here.
+    /// Fails if `selection` names a tool that is not here. Those of MCP servers come later.
     pub fn check(&self, selection: &Selection) -> Result<()> {
         let Selection::Named(names) = selection else { return Ok(()) };
-        names.iter().try_for_each(|name| self.find(name).map(drop))
+        let mut names = names.iter().filter(|name| !name.starts_with("mcp__"));
+        names.try_for_each(|name| self.find(name).map(drop))
+    }
+
+    /// Whether `selection` could not take any tool besides these.
+    pub fn covers(&self, selection: &Selection) -> bool {
+        matches!(selection, Selection::Named(names) if names.iter().all(|name| self.find(name).is_ok()))
     }
 
     pub fn select(&self, selection: &Selection, context_window: u64) -> Self {

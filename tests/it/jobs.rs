@@ -55,7 +55,7 @@ fn the_model_is_told_once_of_a_job_that_the_user_killed() {
     ["Next", "Last"].iter().for_each(|line| dialogue.say(line));
     dialogue.finish();
     let news = "[job 1 (echo up; touch up; sleep 600) ended: killed]\nup";
-    assert_eq!(project.server.sent("user"), ["Go", "Next", news, "Last"]);
+    assert_eq!(project.server.sent("user"), ["Go", news, "Next", "Last"]);
 }
 
 fn task(prompt: &str) -> (&'static str, Value) {

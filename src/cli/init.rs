@@ -1,0 +1,68 @@
+//! `agent init` and `agent instructions`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::config::Config;
+use crate::context::{Reader, prompt};
+use crate::headless::console;
+use crate::host::{file, terminal};
+
+const SETTINGS: &str = "\
+# Settings for this project. Most take effect only after `agent trust`.
+#
+# [tools]
+# allow = [\"bash(cargo test*)\"]
+# deny = [\"write(*.lock)\"]
+#
+# [[hooks]]
+# event = \"after_tool\"
+# tool = \"edit|write\"
+# command = \"cargo fmt\"
+";
+const ALLOWLIST: &str =
+    "# A command that contains one of these lines is exempt from bash.blocked_substrings.\n";
+
+/// Adds what is missing, and changes nothing that is there.
+pub fn init(config: &Config) -> Result<u8> {
+    let folder = config.folders.project_settings();
+    let template = prompt::find(&mut Reader::new(config)).map(|file| file.text + "\n");
+    let files = [
+        ("config.toml", SETTINGS),
+        ("instructions.txt", template.as_deref().unwrap_or(prompt::DEFAULT)),
+        ("sandbox_allowlist.txt", ALLOWLIST),
+        ("secrets/.gitignore", "*\n!.gitignore\n"),
+    ];
+    for name in ["skills", "commands", "tools", "secrets"] {
+        let path = folder.join(name);
+        file::create_private_dir(&path)
+            .with_context(|| format!("cannot create {}", path.display()))?;
+    }
+    for (name, text) in files {
+        let path = folder.join(name);
+        let verb = if create(&path, text)? { "created" } else { "kept" };
+        console::out(&format!("{verb} {}", config.folders.show(&path)))?;
+    }
+    Ok(0)
+}
+
+/// Opens the template that is in force here.
+pub fn instructions(config: &Config) -> Result<u8> {
+    let path = Some(prompt::project_path(config)).filter(|path| path.exists());
+    let path = path.unwrap_or_else(|| prompt::user_path(config));
+    create(&path, prompt::DEFAULT)?;
+    console::out(&path.display().to_string())?;
+    terminal::edit(&path)?;
+    Ok(0)
+}
+
+/// Returns whether it was missing. A link counts as there, even one that leads nowhere.
+fn create(path: &Path, text: &str) -> Result<bool> {
+    if path.symlink_metadata().is_ok() {
+        return Ok(false);
+    }
+    file::replace(path, text.as_bytes())
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(true)
+}

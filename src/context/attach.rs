@@ -1,0 +1,166 @@
+//! `@path` in a prompt. A word counts only if it names something on disk, which is what tells a
+//! file from a decorator or a handle.
+
+use std::iter::successors;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::host::{Folders, file};
+use crate::protocol::Attachment;
+use crate::text::{encoding, truncate};
+
+const LARGEST_FILE: u64 = 50_000_000;
+const LONGEST_MENTION: usize = 1024;
+/// Words looked up on disk, in a prompt that may be a huge paste.
+const MOST_LOOKED_UP: usize = 1000;
+const PUNCTUATION: &str = ".,;:!?)]}>\"'*。、，";
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Mention {
+    /// Absolute, and free of symlinks.
+    pub path: PathBuf,
+    /// As it was typed, with any range.
+    pub name: String,
+    lines: Option<RangeInclusive<usize>>,
+}
+
+/// What `text` mentions, and the words that were surely meant as paths but name nothing.
+pub fn mentions(text: &str, folders: &Folders) -> (Vec<Mention>, Vec<String>) {
+    let (mut found, mut missing) = (Vec::new(), Vec::new());
+    for word in words(text).take(MOST_LOOKED_UP) {
+        let shorter = |word: &&str| -> Option<usize> {
+            let rest = word.strip_suffix(|c| PUNCTUATION.contains(c)).or(word.strip_suffix("'s"))?;
+            // `@foo...` must not come down to `@.`.
+            rest.contains(char::is_alphanumeric).then_some(rest.len())
+        };
+        let readings = successors(Some(word.as_str()), |word| word.get(..shorter(word)?));
+        match readings.take(6).find_map(|reading| look_up(reading, folders)) {
+            Some(mention) if found.contains(&mention) => {}
+            Some(mention) => found.push(mention),
+            None => {
+                let folder = word.rsplit_once('/').map(|(folder, _)| folders.resolve(folder));
+                if word.contains(' ') || folder.is_some_and(|folder| folder.is_dir()) {
+                    missing.push(word.trim_end_matches(|c| PUNCTUATION.contains(c)).into());
+                }
+            }
+        }
+    }
+    (found, missing)
+}
+
+/// What follows each `@` that starts a word outside code, with quotes and escapes undone.
+fn words(text: &str) -> impl Iterator<Item = String> {
+    let mut fence: Option<&str> = None;
+    let prose = text.lines().filter(move |line| {
+        let line = line.trim();
+        let ticks =
+            line.strip_suffix(line.trim_start_matches('`')).filter(|ticks| ticks.len() >= 3);
+        match (fence, ticks) {
+            (Some(open), Some(close)) if close == line && close.len() >= open.len() => fence = None,
+            (None, Some(open)) if line.matches('`').count() == open.len() => fence = Some(open),
+            _ => {}
+        }
+        fence.is_none()
+    });
+    prose.flat_map(|line| line.split('`').step_by(2)).flat_map(|prose| {
+        prose.match_indices('@').filter_map(move |(at, _)| {
+            let (before, after) = prose.split_at(at);
+            let opens = |c: char| c.is_whitespace() || "([{\"',，（".contains(c);
+            let starts_word = before.chars().next_back().is_none_or(opens);
+            starts_word.then(|| word(truncate::head(after.get(1..)?, LONGEST_MENTION)))?
+        })
+    })
+}
+
+fn word(text: &str) -> Option<String> {
+    let quoted = |quote| text.strip_prefix(quote)?.split_once(quote);
+    let (quoted, rest) = quoted('"').or_else(|| quoted('\'')).unwrap_or(("", text));
+    let rest = rest.replace("\\ ", "\0").replace(",@", " ");
+    let rest = rest.split(char::is_whitespace).next()?.replace('\0', " ");
+    Some(format!("{quoted}{rest}")).filter(|word| !word.is_empty())
+}
+
+fn look_up(name: &str, folders: &Folders) -> Option<Mention> {
+    let ranged = name.rsplit_once(':').and_then(|(path, range)| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        let last = if last.is_empty() { usize::MAX } else { last.parse().ok()? };
+        Some((path, Some(first.parse().ok()?..=last))).filter(|_| !path.is_empty())
+    });
+    [Some((name, None)), ranged].into_iter().flatten().find_map(|(path, lines)| {
+        let path = folders.resolve(path).canonicalize().ok()?;
+        Some(Mention { path, name: name.into(), lines })
+    })
+}
+
+pub enum Content {
+    /// With words on what was cut, if anything was.
+    Text(Attachment, Option<String>),
+    Binary,
+}
+
+impl Mention {
+    /// At most `limit` bytes of it.
+    pub fn load(&self, limit: usize) -> Result<Content> {
+        let text = if self.path.is_dir() {
+            self.listing()
+        } else {
+            let bytes = file::read(&self.path, LARGEST_FILE)?;
+            if encoding::is_binary(&bytes) {
+                return Ok(Content::Binary);
+            }
+            encoding::decode(&bytes).into_owned()
+        };
+        let total = text.lines().count();
+        let (first, last) = self.lines.clone().map_or((1, total), RangeInclusive::into_inner);
+        ensure!(
+            self.lines.is_none() || (1..=total.min(last)).contains(&first),
+            "it has lines 1-{total}; give a range within those"
+        );
+        let lines = text.lines().take(last).skip(first - 1);
+        let mut text = lines.collect::<Vec<_>>().join("\n");
+        let cut = (text.len() > limit).then(|| {
+            let (size, head) = (text.len(), truncate::head(&text, limit));
+            let head = head.rsplit_once('\n').map_or(head, |(whole, _)| whole);
+            let end = first + head.matches('\n').count();
+            let cut = format!("cut to {} of {size} bytes, at line {end} of {total}", head.len());
+            text = format!("{head}\n[{cut}]");
+            cut
+        });
+        Ok(Content::Text(Attachment { name: self.name.clone(), text }, cut))
+    }
+
+    fn listing(&self) -> String {
+        let mut walk = ignore::WalkBuilder::new(&self.path);
+        walk.hidden(false).require_git(false).max_depth(Some(1)).sort_by_file_name(Ord::cmp);
+        let entries = walk.build().flatten().skip(1).filter(|entry| entry.file_name() != ".git");
+        let line = |entry: ignore::DirEntry| {
+            let mark = if entry.path().is_dir() { "/" } else { "" };
+            format!("{}{mark}\n", entry.file_name().display())
+        };
+        entries.map(line).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::words;
+
+    #[test]
+    fn only_words_that_start_with_an_at_sign_outside_code_count() {
+        let text = "me@x.org (@a), @\"b c\":1-2 @d\\ e `@no` @f,@g @\n````\n```\n@no\n````\n@h";
+        assert_eq!(words(text).collect::<Vec<_>>(), ["a),", "b c:1-2", "d e", "f", "g", "h"]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(300))]
+
+        #[test]
+        fn a_mention_is_found_whatever_follows(rest in "[@\"'`\\\\ é\n:,]{0,20}") {
+            prop_assert_eq!(words(&format!("é @a.rs {rest}")).next(), Some("a.rs".into()));
+        }
+    }
+}

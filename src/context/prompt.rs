@@ -1,0 +1,87 @@
+//! The system prompt. The same inputs give the same bytes, so that servers can cache it. Hence no
+//! clock.
+
+use std::path::PathBuf;
+
+use super::{Document, Library, Reader, Scope, fill, skills};
+use crate::config::Config;
+use crate::protocol::ToolSpec;
+
+pub const DEFAULT: &str = include_str!("system_prompt.txt");
+const WITHOUT_TOOLS: &str = include_str!("text_only.txt");
+const TOOLS_ARE_OFF: &str =
+    "Tools are switched off: you cannot read, change or run anything, so answer in text.";
+
+/// A piece of the system prompt, and where it is from.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Part {
+    pub name: String,
+    pub scope: Scope,
+    pub text: String,
+}
+
+impl Part {
+    pub fn built_in(name: &str, text: impl Into<String>) -> Self {
+        Self { name: name.into(), scope: Scope::BuiltIn, text: text.into() }
+    }
+}
+
+pub fn project_path(config: &Config) -> PathBuf {
+    config.folders.project_settings().join("instructions.txt")
+}
+
+pub fn user_path(config: &Config) -> PathBuf {
+    match &config.settings.system_prompt_path {
+        Some(path) => config.folders.resolve(path),
+        None => config.folders.settings.join("system_prompt.txt"),
+    }
+}
+
+/// The file that replaces the packaged template.
+pub fn find(reader: &mut Reader) -> Option<Document> {
+    let (config, path) = (reader.config, user_path(reader.config));
+    if config.settings.system_prompt_path.is_some() && !path.exists() {
+        reader.skip::<()>(&path, "there is no such file; correct `system_prompt_path`");
+    }
+    reader.read(&project_path(config), Scope::Project).or_else(|| reader.read(&path, Scope::User))
+}
+
+impl Library {
+    /// The system prompt is these, with an empty line between.
+    pub fn prompt(&self, config: &Config, tools: &[&ToolSpec], window: u64) -> Vec<Part> {
+        let from = |file: &Document, text| Part {
+            name: config.folders.show(&file.path),
+            scope: file.scope,
+            text,
+        };
+        let filled = |template: &str| fill(template.trim_end(), |name| value(name, config, tools));
+        let mut parts = vec![match &self.template {
+            Some(file) => from(file, filled(&file.text)),
+            None if tools.is_empty() => Part::built_in("system prompt", filled(WITHOUT_TOOLS)),
+            None => Part::built_in("system prompt", filled(DEFAULT)),
+        }];
+        for file in &self.instructions {
+            let shown = config.folders.show(&file.path);
+            parts.push(from(file, format!("# Instructions from {shown}\n{}", file.text)));
+        }
+        let can_read = tools.iter().any(|tool| tool.name == "read");
+        parts.extend(skills::parts(&self.skills, &config.folders, window, can_read));
+        if tools.is_empty() {
+            parts.push(Part::built_in("text-only mode", TOOLS_ARE_OFF));
+        }
+        parts
+    }
+}
+
+fn value(name: &str, config: &Config, tools: &[&ToolSpec]) -> Option<String> {
+    let line = |tool: &&ToolSpec| format!("- {}: {}", tool.name, tool.description);
+    Some(match name {
+        "tools" if tools.is_empty() => "(none)".into(),
+        "tools" => tools.iter().map(line).collect::<Vec<_>>().join("\n"),
+        "sandbox_root" => config.folders.project.display().to_string(),
+        "user_display_name" => config.settings.user_display_name.clone(),
+        "cwd" => config.folders.cwd.display().to_string(),
+        "os" => std::env::consts::OS.into(),
+        _ => return None,
+    })
+}

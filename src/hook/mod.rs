@@ -1,0 +1,77 @@
+//! The user's own commands, run at fixed points with the event as JSON on stdin.
+
+use std::path::Path;
+
+use anyhow::Result;
+use globset::Glob;
+use serde_json::Value;
+
+use crate::config::{Hook, HookEvent};
+use crate::host::capture::{self, Captured};
+use crate::host::process;
+use crate::protocol::tool_name;
+use crate::text::truncate;
+
+/// Of each of a hook's two streams.
+const MOST_OUTPUT: usize = 10_000;
+const EXIT_BLOCKS: i32 = 2;
+
+/// What the hooks of one event said.
+#[derive(Debug, Default)]
+pub struct Verdict {
+    /// For the model.
+    pub context: Vec<String>,
+    /// The reason, if one of them said no.
+    pub block: Option<String>,
+    /// For the user: each hook that crashed or timed out.
+    pub failures: Vec<String>,
+}
+
+/// The hooks that `event` sets off. `tool` is the tool that it is about, if any.
+pub fn matching(hooks: &[Hook], event: HookEvent, tool: Option<&str>) -> Vec<Hook> {
+    let applies = |hook: &&Hook| match (&hook.tool, tool) {
+        _ if hook.event != event => false,
+        (Some(patterns), Some(tool)) => patterns.split(['|', ',']).any(|p| names(p.trim(), tool)),
+        _ => true,
+    };
+    hooks.iter().filter(applies).cloned().collect()
+}
+
+/// A pattern that is not valid matches, so that a slip never switches a guard off.
+fn names(pattern: &str, tool: &str) -> bool {
+    let (pattern, tool) = (pattern.to_lowercase(), tool.to_lowercase());
+    let glob = Glob::new(tool_name::canonical(&pattern));
+    glob.ok().is_none_or(|glob| glob.compile_matcher().is_match(tool))
+}
+
+/// Runs `hooks` in order until one blocks. They do not see the `hidden` variables.
+pub async fn run(hooks: &[Hook], event: &Value, cwd: &Path, hidden: &[String]) -> Verdict {
+    let mut verdict = Verdict::default();
+    for hook in hooks {
+        match run_one(hook, event, cwd, hidden).await {
+            Ok(Captured { code: 0, stdout, .. }) => {
+                verdict.context.extend(Some(stdout).filter(|text| !text.is_empty()));
+            }
+            Ok(Captured { code: EXIT_BLOCKS, stdout, stderr }) => {
+                let reason = [stderr, stdout].into_iter().find(|text| !text.is_empty());
+                verdict.block = Some(reason.unwrap_or(format!("the {hook} gave no reason")));
+                break;
+            }
+            Ok(Captured { code, stderr, .. }) => {
+                let last = stderr.lines().last().map(|line| format!(" ({line})"));
+                let last = truncate::head(last.as_deref().unwrap_or_default(), 300);
+                verdict.failures.push(format!("{hook} failed with exit code {code}{last}"));
+            }
+            Err(error) => verdict.failures.push(format!("{hook} failed: {error:#}")),
+        }
+    }
+    verdict
+}
+
+async fn run_one(hook: &Hook, event: &Value, cwd: &Path, hidden: &[String]) -> Result<Captured> {
+    let mut command = capture::without(process::shell(&hook.command, cwd), hidden);
+    command.stdin(capture::input(format!("{event}\n").as_bytes())?);
+    // Most hooks want only this, and should not need a JSON parser for it.
+    command.env("AGENT_FILE", event["paths"][0].as_str().unwrap_or_default());
+    capture::run(command, hook.timeout.0, MOST_OUTPUT).await
+}

@@ -1,0 +1,93 @@
+//! Running a program to its end, with its output and its errors kept apart.
+
+use std::ffi::OsStr;
+use std::io::{self, Seek, Write};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
+
+use super::process::{Family, exit_code};
+use crate::text::sanitise;
+use crate::text::truncate::HeadTail;
+
+const CHUNK: usize = 1 << 16;
+
+#[derive(Debug)]
+pub struct Captured {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// A command that runs `program` with no shell, and without the `hidden` variables.
+pub fn program(program: impl AsRef<OsStr>, cwd: &Path, hidden: &[String]) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(cwd).stdin(Stdio::null());
+    without(command, hidden)
+}
+
+pub fn without(mut command: Command, variables: &[String]) -> Command {
+    for name in variables {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Input that a program may ignore, however long it is, without anyone blocking.
+pub fn input(bytes: &[u8]) -> io::Result<Stdio> {
+    let mut file = tempfile::tempfile()?;
+    file.write_all(bytes)?;
+    file.rewind()?;
+    Ok(file.into())
+}
+
+/// Keeps the two ends of each stream, within `bytes`. Dropping the future kills the program.
+pub async fn run(mut command: Command, limit: Duration, bytes: usize) -> Result<Captured> {
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut family = Family::spawn(command).context("it cannot be started")?;
+    let mut stdout = Stream { pipe: family.child.stdout.take(), kept: HeadTail::new(bytes) };
+    let mut stderr = Stream { pipe: family.child.stderr.take(), kept: HeadTail::new(bytes) };
+    let mut timeout = std::pin::pin!(tokio::time::sleep(limit));
+    let status = loop {
+        tokio::select! {
+            status = family.wait() => break status?,
+            () = stdout.read(), if stdout.pipe.is_some() => {}
+            () = stderr.read(), if stderr.pipe.is_some() => {}
+            () = &mut timeout => {
+                family.end().await;
+                bail!("it timed out after {limit:?}");
+            }
+        }
+    };
+    Ok(Captured { code: exit_code(status), stdout: stdout.finish(), stderr: stderr.finish() })
+}
+
+struct Stream<P> {
+    pipe: Option<P>,
+    kept: HeadTail,
+}
+
+impl<P: AsyncRead + AsFd + Unpin> Stream<P> {
+    async fn read(&mut self) {
+        let Some(pipe) = &mut self.pipe else { return };
+        let mut chunk = Vec::with_capacity(CHUNK);
+        match pipe.read_buf(&mut chunk).await {
+            Ok(1..) => self.kept.push(&chunk),
+            _ => self.pipe = None,
+        }
+    }
+
+    /// Takes what is in the pipe now. A descendant may hold it open for ever.
+    fn finish(mut self) -> String {
+        let mut rest = vec![0; 1 << 20];
+        if let Some(Ok(length)) = self.pipe.map(|pipe| rustix::io::read(pipe, &mut rest)) {
+            self.kept.push(&rest[..length]);
+        }
+        sanitise::terminal_output(&self.kept.text()).trim_end().into()
+    }
+}

@@ -1,0 +1,37 @@
+//! What user tools and MCP servers last said of themselves, so that starting waits for neither.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::host::{Folders, file};
+
+const LARGEST: u64 = 16_000_000;
+
+/// One thing's entry. Losing it only costs time, so failures pass in silence.
+#[derive(Debug, Clone)]
+pub struct Cached(PathBuf);
+
+impl Cached {
+    /// `key` is hashed, so it may hold a secret.
+    pub fn new(folders: &Folders, key: &str) -> Self {
+        let hash = blake3::hash(key.as_bytes()).to_hex();
+        Self(folders.data.join(format!("cache/tools/{:.24}.json", hash.as_str())))
+    }
+
+    pub fn get<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_slice(&file::read(&self.0, LARGEST).ok()?).ok()
+    }
+
+    pub fn set(&self, value: &impl Serialize) {
+        let json = serde_json::to_vec(value).unwrap_or_default();
+        if file::read(&self.0, LARGEST).ok().as_ref() != Some(&json) {
+            _ = file::replace_private(&self.0, &json);
+        }
+    }
+
+    pub fn clear(&self) {
+        _ = std::fs::remove_file(&self.0);
+    }
+}

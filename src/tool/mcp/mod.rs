@@ -1,0 +1,110 @@
+//! Tools from MCP servers. Each server has a task of its own, which connects, keeps its list of
+//! tools fresh, and owns its process. Whatever it does, the rest of the program only sees a state.
+
+mod call;
+mod config;
+mod connection;
+mod link;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use config::{Server, Transport};
+use futures_util::future;
+
+use self::link::{Health, Link};
+use super::Registry;
+use super::script::Launch;
+use crate::protocol::Level;
+use crate::text::human;
+
+/// Lets the first frame and the first request go ahead of starting any process.
+pub const HEAD_START: Duration = Duration::from_millis(50);
+
+#[derive(Default)]
+pub struct Servers {
+    links: Vec<Arc<Link>>,
+    /// The name of each entry that cannot be used, and why.
+    invalid: Vec<(String, String)>,
+}
+
+impl Servers {
+    /// Connects, after `delay`, to the servers that are `supplied` and to those in files.
+    pub fn start(supplied: &[Server], from_files: bool, launch: &Launch, delay: Duration) -> Self {
+        let (entries, mut warnings) = match from_files {
+            true => config::load(&launch.config),
+            false => Default::default(),
+        };
+        let mut servers = Self::default();
+        for (name, entry) in entries {
+            match entry {
+                _ if supplied.iter().any(|server| server.name == name) => {}
+                Ok(server) => servers.links.push(Link::cached(server, launch.clone())),
+                Err(error) => {
+                    warnings.push(format!("Skipped MCP server {name}: {error:#}."));
+                    servers.invalid.push((name, format!("{error:#}")));
+                }
+            }
+        }
+        servers
+            .links
+            .extend(supplied.iter().map(|server| Link::new(server.clone(), launch.clone())));
+        servers.links.iter().for_each(|link| link.connect(delay));
+        warnings.into_iter().for_each(|warning| launch.frontend.notify(Level::Warning, warning));
+        servers
+    }
+
+    pub fn retry(&self) {
+        let failed = self.links.iter().filter(|link| matches!(link.health(), Health::Failed(_)));
+        failed.for_each(|link| link.connect(Duration::ZERO));
+    }
+
+    /// If some server's tools are not known yet, something to wait on until they are.
+    pub fn unknown(&self) -> Option<impl Future<Output = ()> + use<>> {
+        let unknown = self.links.iter().filter(|link| link.is_unknown());
+        let waits: Vec<_> = unknown.map(|link| link.settled()).collect();
+        (!waits.is_empty()).then_some(async { drop(future::join_all(waits).await) })
+    }
+
+    /// Ends when none is connecting.
+    pub fn settled(&self) -> impl Future<Output = ()> + use<> {
+        let all = future::join_all(self.links.iter().map(|link| link.settled()));
+        async { drop(all.await) }
+    }
+
+    /// Disconnects, and waits until every process is gone.
+    pub async fn end(self) {
+        future::join_all(self.links.iter().map(|link| link.end())).await;
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        self.links.iter().for_each(|link| call::register(link, registry));
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.links.iter().map(|link| link.server.name.as_str())
+    }
+
+    /// Each server's health, tools and last words, for people.
+    pub fn report(&self) -> String {
+        let invalid = self.invalid.iter().map(|(name, why)| format!("{name}: invalid: {why}"));
+        self.links.iter().map(|link| report(link)).chain(invalid).collect::<Vec<_>>().join("\n")
+    }
+}
+
+fn report(link: &Link) -> String {
+    let listing = link.listing().unwrap_or_default();
+    let health = match link.health() {
+        Health::Connecting => "connecting".into(),
+        Health::Ready { version, .. } => {
+            format!("ready, {}, protocol {version}", human::plural(listing.tools.len(), "tool"))
+        }
+        Health::Failed(why) => format!("failed: {why}"),
+    };
+    let mut lines = vec![format!("{}: {health}", link.server.name)];
+    let names: Vec<_> = listing.tools.iter().map(|tool| tool.name.as_str()).collect();
+    lines.extend((!names.is_empty()).then(|| format!("tools: {}", names.join(", "))));
+    lines.extend(listing.set_aside.iter().map(|why| format!("set aside: {why}")));
+    lines.extend(link.stderr.last_lines().iter().map(|line| format!("stderr: {line}")));
+    lines.join("\n  ")
+}
