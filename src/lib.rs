@@ -4,6 +4,9 @@
 #[cfg(feature = "cli")]
 mod cli;
 
+#[cfg(feature = "cli")]
+mod tui;
+
 mod headless;
 
 mod command;

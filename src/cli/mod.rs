@@ -5,19 +5,22 @@ mod init;
 mod subcommand;
 mod trust;
 
+use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 use self::args::Args;
 use crate::command;
-use crate::config::Config;
+use crate::config::{Config, variable};
 use crate::engine::{Engine, Events, Handle};
 use crate::headless::print::{self, Report};
 use crate::headless::trace::Recorder;
 use crate::headless::{console, line, stdin};
 use crate::host::process;
 use crate::protocol::{Op, Status};
+use crate::session::prompts::Prompts;
+use crate::tui;
 
 /// Runs the `agent` program with the process's arguments.
 pub fn main() -> ExitCode {
@@ -55,8 +58,19 @@ async fn do_task(config: Config, args: &Args, task: &str) -> Result<u8> {
 
 async fn converse(config: Config, args: &Args) -> Result<u8> {
     let first = (!args.prompt.is_empty()).then(|| first_op(args.prompt.join(" ")));
-    let (handle, events) = start(config, args)?;
-    Ok(line::run(handle, events, first).await.map_or_else(failed, farewell))
+    let prompts = Prompts::of(&config.folders);
+    let prompts = if args.session.no_session { prompts.read_only() } else { prompts };
+    let (handle, events) = start(config.clone(), args)?;
+    let ended = match args.output.no_tui || !has_screen() {
+        true => line::run(handle, events, first, prompts).await,
+        false => tui::run(handle, events, first, config, prompts).await,
+    };
+    Ok(ended.map_or_else(failed, farewell))
+}
+
+fn has_screen() -> bool {
+    let is_dumb = variable("TERM").is_some_and(|term| term == "dumb");
+    io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb
 }
 
 /// Only a `/` is interpreted: a script that passes text on must not find it run as `!command`.

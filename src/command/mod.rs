@@ -6,6 +6,7 @@ mod general;
 mod model;
 mod permission;
 mod run;
+mod screen;
 mod session;
 mod tools;
 
@@ -23,6 +24,7 @@ const TOPICS: &[&[Command]] = &[
     context::COMMANDS,
     tools::COMMANDS,
     session::COMMANDS,
+    screen::COMMANDS,
 ];
 
 #[derive(Clone, Copy)]

@@ -1,8 +1,10 @@
 //! Settings, from the user's file up to the flags.
 
 mod hooks;
+pub mod keys;
 mod layers;
 mod settings;
+pub mod themes;
 mod tools;
 pub mod trust;
 

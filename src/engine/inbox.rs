@@ -7,6 +7,7 @@ use futures_util::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::Engine;
+use crate::config::keys;
 use crate::protocol::{Event, Level, Op, Reply, Source, Suggestion, UserMessage};
 
 /// The slash commands, which live a layer above.
@@ -149,7 +150,8 @@ impl Engine {
                     self.take_at_once(Op::Prompt { text, images: Vec::new() });
                 }
                 _ => {
-                    self.frontend.notify(Level::Info, format!("{text} will run after this."));
+                    self.frontend
+                        .notify(Level::Info, format!("{} will run after this.", keys::hide(&text)));
                     self.deferred.push_back(Op::Input { text });
                 }
             },

@@ -1,8 +1,13 @@
 //! Printing to the standard streams. All text is cleaned, and a closed stream is no panic.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
-use crate::protocol::{Entry, Event, Level, Message, Outcome};
+use anyhow::{Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::config::variable;
+use crate::host::terminal;
+use crate::protocol::{Entry, Event, Level, Message, Outcome, ToolResult, Usage};
 use crate::session::transcript;
 use crate::text::{human, sanitise, truncate};
 
@@ -56,4 +61,55 @@ pub fn progress(event: &Event) -> Option<String> {
         },
         _ => None,
     }
+}
+
+/// A line for `/debug`. It has sizes and counts, and never what was said, so never a key.
+pub fn debug(event: &Event) -> Option<String> {
+    Some(match event {
+        Event::RunStart => "run started".into(),
+        Event::Request { turn, messages, tokens } => {
+            format!(
+                "request {turn}: {}, about {tokens} tokens",
+                human::plural(*messages, "message")
+            )
+        }
+        Event::Retry { attempt, delay_ms, .. } => format!("retry {attempt} in {delay_ms}ms"),
+        Event::Working { what } => what.clone(),
+        Event::ToolStart { call_id, intent } => format!("start {} {call_id}", intent.tool),
+        Event::Approval { approval, .. } => format!("approval wanted for {}", approval.call_id),
+        Event::Entry { record } => match (&record.entry, record.message()) {
+            (_, Some(Message::User(user))) => format!("input: {} bytes", user.full_text().len()),
+            (_, Some(Message::Assistant(reply))) => {
+                let Usage { input, output, cache_read, cache_write, .. } = reply.usage;
+                let calls = human::plural(reply.calls.len(), "call");
+                format!(
+                    "reply: {calls}, {input} in, {output} out, cache {cache_read} read {cache_write} written"
+                )
+            }
+            (_, Some(Message::Tool(ToolResult { tool, call_id, outcome, text, detail, .. }))) => {
+                let (bytes, ms) = (text.len(), detail.duration_ms);
+                format!("end {tool} {call_id}: {outcome}, {bytes} bytes, {ms}ms")
+            }
+            (Entry::RunEnd(run), _) => {
+                format!("run ended: {}, {}ms", run.termination, run.duration_ms)
+            }
+            (entry, _) => transcript::event_line(entry)?,
+        },
+        _ => return None,
+    })
+}
+
+/// Puts `text` on the clipboard, and says how that went.
+pub async fn copy(text: String) -> Result<String> {
+    let size = human::plural(text.lines().count(), "line");
+    let sequence = format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(&text));
+    // Over SSH, a clipboard program would fill the wrong computer's clipboard.
+    let is_local = variable("SSH_CONNECTION").is_none();
+    if is_local && tokio::task::spawn_blocking(move || terminal::copy(&text)).await? {
+        return Ok(format!("Copied {size}."));
+    }
+    let mut stdout = io::stdout();
+    ensure!(stdout.is_terminal(), "There is no clipboard here. /export writes a file instead.");
+    stdout.write_all(sequence.as_bytes()).and_then(|()| stdout.flush())?;
+    Ok(format!("Sent {size} to the terminal's clipboard."))
 }

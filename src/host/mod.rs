@@ -4,10 +4,11 @@ pub mod capture;
 pub mod file;
 mod folders;
 pub mod http;
+pub mod json_file;
 pub mod process;
 pub mod sandbox;
 pub mod signal;
-#[allow(dead_code, reason = "the screen and the set-up dialogs are on their way")]
+#[allow(dead_code, reason = "the set-up dialogs are on their way")]
 pub mod terminal;
 
 use std::hash::{BuildHasher, RandomState};

@@ -9,6 +9,7 @@ pub enum Stop {
     Interrupt,
     Terminate,
     Hangup,
+    Quit,
 }
 
 impl Stop {
@@ -18,6 +19,7 @@ impl Stop {
             Self::Interrupt => 130,
             Self::Terminate => 143,
             Self::Hangup => 129,
+            Self::Quit => 131,
         }
     }
 }
@@ -26,6 +28,7 @@ pub struct Signals {
     interrupt: Signal,
     terminate: Signal,
     hangup: Signal,
+    quit: Signal,
 }
 
 impl Signals {
@@ -34,7 +37,15 @@ impl Signals {
             interrupt: signal(SignalKind::interrupt())?,
             terminate: signal(SignalKind::terminate())?,
             hangup: signal(SignalKind::hangup())?,
+            quit: signal(SignalKind::quit())?,
         })
+    }
+
+    /// For after another program had the terminal: its Ctrl+C came to us as well.
+    #[cfg(feature = "cli")]
+    pub fn forget_interrupts(&mut self) -> io::Result<()> {
+        self.interrupt = signal(SignalKind::interrupt())?;
+        Ok(())
     }
 
     pub async fn next(&mut self) -> Stop {
@@ -42,6 +53,7 @@ impl Signals {
             _ = self.interrupt.recv() => Stop::Interrupt,
             _ = self.terminate.recv() => Stop::Terminate,
             _ = self.hangup.recv() => Stop::Hangup,
+            _ = self.quit.recv() => Stop::Quit,
         }
     }
 }

@@ -54,6 +54,14 @@ pub enum Event {
     Ready,
 }
 
+impl Event {
+    /// Whether this is a fragment of something that an [`Event::Entry`] will give whole.
+    pub fn is_delta(&self) -> bool {
+        use Event::{Calling, Reasoning, Text, ToolOutput};
+        matches!(self, Text { .. } | Reasoning { .. } | Calling { .. } | ToolOutput { .. })
+    }
+}
+
 /// How much a notice matters.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]

@@ -3,6 +3,7 @@
 
 mod history;
 mod log;
+pub mod prompts;
 mod store;
 pub mod transcript;
 

@@ -1,6 +1,8 @@
 //! The log in words, shared by every place that shows it to people.
 
-use crate::protocol::{Outcome, RunSummary, Termination, ToolResult};
+use std::path::{Path, PathBuf};
+
+use crate::protocol::{Entry, Outcome, RunSummary, Termination, ToolResult};
 use crate::text::human;
 
 /// How a call went, in a few words: `exit 1`, `+3 -1`, `120 lines`. Empty for plain success.
@@ -32,4 +34,17 @@ pub fn run_line(run: &RunSummary) -> String {
         parts.push(human::cost(usage.cost));
     }
     parts.join(" · ")
+}
+
+/// A line for an entry that is no message, if it is worth showing.
+pub fn event_line(entry: &Entry) -> Option<String> {
+    match entry {
+        Entry::RunEnd(run) => Some(run_line(run)),
+        _ => None,
+    }
+}
+
+/// Where the plain text of the session logged at `log` is.
+pub fn path_beside(log: &Path) -> PathBuf {
+    log.with_extension("txt")
 }

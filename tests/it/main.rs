@@ -16,4 +16,5 @@ mod settings;
 mod support;
 mod toolbox;
 mod trace;
+mod tui;
 mod web;

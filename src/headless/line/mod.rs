@@ -5,6 +5,7 @@ mod dialog;
 
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
+use std::sync::Arc;
 
 use anyhow::Result;
 use tokio::sync::mpsc;
@@ -14,7 +15,8 @@ use super::{console, stdin};
 use crate::engine::{Events, Handle};
 use crate::host::signal::{Signals, Stop};
 use crate::host::terminal;
-use crate::protocol::{Event, Menu, Message, Op, Reply, Status};
+use crate::protocol::{Event, Menu, Message, Op, Record, Reply, ScreenCommand, Status};
+use crate::session::prompts::Prompts;
 use crate::text::human;
 
 struct LineMode {
@@ -26,10 +28,19 @@ struct LineMode {
     /// The end of the streaming reply, which is not a whole line yet.
     unfinished: String,
     status: Status,
+    prompts: Prompts,
+    /// For `/find`.
+    records: Vec<Arc<Record>>,
+    is_debugging: bool,
 }
 
 /// Returns the exit status and the engine's last status.
-pub async fn run(handle: Handle, mut events: Events, first: Option<Op>) -> Result<(u8, Status)> {
+pub async fn run(
+    handle: Handle,
+    mut events: Events,
+    first: Option<Op>,
+    prompts: Prompts,
+) -> Result<(u8, Status)> {
     let mut signals = Signals::listen()?;
     let mut lines = stdin::lines();
     let mut exit_status = 0;
@@ -40,13 +51,16 @@ pub async fn run(handle: Handle, mut events: Events, first: Option<Op>) -> Resul
         dialogs: VecDeque::new(),
         unfinished: String::new(),
         status: Status::default(),
+        prompts,
+        records: Vec::new(),
+        is_debugging: false,
     };
     if mode.on_terminal {
         let version = env!("CARGO_PKG_VERSION");
         console::err(&format!("agent {version}. /help lists the commands; Ctrl+D leaves."));
     }
     while let Ok(event) = events.try_recv() {
-        mode.show(event)?;
+        mode.show(event).await?;
     }
     match first {
         Some(op) => mode.start(op),
@@ -63,7 +77,7 @@ pub async fn run(handle: Handle, mut events: Events, first: Option<Op>) -> Resul
                 }
             },
             event = events.recv() => match event {
-                Some(event) => mode.show(event)?,
+                Some(event) => mode.show(event).await?,
                 None => return Ok((exit_status, mode.status)),
             },
             line = lines.recv(), if mode.wants_line(&lines) => match line {
@@ -106,7 +120,10 @@ impl LineMode {
                 self.pose();
             }
             None if line.trim().is_empty() => self.prompt(),
-            None => self.start(Op::Input { text: line }),
+            None => {
+                self.prompts.remember(&line);
+                self.start(Op::Input { text: line });
+            }
         }
     }
 
@@ -135,7 +152,7 @@ impl LineMode {
         }
     }
 
-    fn show(&mut self, event: Event) -> Result<()> {
+    async fn show(&mut self, event: Event) -> Result<()> {
         if let Event::Text { text } = &event {
             self.unfinished.push_str(text);
             if text.contains('\n')
@@ -149,13 +166,15 @@ impl LineMode {
         {
             console::out(&std::mem::take(&mut self.unfinished))?;
         }
-        if let Some(line) = console::progress(&event) {
-            console::err(&line);
-        }
+        let debug = console::debug(&event).filter(|_| self.is_debugging);
+        debug.into_iter().chain(console::progress(&event)).for_each(|line| console::err(&line));
         match event {
-            Event::Session { records } if !records.is_empty() => {
+            Event::Session { records } => {
                 let messages = records.iter().filter_map(|record| record.message()).count();
-                console::err(&format!("{} so far.", human::plural(messages, "message")));
+                if messages > 0 || !self.records.is_empty() {
+                    console::err(&format!("{} so far.", human::plural(messages, "message")));
+                }
+                self.records = records;
             }
             Event::Status(status) => {
                 if status.mode != self.status.mode && !self.status.session_id.is_empty() {
@@ -169,10 +188,11 @@ impl LineMode {
                 {
                     console::out(output)?;
                 }
+                self.records.push(record);
             }
             Event::Approval { id, approval } => self.open(Dialog::approval(id, *approval)),
             Event::Questions { id, questions } => self.open(Dialog::questions(id, questions)),
-            Event::Reply { reply } => self.reply(reply)?,
+            Event::Reply { reply } => self.reply(reply).await?,
             Event::Ready => {
                 self.busy = false;
                 self.dialogs.clear();
@@ -183,17 +203,42 @@ impl LineMode {
         Ok(())
     }
 
-    fn reply(&mut self, reply: Reply) -> io::Result<()> {
+    async fn reply(&mut self, reply: Reply) -> io::Result<()> {
         match reply {
             Reply::Quit => self.handle.send(Op::Shutdown),
             Reply::Draft { text } => console::err(&format!("To send again: {text}")),
-            Reply::Screen { .. } => console::err("That command needs the full-screen interface."),
+            Reply::Screen { command, argument } => match command {
+                ScreenCommand::Find => console::out(&self.find(&argument.to_lowercase()))?,
+                ScreenCommand::Copy => {
+                    console::err(&console::copy(argument).await.unwrap_or_else(|e| e.to_string()));
+                }
+                ScreenCommand::Debug => self.is_debugging = switched(self.is_debugging, &argument),
+                ScreenCommand::Theme | ScreenCommand::Mouse => {
+                    console::err("Line mode uses neither colours nor the mouse.");
+                }
+            },
             // An editor would have to fight the line reader for the keyboard.
             Reply::Edit { path } => console::out(&format!("Edit {}", path.display()))?,
             reply => console::out(&reply_text(&reply).unwrap_or_default())?,
         }
         Ok(())
     }
+
+    fn find(&self, needle: &str) -> String {
+        let texts = self.records.iter().filter_map(|record| match record.message()? {
+            Message::User(user) => Some(&user.text),
+            Message::Assistant(reply) => Some(&reply.text),
+            Message::Tool(result) => Some(&result.text),
+        });
+        let lines = texts.flat_map(|text| text.lines());
+        let found: Vec<_> = lines.filter(|line| line.to_lowercase().contains(needle)).collect();
+        format!("{} found.\n{}", human::plural(found.len(), "line"), found.join("\n"))
+    }
+}
+
+/// The state after a command whose argument is `on`, `off` or nothing.
+pub fn switched(was: bool, argument: &str) -> bool {
+    if argument.is_empty() { !was } else { argument == "on" }
 }
 
 /// A command's reply as plain text, if it is the sort that is read.

@@ -1,10 +1,13 @@
 //! The program in a pseudo-terminal, and what a terminal would show of it.
 
 use std::io::{Read, Write};
+use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::termios::{LocalModes, tcgetattr};
 
 use super::{Project, wait_until};
 
@@ -12,7 +15,7 @@ pub struct Screen {
     child: Box<dyn Child + Send + Sync>,
     keyboard: Box<dyn Write + Send>,
     terminal: Arc<Mutex<vt100::Parser>>,
-    _master: Box<dyn MasterPty + Send>,
+    master: Box<dyn MasterPty + Send>,
 }
 
 impl Project {
@@ -39,7 +42,7 @@ impl Project {
             child: pair.slave.spawn_command(command).unwrap(),
             keyboard: pair.master.take_writer().unwrap(),
             terminal,
-            _master: pair.master,
+            master: pair.master,
         }
     }
 }
@@ -48,6 +51,40 @@ impl Screen {
     /// Sends bytes as the terminal would: `\r` is Enter, `\x03` is Ctrl+C.
     pub fn press(&mut self, keys: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    /// Types a line and sends it.
+    pub fn say(&mut self, line: &str) {
+        self.press(&format!("{line}\r"));
+    }
+
+    pub fn resize(&mut self, cols: u16, rows: u16) {
+        let mut terminal = self.terminal.lock().unwrap();
+        terminal.screen_mut().set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
+        self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let id = self.child.process_id().unwrap().cast_signed();
+        kill_process(Pid::from_raw(id).unwrap(), signal).unwrap();
+    }
+
+    /// Waits until the terminal is as a shell needs it.
+    #[track_caller]
+    pub fn expect_restored(&self) {
+        wait_until("the terminal is restored", || {
+            let terminal = self.terminal.lock().unwrap();
+            let screen = terminal.screen();
+            let has_mouse = screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None;
+            !(screen.alternate_screen()
+                || screen.bracketed_paste()
+                || screen.hide_cursor()
+                || has_mouse)
+        });
+        // SAFETY: the master is open for as long as `self` lives.
+        let master = unsafe { BorrowedFd::borrow_raw(self.master.as_raw_fd().unwrap()) };
+        let modes = || tcgetattr(master).unwrap().local_modes;
+        wait_until("typing is echoed", || modes().contains(LocalModes::ICANON | LocalModes::ECHO));
     }
 
     pub fn text(&self) -> String {

@@ -1,0 +1,96 @@
+//! What the engine is waiting for, and for how long.
+
+use std::time::{Duration, Instant};
+
+use crate::protocol::{Entry, Event};
+use crate::text::{human, truncate};
+
+/// How often the line is redrawn.
+pub const TICK: Duration = Duration::from_millis(200);
+const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+const BYTES_PER_TOKEN: f64 = 4.0;
+
+#[derive(Debug)]
+pub struct Activity {
+    pub began: Instant,
+    /// As opposed to a command.
+    pub is_run: bool,
+    doing: Doing,
+    since: Instant,
+    /// When this reply's first byte came, and how many have since.
+    received: Option<(Instant, usize)>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Doing {
+    Unknown,
+    Described(String),
+    Retrying { until: Instant, attempt: String, reason: String },
+}
+
+impl Activity {
+    pub fn new(now: Instant) -> Self {
+        Self { began: now, is_run: false, doing: Doing::Unknown, since: now, received: None }
+    }
+
+    pub fn observe(&mut self, event: &Event, now: Instant) {
+        let (what, bytes) = match event {
+            Event::RunStart => return *self = Self { is_run: true, ..Self::new(now) },
+            Event::Retry { attempt, retries, delay_ms, reason } => {
+                let until = now + Duration::from_millis(*delay_ms);
+                let (attempt, reason) = (format!("{attempt} of {retries}"), reason.clone());
+                self.received = None;
+                return self.switch(Doing::Retrying { until, attempt, reason }, now);
+            }
+            Event::Entry { record } if !matches!(record.entry, Entry::RunEnd(_)) => {
+                return self.received = None;
+            }
+            Event::Request { .. } => ("waiting for the model".into(), 0),
+            Event::Text { text } => ("writing".into(), text.len()),
+            Event::Reasoning { text } => ("thinking".into(), text.len()),
+            Event::Calling { tool, bytes } => (format!("writing a call to {tool}"), *bytes),
+            Event::ToolStart { intent, .. } => (format!("running {}", intent.tool), 0),
+            Event::Working { what } => (what.clone(), 0),
+            _ => return,
+        };
+        if bytes > 0 {
+            self.received.get_or_insert((now, 0)).1 += bytes;
+        }
+        self.switch(Doing::Described(what), now);
+    }
+
+    fn switch(&mut self, doing: Doing, now: Instant) {
+        if doing != self.doing || matches!(doing, Doing::Described(_) if self.received.is_none()) {
+            (self.doing, self.since) = (doing, now);
+        }
+    }
+
+    /// The spinner and the words. `None` while it is too early to be worth a mention.
+    pub fn line(&self, now: Instant) -> Option<(char, String)> {
+        let waited = now - self.since;
+        let what = match &self.doing {
+            Doing::Unknown if waited < TICK => return None,
+            Doing::Unknown => format!("working · {}", seconds(waited)),
+            Doing::Described(what) => format!("{what} · {}", seconds(waited)),
+            Doing::Retrying { until, attempt, reason } if now < *until => {
+                let left = (*until - now).as_secs_f64().ceil();
+                format!("retry {attempt} in {left}s · {}", truncate::one_line(reason, 200))
+            }
+            Doing::Retrying { until, attempt, .. } => {
+                format!("waiting for the model, retry {attempt} · {}", seconds(now - *until))
+            }
+        };
+        let rate = self.received.filter(|(first, _)| now - *first > TICK).map(|(first, bytes)| {
+            format!(" · {:.0} tok/s", bytes as f64 / BYTES_PER_TOKEN / (now - first).as_secs_f64())
+        });
+        let frame = ((now - self.began).as_millis() / TICK.as_millis()) as usize;
+        Some((SPINNER[frame % SPINNER.len()], what + &rate.unwrap_or_default()))
+    }
+}
+
+fn seconds(time: Duration) -> String {
+    match time.as_secs() {
+        whole @ 0..60 => format!("{whole}s"),
+        whole => human::duration(whole * 1000),
+    }
+}

@@ -1,0 +1,112 @@
+//! What the engine's events do to the screen.
+
+use std::time::Duration;
+
+use super::{App, Effect};
+use crate::headless::line::switched;
+use crate::protocol::{Entry, Event, Format, Level, Reply, ScreenCommand};
+use crate::text::human;
+use crate::tui::activity::Activity;
+use crate::tui::composer::Query;
+use crate::tui::overlay::{ApprovalDialog, Find, Overlay, Picker, QuestionDialog};
+use crate::tui::transcript::Content;
+
+/// A shorter run ends before the user has gone far.
+const LONG_RUN: Duration = Duration::from_secs(5);
+
+impl App {
+    pub(super) fn on_event(&mut self, event: Event) {
+        self.transcript.observe(&event);
+        self.debug.observe(&event, self.now);
+        if event == Event::RunStart {
+            self.activity = Some(Activity::new(self.now));
+        }
+        if let Some(activity) = &mut self.activity {
+            activity.observe(&event, self.now);
+        }
+        match event {
+            Event::Text { text } => self.count_inflow(text.len()),
+            Event::Status(status) => self.status = *status,
+            Event::Queue { texts } => self.queue = texts,
+            Event::Suggestions { line, items } => self.offer(&Query::Command(line), items),
+            Event::Reply { reply } => self.on_reply(reply),
+            Event::Approval { id, approval } => {
+                self.ask(Overlay::Approval(Box::new(ApprovalDialog::new(id, *approval))));
+            }
+            Event::Questions { id, questions } => {
+                self.ask(Overlay::Questions(Box::new(QuestionDialog::new(id, questions))));
+            }
+            Event::Entry { record } if matches!(record.entry, Entry::RunEnd(_)) => {
+                self.overlays.retain(|overlay| !overlay.is_awaited());
+                if self.activity.as_ref().is_some_and(|run| self.now - run.began >= LONG_RUN) {
+                    self.call_back("agent has finished");
+                }
+            }
+            Event::Session { .. } => self.overlays.retain(|open| !matches!(open, Overlay::Find(_))),
+            Event::Ready => {
+                self.activity = None;
+                self.overlays.retain(|overlay| !overlay.is_awaited());
+                self.effects.push(Effect::ReadBranch);
+            }
+            _ => {}
+        }
+    }
+
+    /// It waits behind whatever is open, so that it never takes a key meant for that.
+    fn ask(&mut self, dialog: Overlay) {
+        self.overlays.insert(0, dialog);
+        if self.overlays.len() == 1 {
+            self.guard_dialog();
+        }
+        self.call_back("agent needs your answer");
+    }
+
+    fn call_back(&mut self, text: &'static str) {
+        if !self.is_focused {
+            self.effects.push(Effect::Notify(text));
+        }
+    }
+
+    fn on_reply(&mut self, reply: Reply) {
+        match reply {
+            Reply::Text { text, format } => _ = self.transcript.push(Content::Text(text, format)),
+            Reply::Diffs { diffs } => _ = self.transcript.push(Content::Diffs(diffs)),
+            Reply::Menu(menu) => self.overlays.push(Overlay::Picker(Box::new(Picker::new(menu)))),
+            Reply::Draft { text } => {
+                let draft = self.composer.text();
+                self.composer.set(format!("{text}\n{draft}").trim_end());
+            }
+            Reply::Edit { path } => self.effects.push(Effect::Edit(path)),
+            Reply::Help { commands } => {
+                let keys =
+                    human::columns(self.keymap.listing().map(|[keys, help, _]| [keys, help]));
+                self.transcript.push(Content::Text(format!("{keys}\n\n{commands}"), Format::Plain));
+            }
+            Reply::Screen { command, argument } => self.on_screen_command(command, argument),
+            Reply::Quit => self.effects.push(Effect::Quit),
+        }
+    }
+
+    fn on_screen_command(&mut self, command: ScreenCommand, argument: String) {
+        match command {
+            ScreenCommand::Debug => self.debug.is_open = switched(self.debug.is_open, &argument),
+            ScreenCommand::Mouse => {
+                self.captures_mouse = switched(self.captures_mouse, &argument);
+                self.effects.push(Effect::CaptureMouse(self.captures_mouse));
+                let state = match self.captures_mouse {
+                    true => "Mouse capture is on: the wheel scrolls.",
+                    false => "Mouse capture is off: the terminal selects text.",
+                };
+                self.notify(Level::Info, state);
+            }
+            ScreenCommand::Theme => self.effects.push(Effect::LoadTheme(argument)),
+            ScreenCommand::Copy => self.effects.push(Effect::Copy(argument)),
+            ScreenCommand::Find => {
+                match Find::start(&argument, &mut self.transcript.viewport, &self.look) {
+                    Some(find) => self.overlays.push(Overlay::Find(find)),
+                    None => self.notify(Level::Info, "Nothing in the transcript matches."),
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! What keys do. A gesture goes to the dialog on top if there is one, else to the prompt.
+
+use std::time::Duration;
+
+use super::{App, Effect};
+use crate::config::{Mode, keys};
+use crate::protocol::{Level, Op};
+use crate::session::transcript;
+use crate::tui::activity::Activity;
+use crate::tui::keymap::Action;
+use crate::tui::overlay::{Gesture, Overlay, Picker, Verdict};
+use crate::tui::panel;
+use crate::tui::panes::WorkPane;
+use crate::tui::terminal::Input;
+use crate::tui::transcript::Content;
+
+/// Nobody reads a dialog and answers it sooner than this.
+const REACTION: Duration = Duration::from_millis(200);
+/// Someone who was typing has noticed the dialog once they have paused this long.
+const TYPING_PAUSE: Duration = Duration::from_millis(700);
+
+impl App {
+    pub(super) fn on_input(&mut self, input: Input) {
+        let gesture = match input {
+            Input::Key(key) => match (self.keymap.action(key), key.char()) {
+                (Some(action), _) => Gesture::Action(action),
+                (_, Some(c)) => Gesture::Char(c),
+                _ => return,
+            },
+            Input::Paste(text) => Gesture::Paste(text),
+            Input::Wheel(rows) => Gesture::Wheel(rows),
+            Input::Focus(is_focused) => {
+                self.is_focused = is_focused;
+                return self.effects.push(Effect::ReadBranch);
+            }
+            Input::PasteTooLarge => {
+                let text = "That paste is over 8 MB. Save it as a file and name the file instead.";
+                return self.notify(Level::Error, text);
+            }
+        };
+        if !matches!(gesture, Gesture::Action(action) if self.act_anywhere(action)) {
+            match self.overlays.is_empty() {
+                true => self.at_prompt(gesture),
+                false => self.in_overlay(gesture),
+            }
+        }
+    }
+
+    /// `false` if what `action` does depends on what is open.
+    fn act_anywhere(&mut self, action: Action) -> bool {
+        match action {
+            Action::Interrupt => self.interrupt(),
+            Action::Suspend => self.effects.push(Effect::Suspend),
+            Action::Debug => self.debug.is_open ^= true,
+            Action::WorkPanel => self.work = self.work.is_none().then(WorkPane::default),
+            Action::Expand => {
+                self.look.expanded ^= true;
+                self.restyle();
+            }
+            Action::Pager => match self.status.session_path.as_deref().map(transcript::path_beside)
+            {
+                Some(path) => self.effects.push(Effect::Page(path)),
+                None => self.notify(Level::Info, "This conversation has no transcript on disk."),
+            },
+            Action::CycleMode => {
+                self.status.mode = match self.status.mode {
+                    Mode::Plan => Mode::Ask,
+                    Mode::Ask => Mode::Auto,
+                    Mode::Auto | Mode::Full => Mode::Plan,
+                };
+                self.send(Op::Input { text: format!("/mode {}", self.status.mode) });
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn interrupt(&mut self) {
+        let had_overlay = !std::mem::take(&mut self.overlays).is_empty();
+        if self.activity.is_some() {
+            self.send(Op::Cancel);
+        } else if !had_overlay && self.composer.is_empty() {
+            self.effects.push(Effect::Quit);
+        } else if !had_overlay {
+            self.composer.set("");
+        }
+    }
+
+    /// A dialog that the user did not call up themselves may appear in the middle of their typing.
+    pub(super) fn guard_dialog(&mut self) {
+        if self.activity.as_ref().is_some_and(|activity| activity.is_run) {
+            let typing = self.last_typed.map_or(self.now, |typed| typed + TYPING_PAUSE);
+            self.deaf_until = typing.max(self.now + REACTION);
+        }
+    }
+
+    fn in_overlay(&mut self, gesture: Gesture) {
+        let Some(overlay) = self.overlays.last_mut() else { return };
+        let is_awaited = overlay.is_awaited();
+        let verdict = match overlay {
+            _ if is_awaited && self.now < self.deaf_until => Verdict::Stray(gesture),
+            Overlay::Approval(dialog) => dialog.handle(gesture, &self.look),
+            Overlay::Questions(dialog) => dialog.handle(gesture),
+            Overlay::Picker(picker) => picker.handle(gesture),
+            Overlay::Find(find) => find.handle(gesture, &mut self.transcript.viewport, &self.look),
+        };
+        match verdict {
+            Verdict::Stay => return,
+            Verdict::Stray(Gesture::Action(Action::Submit | Action::Escape)) => return,
+            Verdict::Stray(gesture) => {
+                self.at_prompt(gesture);
+                if self.last_typed == Some(self.now) {
+                    self.guard_dialog();
+                }
+                return;
+            }
+            _ => drop(self.overlays.pop()),
+        }
+        match verdict {
+            Verdict::Answer(id, answer) => self.send(Op::Answer { id, answer }),
+            Verdict::Run(line) => self.submit(line),
+            Verdict::Draft(text) => self.composer.paste(&text),
+            _ => {}
+        }
+        self.guard_dialog();
+    }
+
+    fn at_prompt(&mut self, gesture: Gesture) {
+        match gesture {
+            Gesture::Char(c) => self.composer.editor.insert(&c.to_string()),
+            Gesture::Paste(text) => self.composer.paste(&text),
+            Gesture::Action(action) if gesture.step(1).is_none() => return self.act(action),
+            _ => return self.travel(&gesture),
+        }
+        self.last_typed = Some(self.now);
+    }
+
+    /// Up and Down go to the first thing that can use them, and at last to the transcript.
+    fn travel(&mut self, gesture: &Gesture) {
+        let Some(step) = gesture.step(self.transcript.viewport.page()) else { return };
+        if matches!(gesture, Gesture::Action(Action::Up | Action::Down)) {
+            if !self.composer.completion.items.is_empty() {
+                return self.composer.completion.step(step);
+            }
+            let work = self.work.as_mut().filter(|_| self.composer.is_empty());
+            if work.is_some_and(|work| work.step(step, &self.status))
+                || self.composer.editor.climb(step, panel::field_width(self.width))
+            {
+                return;
+            }
+        }
+        self.transcript.viewport.scroll(step, &self.look);
+    }
+
+    fn act(&mut self, action: Action) {
+        let composer = &mut self.composer;
+        match action {
+            Action::Submit => self.enter(),
+            Action::Escape => self.escape(),
+            Action::Newline => composer.editor.insert("\n"),
+            Action::Complete => composer.completion.accept(&mut composer.editor),
+            Action::Home if composer.is_empty() => self.transcript.viewport.show_top(),
+            Action::End if composer.is_empty() => self.transcript.viewport.show_end(),
+            Action::HistoryPrevious => composer.recall(-1),
+            Action::HistoryNext => composer.recall(1),
+            Action::HistorySearch => {
+                self.overlays
+                    .push(Overlay::Picker(Box::new(Picker::of_prompts(composer.history()))));
+            }
+            Action::Unqueue => self.send(Op::Unqueue),
+            Action::Clear => self.submit("/clear".into()),
+            Action::Editor => self.effects.push(Effect::EditDraft(composer.text())),
+            action => {
+                composer.apply(action);
+                self.last_typed = Some(self.now);
+            }
+        }
+    }
+
+    fn escape(&mut self) {
+        if !self.composer.completion.items.is_empty() {
+            self.composer.completion.dismiss(&self.composer.editor);
+        } else if self.work.is_some() || self.debug.is_open {
+            (self.work, self.debug.is_open) = (None, false);
+        } else if self.activity.is_some() {
+            self.send(Op::Cancel);
+        } else {
+            self.transcript.viewport.show_end();
+        }
+    }
+
+    fn enter(&mut self) {
+        let composer = &mut self.composer;
+        if composer.completion.chosen.is_some() {
+            composer.completion.accept(&mut composer.editor);
+            if !composer.editor.text().starts_with('/') {
+                return;
+            }
+        }
+        let line = composer.take();
+        self.last_typed = None;
+        if line.trim().is_empty() {
+            let transcript = self.work.as_ref().and_then(|work| work.transcript(&self.status));
+            return self.effects.extend(transcript.map(Effect::Page));
+        }
+        self.effects.push(Effect::Remember(line.clone()));
+        self.submit(line);
+    }
+
+    fn submit(&mut self, text: String) {
+        // A prompt shows once it is in the log, which a command never is.
+        let name = text.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
+        if name.is_some_and(|name| !name.contains(['/', '.']) && name != "find") {
+            self.transcript.push(Content::Command(keys::hide(&text)));
+        }
+        self.transcript.viewport.show_end();
+        self.activity.get_or_insert(Activity::new(self.now));
+        self.send(Op::Input { text });
+    }
+}

@@ -1,0 +1,181 @@
+//! The state of the screen. Changing it does no I/O: what must be done comes back as [`Effect`]s.
+
+mod events;
+mod input;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::activity::{self, Activity};
+use super::composer::{Composer, Query};
+use super::keymap::Keymap;
+use super::overlay::Overlay;
+use super::panes::{DebugPane, WorkPane};
+use super::render::Look;
+use super::status_line::Whereabouts;
+use super::terminal::Input;
+use super::theme::Theme;
+use super::transcript::{Content, Transcript};
+use crate::protocol::{Event, Level, Op, Status, Suggestion};
+
+/// Above this many bytes a second, nobody is reading along.
+const FLOOD: usize = 10_000;
+const FLOOD_WINDOW: Duration = Duration::from_millis(100);
+
+/// Something that happened.
+#[derive(Debug)]
+pub enum News {
+    Input(Input),
+    Engine(Event),
+    Paths {
+        query: String,
+        paths: Vec<String>,
+    },
+    Notice(Level, String),
+    /// The draft came back from the user's editor.
+    Edited(String),
+    Theme(Box<Theme>),
+    Branch(Option<String>),
+}
+
+/// Something to be done.
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Send(Op),
+    Remember(String),
+    FindPaths(String),
+    ReadBranch,
+    LoadTheme(String),
+    EditDraft(String),
+    Edit(PathBuf),
+    Page(PathBuf),
+    Copy(String),
+    CaptureMouse(bool),
+    Notify(&'static str),
+    Suspend,
+    Quit,
+}
+
+#[derive(Debug)]
+pub struct App {
+    pub status: Status,
+    place: Whereabouts,
+    look: Look,
+    keymap: Keymap,
+
+    transcript: Transcript,
+    composer: Composer,
+    /// The last is the one that shows.
+    overlays: Vec<Overlay>,
+    work: Option<WorkPane>,
+    debug: DebugPane,
+    /// `None` when the engine is idle.
+    activity: Option<Activity>,
+    queue: Vec<String>,
+
+    is_focused: bool,
+    captures_mouse: bool,
+    width: u16,
+    now: Instant,
+    last_typed: Option<Instant>,
+    /// Until then, keys cannot answer the dialog on top: they were meant for the draft.
+    deaf_until: Instant,
+    /// When the current count of streamed bytes began, and the count.
+    inflow: (Instant, usize),
+    hurried_until: Instant,
+    effects: Vec<Effect>,
+}
+
+impl App {
+    pub fn new(
+        look: Look,
+        keymap: Keymap,
+        history: Vec<String>,
+        folder: String,
+        now: Instant,
+    ) -> Self {
+        Self {
+            status: Status::default(),
+            place: Whereabouts { folder, branch: None },
+            look,
+            keymap,
+            transcript: Transcript::new(&[]),
+            composer: Composer::new(history),
+            overlays: Vec::new(),
+            work: None,
+            debug: DebugPane::new(now),
+            activity: None,
+            queue: Vec::new(),
+            is_focused: true,
+            captures_mouse: true,
+            width: 80,
+            now,
+            last_typed: None,
+            deaf_until: now,
+            inflow: (now, 0),
+            hurried_until: now,
+            effects: Vec::new(),
+        }
+    }
+
+    pub fn update(&mut self, news: News, now: Instant) -> Vec<Effect> {
+        self.now = now;
+        match news {
+            News::Input(input) => self.on_input(input),
+            News::Engine(event) => self.on_event(event),
+            News::Paths { query, paths } => {
+                let items = paths.into_iter().map(|line| Suggestion { line, help: String::new() });
+                self.offer(&Query::Path(query), items.collect());
+            }
+            News::Notice(level, text) => self.notify(level, text),
+            News::Edited(text) => self.composer.set(&text),
+            News::Theme(theme) => {
+                self.look.theme = *theme;
+                self.restyle();
+            }
+            News::Branch(branch) => self.place.branch = branch,
+        }
+        match self.composer.completion.refresh(&self.composer.editor) {
+            Some(Query::Command(line)) => self.send(Op::Complete { line }),
+            Some(Query::Path(query)) => self.effects.push(Effect::FindPaths(query)),
+            None => {}
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When the picture will next change by itself. `None` when idle, so that nothing wakes us.
+    pub fn next_change(&self) -> Option<Instant> {
+        let is_waiting = self.activity.is_some() && !self.overlays.iter().any(Overlay::is_awaited);
+        let tick = is_waiting.then(|| self.now + activity::TICK);
+        tick.into_iter().chain(self.look.hurried.then_some(self.hurried_until)).min()
+    }
+
+    fn send(&mut self, op: Op) {
+        self.effects.push(Effect::Send(op));
+    }
+
+    fn notify(&mut self, level: Level, text: impl Into<String>) {
+        self.transcript.push(Content::Notice(level, text.into()));
+    }
+
+    fn offer(&mut self, query: &Query, items: Vec<Suggestion>) {
+        self.composer.completion.offer(query, items, &mut self.composer.editor);
+    }
+
+    fn restyle(&mut self) {
+        self.transcript.viewport.cells.iter_mut().for_each(|cell| cell.restyle());
+    }
+
+    fn count_inflow(&mut self, bytes: usize) {
+        if self.now > self.inflow.0 + FLOOD_WINDOW {
+            self.inflow = (self.now, 0);
+        }
+        self.inflow.1 += bytes;
+        if self.inflow.1 as f64 > FLOOD as f64 * FLOOD_WINDOW.as_secs_f64() {
+            self.hurried_until = self.now + FLOOD_WINDOW;
+        }
+    }
+}

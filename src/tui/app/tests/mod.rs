@@ -1,0 +1,212 @@
+mod rig;
+
+use insta::assert_snapshot;
+use serde_json::json;
+
+use self::rig::{Rig, conversation};
+use super::{Effect, News};
+use crate::protocol::{Answer, Event, Op};
+use crate::text::diff::Diff;
+use crate::tui::render::WORK;
+
+const PAGE_UP: &str = "\x1b[5~";
+
+fn at_work(width: u16, height: u16) -> Rig {
+    let mut rig = Rig::new(width, height);
+    rig.event(json!({"type": "run_start"}));
+    rig.entry(json!({"role": "user", "text": "Fix the failing test"}));
+    rig.entry(json!({"role": "assistant", "reasoning": "First see what fails.\nThen why."}));
+    let detail = json!({"subject": "cargo test", "exit_code": 101, "duration_ms": 1200});
+    let text = "left: 3\nright: 2.5\n[exit code 101]";
+    rig.entry(json!({"role": "tool", "tool": "bash", "outcome": "failed", "text": text, "detail": detail}));
+    let detail = json!({"subject": "src/lib.rs", "gist": "2 lines", "duration_ms": 1});
+    rig.entry(json!({"role": "tool", "tool": "read", "text": "folded away", "detail": detail}));
+    rig
+}
+
+fn ask_approval(rig: &mut Rig) {
+    let diff = Diff::new("src/lib.rs", "fn half(n) {\n    n / 3\n", "fn half(n) {\n    n / 2\n");
+    let intent = json!({"tool": "edit", "subject": "src/lib.rs", "diff": diff});
+    let approval =
+        json!({"call_id": "a", "intent": intent, "reason": "it changes a file", "rule": "edit"});
+    rig.event(json!({"type": "approval", "id": 7, "approval": approval}));
+}
+
+#[test]
+fn a_run_in_progress() {
+    let mut rig = at_work(80, 24);
+    rig.event(json!({"type": "tool_start", "call_id": "b", "intent": {"tool": "bash", "subject": "make"}}));
+    rig.event(
+        json!({"type": "tool_output", "call_id": "b", "text": "1\n2\n3\n4\n5\n\x1b[2J6\n10%\r20%"}),
+    );
+    rig.event(json!({"type": "queue", "texts": ["and update the docs"]}));
+    rig.wait(3000);
+    rig.press("a draft\x1b\ron two lines");
+    assert_snapshot!(rig.screen());
+}
+
+#[test]
+fn an_approval_on_a_small_screen() {
+    let mut rig = at_work(60, 20);
+    ask_approval(&mut rig);
+    assert_snapshot!(rig.screen());
+}
+
+#[test]
+fn the_panes_and_a_question() {
+    let mut rig = at_work(80, 30);
+    let todo =
+        json!([{"text": "Read", "status": "done"}, {"text": "Fix", "status": "in_progress"}]);
+    let task = json!({"kind": "task", "id": "t", "title": "Find uses", "transcript": "/t.txt"});
+    rig.status(
+        json!({"todo": todo, "work": [{"kind": "job", "id": "1", "title": "npm start"}, task]}),
+    );
+    assert!(rig.screen().contains("─ 2/2 Fix ─"));
+    rig.press("\x02\x04\r");
+    assert!(rig.effects.contains(&Effect::Page("/t.txt".into())));
+    let question =
+        json!({"text": "Which files?", "options": ["a.rs", "b.rs"], "kind": "checklist"});
+    rig.event(json!({"type": "questions", "id": 1, "questions": [question]}));
+    rig.wait(1000);
+    rig.press(" ");
+    assert_snapshot!(rig.screen());
+    rig.press("\r");
+    assert_eq!(
+        rig.sent(),
+        [Op::Answer { id: 1, answer: Answer::Choices(vec![vec!["b.rs".into()]]) }]
+    );
+}
+
+#[test]
+fn a_menu_is_searched_and_its_actions_wait_for_enter() {
+    let mut rig = Rig::new(60, 12);
+    let item = |value, detail| json!({"value": value, "detail": detail, "current": value == "a1"});
+    let items = [item("a1", "Fix the build"), item("b2", "Write docs"), item("c3", "Fix a test")];
+    let actions = json!([{"key": "r", "label": "rename", "command": "/rename {} "}]);
+    let menu = json!({"kind": "menu", "title": "Sessions", "items": items, "command": "/resume {}", "actions": actions});
+    rig.event(json!({"type": "reply", "reply": menu}));
+    assert_snapshot!(rig.screen());
+    ["/", "test", "\t", "r", "Tests"].iter().for_each(|keys| rig.press(keys));
+    assert_eq!(rig.sent(), []);
+    rig.press("\r");
+    assert_eq!(rig.sent(), [Op::Input { text: "/rename c3 Tests".into() }]);
+}
+
+#[test]
+fn the_status_line_sheds_items_as_it_narrows() {
+    let line = |width| Rig::new(width, 6).screen().lines().last().unwrap().to_owned() + "\n";
+    assert_snapshot!([80, 64, 56, 46, 36, 28, 20].map(line).concat());
+}
+
+#[test]
+fn no_size_is_too_small() {
+    for (width, height) in [(0, 0), (1, 1), (2, 5), (3, 2), (5, 40), (200, 1)] {
+        let mut rig = at_work(width, height);
+        rig.press("日本語\x02\x04\x1b[A");
+        rig.draw();
+        ask_approval(&mut rig);
+        assert_eq!(rig.screen().lines().count(), usize::from(height));
+    }
+}
+
+#[test]
+fn typing_and_pasting_never_answer_an_approval() {
+    let mut rig = at_work(80, 24);
+    rig.press("oka");
+    ask_approval(&mut rig);
+    for key in ["y", "\r", " ", "a", "n"] {
+        rig.wait(300);
+        rig.press(key);
+    }
+    rig.wait(2000);
+    rig.press("\x1b[200~y\x1b[201~\r");
+    rig.wait(2000);
+    rig.press("yes\r");
+    assert_eq!(rig.sent(), []);
+    rig.wait(2000);
+    rig.press("y");
+    assert_eq!(rig.sent(), [Op::Answer { id: 7, answer: Answer::Yes }]);
+    assert!(rig.screen().contains("› okay anyyes"));
+}
+
+#[test]
+fn a_key_is_neither_shown_nor_remembered() {
+    let mut rig = Rig::new(80, 24);
+    rig.press("/key sk-secret");
+    assert!(rig.screen().contains("› /key •••••••••\n"));
+    rig.press("\r");
+    assert_eq!(rig.sent(), [Op::Input { text: "/key sk-secret".into() }]);
+    rig.press("\x10\x1f");
+    assert!(!rig.screen().contains("secret"));
+}
+
+#[test]
+fn a_pinned_view_holds_through_streaming_and_resizing() {
+    let mut rig = Rig::new(80, 24);
+    let paragraph = |n| format!("P{n} {}\n\n", "word ".repeat(12));
+    rig.event(json!({"type": "text", "text": (0..50).map(paragraph).collect::<String>()}));
+    rig.draw();
+    rig.press(PAGE_UP);
+    rig.press("\x1b[<64;1;1M\x1b[A\x1b[A");
+    let top = rig.top_row();
+    assert!(top.starts_with("P29 "), "{top}");
+    rig.event(json!({"type": "text", "text": (50..99).map(paragraph).collect::<String>()}));
+    assert_eq!(rig.top_row(), top);
+    assert!(rig.screen().contains("new text below"));
+    rig.resize(30, 15);
+    assert!(rig.top_row().starts_with("P29 "));
+    rig.press("\x1b[F");
+    assert!(rig.screen().contains("P98 "));
+}
+
+#[test]
+fn find_opens_folded_output_and_reaches_past_65535_rows() {
+    let mut rig = at_work(80, 24);
+    let rows: String = (0..70_000).map(|n| format!("row {n}.\n")).collect();
+    rig.event(json!({"type": "reply", "reply": {"kind": "text", "text": rows, "format": "plain"}}));
+    assert!(rig.screen().contains("row 69999."));
+    for (needle, shown) in [("ROW 66000.", "row 66000."), ("folded", "│ folded away")] {
+        let reply = json!({"kind": "screen", "command": "find", "argument": needle});
+        rig.event(json!({"type": "reply", "reply": reply}));
+        assert!(rig.screen().contains(shown));
+        rig.press("\x1b");
+    }
+}
+
+#[test]
+fn the_work_of_a_frame_does_not_grow_with_the_transcript() {
+    let work = |messages: usize| {
+        let mut rig = Rig::new(80, 24);
+        WORK.set(0);
+        rig.news(News::Engine(Event::Session { records: conversation(messages) }));
+        for keys in ["x", PAGE_UP, "\x15\x1b[H", "\x1b[F", "\x0f"] {
+            rig.press(keys);
+            rig.draw();
+        }
+        let browsing = WORK.get();
+        rig.event(json!({"type": "text", "text": "A paragraph.\n\n".repeat(messages)}));
+        rig.draw();
+        WORK.set(0);
+        rig.event(json!({"type": "text", "text": "More."}));
+        rig.draw();
+        (browsing, WORK.get())
+    };
+    let small = work(300);
+    assert!(small.0 > 0 && small.1 > 0);
+    assert_eq!(work(3000), small);
+}
+
+#[test]
+fn only_a_run_sets_a_timer_and_only_an_absent_user_is_called() {
+    let mut rig = at_work(80, 24);
+    assert!(rig.app.next_change().is_some());
+    ask_approval(&mut rig);
+    assert_eq!(rig.app.next_change(), None);
+    rig.press("\x1b[O");
+    rig.wait(60_000);
+    rig.entry(json!({"type": "run_end"}));
+    rig.event(json!({"type": "ready"}));
+    assert_eq!(rig.app.next_change(), None);
+    rig.effects.retain(|effect| matches!(effect, Effect::Notify(_)));
+    assert_eq!(rig.effects, [Effect::Notify("agent has finished")]);
+}

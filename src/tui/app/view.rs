@@ -1,0 +1,127 @@
+//! Drawing. The rows below the transcript take what they need, and it gets the rest.
+
+use std::time::Instant;
+
+use ratatui::Frame;
+use ratatui::layout::{Margin, Position, Rect, Size};
+use ratatui::style::Style;
+
+use super::App;
+use crate::protocol::TodoStatus;
+use crate::tui::keymap::Action;
+use crate::tui::overlay::Overlay;
+use crate::tui::panel::Panel;
+use crate::tui::render::Row;
+use crate::tui::status_line;
+use crate::tui::theme::Role;
+
+const MOST_SUGGESTIONS: usize = 8;
+const MOST_QUEUED: usize = 3;
+
+impl App {
+    pub fn view(&mut self, frame: &mut Frame, now: Instant) {
+        let area = frame.area().inner(Margin::new(1, 0));
+        (self.now, self.width) = (now, area.width);
+        self.look.hurried = now < self.hurried_until;
+        let bottom = self.bottom(area.as_size());
+        // One more row tells what is going on.
+        let height = area.height.saturating_sub(bottom.height().saturating_add(1));
+        let mut rows = self.transcript.viewport.rows(Size { height, ..area.as_size() }, &self.look);
+        self.transcript.has_unseen &= self.transcript.viewport.is_pinned();
+        if let Some(Overlay::Find(find)) = self.overlays.last() {
+            rows.iter_mut().for_each(|row| find.mark(row, &self.look));
+        }
+        rows.resize(height.into(), Row::default());
+        let mut screen = Panel::new(area.width);
+        screen.rows = rows;
+        screen.append(self.news_line());
+        screen.append(bottom);
+        paint(screen, area, frame);
+    }
+
+    fn bottom(&mut self, size: Size) -> Panel {
+        let (look, mut panel) = (&self.look, Panel::new(size.width));
+        let third = Size { height: size.height / 3, ..size };
+        if let Some(work) = &self.work {
+            panel.append(work.view(&self.status, third, look));
+        }
+        if self.debug.is_open {
+            panel.append(self.debug.view(third, look));
+        }
+        let height = (size.height - size.height / 4).saturating_sub(panel.height());
+        match self.overlays.last_mut() {
+            Some(overlay) => panel.append(overlay.view(Size { height, ..size }, look)),
+            None => panel.append(self.prompt(third)),
+        }
+        panel.rows.push(status_line::row(&self.status, &self.place, size.width.into(), look));
+        panel
+    }
+
+    fn prompt(&self, room: Size) -> Panel {
+        let (look, mut panel) = (&self.look, Panel::new(room.width));
+        let key = |action| self.keymap.name(action);
+        for text in self.queue.iter().rev().take(MOST_QUEUED).rev() {
+            panel.clipped(look.span(Role::Muted, "queued: "), text, Style::new());
+        }
+        let title = match self.queue.len() {
+            0 => self.current_todo(),
+            count => format!("{count} queued · {} takes back", key(Action::Unqueue)),
+        };
+        panel.rule(&title, Role::Muted, look);
+        let most = usize::from(room.height).max(1);
+        panel.field(&self.composer.editor, most, self.composer.secret(), look);
+
+        let completion = &self.composer.completion;
+        let (submit, newline) = (key(Action::Submit), key(Action::Newline));
+        let hint = match &self.activity {
+            _ if !completion.items.is_empty() => {
+                format!("{} completes · ↑↓ choose", key(Action::Complete))
+            }
+            Some(activity) if activity.is_run => {
+                format!("{submit} steers · {newline} new line · {} stops", key(Action::Escape))
+            }
+            _ => format!("{submit} sends · {newline} new line · /help"),
+        };
+        panel.rule(&hint, Role::Muted, look);
+        let items = completion.items.iter().map(|item| (item.line.as_str(), item.help.as_str()));
+        panel.list(&items.collect::<Vec<_>>(), completion.chosen, MOST_SUGGESTIONS.min(most), look);
+        panel
+    }
+
+    /// The item in hand, unless the work panel shows it already.
+    fn current_todo(&self) -> String {
+        let todo = &self.status.todo;
+        let first = |status| todo.iter().position(|item| item.status == status);
+        let current = first(TodoStatus::InProgress).or(first(TodoStatus::Pending));
+        let current = current.filter(|_| self.work.is_none());
+        current.map(|at| format!("{}/{} {}", at + 1, todo.len(), todo[at].text)).unwrap_or_default()
+    }
+
+    fn news_line(&self) -> Panel {
+        let (look, mut panel) = (&self.look, Panel::new(self.width));
+        let below = match self.transcript.has_unseen {
+            _ if !self.transcript.viewport.is_pinned() => String::new(),
+            true => format!("↓ new text below ({})  ", self.keymap.name(Action::End)),
+            false => format!("↓ more below ({})  ", self.keymap.name(Action::End)),
+        };
+        let is_asking = self.overlays.iter().any(Overlay::is_awaited);
+        let activity = self.activity.as_ref().filter(|_| !is_asking);
+        let (mark, text) = match activity.and_then(|activity| activity.line(self.now)) {
+            Some((spinner, text)) => (format!("{below}{spinner} "), text),
+            None => (below, String::new()),
+        };
+        panel.clipped(look.span(Role::Accent, mark), &text, look.theme[Role::Muted]);
+        panel
+    }
+}
+
+/// On a screen too small for everything, the top is what goes.
+fn paint(screen: Panel, area: Rect, frame: &mut Frame) {
+    let excess = screen.height().saturating_sub(area.height);
+    for (row, y) in screen.rows.iter().skip(excess.into()).zip(area.top()..) {
+        frame.buffer_mut().set_line(area.x, y, row, area.width);
+    }
+    if let Some(Position { x, y }) = screen.caret {
+        frame.set_cursor_position((area.x + x, y.saturating_sub(excess)));
+    }
+}

@@ -1,0 +1,111 @@
+//! The prompt: a draft, with folded pastes, earlier prompts and completion.
+
+mod completion;
+mod editor;
+
+use std::ops::Range;
+
+pub use completion::{Completion, Query};
+pub use editor::Editor;
+
+use super::keymap::Action;
+use crate::config::keys;
+use crate::text::human;
+
+/// A paste past either of these folds to a marker.
+const FOLD_LINES: usize = 10;
+const FOLD_BYTES: usize = 1500;
+
+#[derive(Debug, Default)]
+pub struct Composer {
+    pub editor: Editor,
+    pub completion: Completion,
+    /// Each marker and the text that it stands for. Kept after sending, for undo.
+    folded: Vec<(String, String)>,
+    /// Oldest first.
+    history: Vec<String>,
+    /// The earlier prompt in the field, and the draft that it displaced.
+    recalled: Option<(usize, String)>,
+}
+
+impl Composer {
+    pub fn new(history: Vec<String>) -> Self {
+        Self { history, ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.editor.text().is_empty()
+    }
+
+    pub fn history(&self) -> &[String] {
+        &self.history
+    }
+
+    /// The draft, with its pastes unfolded.
+    pub fn text(&self) -> String {
+        let unfold = |text: String, (marker, paste): &(String, String)| text.replace(marker, paste);
+        self.folded.iter().rfold(self.editor.text().into(), unfold)
+    }
+
+    pub fn set(&mut self, text: &str) {
+        self.editor.set("");
+        self.paste(text);
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        let lines = text.lines().count();
+        if lines <= FOLD_LINES && text.len() <= FOLD_BYTES {
+            return self.editor.insert(text);
+        }
+        let size = match lines {
+            1 => human::plural(text.chars().count(), "character"),
+            _ => human::plural(lines, "line"),
+        };
+        let marker = format!("[paste {}: {size}]", self.folded.len() + 1);
+        self.editor.insert(&marker);
+        self.folded.push((marker, text.into()));
+    }
+
+    pub fn apply(&mut self, action: Action) {
+        let before = self.editor.before_caret();
+        let mut markers = self.folded.iter().map(|(marker, _)| marker);
+        match markers.find(|marker| before.ends_with(*marker)) {
+            Some(marker) if matches!(action, Action::Backspace | Action::KillWord) => {
+                self.editor.replace_back(marker.len(), "");
+            }
+            _ => self.editor.apply(action),
+        }
+    }
+
+    /// Empties the field and returns what it held.
+    pub fn take(&mut self) -> String {
+        let text = self.text().trim_end().trim_start_matches('\n').to_owned();
+        (self.editor, self.recalled) = (Editor::default(), None);
+        if secret_in(&text).is_empty() && !text.is_empty() {
+            self.history.retain(|earlier| *earlier != text);
+            self.history.push(text.clone());
+        }
+        text
+    }
+
+    /// Steps through earlier prompts, and back to the draft.
+    pub fn recall(&mut self, step: isize) {
+        let (at, draft) = self.recalled.take().unwrap_or((self.history.len(), self.text()));
+        let at = at.saturating_add_signed(step);
+        let earlier = self.history.get(at).cloned();
+        self.set(earlier.as_ref().unwrap_or(&draft));
+        self.recalled = earlier.map(|_| (at, draft));
+        self.completion.dismiss(&self.editor);
+    }
+
+    /// The bytes of the field that must not be shown.
+    pub fn secret(&self) -> Range<usize> {
+        secret_in(self.editor.text())
+    }
+}
+
+/// From where the line and its hidden form part.
+fn secret_in(text: &str) -> Range<usize> {
+    let hidden = keys::hide(text);
+    text.bytes().zip(hidden.bytes()).take_while(|(a, b)| a == b).count()..text.len()
+}

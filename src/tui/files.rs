@@ -1,0 +1,81 @@
+//! Fuzzy search of the project's paths, on a thread that starts at the first `@`.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
+use nucleo_matcher::{Config, Matcher, Utf32Str};
+
+const MOST_PATHS: usize = 500_000;
+const MOST_MATCHES: usize = 50;
+/// A list older than this is made again, after it has served once more.
+const FRESH: Duration = Duration::from_secs(10);
+
+/// Returns where to send queries. Each answer goes to `report`; queries that pile up are skipped.
+pub fn serve(
+    root: PathBuf,
+    report: impl Fn(String, Vec<String>) + Send + 'static,
+) -> mpsc::Sender<String> {
+    let (sender, queries) = mpsc::channel::<String>();
+    std::thread::spawn(move || {
+        let mut index = Index::new(&root);
+        while let Ok(query) = queries.recv() {
+            let query = queries.try_iter().last().unwrap_or(query);
+            report(query.clone(), index.search(&query));
+            if index.made.elapsed() > FRESH {
+                index = Index::new(&root);
+            }
+        }
+    });
+    sender
+}
+
+pub struct Index {
+    paths: Vec<String>,
+    made: Instant,
+    /// The last query and the paths that matched it. A longer query can only match fewer.
+    narrowed: (String, Vec<usize>),
+}
+
+impl Index {
+    pub fn new(root: &Path) -> Self {
+        let mut walk = ignore::WalkBuilder::new(root);
+        walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
+        let name = |entry: ignore::DirEntry| {
+            let path = entry.path().strip_prefix(root).ok()?.to_str()?;
+            let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
+            (!path.is_empty()).then(|| [path, slash].concat())
+        };
+        let paths: Vec<_> = walk.build().flatten().filter_map(name).take(MOST_PATHS).collect();
+        Self { narrowed: (String::new(), (0..paths.len()).collect()), paths, made: Instant::now() }
+    }
+
+    /// The best matches, and among equals the shallowest.
+    pub fn search(&mut self, query: &str) -> Vec<String> {
+        let (last_query, candidates) = &mut self.narrowed;
+        if !query.starts_with(last_query.as_str()) {
+            *candidates = (0..self.paths.len()).collect();
+        }
+        let pattern =
+            Pattern::new(query, CaseMatching::Smart, Normalization::Smart, AtomKind::Fuzzy);
+        let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
+        let mut found = Vec::new();
+        candidates.retain(|index| {
+            let path = &self.paths[*index];
+            let score = pattern.score(Utf32Str::new(path, &mut buffer), &mut matcher);
+            let depth = || path.trim_end_matches('/').bytes().filter(|byte| *byte == b'/').count();
+            let is_hidden = path.starts_with('.');
+            found.extend(score.map(|score| (Reverse(score), is_hidden, depth(), path.len(), path)));
+            score.is_some()
+        });
+        *last_query = query.into();
+        if found.len() > MOST_MATCHES {
+            found.select_nth_unstable(MOST_MATCHES);
+            found.truncate(MOST_MATCHES);
+        }
+        found.sort_unstable();
+        found.into_iter().map(|(.., path)| path.clone()).collect()
+    }
+}

@@ -1,0 +1,158 @@
+//! The full-screen interface: an [`App`] that does no I/O, and the loop that feeds and draws it.
+
+mod activity;
+mod app;
+mod composer;
+mod effects;
+mod files;
+mod keymap;
+mod overlay;
+mod panel;
+mod panes;
+mod render;
+mod setup;
+mod status_line;
+mod terminal;
+mod theme;
+mod transcript;
+mod update_notice;
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use self::app::{App, Effect, News};
+use self::terminal::{Keyboard, Terminal};
+use crate::config::Config;
+use crate::engine::{Events, Handle};
+use crate::host::signal::{Signals, Stop};
+use crate::protocol::{Op, Status};
+use crate::session::prompts::Prompts;
+
+struct Tui {
+    app: App,
+    terminal: Terminal,
+    signals: Signals,
+    engine: Handle,
+    config: Config,
+    prompts: Prompts,
+    /// For news from other tasks and threads.
+    inbox: mpsc::UnboundedSender<News>,
+    path_queries: Option<std::sync::mpsc::Sender<String>>,
+    /// Set once it is time to leave.
+    exit_status: Option<u8>,
+}
+
+/// Returns the exit status and the engine's last status.
+pub async fn run(
+    engine: Handle,
+    mut events: Events,
+    first: Option<Op>,
+    config: Config,
+    prompts: Prompts,
+) -> Result<(u8, Status)> {
+    let (inbox, mut news) = mpsc::unbounded_channel();
+    let (app, problems) = setup::app(&config, prompts.load());
+    let mut tui = Tui {
+        app,
+        signals: Signals::listen()?,
+        terminal: Terminal::take().context("cannot take over the terminal; try --no-tui")?,
+        engine,
+        config,
+        prompts,
+        inbox,
+        path_queries: None,
+        exit_status: None,
+    };
+    tui.take_events(&mut events).await;
+    for problem in problems {
+        tui.take(problem).await;
+    }
+    tui.carry_out(Effect::ReadBranch).await;
+    first.into_iter().for_each(|op| tui.engine.send(op));
+    update_notice::start(&tui.config, tui.inbox.clone());
+    let served = tui.serve(&mut events, &mut news).await;
+
+    // The engine logs what was under way before it ends.
+    let (Tui { mut app, engine, terminal, .. }, exit_status) = (tui, served?);
+    drop(terminal);
+    engine.send(Op::Shutdown);
+    while let Some(event) = events.recv().await {
+        app.update(News::Engine(event), Instant::now());
+    }
+    Ok((exit_status, app.status))
+}
+
+impl Tui {
+    async fn serve(
+        &mut self,
+        events: &mut Events,
+        news: &mut mpsc::UnboundedReceiver<News>,
+    ) -> Result<u8> {
+        let mut keyboard = Keyboard::open()?;
+        let mut resized = signal(SignalKind::window_change())?;
+        let mut continued = signal(SignalKind::from_raw(libc::SIGCONT))?;
+        let (mut drawn, mut due) = (Instant::now(), Some(Instant::now()));
+        let mut alarm = std::pin::pin!(tokio::time::sleep_until(drawn.into()));
+        loop {
+            if due.is_some_and(|due| due <= Instant::now()) {
+                drawn = Instant::now();
+                if self.terminal.draw(|frame| self.app.view(frame, drawn)).is_err() {
+                    self.exit_status = Some(Stop::Hangup.exit_status());
+                }
+                due = self.app.next_change();
+            }
+            if let Some(status) = self.exit_status {
+                return Ok(status);
+            }
+            if let Some(due) = due.filter(|due| alarm.deadline() != (*due).into()) {
+                alarm.as_mut().reset(due.into());
+            }
+            // Everything is drawn at once, except that deltas wait for their batch.
+            let mut next = drawn;
+            tokio::select! {
+                event = events.recv() => {
+                    ensure!(event.is_some(), "the engine stopped unexpectedly");
+                    let mut only_deltas = true;
+                    for event in event.into_iter().chain(std::iter::from_fn(|| events.try_recv().ok())) {
+                        only_deltas &= event.is_delta();
+                        self.take(News::Engine(event)).await;
+                    }
+                    if only_deltas {
+                        next += self.config.settings.stream_batch_interval.0;
+                    }
+                }
+                inputs = keyboard.next() => match inputs {
+                    Ok(inputs) => for input in inputs {
+                        self.take(News::Input(input)).await;
+                    },
+                    Err(_) => self.exit_status = Some(Stop::Hangup.exit_status()),
+                },
+                Some(news) = news.recv() => self.take(news).await,
+                stop = self.signals.next() => self.exit_status = Some(stop.exit_status()),
+                _ = continued.recv() => {
+                    // Whatever ran while we were stopped has had its way with the terminal.
+                    self.terminal.leave();
+                    _ = self.terminal.enter();
+                }
+                _ = resized.recv() => {}
+                () = &mut alarm, if due.is_some() => {}
+            }
+            due = Some(due.map_or(next, |due| due.min(next)));
+        }
+    }
+
+    async fn take_events(&mut self, events: &mut Events) {
+        while let Ok(event) = events.try_recv() {
+            self.take(News::Engine(event)).await;
+        }
+    }
+
+    async fn take(&mut self, news: News) {
+        for effect in self.app.update(news, Instant::now()) {
+            self.carry_out(effect).await;
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! A call that waits for the user's word, shown whole.
+
+use ratatui::layout::Size;
+
+use super::{Gesture, Verdict};
+use crate::protocol::{Answer, Approval};
+use crate::tui::composer::Editor;
+use crate::tui::keymap::Action;
+use crate::tui::panel::Panel;
+use crate::tui::render::Look;
+use crate::tui::theme::Role;
+use crate::tui::transcript::{Content, Viewport};
+
+#[derive(Debug)]
+pub struct ApprovalDialog {
+    id: u64,
+    reason: String,
+    rule: Option<String>,
+    proposal: Viewport,
+    /// Once the user has chosen to respond in words.
+    response: Option<Editor>,
+}
+
+impl ApprovalDialog {
+    pub fn new(id: u64, Approval { intent, reason, rule, .. }: Approval) -> Self {
+        let proposal = Viewport::of(Content::Proposal(Box::new(intent)).into());
+        Self { id, reason, rule, proposal, response: None }
+    }
+
+    pub fn handle(&mut self, gesture: Gesture, look: &Look) -> Verdict {
+        if let Some(rows) = gesture.step(self.proposal.page()) {
+            self.proposal.scroll(rows, look);
+            return Verdict::Stay;
+        }
+        let answer = |answer| Verdict::Answer(self.id, answer);
+        match (&mut self.response, gesture) {
+            (None, Gesture::Char('y' | 'Y') | Gesture::Action(Action::Submit)) => {
+                return answer(Answer::Yes);
+            }
+            (None, Gesture::Char('n' | 'N') | Gesture::Action(Action::Escape)) => {
+                return answer(Answer::No);
+            }
+            (None, Gesture::Char('a')) if self.rule.is_some() => return answer(Answer::Always),
+            (None, Gesture::Char('s')) if self.rule.is_some() => return answer(Answer::Save),
+            (None, Gesture::Char('r')) => self.response = Some(Editor::default()),
+            (None, gesture) => return Verdict::Stray(gesture),
+            (Some(_), Gesture::Action(Action::Escape)) => self.response = None,
+            (Some(field), Gesture::Action(Action::Submit)) if !field.text().trim().is_empty() => {
+                return answer(Answer::Respond(field.text().into()));
+            }
+            (Some(field), gesture) => gesture.edit(field),
+        }
+        Verdict::Stay
+    }
+
+    pub fn view(&mut self, room: Size, look: &Look) -> Panel {
+        let mut foot = Panel::new(room.width);
+        foot.text(look.span(Role::Muted, format!("Asking because {}.", self.reason)));
+        match (&self.response, &self.rule) {
+            (Some(field), _) => {
+                foot.field(field, 3, 0..0, look);
+                foot.keys(&[("Enter", "tell the model instead"), ("Esc", "back")], look);
+            }
+            (None, rule) => {
+                foot.keys(&[("y", "yes"), ("n", "no"), ("r", "respond in words")], look);
+                if let Some(rule) = rule {
+                    let always = format!("always allow {rule} in this session");
+                    foot.keys(&[("a", &always), ("s", "save that for this project")], look);
+                }
+            }
+        }
+        let height = room.height.saturating_sub(foot.height() + 2).max(1);
+        let mut panel = Panel::new(room.width);
+        panel.rule("Allow this?", Role::Warning, look);
+        panel.rows.extend(self.proposal.rows(Size { height, ..room }, look));
+        let more = if self.proposal.is_pinned() { "↓ more: Down or PgDn" } else { "" };
+        panel.rule(more, Role::Warning, look);
+        panel.append(foot);
+        panel
+    }
+}

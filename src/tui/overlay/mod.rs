@@ -1,0 +1,89 @@
+//! Dialogs that take the prompt's place while they are open. The draft waits beneath them.
+
+mod approval;
+mod find;
+mod menu;
+mod questions;
+
+use ratatui::layout::Size;
+
+pub use approval::ApprovalDialog;
+pub use find::Find;
+pub use menu::Picker;
+pub use questions::QuestionDialog;
+
+use super::composer::Editor;
+use super::keymap::Action;
+use super::panel::Panel;
+use super::render::Look;
+use crate::protocol::Answer;
+
+/// Something that the user did, with keys already looked up.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Gesture {
+    Action(Action),
+    Char(char),
+    Paste(String),
+    /// Rows to scroll; up is negative.
+    Wheel(isize),
+}
+
+impl Gesture {
+    /// Types into a field of a dialog.
+    fn edit(self, editor: &mut Editor) {
+        match self {
+            Self::Action(action) => editor.apply(action),
+            Self::Char(c) => editor.insert(&c.to_string()),
+            Self::Paste(text) => editor.insert(text.trim_end_matches('\n')),
+            Self::Wheel(_) => {}
+        }
+    }
+
+    /// How far it moves a list or a text whose page is `page` rows.
+    pub fn step(&self, page: isize) -> Option<isize> {
+        match self {
+            Self::Action(Action::Up) => Some(-1),
+            Self::Action(Action::Down) => Some(1),
+            Self::Action(Action::PageUp) => Some(-page),
+            Self::Action(Action::PageDown) => Some(page),
+            Self::Wheel(rows) => Some(*rows),
+            _ => None,
+        }
+    }
+}
+
+/// What a dialog makes of a gesture. All but `Stay` and `Stray` close it.
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Stay,
+    /// It was meant for the draft.
+    Stray(Gesture),
+    Close,
+    Answer(u64, Answer),
+    Run(String),
+    Draft(String),
+}
+
+#[derive(Debug)]
+pub enum Overlay {
+    Approval(Box<ApprovalDialog>),
+    Questions(Box<QuestionDialog>),
+    Picker(Box<Picker>),
+    Find(Find),
+}
+
+impl Overlay {
+    /// Whether the engine is waiting for it.
+    pub fn is_awaited(&self) -> bool {
+        matches!(self, Self::Approval(_) | Self::Questions(_))
+    }
+
+    pub fn view(&mut self, room: Size, look: &Look) -> Panel {
+        match self {
+            Self::Approval(dialog) => dialog.view(room, look),
+            Self::Questions(dialog) => dialog.view(room, look),
+            Self::Picker(picker) => picker.view(room, look),
+            Self::Find(find) => find.view(room, look),
+        }
+    }
+}

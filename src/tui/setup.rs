@@ -1,0 +1,43 @@
+//! Making the [`App`] from the user's settings. A broken file costs a warning and no more.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::{Map, Value};
+
+use super::app::{App, News};
+use super::keymap::{Action, Keymap};
+use super::render::Look;
+use super::theme::{Palette, Theme};
+use crate::config::Config;
+use crate::host::json_file;
+use crate::protocol::Level;
+
+pub fn app(config: &Config, history: Vec<String>) -> (App, Vec<News>) {
+    let (Config { folders, settings, .. }, mut problems) = (config, Vec::new());
+    let palette = Palette::detect();
+    let theme = Theme::load(&settings.theme, folders, palette).unwrap_or_else(|error| {
+        problems.push(error);
+        Theme::built_in(palette)
+    });
+
+    let (mut keymap, path) = (Keymap::default(), folders.settings.join("keybindings.json"));
+    let bindings: Result<Option<Map<String, Value>>> = json_file::read(&path);
+    for (name, keys) in
+        bindings.map_err(|error| problems.push(error)).into_iter().flatten().flatten()
+    {
+        let rebound = keymap.rebind(&name, &keys);
+        problems.extend(rebound.err().map(|error| error.context(folders.show_from_home(&path))));
+    }
+
+    let look = Look {
+        theme,
+        user_name: settings.user_display_name.clone(),
+        expand_key: keymap.name(Action::Expand),
+        expanded: false,
+        hurried: false,
+    };
+    let app = App::new(look, keymap, history, folders.show_from_home(&folders.cwd), Instant::now());
+    let warning = |error| News::Notice(Level::Warning, format!("{error:#}"));
+    (app, problems.into_iter().map(warning).collect())
+}

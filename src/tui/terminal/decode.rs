@@ -1,0 +1,251 @@
+//! Turning the terminal's bytes into keys and pastes.
+//!
+//! Text that arrives faster than anyone types is a paste even without brackets around it, and the
+//! line ends in a paste are never Enter.
+
+use std::time::Duration;
+
+use memchr::memmem;
+use terminput::{Event, KeyCode, KeyEvent, MouseEventKind, ScrollDirection};
+
+use crate::tui::keymap::Key;
+
+const LARGEST_PASTE: usize = 8_000_000;
+const LONGEST_SEQUENCE: usize = 64;
+const PASTE_START: &[u8] = b"\x1b[200~";
+const PASTE_END: &[u8] = b"\x1b[201~";
+const ESC: u8 = 0x1b;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Input {
+    Key(Key),
+    Paste(String),
+    PasteTooLarge,
+    /// Rows to scroll; up is negative.
+    Wheel(isize),
+    Focus(bool),
+}
+
+/// Whether this kind of terminal puts brackets around pastes.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Pastes {
+    /// A line and its Enter that come at once were typed ahead, or came over a slow link.
+    #[default]
+    Bracketed,
+    Bare,
+}
+
+#[derive(Debug, Default)]
+pub struct Decoder {
+    pastes: Pastes,
+    /// The start of a sequence or a character.
+    unread: Vec<u8>,
+    /// Text that has come without a pause.
+    burst: Vec<u8>,
+    in_brackets: bool,
+    overflowed: bool,
+    pub ready: Vec<Input>,
+}
+
+impl Decoder {
+    pub fn new(pastes: Pastes) -> Self {
+        Self { pastes, ..Self::default() }
+    }
+
+    /// Returns how long to wait for more before calling [`Decoder::pause`], if it has to wait.
+    pub fn feed(&mut self, bytes: &[u8]) -> Option<Duration> {
+        let mut unread = std::mem::take(&mut self.unread);
+        unread.extend(bytes);
+        let mut rest = unread.as_slice();
+        while let Some(after) = self.step(rest) {
+            rest = after;
+        }
+        self.unread = rest.into();
+        let may_go_on = self.burst.len() > LONGEST_SEQUENCE
+            || (self.burst.len() > 1 && self.burst.iter().any(is_line_end))
+            || str::from_utf8(&self.burst).is_err();
+        if self.in_brackets {
+            Some(Duration::from_secs(1))
+        } else if may_go_on || self.overflowed || !self.unread.is_empty() {
+            Some(Duration::from_millis(15))
+        } else {
+            self.end_burst();
+            None
+        }
+    }
+
+    /// Nothing more has come, so what there is must be all.
+    pub fn pause(&mut self) {
+        let unread = std::mem::take(&mut self.unread);
+        if self.in_brackets {
+            self.gather(&unread);
+        }
+        let is_escape = !self.in_brackets && unread == [ESC];
+        self.end_burst();
+        if is_escape {
+            self.press(KeyCode::Esc.into());
+        }
+    }
+
+    /// Takes one thing off `bytes`. `None` if that needs more.
+    fn step<'a>(&mut self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        if self.in_brackets {
+            let end = memmem::find(bytes, PASTE_END);
+            let sure = end.unwrap_or(bytes.len().saturating_sub(PASTE_END.len()));
+            let (text, rest) = bytes.split_at(sure);
+            self.gather(text);
+            return match rest.strip_prefix(PASTE_END) {
+                Some(rest) => {
+                    self.end_burst();
+                    Some(rest)
+                }
+                None => (!text.is_empty()).then_some(rest),
+            };
+        }
+        let (text, rest) = bytes.split_at(bytes.iter().take_while(|byte| is_text(byte)).count());
+        if !text.is_empty() {
+            self.gather(text);
+            return Some(rest);
+        }
+        if bytes.len() < PASTE_START.len() && PASTE_START.starts_with(bytes) {
+            return None;
+        }
+        self.end_burst();
+        if let Some(rest) = bytes.strip_prefix(PASTE_START) {
+            self.in_brackets = true;
+            return Some(rest);
+        }
+        self.sequence(bytes)
+    }
+
+    fn sequence<'a>(&mut self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        let shortest = if matches!(bytes, [ESC, next, ..] if *next != ESC) { 2 } else { 1 };
+        for length in shortest..=LONGEST_SEQUENCE {
+            let (sequence, rest) = bytes.split_at_checked(length)?;
+            match Event::parse_from(sequence) {
+                Ok(None) if length < LONGEST_SEQUENCE => continue,
+                Ok(Some(Event::Key(key))) => self.press(key),
+                Ok(Some(Event::FocusGained)) => self.ready.push(Input::Focus(true)),
+                Ok(Some(Event::FocusLost)) => self.ready.push(Input::Focus(false)),
+                Ok(Some(Event::Mouse(mouse))) => self.ready.extend(match mouse.kind {
+                    MouseEventKind::Scroll(ScrollDirection::Up) => Some(Input::Wheel(-3)),
+                    MouseEventKind::Scroll(ScrollDirection::Down) => Some(Input::Wheel(3)),
+                    _ => None,
+                }),
+                _ => {}
+            }
+            return Some(rest);
+        }
+        None
+    }
+
+    fn press(&mut self, key: KeyEvent) {
+        self.ready.push(Input::Key(key.into()));
+    }
+
+    fn gather(&mut self, text: &[u8]) {
+        self.overflowed |= self.burst.len() + text.len() > LARGEST_PASTE;
+        if !self.overflowed {
+            self.burst.extend(text);
+        }
+    }
+
+    fn end_burst(&mut self) {
+        let burst = std::mem::take(&mut self.burst);
+        let bracketed = std::mem::take(&mut self.in_brackets);
+        if std::mem::take(&mut self.overflowed) {
+            return self.ready.push(Input::PasteTooLarge);
+        }
+        let (text, last_key) = match burst.split_last() {
+            _ if bracketed => (burst.as_slice(), None),
+            Some((last @ (b'\r' | b'\n' | b'\t'), text))
+                if text.is_empty()
+                    || (self.pastes == Pastes::Bracketed && !text.iter().any(is_line_end)) =>
+            {
+                (text, Event::parse_from(&[*last]).ok().flatten().and_then(|event| event.as_key()))
+            }
+            _ => (burst.as_slice(), None),
+        };
+        let text = String::from_utf8_lossy(text).replace("\r\n", "\n").replace('\r', "\n");
+        match text.parse::<char>() {
+            Ok(c) if !bracketed && !c.is_control() && last_key.is_none() => {
+                self.press(KeyCode::Char(c).into());
+            }
+            _ if text.is_empty() => {}
+            _ => self.ready.push(Input::Paste(text)),
+        }
+        last_key.into_iter().for_each(|key| self.press(key));
+    }
+}
+
+fn is_line_end(byte: &u8) -> bool {
+    matches!(byte, b'\r' | b'\n')
+}
+
+fn is_text(byte: &u8) -> bool {
+    !byte.is_ascii_control() || is_line_end(byte) || *byte == b'\t'
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn decode<'a>(pastes: Pastes, chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
+        let mut decoder = Decoder::new(pastes);
+        chunks.into_iter().for_each(|chunk| _ = decoder.feed(chunk));
+        decoder.pause();
+        let show = |input| match input {
+            Input::Key(key) => key.to_string(),
+            other => format!("{other:?}"),
+        };
+        decoder.ready.into_iter().map(show).collect()
+    }
+
+    #[test]
+    fn line_ends_in_a_paste_are_never_enter() {
+        let one = |pastes, bytes: &str| decode(pastes, [bytes.as_bytes()]);
+        assert_eq!(one(Pastes::Bracketed, "a\rb\r"), [r#"Paste("a\nb\n")"#]);
+        assert_eq!(one(Pastes::Bracketed, "\x1b[200~y\r\x1b[201~"), [r#"Paste("y\n")"#]);
+        assert_eq!(one(Pastes::Bracketed, "go\r"), [r#"Paste("go")"#, "Enter"]);
+        assert_eq!(one(Pastes::Bare, "go\r"), [r#"Paste("go\n")"#]);
+        assert_eq!(one(Pastes::Bare, "\r"), ["Enter"]);
+        assert_eq!(decode(Pastes::Bracketed, [&b"ab\r"[..], b"c"]), [r#"Paste("ab\nc")"#]);
+    }
+
+    #[test]
+    fn sequences_become_keys() {
+        let keys = decode(Pastes::Bare, [&b"\x1b\r\x1b[13;2u\x1f\x1b[Z\x1b[<64;1;1M\x1b\x1b"[..]]);
+        let expected =
+            ["Alt+Enter", "Shift+Enter", "Ctrl+_", "Shift+Tab", "Wheel(-3)", "Esc", "Esc"];
+        assert_eq!(keys, expected);
+    }
+
+    #[test]
+    fn a_huge_paste_is_refused_whole() {
+        let huge = vec![b'\r'; LARGEST_PASTE + 1];
+        assert_eq!(decode(Pastes::Bare, [PASTE_START, &huge, PASTE_END]), ["PasteTooLarge"]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn a_bracketed_paste_survives_any_chunking(text in "[a-cé😀\n\x1b\\[2]{1,30}", size in 1..9usize) {
+            let bytes = [PASTE_START, text.as_bytes(), PASTE_END].concat();
+            prop_assert_eq!(decode(Pastes::Bare, bytes.chunks(size)), [format!("Paste({text:?})")]);
+        }
+
+        #[test]
+        fn after_any_noise_keys_work_again(noise in "(\x1b\\[?|[0-9;<:]|[Mm~uO]|\\PC){0,30}") {
+            let mut decoder = Decoder::default();
+            decoder.feed(noise.as_bytes());
+            decoder.pause();
+            decoder.feed(b"x");
+            let x = Input::Key(KeyEvent::new(KeyCode::Char('x')).into());
+            prop_assert_eq!(decoder.ready.last(), Some(&x));
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Owning the terminal, and giving it back however the program ends. It is never asked anything,
+//! so there is no answer to wait for.
+
+mod decode;
+mod keyboard;
+
+use std::io::{self, BufWriter, Stdout, Write};
+
+use crossterm::event::{DisableBracketedPaste, DisableFocusChange, KeyboardEnhancementFlags};
+use crossterm::event::{EnableBracketedPaste, EnableFocusChange};
+use crossterm::event::{PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags};
+use crossterm::style::Print;
+use crossterm::terminal::{BeginSynchronizedUpdate, EndSynchronizedUpdate};
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::{cursor, execute, queue, terminal};
+use ratatui::Frame;
+use ratatui::backend::CrosstermBackend;
+
+#[cfg(test)]
+pub use decode::Decoder;
+pub use decode::Input;
+pub use keyboard::Keyboard;
+
+/// Buttons and the wheel only. crossterm's capture would also wake us for every movement.
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+
+pub struct Terminal {
+    /// ratatui's own clean-up prints, and so panics, when the terminal has gone.
+    screen: std::mem::ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    mouse: bool,
+}
+
+impl Terminal {
+    pub fn take() -> io::Result<Self> {
+        let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
+        let screen = std::mem::ManuallyDrop::new(ratatui::Terminal::new(backend)?);
+        let mut terminal = Self { screen, mouse: true };
+        terminal.enter()?;
+        Ok(terminal)
+    }
+
+    pub fn enter(&mut self) -> io::Result<()> {
+        terminal::enable_raw_mode()?;
+        execute!(
+            self.screen.backend_mut(),
+            EnterAlternateScreen,
+            EnableBracketedPaste,
+            EnableFocusChange,
+            // Tells Shift+Enter from Enter where the terminal knows how. Others ignore it.
+            PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES),
+            Print(if self.mouse { MOUSE_ON } else { "" }),
+        )?;
+        let size = self.screen.size()?;
+        self.screen.resize(size.into())
+    }
+
+    pub fn leave(&mut self) {
+        _ = execute!(
+            self.screen.backend_mut(),
+            EndSynchronizedUpdate,
+            Print(MOUSE_OFF),
+            PopKeyboardEnhancementFlags,
+            DisableFocusChange,
+            DisableBracketedPaste,
+            LeaveAlternateScreen,
+            cursor::Show,
+        );
+        _ = terminal::disable_raw_mode();
+    }
+
+    pub fn draw(&mut self, view: impl FnOnce(&mut Frame)) -> io::Result<()> {
+        queue!(self.screen.backend_mut(), BeginSynchronizedUpdate)?;
+        self.screen.draw(view)?;
+        execute!(self.screen.backend_mut(), EndSynchronizedUpdate)
+    }
+
+    pub fn capture_mouse(&mut self, on: bool) -> io::Result<()> {
+        self.mouse = on;
+        self.send(if on { MOUSE_ON } else { MOUSE_OFF })
+    }
+
+    /// A desktop notification where the terminal has them, and the bell.
+    pub fn notify(&mut self, text: &'static str) -> io::Result<()> {
+        self.send(&format!("\x1b]9;{text}\x1b\\\x07"))
+    }
+
+    fn send(&mut self, sequence: &str) -> io::Result<()> {
+        let output = self.screen.backend_mut();
+        output.write_all(sequence.as_bytes())?;
+        output.flush()
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}

@@ -1,0 +1,203 @@
+//! One thing in the transcript, and how it looks.
+
+use std::sync::Arc;
+
+use ratatui::style::Style;
+
+use super::call;
+use crate::protocol::{Entry, Format, Intent, Level, Message, Record, Source, UserMessage};
+use crate::session::transcript;
+use crate::text::diff::Diff;
+use crate::text::{human, sanitise, truncate};
+use crate::tui::render::markdown::{self, Document};
+use crate::tui::render::{Look, Margin, Piece, diff, plain};
+use crate::tui::theme::Role;
+
+#[derive(Debug)]
+pub enum Content {
+    /// A reply that was withdrawn. The cell stays, so that places after it hold.
+    Nothing,
+    /// A blank line.
+    Gap,
+    Banner,
+    /// Anything from the log but the model's reply, which has a cell for each part.
+    Record(Arc<Record>),
+    Answer(Document),
+    Reasoning {
+        text: String,
+        live: bool,
+    },
+    /// The reply as a model without tool calling wrote it.
+    Raw(String),
+    Running {
+        intent: Box<Intent>,
+        output: String,
+    },
+    /// A call that is up for approval.
+    Proposal(Box<Intent>),
+    Command(String),
+    Text(String, Format),
+    Diffs(Vec<Diff>),
+    Notice(Level, String),
+}
+
+#[derive(Debug)]
+pub struct Cell {
+    content: Content,
+    pieces: Vec<Piece>,
+    is_fresh: bool,
+    /// Shown whole because a search found something in it.
+    is_opened: bool,
+}
+
+impl From<Content> for Cell {
+    fn from(content: Content) -> Self {
+        Self { content, pieces: Vec::new(), is_fresh: false, is_opened: false }
+    }
+}
+
+impl Cell {
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+
+    pub fn content_mut(&mut self) -> &mut Content {
+        self.is_fresh = false;
+        &mut self.content
+    }
+
+    /// Forgets the layout, for a new [`Look`].
+    pub fn restyle(&mut self) {
+        (self.pieces, self.is_fresh, self.is_opened) = (Vec::new(), false, false);
+    }
+
+    /// Whether the cell has `needle`, which is in lower case. If that was folded away, it opens.
+    pub fn reveal(&mut self, needle: &str, look: &Look) -> bool {
+        let found = self.content.texts().iter().any(|text| text.to_lowercase().contains(needle));
+        if found && !self.pieces(look).iter().any(|piece| piece.contains(needle)) {
+            (self.is_opened, self.is_fresh) = (true, false);
+        }
+        found
+    }
+
+    pub fn pieces(&mut self, look: &Look) -> &mut [Piece] {
+        if !std::mem::replace(&mut self.is_fresh, true) {
+            let look = &Look { expanded: look.expanded || self.is_opened, ..look.clone() };
+            match &mut self.content {
+                Content::Answer(document) => document.update(&mut self.pieces, look),
+                content => self.pieces = content.pieces(look),
+            }
+        }
+        &mut self.pieces
+    }
+}
+
+impl Content {
+    fn texts(&self) -> Vec<&str> {
+        match self {
+            Self::Nothing | Self::Gap | Self::Banner | Self::Proposal(_) => vec![],
+            Self::Answer(document) => vec![document.source()],
+            Self::Reasoning { text, .. }
+            | Self::Raw(text)
+            | Self::Command(text)
+            | Self::Text(text, _)
+            | Self::Notice(_, text) => vec![text],
+            Self::Running { intent, output } => vec![&intent.subject, output],
+            Self::Diffs(diffs) => diffs.iter().map(|diff| diff.hunks.as_str()).collect(),
+            Self::Record(record) => match record.message() {
+                Some(Message::User(user)) => vec![&user.text, user.shell_output().unwrap_or("")],
+                Some(Message::Tool(result)) => {
+                    let hunks = result.detail.diff.as_ref().map_or("", |diff| &diff.hunks);
+                    vec![&result.detail.subject, &result.text, hunks]
+                }
+                _ => vec![],
+            },
+        }
+    }
+
+    fn pieces(&self, look: &Look) -> Vec<Piece> {
+        let lines = |text, style| Piece::lines(Margin::default(), text, style).collect();
+        match self {
+            Self::Nothing | Self::Answer(_) => Vec::new(),
+            Self::Gap => vec![Piece::blank()],
+            Self::Banner => {
+                let name = look.span(Role::Accent, concat!("agent ", env!("CARGO_PKG_VERSION")));
+                let hint = look.span(Role::Muted, " · @ attaches a file · ! runs a command");
+                vec![Piece::line(Margin::default(), vec![name, hint])]
+            }
+            Self::Record(record) => match record.message() {
+                Some(Message::User(message)) => user(message, look),
+                Some(Message::Tool(result)) => call::finished(result, look),
+                _ => event(record, look),
+            },
+            Self::Reasoning { text, live } => reasoning(text, *live, look),
+            Self::Raw(text) if look.expanded => call::output(text, usize::MAX, look),
+            Self::Raw(_) => Vec::new(),
+            Self::Running { intent, output } => call::running(intent, output, look),
+            Self::Proposal(intent) => call::proposal(intent, look),
+            Self::Command(line) => {
+                let margin = Margin::hanging(look.span(Role::Accent, "› "));
+                Piece::lines(margin, line, look.theme[Role::Muted]).collect()
+            }
+            Self::Text(text, Format::Markdown) => markdown::pieces(text, look),
+            Self::Text(text, _) => Piece::listing(text).collect(),
+            Self::Diffs(diffs) => diffs.iter().flat_map(|one| file_diff(one, look)).collect(),
+            Self::Notice(Level::Info, text) => lines(text, look.theme[Role::Muted]),
+            Self::Notice(level, text) => notice(*level, text, look),
+        }
+    }
+}
+
+fn notice(level: Level, text: &str, look: &Look) -> Vec<Piece> {
+    let role = if level == Level::Error { Role::Error } else { Role::Warning };
+    let margin = Margin::hanging(look.span(role, format!("{level}: ")));
+    Piece::lines(margin, text, Style::new()).collect()
+}
+
+/// An entry that is no message.
+fn event(record: &Record, look: &Look) -> Vec<Piece> {
+    let error = if let Entry::RunEnd(run) = &record.entry { run.error.as_deref() } else { None };
+    let error = error.map(|text| notice(Level::Error, text, look));
+    let line = transcript::event_line(&record.entry).unwrap_or_default();
+    let line = Piece::lines(Margin::default(), &line, look.theme[Role::Muted]);
+    error.into_iter().flatten().chain(line).collect()
+}
+
+fn user(message: &UserMessage, look: &Look) -> Vec<Piece> {
+    const SHOWN: usize = 20;
+    let (mut margin, style) = match message.source {
+        Source::Agent => (Margin::hanging(look.span(Role::Muted, "· ")), look.theme[Role::Muted]),
+        _ => {
+            let label = look.span(Role::Accent, format!("{} › ", look.user_name));
+            (Margin::hanging(label), Style::new().bold())
+        }
+    };
+    let mut pieces = call::head(Piece::lines(margin.take(), &message.text, style), SHOWN, look);
+    if let Some(output) = message.shell_output() {
+        return pieces.into_iter().chain(call::output(output, SHOWN, look)).collect();
+    }
+    let images = (!message.images.is_empty()).then(|| human::plural(message.images.len(), "image"));
+    let attached = message.attachments.iter().map(|attachment| attachment.name.clone());
+    for name in attached.chain(images) {
+        pieces.push(Piece::line(margin.take(), look.span(Role::Muted, format!("+ {name}"))));
+    }
+    pieces
+}
+
+fn reasoning(text: &str, live: bool, look: &Look) -> Vec<Piece> {
+    let (margin, style) =
+        (Margin::hanging(look.span(Role::Muted, "∴ ")), look.theme[Role::Comment]);
+    let shown = match (look.expanded, live) {
+        (true, _) => text.trim().to_owned(),
+        (_, true) => truncate::tail(text, 200).split_whitespace().collect::<Vec<_>>().join(" "),
+        _ => truncate::one_line(text, 70),
+    };
+    Piece::lines(margin, &shown, style).collect()
+}
+
+fn file_diff(one: &Diff, look: &Look) -> Vec<Piece> {
+    let counts = look.span(Role::Muted, format!(" · +{} -{}", one.added, one.removed));
+    let path = plain(sanitise::reveal(&one.path)).style(look.theme[Role::Accent]);
+    let title = Piece::line(Margin::default(), vec![path, counts]);
+    std::iter::once(title).chain(diff::pieces(one, look)).collect()
+}

@@ -1,0 +1,167 @@
+//! The conversation on screen: which cells the engine's events make.
+
+mod call;
+mod cell;
+mod viewport;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use cell::Content;
+pub use viewport::{Place, Viewport};
+
+use super::render::markdown::Document;
+use crate::protocol::{AssistantMessage, Event, Message, Record};
+use crate::session::transcript;
+use crate::text::truncate;
+
+/// How much of a running call's output is kept.
+const LIVE_BYTES: usize = 16_000;
+
+#[derive(Debug)]
+pub struct Transcript {
+    pub viewport: Viewport,
+    /// Whether something came while the view was pinned.
+    pub has_unseen: bool,
+    /// The cells of the reply that is streaming.
+    reasoning: Option<usize>,
+    answer: Option<usize>,
+    /// The cells of running calls, by call id.
+    running: HashMap<String, usize>,
+}
+
+impl Transcript {
+    pub fn new(records: &[Arc<Record>]) -> Self {
+        let mut viewport = Viewport::default();
+        viewport.cells.push(Content::Banner.into());
+        let mut transcript = Self {
+            viewport,
+            has_unseen: false,
+            reasoning: None,
+            answer: None,
+            running: HashMap::new(),
+        };
+        records.iter().for_each(|record| transcript.add_record(record));
+        transcript
+    }
+
+    /// Returns the cell's index.
+    pub fn push(&mut self, content: Content) -> usize {
+        let cells = &mut self.viewport.cells;
+        let previous = cells.last().map(|cell| cell.content());
+        let belongs = match (previous, &content) {
+            (Some(Content::Command(_)), Content::Text(..) | Content::Diffs(_)) => true,
+            (Some(Content::Command(_) | Content::Notice(..)), Content::Notice(..)) => true,
+            (_, Content::Raw(_)) => true,
+            _ => previous.is_some_and(is_call) && is_call(&content),
+        };
+        if !belongs {
+            cells.push(Content::Gap.into());
+        }
+        cells.push(content.into());
+        self.has_unseen = true;
+        cells.len() - 1
+    }
+
+    pub fn observe(&mut self, event: &Event) {
+        match event {
+            Event::Session { records } => *self = Self::new(records),
+            Event::Entry { record } => self.add_record(record),
+            Event::Notice { level, text } => _ = self.push(Content::Notice(*level, text.clone())),
+            Event::Request { .. } | Event::Retry { .. } => {
+                [self.reasoning.take(), self.answer.take()].into_iter().for_each(|c| self.erase(c));
+            }
+            Event::Text { text } => match self.answer.map(|cell| self.content(cell)) {
+                Some(Content::Answer(document)) => document.push(text),
+                _ if text.trim().is_empty() => {}
+                _ => self.answer = Some(self.push(Content::Answer(Document::new(text.clone())))),
+            },
+            Event::Reasoning { text: more } => {
+                match self.reasoning.map(|cell| self.content(cell)) {
+                    Some(Content::Reasoning { text, .. }) => text.push_str(more),
+                    _ if more.trim().is_empty() => {}
+                    _ => {
+                        let cell = self.push(Content::Reasoning { text: more.clone(), live: true });
+                        self.reasoning = Some(cell);
+                    }
+                }
+            }
+            Event::ToolStart { call_id, intent } => {
+                // A call that is run again, as outside the sandbox, keeps its cell.
+                let content = Content::Running { intent: intent.clone(), output: String::new() };
+                let cell = self.put(self.running.get(call_id).copied(), content);
+                self.running.insert(call_id.clone(), cell);
+            }
+            Event::ToolOutput { call_id, text } => {
+                let cell = self.running.get(call_id).copied();
+                if let Some(Content::Running { output, .. }) = cell.map(|cell| self.content(cell)) {
+                    output.push_str(text);
+                    *output = truncate::tail(output, LIVE_BYTES).into();
+                }
+            }
+            Event::Ready => {
+                (self.reasoning, self.answer) = (None, None);
+                std::mem::take(&mut self.running).into_values().for_each(|c| self.erase(Some(c)));
+            }
+            _ => {}
+        }
+    }
+
+    fn content(&mut self, cell: usize) -> &mut Content {
+        self.has_unseen = true;
+        self.viewport.cells[cell].content_mut()
+    }
+
+    /// Replaces `cell`, or adds one.
+    fn put(&mut self, cell: Option<usize>, content: Content) -> usize {
+        let Some(cell) = cell else { return self.push(content) };
+        self.viewport.cells[cell] = content.into();
+        cell
+    }
+
+    fn erase(&mut self, cell: Option<usize>) {
+        let Some(cell) = cell else { return };
+        self.put(Some(cell), Content::Nothing);
+        if matches!(self.viewport.cells[cell - 1].content(), Content::Gap) {
+            self.put(Some(cell - 1), Content::Nothing);
+        }
+    }
+
+    fn add_record(&mut self, record: &Arc<Record>) {
+        let cell = match record.message() {
+            Some(Message::Assistant(reply)) => return self.add_reply(reply),
+            Some(Message::Tool(result)) => self.running.remove(&result.call_id),
+            Some(Message::User(user)) if user.shell_output().is_some() => {
+                self.running.drain().next().map(|(_, cell)| cell)
+            }
+            None if transcript::event_line(&record.entry).is_none() => return,
+            _ => None,
+        };
+        self.put(cell, Content::Record(record.clone()));
+    }
+
+    fn add_reply(&mut self, reply: &AssistantMessage) {
+        let (reasoning, answer) = (self.reasoning.take(), self.answer.take());
+        if reply.reasoning.trim().is_empty() {
+            self.erase(reasoning);
+        } else {
+            self.put(reasoning, Content::Reasoning { text: reply.reasoning.clone(), live: false });
+        }
+        match answer.map(|cell| self.viewport.cells[cell].content()) {
+            _ if reply.text.trim().is_empty() => self.erase(answer),
+            // Keeping the streamed cell keeps its layout and its colours.
+            Some(Content::Answer(streamed)) if streamed.source().trim() == reply.text.trim() => {}
+            _ => _ = self.put(answer, Content::Answer(Document::new(reply.text.clone()))),
+        }
+        if !reply.raw.is_empty() {
+            self.push(Content::Raw(reply.raw.clone()));
+        }
+    }
+}
+
+fn is_call(content: &Content) -> bool {
+    match content {
+        Content::Record(record) => matches!(record.message(), Some(Message::Tool(_))),
+        content => matches!(content, Content::Running { .. }),
+    }
+}

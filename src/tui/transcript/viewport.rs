@@ -1,0 +1,153 @@
+//! A scrollable list of cells. The place is "the end" or a row of a piece of a cell, never a count
+//! of rows from the top, so only what is in view is ever laid out.
+
+use ratatui::layout::Size;
+
+use super::cell::Cell;
+use crate::tui::render::{Look, Piece, Row};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Place {
+    cell: usize,
+    piece: usize,
+    row: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Viewport {
+    pub cells: Vec<Cell>,
+    /// The top row in view, or `None` to follow the end.
+    pin: Option<Place>,
+    /// As last drawn.
+    size: Size,
+}
+
+impl Viewport {
+    /// Starts at the top.
+    pub fn of(cell: Cell) -> Self {
+        Self { cells: vec![cell], pin: Some(Place::default()), size: Size::default() }
+    }
+
+    /// Whether there is more below what was last drawn.
+    pub fn is_pinned(&self) -> bool {
+        self.pin.is_some()
+    }
+
+    pub fn show_top(&mut self) {
+        self.pin = Some(Place::default());
+    }
+
+    pub fn show_end(&mut self) {
+        self.pin = None;
+    }
+
+    /// Puts `place` a little below the top.
+    pub fn show(&mut self, place: Place, look: &Look) {
+        self.pin = Some(self.back(place, usize::from(self.size.height / 3), look));
+    }
+
+    pub fn page(&self) -> isize {
+        self.size.height.saturating_sub(2).max(1) as isize
+    }
+
+    pub fn scroll(&mut self, rows: isize, look: &Look) {
+        let top = self.pin.unwrap_or_else(|| self.last_top(look));
+        self.pin = match usize::try_from(rows) {
+            Ok(rows) => (0..rows).try_fold(top, |place, _| self.after(place, look)),
+            Err(_) => Some(self.back(top, rows.unsigned_abs(), look)),
+        };
+    }
+
+    /// The rows in view: fewer than the height only if there are no more.
+    pub fn rows(&mut self, size: Size, look: &Look) -> Vec<Row> {
+        if let Some(pin) = &mut self.pin {
+            pin.row = pin.row * usize::from(self.size.width) / usize::from(size.width.max(1));
+        }
+        self.size = size;
+        if let Some(pin) = self.pin {
+            let (rows, has_more) = self.rows_from(pin, look);
+            if has_more {
+                return rows;
+            }
+            self.pin = None;
+        }
+        let top = self.last_top(look);
+        self.rows_from(top, look).0
+    }
+
+    /// The places that have `needle`, which is in lower case, from the end backwards. Cells that
+    /// hide it are opened.
+    pub fn find(&mut self, needle: &str, look: &Look) -> Vec<Place> {
+        const MOST: usize = 200;
+        let mut found = Vec::new();
+        for cell in (0..self.cells.len()).rev() {
+            if found.len() >= MOST || !self.cells[cell].reveal(needle, look) {
+                continue;
+            }
+            for (piece, content) in self.cells[cell].pieces(look).iter_mut().enumerate().rev() {
+                if found.len() < MOST && content.contains(needle) {
+                    let mut rows = content.rows(self.size.width, look).iter();
+                    let row = rows.position(|row| row.to_string().to_lowercase().contains(needle));
+                    found.push(Place { cell, piece, row: row.unwrap_or(0) });
+                }
+            }
+        }
+        found
+    }
+
+    fn rows_from(&mut self, top: Place, look: &Look) -> (Vec<Row>, bool) {
+        let (mut rows, mut next) = (Vec::new(), self.settle(top, look));
+        while let Some(place) = next.filter(|_| rows.len() < self.size.height.into()) {
+            rows.extend(self.piece_rows(place, look).get(place.row).cloned());
+            next = self.after(place, look);
+        }
+        (rows, next.is_some())
+    }
+
+    fn pieces(&mut self, cell: usize, look: &Look) -> &mut [Piece] {
+        self.cells.get_mut(cell).map_or(&mut [], |cell| cell.pieces(look))
+    }
+
+    fn piece_rows(&mut self, place: Place, look: &Look) -> &[Row] {
+        let width = self.size.width;
+        let piece = self.pieces(place.cell, look).get_mut(place.piece);
+        piece.map_or(&[], |piece| piece.rows(width, look))
+    }
+
+    fn last_top(&mut self, look: &Look) -> Place {
+        let end = Place { cell: self.cells.len(), ..Place::default() };
+        self.back(end, self.size.height.into(), look)
+    }
+
+    /// The first real row at or after `place`, whose cell may have shrunk since.
+    fn settle(&mut self, mut place: Place, look: &Look) -> Option<Place> {
+        while place.row >= self.piece_rows(place, look).len() {
+            self.cells.get(place.cell)?;
+            place = match place.piece + 1 {
+                piece if piece < self.pieces(place.cell, look).len() => {
+                    Place { piece, row: 0, ..place }
+                }
+                _ => Place { cell: place.cell + 1, ..Place::default() },
+            };
+        }
+        Some(place)
+    }
+
+    fn after(&mut self, place: Place, look: &Look) -> Option<Place> {
+        self.settle(Place { row: place.row + 1, ..place }, look)
+    }
+
+    /// Stops at the top.
+    fn back(&mut self, mut place: Place, mut rows: usize, look: &Look) -> Place {
+        while rows > place.row {
+            rows -= place.row;
+            while place.piece == 0 {
+                let Some(cell) = place.cell.checked_sub(1) else { return Place::default() };
+                (place.cell, place.piece) = (cell, self.pieces(cell, look).len());
+            }
+            place.piece -= 1;
+            place.row = self.piece_rows(place, look).len();
+        }
+        Place { row: place.row - rows, ..place }
+    }
+}

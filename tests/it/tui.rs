@@ -1,0 +1,119 @@
+//! The full-screen interface, in a pseudo-terminal.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::support::{Project, Reply, Screen, assert_has, is_running, wait_until};
+
+fn open(project: &Project, args: &[&str]) -> Screen {
+    let screen = project.screen(args);
+    screen.expect("/help");
+    screen
+}
+
+fn half_a_reply(text: &str) -> Reply {
+    Reply::stream([json!({"content": text})], None).then_hang()
+}
+
+#[test]
+fn a_paste_never_sends_and_a_large_one_folds() {
+    let project = Project::new([]);
+    let mut screen = open(&project, &[]);
+    screen.press("\x1b[200~one\rtwo\r\x1b[201~");
+    screen.expect("  two");
+    // Longer than one read of the terminal, and with no brackets.
+    let bare = "a bare line\r".repeat(500);
+    screen.press(&bare);
+    screen.expect("[paste 1: 500 lines]");
+    assert_eq!(project.server.requests().len(), 0);
+    screen.press("\r");
+    screen.expect("Done.");
+    let expected = format!("one\ntwo\n{}", bare.replace('\r', "\n").trim_end());
+    assert_eq!(project.server.sent("user"), [expected]);
+}
+
+#[test]
+fn a_streaming_reply_is_rewrapped_on_resize_and_kept_on_interrupt() {
+    let project = Project::new([half_a_reply("alpha beta gamma delta epsilon zeta eta theta")]);
+    let mut screen = open(&project, &["Go"]);
+    screen.expect("alpha beta gamma delta epsilon zeta eta theta");
+    screen.resize(30, 12);
+    screen.expect(" alpha beta gamma delta\n epsilon zeta eta theta");
+    screen.resize(80, 24);
+    screen.say("steer");
+    screen.expect("queued: steer");
+    screen.press("\x03");
+    screen.expect("stopped");
+    screen.expect("─\n › steer");
+    screen.press("\r");
+    screen.expect("Done.");
+    assert_has(&project.server.sent("assistant")[0], "theta");
+}
+
+#[test]
+fn the_terminal_is_restored_and_commands_end_however_it_stops() {
+    for (signal, status) in [(Some(Signal::TERM), 143), (Some(Signal::HUP), 129), (None, 0)] {
+        let project = Project::new([Reply::bash("echo $$ > pid; echo $((6*7)); exec sleep 60")]);
+        let mut screen = project.screen(&["Go", "-y"]);
+        screen.expect("│ 42");
+        match signal {
+            Some(signal) => screen.signal(signal),
+            None => screen.say("/quit"),
+        }
+        assert_eq!(screen.exit_status(), status);
+        screen.expect_restored();
+        screen.expect("agent --resume ");
+        wait_until("the command has ended", || !is_running(&project.read("pid")));
+        assert_has(&std::fs::read_to_string(&project.session_files()[0]).unwrap(), "run_end");
+    }
+}
+
+#[test]
+fn the_editor_history_and_completion_fill_the_draft() {
+    let project = Project::new([]).env("EDITOR", "echo edited >>").file("src/deep/needle.rs", "");
+    let mut screen = open(&project, &[]);
+    screen.press("first \x07");
+    screen.expect("› first edited");
+    screen.press("\r");
+    screen.expect("Done.");
+    screen.press("\x03\x03");
+    screen.exit_status();
+
+    let mut screen = open(&project, &[]);
+    screen.press("\x10");
+    screen.expect("› first edited");
+    screen.press(" @ndle\t");
+    screen.expect("› first edited @src/deep/needle.rs");
+    screen.press("\x15/max_i\t");
+    screen.expect("› /max_iterations");
+}
+
+#[test]
+fn keys_and_themes_come_from_the_users_files() {
+    let keys =
+        "\u{feff}{\r\n// mine\r\n\"submit\": [\"c-s\"], \"newline\": \"enter\", \"oops\": \"x\",}";
+    let project = Project::new([])
+        .file("../.agent/keybindings.json", keys)
+        .file("../.agent/themes/sea.toml", "accent = 'bleu'");
+    let mut screen = open(&project, &["--theme", "sea"]);
+    screen.expect("Ctrl+S sends · Enter new line");
+    screen.expect("`oops` is no action");
+    screen.expect("`bleu` is no colour");
+    screen.press("a\r");
+    screen.expect("› a\n\n ─");
+    screen.press("b\x13");
+    screen.expect("Done.");
+    assert_eq!(project.server.sent("user"), ["a\nb"]);
+}
+
+#[test]
+fn copy_gives_the_source_of_the_last_code_block_to_the_clipboard() {
+    let project = Project::new([Reply::text("Try\n\n- ```sh\n  ls *.rs\n  \tpwd\n  ```\n\nok")]);
+    let (program, path) = (project.path("../bin/pbcopy"), std::env::var("PATH").unwrap());
+    let path = format!("{}:{path}", project.path("../bin").display());
+    let project = project.file("../bin/pbcopy", "#!/bin/sh\ncat > copied").env("PATH", &path);
+    std::fs::set_permissions(program, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let output = project.chat(&[], &["Go", "/copy code", "/find PWD", "/history search go"]);
+    assert_eq!(project.read("copied"), "ls *.rs\n\tpwd");
+    assert_has(&output, "Copied 2 lines.\n1 line found.\n  \tpwd\nGo\n");
+}
