@@ -9,10 +9,11 @@ use serde_json::json;
 use strum::VariantNames;
 
 use super::subcommand::Subcommand;
-use crate::config::{Config, Mode, Overrides, Thinking};
+use crate::config::{Config, Dollars, Mode, Overrides, Thinking};
 use crate::context::Discovery;
 use crate::engine::Options;
 use crate::headless::print::Style;
+use crate::host::image;
 use crate::session::{self, Choice};
 use crate::tool::{Attendance, Selection};
 
@@ -26,7 +27,14 @@ pub struct Args {
     #[arg(conflicts_with = "print")]
     pub prompt: Vec<String>,
     /// Do one task without the interface; `-` reads it from stdin
-    #[arg(short, long, short_alias = 't', value_name = "PROMPT", allow_hyphen_values = true)]
+    #[arg(
+        short,
+        long,
+        short_alias = 't',
+        value_name = "PROMPT",
+        allow_hyphen_values = true,
+        global = true
+    )]
     pub print: Option<String>,
 
     #[command(flatten)]
@@ -46,7 +54,10 @@ pub struct Args {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Model")]
 pub struct ModelArgs {
-    /// The model to use
+    /// A profile from models.json
+    #[arg(long, value_name = "NAME", global = true)]
+    pub profile: Option<String>,
+    /// The model to use: ID, or PROVIDER/ID
     #[arg(short, long, value_name = "ID", global = true)]
     pub model: Option<String>,
     /// The server's address, such as http://localhost:8080/v1
@@ -97,6 +108,9 @@ pub struct InputArgs {
     /// Work in this folder
     #[arg(long, value_name = "DIR", global = true)]
     pub cwd: Option<PathBuf>,
+    /// Attach a picture to the first prompt; can be repeated
+    #[arg(long, value_name = "PATH", global = true)]
+    pub image: Vec<PathBuf>,
     /// Leave out AGENTS.md and CLAUDE.md
     #[arg(long, global = true)]
     pub no_context_files: bool,
@@ -114,6 +128,9 @@ pub struct LimitArgs {
     /// Stop a run after this many replies from the model
     #[arg(long, value_name = "N", global = true, value_parser = clap::value_parser!(u32).range(1..))]
     pub max_turns: Option<u32>,
+    /// Stop a run once it has cost this many US dollars
+    #[arg(long, value_name = "USD", global = true, value_parser = dollars)]
+    pub max_cost: Option<Dollars>,
     /// Try a failed request again this many times
     #[arg(long, value_name = "N", global = true)]
     pub retries: Option<u32>,
@@ -123,10 +140,10 @@ pub struct LimitArgs {
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
     /// With -p, print the result as one JSON object
-    #[arg(long, requires = "print")]
+    #[arg(long, requires = "print", global = true)]
     pub json: bool,
     /// With -p, print every event as a line of JSON
-    #[arg(long, requires = "print", conflicts_with = "json")]
+    #[arg(long, requires = "print", conflicts_with = "json", global = true)]
     pub stream_json: bool,
     /// Append turns, requests, tool calls and timings to this file
     #[arg(long, value_name = "FILE", global = true)]
@@ -150,6 +167,10 @@ where
     PossibleValuesParser::new(T::VARIANTS).try_map(|name| name.parse())
 }
 
+fn dollars(text: &str) -> Result<Dollars, &'static str> {
+    text.trim_start_matches('$').parse().unwrap_or(0.0).try_into()
+}
+
 impl Args {
     pub fn from_process() -> Self {
         let mut words: Vec<_> = std::env::args_os().collect();
@@ -161,11 +182,13 @@ impl Args {
 
     pub fn overrides(&self) -> Overrides {
         let settings = json!({
+            "profile": self.model.profile,
             "model": self.model.model,
             "base_url": self.model.base_url,
             "thinking": self.model.thinking,
             "mode": self.permission.mode(),
             "max_iterations": self.limits.max_turns,
+            "max_cost": self.limits.max_cost,
             "retries": self.limits.retries,
             "theme": self.output.theme,
         });
@@ -174,7 +197,9 @@ impl Args {
     }
 
     pub fn options(&self, config: &Config) -> Result<Options> {
+        let picture = |path| image::load(&config.folders.resolve(path)).map(Into::into);
         Ok(Options {
+            images: self.input.image.iter().map(picture).collect::<Result<_>>()?,
             session: self.session.choice(config)?,
             attendance: match self.print {
                 Some(_) => Attendance::Unattended,

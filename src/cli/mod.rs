@@ -1,7 +1,11 @@
 //! The program: arguments in, exit status out. This is where the parts are wired together.
 
 mod args;
+mod dialog;
 mod init;
+mod local;
+mod models;
+mod setup;
 mod subcommand;
 mod trust;
 
@@ -11,14 +15,17 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use self::args::Args;
+use self::local::Local;
+use self::setup::Interrupted;
 use crate::command;
 use crate::config::{Config, variable};
-use crate::engine::{Engine, Events, Handle};
+use crate::engine::{Engine, Events, Handle, Options};
 use crate::headless::print::{self, Report};
 use crate::headless::trace::Recorder;
 use crate::headless::{console, line, stdin};
 use crate::host::process;
 use crate::protocol::{Op, Status};
+use crate::provider::{self, Remote};
 use crate::session::prompts::Prompts;
 use crate::tui;
 
@@ -26,11 +33,16 @@ use crate::tui;
 pub fn main() -> ExitCode {
     let args = Args::from_process();
     let status = on_runtime(&args).unwrap_or_else(|error| {
+        if let Some(Interrupted(stop)) = error.downcast_ref() {
+            console::err("");
+            return stop.exit_status();
+        }
         let message = format!("{error:#}");
         console::err(&format!("error: {message}"));
         _ = Report::failure(message).print(args.output.style());
         2
     });
+    provider::local::stop();
     process::end_strays();
     status.into()
 }
@@ -40,27 +52,48 @@ fn on_runtime(args: &Args) -> Result<u8> {
     // One thread starts fastest, and all slow work goes to the blocking pool anyway.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let status = runtime.block_on(async {
-        match (&args.subcommand, &args.print) {
-            (Some(subcommand), _) => subcommand.run(args).await,
-            (None, Some(task)) => do_task(Config::load(args.overrides())?, args, task).await,
-            (None, None) => converse(trust::load_asking(args)?, args).await,
+        match &args.subcommand {
+            Some(subcommand) => subcommand.run(args).await,
+            None => launch(args, None).await,
         }
     });
     runtime.shutdown_background();
     status
 }
 
-async fn do_task(config: Config, args: &Args, task: &str) -> Result<u8> {
+/// Finds a model, or sets up the `local` one, and puts it to work.
+async fn launch(args: &Args, local: Option<&Local>) -> Result<u8> {
+    let is_attended = args.print.is_none();
+    let config =
+        if is_attended { trust::load_asking(args)? } else { Config::load(args.overrides())? };
+    let remote = match local {
+        Some(options) => {
+            setup::until_signal(local::set_up(&config, options, args.model.base_url.as_deref()))
+                .await?
+        }
+        None => setup::model(&config, is_attended).await?,
+    };
+    match &args.print {
+        Some(task) => do_task(config, args, remote, task).await,
+        None => converse(config, args, remote).await,
+    }
+}
+
+async fn do_task(config: Config, args: &Args, remote: Remote, task: &str) -> Result<u8> {
     let task = first_op(stdin::task(task)?);
-    let (handle, events) = start(config, args)?;
+    if matches!(task, Op::Prompt { .. }) {
+        // Nobody is there to give a key later.
+        remote.route.credential.check()?;
+    }
+    let (handle, events) = start(config, args, remote)?;
     Ok(print::run(handle, events, task, args.output.style()).await.unwrap_or_else(failed))
 }
 
-async fn converse(config: Config, args: &Args) -> Result<u8> {
+async fn converse(config: Config, args: &Args, remote: Remote) -> Result<u8> {
     let first = (!args.prompt.is_empty()).then(|| first_op(args.prompt.join(" ")));
     let prompts = Prompts::of(&config.folders);
     let prompts = if args.session.no_session { prompts.read_only() } else { prompts };
-    let (handle, events) = start(config.clone(), args)?;
+    let (handle, events) = start(config.clone(), args, remote)?;
     let ended = match args.output.no_tui || !has_screen() {
         true => line::run(handle, events, first, prompts).await,
         false => tui::run(handle, events, first, config, prompts).await,
@@ -78,9 +111,9 @@ fn first_op(text: String) -> Op {
     if text.starts_with('/') { Op::Input { text } } else { Op::Prompt { text, images: vec![] } }
 }
 
-fn start(config: Config, args: &Args) -> Result<(Handle, Events)> {
+fn start(config: Config, args: &Args, remote: Remote) -> Result<(Handle, Events)> {
     let recorder = Recorder::open(args.output.trace.as_deref(), args.output.metrics.as_deref())?;
-    let options = args.options(&config)?;
+    let options = Options { model: Some(remote.into()), ..args.options(&config)? };
     let (handle, events) = Engine::start(config, options, &command::Table)?;
     Ok((handle, recorder.tap(events)))
 }

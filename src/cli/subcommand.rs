@@ -9,6 +9,18 @@ use crate::headless::console;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {
+    /// Run on a model on this computer, with no account
+    Local(super::local::Local),
+    /// Check the set-up
+    Doctor {
+        /// Print the checks as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the models that the endpoint offers
+    Models,
+    /// Open the settings in your editor
+    Config,
     /// Set up .agents/ in this project
     Init,
     /// Open the system prompt in your editor
@@ -32,6 +44,10 @@ impl Subcommand {
     /// Returns the exit status. An error means wrong usage or configuration.
     pub async fn run(&self, args: &Args) -> Result<u8> {
         match self {
+            Self::Local(options) => super::launch(args, Some(options)).await,
+            Self::Doctor { json } => super::models::doctor(args, *json).await,
+            Self::Models => super::models::list(args).await,
+            Self::Config => super::models::edit_settings(args),
             Self::Init => super::init::init(&Config::load(args.overrides())?),
             Self::Instructions => super::init::instructions(&Config::load(args.overrides())?),
             Self::Trust { revoke } => super::trust::run(args, *revoke),

@@ -27,7 +27,7 @@ pub const COMMANDS: &[Command] = &[
 
 fn prompt(engine: &mut Engine, _: &str) -> Result<Response> {
     engine.refresh();
-    Response::text(engine.request().system)
+    Response::text(engine.model.system_prompt(&engine.request()))
 }
 
 fn skills(engine: &mut Engine, _: &str) -> Result<Response> {

@@ -2,9 +2,11 @@
 //! and the reference page.
 
 mod context;
+pub mod doctor;
 mod general;
-mod model;
+pub mod model;
 mod permission;
+pub mod profile;
 mod run;
 mod screen;
 mod session;

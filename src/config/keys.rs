@@ -1,8 +1,88 @@
-//! API keys.
+//! API keys: where they are stored, and keeping them out of sight.
 
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use crate::host::{Folders, file};
+
+const LONGEST: usize = 16_384;
+/// Anything shorter is a placeholder, and masking it would garble ordinary words.
+const SHORTEST_SECRET: usize = 8;
 const MASK: &str = "[hidden]";
 
-/// `line` without the key that it gives to a command.
+/// A key. It cannot be printed or serialised by accident.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(from = "String")]
+pub struct Key(String);
+
+impl From<String> for Key {
+    /// Takes the key as people paste it: with space or quotes around it.
+    fn from(text: String) -> Self {
+        Self(text.trim().trim_matches(['"', '\'']).to_owned())
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(MASK)
+    }
+}
+
+impl Key {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Fails if no server could accept it.
+    pub fn check(&self) -> Result<()> {
+        ensure!(!self.is_empty(), "the key is empty");
+        ensure!(self.0.len() <= LONGEST, "the key is longer than {LONGEST} bytes");
+        ensure!(
+            self.0.bytes().all(|byte| byte.is_ascii_graphic()),
+            "the key has a space, a line break or a character outside ASCII in it"
+        );
+        Ok(())
+    }
+
+    /// `text` without this key.
+    pub fn mask(&self, text: &str) -> String {
+        if self.0.len() < SHORTEST_SECRET { text.into() } else { text.replace(&self.0, MASK) }
+    }
+
+    /// `None` if the file is absent or blank.
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        Ok(file::read_text(path)?.map(Self::from).filter(|key| !key.is_empty()))
+    }
+
+    pub fn store(&self, path: &Path) -> Result<()> {
+        self.check()?;
+        file::replace_private(path, format!("{}\n", self.0).as_bytes())
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+/// Where the user's key for `owner` is stored.
+pub fn path(folders: &Folders, owner: &str) -> PathBuf {
+    folders.settings.join("keys").join(file_name(owner))
+}
+
+/// Where a project keeps its own key for `owner`.
+pub fn project_path(folders: &Folders, owner: &str) -> PathBuf {
+    folders.project_settings().join("secrets").join(file_name(owner))
+}
+
+fn file_name(owner: &str) -> String {
+    format!("{}.key", owner.replace(|c: char| !c.is_alphanumeric() && !"-.".contains(c), "_"))
+}
+
+/// A typed line as it may be shown and remembered: a command is cut off where a secret starts.
 pub fn hide(line: &str) -> String {
     let (command, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line, ""));
     if command.eq_ignore_ascii_case("/key") && !rest.is_empty() {
@@ -12,5 +92,19 @@ pub fn hide(line: &str) -> String {
     match secret.map(|(before, _)| before).min_by_key(|before| before.len()) {
         Some(before) if command.starts_with('/') => format!("{before}{MASK}"),
         _ => line.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_secrets_in_commands_are_hidden() {
+        assert_eq!(hide(" /KEY  sk-1"), "/KEY [hidden]");
+        assert_eq!(hide("/profile add w model=m api_key='a b'"), "/profile add w model=m [hidden]");
+        for line in ["/key", "/profile add w api_key_env=K", "why is api_key=1 wrong?"] {
+            assert_eq!(hide(line), line);
+        }
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use toml_edit::{Document, TableLike};
 
-use super::{Settings, variable};
+use super::{Settings, providers, variable};
 use crate::host::file;
 use crate::text::{did_you_mean, line_at};
 
@@ -30,6 +30,7 @@ pub fn combine(layers: impl IntoIterator<Item = Value>) -> Result<Settings> {
                 new.splice(..0, old.drain(..));
             }
         }
+        providers::supersede(&mut all, &layer);
         merge(&mut all, layer);
     }
     Settings::deserialize(all).context("invalid settings")

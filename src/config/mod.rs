@@ -3,6 +3,8 @@
 mod hooks;
 pub mod keys;
 mod layers;
+mod profiles;
+mod providers;
 mod settings;
 pub mod themes;
 mod tools;
@@ -10,10 +12,12 @@ pub mod trust;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::Value;
 
 pub use hooks::{Hook, HookEvent};
+pub use profiles::{Profile, Profiles};
+pub use providers::{Adapter, Dialect, Dollars, ModelFacts, Price, ProviderSettings, Strategy};
 pub use settings::{Limit, Mode, Seconds, Settings, Thinking};
 pub use tools::{Fetch, UserTools, WebSearch};
 
@@ -132,6 +136,16 @@ impl Config {
             self.trusted == Some(review.fingerprint()) || review.is_recorded(&self.folders)
         })
     }
+}
+
+/// The user's `config.toml`. If there is none, one is started that holds only comments.
+pub fn starter_file(folders: &Folders) -> Result<PathBuf> {
+    let path = folders.settings.join("config.toml");
+    if !path.exists() {
+        file::replace_private(&path, include_bytes!("starter.toml"))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(path)
 }
 
 /// An environment variable, unless it is blank.

@@ -8,18 +8,34 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
+use super::providers::{Dollars, Providers, Strategy, Switch};
 use super::{Fetch, Hook, UserTools, WebSearch};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     // The model.
+    pub profile: Option<String>,
+    pub provider: Option<String>,
     pub model: Option<String>,
     pub base_url: Option<String>,
+    pub api_key_env: Option<String>,
+    pub api_key_file: Option<PathBuf>,
     pub context_window: Option<NonZeroU64>,
     pub thinking: Option<Thinking>,
     pub retries: u32,
     pub request_timeout: Option<Seconds>,
+    pub model_profiles_path: Option<PathBuf>,
+    pub providers: Providers,
+    /// Where to look for a server when none is chosen.
+    pub discover: Vec<String>,
+    pub execution_strategy: Strategy,
+    pub native_tools: Switch,
+    pub reasoning_channel: Switch,
+    pub parallel_tool_calls: Switch,
+    pub capability_probe: bool,
+    /// A folder in which to save every exchange with the server.
+    pub record: Option<PathBuf>,
 
     // Permissions.
     pub mode: Mode,
@@ -42,6 +58,8 @@ pub struct Settings {
 
     // The loop.
     pub max_iterations: Limit,
+    /// US dollars for one run.
+    pub max_cost: Option<Dollars>,
 
     // The screen.
     pub user_display_name: String,
@@ -53,12 +71,28 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            profile: None,
+            provider: None,
             model: None,
             base_url: None,
+            api_key_env: None,
+            api_key_file: None,
             context_window: None,
             thinking: None,
             retries: 4,
             request_timeout: None,
+            model_profiles_path: None,
+            providers: Providers::default(),
+            // Ollama, llama.cpp, LM Studio and vLLM.
+            discover: [11434, 8080, 1234, 8000]
+                .map(|port| format!("http://127.0.0.1:{port}"))
+                .into(),
+            execution_strategy: Strategy::Auto,
+            native_tools: Switch(None),
+            reasoning_channel: Switch(None),
+            parallel_tool_calls: Switch(None),
+            capability_probe: true,
+            record: None,
 
             mode: Mode::Ask,
             sandbox_root: None,
@@ -75,6 +109,7 @@ impl Default for Settings {
             hooks: Vec::new(),
 
             max_iterations: Limit(None),
+            max_cost: None,
 
             user_display_name: "you".into(),
             theme: "default".into(),

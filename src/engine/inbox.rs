@@ -51,6 +51,7 @@ impl Engine {
                 None => tokio::select! {
                     op = self.ops.recv() => op.unwrap_or(Op::Shutdown),
                     () = self.frontend.next_change() => {
+                        self.adopt_inspection();
                         self.refresh();
                         self.publish_status();
                         continue;

@@ -8,6 +8,7 @@ mod dispatch;
 mod handle;
 mod hooks;
 mod inbox;
+mod model;
 mod permit;
 mod repeats;
 mod request;
@@ -28,7 +29,9 @@ pub use inbox::{Commands, Handler, Response};
 
 use crate::config::{Config, Settings};
 use crate::context::{Discovery, Part};
-use crate::protocol::{Entry, Event, Level, Message, Op, Record, Status, TodoItem, UserMessage};
+use crate::protocol::{
+    Entry, Event, Image, Level, Message, Op, Record, Status, TodoItem, UserMessage,
+};
 use crate::provider::{self, Model};
 use crate::session::{self, Session};
 use crate::tool::{self, Attendance, Frontend, Origin, Registry, Seen, Selection, Shared, Tool};
@@ -44,6 +47,10 @@ pub struct Options {
     /// From the caller. One with the name of a server in `mcp.json` takes its place.
     pub mcp_servers: Vec<tool::mcp::Server>,
     pub discovery: Discovery,
+    /// In place of the one that the settings name.
+    pub model: Option<Model>,
+    /// They go with the next prompt.
+    pub images: Vec<Image>,
 }
 
 pub struct Engine {
@@ -64,6 +71,7 @@ pub struct Engine {
     is_subagent: bool,
     seen: Seen,
     gauge: compact::Gauge,
+    inspection: Option<model::Inspection>,
 
     commands: &'static dyn Commands,
     ops: mpsc::UnboundedReceiver<Op>,
@@ -83,7 +91,7 @@ impl Engine {
         options: Options,
         commands: &'static dyn Commands,
     ) -> Result<(Handle, Events)> {
-        let model = provider::connect(&config)?;
+        let model = options.model.clone().map_or_else(|| provider::connect(&config), Ok)?;
         let (mut engine, handle, events) = Self::new(config, options, model, commands)?;
         if engine.is_bare() {
             engine.settings_mut().hooks.clear();
@@ -100,6 +108,7 @@ impl Engine {
             engine.warn_of_rules();
         }
         engine.warn_of_mode();
+        engine.start_inspection();
         engine.publish_status();
         tokio::spawn(engine.serve());
         Ok((handle, events))
@@ -129,6 +138,7 @@ impl Engine {
             frontend: Frontend::new(event_sender, options.attendance),
             seen: Seen::default(),
             gauge: compact::Gauge::default(),
+            inspection: None,
             config: Arc::new(config),
             options,
             commands,

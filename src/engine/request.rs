@@ -43,6 +43,9 @@ impl Engine {
         turn: u32,
     ) -> Result<Result<AssistantMessage, ProviderError>, Cancelled> {
         let request = self.request();
+        if let Err(fault) = self.model.preflight(&request) {
+            return Ok(Err(ProviderError::new(ErrorKind::Fatal, fault.to_string())));
+        }
         let (messages, tokens) = (request.messages.len(), self.context_tokens());
         self.frontend.emit(Event::Request { turn, messages, tokens });
         let (frontend, partial) = (self.frontend.clone(), self.partial.clone());

@@ -69,7 +69,8 @@ impl Engine {
         self.append(Entry::RunEnd(run.summary));
     }
 
-    async fn steps(&mut self, prompt: UserMessage, run: &mut Run) -> Result<(), Halt> {
+    async fn steps(&mut self, mut prompt: UserMessage, run: &mut Run) -> Result<(), Halt> {
+        self.prepare_for(&mut prompt).await?;
         self.tell_of_jobs();
         self.admit(prompt).await?;
         self.await_tools().await?;
@@ -110,6 +111,7 @@ impl Engine {
                          Give it a hint, or try another model.";
             return Err(Halt::new(Termination::Error, error));
         }
+        self.check_cost(run)?;
         match self.config.settings.max_iterations.0 {
             Some(limit) if run.summary.turns >= limit => Err(Halt::new(
                 Termination::MaxTurns,

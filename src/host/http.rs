@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use reqwest::redirect::Policy;
-use reqwest::{Client, ClientBuilder, Url};
+use reqwest::{Client, ClientBuilder};
+use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -23,14 +24,24 @@ pub fn builder(url: &Url) -> ClientBuilder {
     if url.scheme() == "https" { builder } else { builder.tls_certs_only([]) }
 }
 
-/// The shared client for `url`.
+/// Whether `url` is on this computer.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// The shared client for `url`. A proxy could not reach this computer, so none is used for that.
 pub fn client(url: &Url) -> Result<Client> {
-    static PLAIN: OnceLock<Client> = OnceLock::new();
-    static SECURE: OnceLock<Client> = OnceLock::new();
-    let shared = if url.scheme() == "https" { &SECURE } else { &PLAIN };
+    static CLIENTS: [[OnceLock<Client>; 2]; 2] = [const { [const { OnceLock::new() }; 2] }; 2];
+    let is_direct = is_loopback(url);
+    let shared = &CLIENTS[usize::from(url.scheme() == "https")][usize::from(is_direct)];
     if let Some(client) = shared.get() {
         return Ok(client.clone());
     }
-    let client = builder(url).build().context("cannot set up HTTP; check the system's CA store")?;
+    let builder = if is_direct { builder(url).no_proxy() } else { builder(url) };
+    let client = builder.build().context("cannot set up HTTP; check the system's CA store")?;
     Ok(shared.get_or_init(|| client).clone())
 }

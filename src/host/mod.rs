@@ -4,6 +4,7 @@ pub mod capture;
 pub mod file;
 mod folders;
 pub mod http;
+pub mod image;
 pub mod json_file;
 pub mod process;
 pub mod sandbox;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{TodoItem, WorkItem, is_default};
+use crate::host::image::Picture;
 use crate::text::diff::Diff;
 
 /// One step of a conversation.
@@ -108,6 +109,12 @@ pub struct Image {
     pub data: String,
 }
 
+impl From<Picture> for Image {
+    fn from(picture: Picture) -> Self {
+        Self { media_type: picture.media_type.into(), data: picture.base64 }
+    }
+}
+
 /// A reply from the model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -124,12 +131,30 @@ pub struct AssistantMessage {
     /// The tools it wants run.
     #[serde(skip_serializing_if = "is_default")]
     pub calls: Vec<ToolCall>,
+    /// What its provider wants back unchanged, such as signed reasoning.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sealed: Option<Sealed>,
     /// The model that wrote it.
     pub model: String,
     /// Why it ended.
     pub stop: StopReason,
     /// What it took.
     pub usage: Usage,
+}
+
+/// The opaque part of a reply. It goes back to the model that made it, and to no other.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Sealed {
+    /// The model, its server and the protocol.
+    pub by: String,
+    /// Parts of the reply in that protocol's own form. A null holds the place of the next call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parts: Vec<Value>,
+    /// Further fields of each call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls: Vec<Map<String, Value>>,
 }
 
 /// Why a reply ended.

@@ -1,22 +1,44 @@
 //! Talking to models. A request goes in; deltas and exactly one outcome come out.
+//!
+//! A [`Choice`] becomes a [`Route`], and that a [`Remote`], which speaks one of the protocols in
+//! `wire/`. What a server does differently is data: see `quirks.rs` and `error.rs`.
 
-mod chat;
+mod address;
+pub mod catalog;
+mod choice;
+mod credential;
+pub mod discover;
+mod draft;
 mod error;
+mod frames;
+mod inspect;
+pub mod local;
+mod memory;
+mod model;
+mod preflight;
+mod quirks;
+mod record;
+mod remote;
+mod reshape;
 pub mod retry;
+mod route;
 mod transport;
+mod wire;
+mod written;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
 use async_trait::async_trait;
 
+pub use choice::Choice;
+pub use credential::Source;
 pub use error::{ErrorKind, ProviderError};
+pub use model::{Model, connect};
+pub use remote::Remote;
+pub use route::Route;
 
-use crate::config::{Config, Thinking, variable};
+use crate::config::Thinking;
 use crate::protocol::{AssistantMessage, Message, ToolSpec};
-
-const DEFAULT_WINDOW: u64 = 128_000;
 
 /// Something that answers as a model does.
 #[async_trait]
@@ -61,41 +83,6 @@ pub enum Delta {
         /// The size of this piece.
         bytes: usize,
     },
-}
-
-/// A model and the way to reach it.
-#[derive(Clone)]
-pub struct Model {
-    pub id: String,
-    pub provider: Arc<dyn Provider>,
-    pub context_window: u64,
-    /// Where it is, for people.
-    pub endpoint: String,
-    /// The variables that hold its key, which commands must not see.
-    pub key_variables: Vec<String>,
-}
-
-/// Chooses the model that the settings name. Nothing is sent yet.
-pub fn connect(config: &Config) -> Result<Model> {
-    let settings = &config.settings;
-    let advice = "set AGENT_BASE_URL and AGENT_MODEL, or use --base-url and --model";
-    let id = settings.model.clone().with_context(|| format!("no model is chosen; {advice}"))?;
-    let (base_url, key) = match &settings.base_url {
-        Some(url) => (url.clone(), variable("AGENT_API_KEY")),
-        None => {
-            let key = variable("AGENT_API_KEY").or_else(|| variable("OPENAI_API_KEY"));
-            let official = key.as_ref().map(|_| "https://api.openai.com/v1".to_owned());
-            let url = variable("OPENAI_BASE_URL").or(official);
-            (url.with_context(|| format!("no server is chosen; {advice}"))?, key)
-        }
-    };
-    let silence = settings.request_timeout.map_or(Duration::from_secs(600), |seconds| seconds.0);
-    let transport = transport::Transport::new(&base_url, key, silence)?;
-    Ok(Model {
-        provider: Arc::new(chat::Chat { model: id.clone(), transport }),
-        id,
-        context_window: settings.context_window.map_or(DEFAULT_WINDOW, u64::from),
-        endpoint: base_url,
-        key_variables: vec!["AGENT_API_KEY".into(), "OPENAI_API_KEY".into()],
-    })
+    /// Something for the user to know.
+    Notice(String),
 }

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use super::{Delta, ErrorKind, Provider, ProviderError, Request};
-use crate::protocol::{AssistantMessage, Event, StopReason};
+use crate::protocol::{AssistantMessage, Event, Level, StopReason, Usage};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// A server that asks for more patience than this is not waited for.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
 /// Gets one reply in at most `retries` further attempts, reporting progress as events.
 pub async fn reply(
@@ -15,11 +17,18 @@ pub async fn reply(
     retries: u32,
     mut report: impl FnMut(Event) + Send,
 ) -> Result<AssistantMessage, ProviderError> {
-    let mut attempt = 0;
+    let (mut attempt, mut wasted) = (0, Usage::default());
     loop {
         let error = match provider.reply(request, &mut |delta| report(event(delta))).await {
-            Ok(reply) if is_empty(&reply) => ProviderError::transient("the reply was empty"),
-            Ok(reply) => return Ok(reply),
+            Ok(reply) if is_empty(&reply) => {
+                wasted += reply.usage;
+                ProviderError::transient("the reply was empty")
+            }
+            Ok(mut reply) => {
+                // Empty replies are paid for too. Their tokens would falsify the prompt's size.
+                reply.usage.cost = reply.usage.cost.map(|cost| cost + wasted.cost.unwrap_or(0.0));
+                return Ok(reply);
+            }
             Err(error) => error,
         };
         let ErrorKind::Retryable { after } = error.kind else { return Err(error) };
@@ -28,6 +37,11 @@ pub async fn reply(
         }
         let backoff = FIRST_DELAY.saturating_mul(2u32.saturating_pow(attempt)).min(LONGEST_BACKOFF);
         let delay = after.unwrap_or(backoff);
+        if delay > LONGEST_WAIT {
+            let minutes = delay.as_secs() / 60;
+            let message = format!("{error} (it asks for a wait of {minutes} minutes)");
+            return Err(ProviderError::new(ErrorKind::Quota, message));
+        }
         attempt += 1;
         let delay_ms = delay.as_millis() as u64;
         report(Event::Retry { attempt, retries, delay_ms, reason: error.message });
@@ -44,5 +58,6 @@ fn event(delta: Delta) -> Event {
         Delta::Text(text) => Event::Text { text },
         Delta::Reasoning(text) => Event::Reasoning { text },
         Delta::Call { tool, bytes } => Event::Calling { tool, bytes },
+        Delta::Notice(text) => Event::Notice { level: Level::Info, text },
     }
 }

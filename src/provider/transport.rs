@@ -1,79 +1,229 @@
-//! HTTP, and the lines of a streamed response.
+//! HTTP to one endpoint. The only timeout is on silence.
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result};
-use reqwest::{Client, Response, Url};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::{Method, Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
 
+use super::frames::{Frame, Frames, LARGEST_EVENT};
+use super::record::Recording;
+use super::route::Route;
 use super::{ErrorKind, ProviderError};
+use crate::config::keys::Key;
+use crate::config::{Adapter, Settings};
 use crate::host::http;
 
+const SILENCE: Duration = Duration::from_secs(300);
+/// A local server says nothing while it reads the prompt, which on a CPU takes long.
+const NEARBY_SILENCE: Duration = Duration::from_secs(1800);
+/// How long to wait for the tail of a reply that is known to be complete.
+const AFTERWORD: Duration = Duration::from_secs(2);
+const LARGEST_ERROR: usize = 64_000;
+
+#[derive(Debug, Clone)]
 pub struct Transport {
-    base_url: Url,
-    key: Option<String>,
-    /// How long the server may say nothing.
+    server: String,
+    headers: Vec<(String, String)>,
+    key: Option<Key>,
     silence: Duration,
+    record: Option<std::path::PathBuf>,
 }
 
 impl Transport {
-    pub fn new(base_url: &str, key: Option<String>, silence: Duration) -> Result<Self> {
-        let base_url = Url::parse(&format!("{}/", base_url.trim_end_matches('/')))
-            .with_context(|| format!("`{base_url}` is not a URL"))?;
-        Ok(Self { base_url, key, silence })
+    pub fn new(route: &Route, settings: &Settings) -> Self {
+        let key = route.credential.key().cloned();
+        let secret = key.as_ref().map(|key| key.expose().to_owned());
+        let mut headers = Vec::new();
+        let authorisation = match route.adapter() {
+            Adapter::Anthropic => {
+                headers.push(("anthropic-version".into(), "2023-06-01".into()));
+                secret.map(|key| ("x-api-key".into(), key))
+            }
+            Adapter::Gemini => secret.map(|key| ("x-goog-api-key".into(), key)),
+            _ => secret.map(|key| (AUTHORIZATION.to_string(), format!("Bearer {key}"))),
+        };
+        headers.extend(authorisation.into_iter().chain(route.headers.clone()));
+        let usual = if route.address.is_nearby() { NEARBY_SILENCE } else { SILENCE };
+        let silence = settings.request_timeout.map(|seconds| seconds.0).filter(|s| !s.is_zero());
+        let (server, record) = (route.address.server(), settings.record.clone());
+        Self { server, headers, key, silence: silence.unwrap_or(usual), record }
     }
 
-    pub async fn post(&self, path: &str, body: &Value) -> Result<Lines, ProviderError> {
-        let fatal = |error| ProviderError::new(ErrorKind::Fatal, format!("{error:#}"));
-        let client: Client = http::client(&self.base_url).map_err(fatal)?;
-        let mut request = client.post(format!("{}{path}", self.base_url)).json(body);
-        if let Some(key) = &self.key {
-            request = request.bearer_auth(key);
+    /// Asks for one JSON document, with a POST if there is a `body`.
+    pub async fn fetch(&self, url: Url, body: Option<&Value>) -> Result<Value, ProviderError> {
+        let bytes = self.open(url, body).await?.bytes(LARGEST_EVENT).await?;
+        serde_json::from_slice(&bytes)
+            .map_err(|_| ProviderError::fatal("the answer is not JSON. Check the base URL."))
+    }
+
+    /// Sends a request. A status other than success is an error.
+    pub async fn open(&self, url: Url, body: Option<&Value>) -> Result<Stream, ProviderError> {
+        let client = http::client(&url).map_err(|e| ProviderError::fatal(format!("{e:#}")))?;
+        let method = if body.is_some() { Method::POST } else { Method::GET };
+        let mut request = client.request(method.clone(), url.clone()).headers(self.header_map()?);
+        if let Some(body) = body {
+            request = request.json(body);
         }
-        let response = patiently(self.silence, request.send()).await?;
-        let status = response.status();
+        let response = patiently(&self.server, self.silence, request.send()).await?;
+        let (status, headers) = (response.status(), response.headers());
+        let (after, location) = (retry_after(headers), headers.get(LOCATION).cloned());
+        let recording = self.record.as_ref().map(|folder| {
+            Recording::start(folder, (&method, &url, body), &response, self.key.clone())
+        });
+        let mut stream = Stream {
+            recording: recording.transpose()?,
+            response: Some(response),
+            server: self.server.clone(),
+            silence: self.silence,
+            frames: Frames::default(),
+            ready: VecDeque::new(),
+            failure: None,
+        };
         if status.is_success() {
-            return Ok(Lines { response, silence: self.silence, unread: VecDeque::new() });
+            return Ok(stream);
         }
-        let after = response.headers().get("retry-after").and_then(|v| v.to_str().ok());
-        let after = after.and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-        let body = patiently(self.silence, response.text()).await?;
+        if let Some(location) = location.filter(|_| status.is_redirection()) {
+            let location = String::from_utf8_lossy(location.as_bytes());
+            return Err(ProviderError::fatal(self.mask(&format!(
+                "the server redirects to {location}. If you trust that address, make it the base URL."
+            ))));
+        }
+        let body = stream.bytes(LARGEST_ERROR).await.unwrap_or_default();
+        let body = self.mask(&String::from_utf8_lossy(&body));
         Err(ProviderError::from_response(status.as_u16(), &body, after))
     }
+
+    /// Servers sometimes repeat the key in an error.
+    pub fn mask(&self, text: &str) -> String {
+        self.key.as_ref().map_or_else(|| text.into(), |key| key.mask(text))
+    }
+
+    fn header_map(&self) -> Result<HeaderMap, ProviderError> {
+        let mut map = HeaderMap::new();
+        for (name, value) in &self.headers {
+            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            let (name, mut value) = header.ok_or_else(|| {
+                ProviderError::fatal(format!("the header `{name}` is not valid HTTP. Correct it."))
+            })?;
+            value.set_sensitive(true);
+            map.insert(name, value);
+        }
+        Ok(map)
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
+    let seconds =
+        |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
+    let date = |text| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    let precise = text("retry-after-ms").and_then(|text| seconds(text, 0.001));
+    precise
+        .or_else(|| text("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text))))
 }
 
 async fn patiently<T>(
+    server: &str,
     silence: Duration,
     step: impl Future<Output = reqwest::Result<T>>,
 ) -> Result<T, ProviderError> {
-    match timeout(silence, step).await {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(error)) => Err(ProviderError::transient(format!("{:#}", anyhow::anyhow!(error)))),
-        Err(_) => Err(ProviderError::transient(format!("the server was silent for {silence:?}"))),
-    }
+    let error = match timeout(silence, step).await {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => error,
+        Err(_) => {
+            return Err(ProviderError::transient(format!(
+                "{server} was silent for {silence:?} (the request_timeout setting)"
+            )));
+        }
+    };
+    let connecting = error.is_connect();
+    let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
+    let (kind, advice) = match &cause {
+        cause if cause.contains("certificate") => (
+            ErrorKind::Fatal,
+            "Add its authority to the system's trust store, or set SSL_CERT_FILE.",
+        ),
+        cause if cause.contains("corrupt message") => {
+            (ErrorKind::Fatal, "It does not speak TLS: try http:// in the base URL.")
+        }
+        _ if connecting => (
+            ErrorKind::Retryable { after: None },
+            "Check that it is running, and the base URL and proxy",
+        ),
+        _ => {
+            return Err(ProviderError::transient(format!(
+                "the connection to {server} broke: {cause}"
+            )));
+        }
+    };
+    Err(ProviderError::new(kind, format!("cannot connect to {server}: {cause}. {advice}")))
 }
 
-pub struct Lines {
-    response: Response,
+/// A response whose body is still arriving. Dropping it hangs up.
+pub struct Stream {
+    /// `None` once the body has ended.
+    response: Option<Response>,
+    server: String,
     silence: Duration,
-    unread: VecDeque<u8>,
+    frames: Frames,
+    ready: VecDeque<Frame>,
+    /// Comes after the frames that were read before it.
+    failure: Option<ProviderError>,
+    recording: Option<Recording>,
 }
 
-impl Lines {
-    pub async fn next(&mut self) -> Result<Option<String>, ProviderError> {
-        let length = loop {
-            if let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
-                break end + 1;
-            }
-            match patiently(self.silence, self.response.chunk()).await? {
-                Some(chunk) => self.unread.extend(chunk),
-                None if self.unread.is_empty() => return Ok(None),
-                None => break self.unread.len(),
-            }
-        };
-        let line: Vec<u8> = self.unread.drain(..length).collect();
-        Ok(Some(String::from_utf8_lossy(&line).trim_end().to_owned()))
+impl Stream {
+    pub async fn next(&mut self) -> Result<Option<Frame>, ProviderError> {
+        while self.ready.is_empty() && self.response.is_some() && self.failure.is_none() {
+            let mut frames = Vec::new();
+            let read = match self.chunk().await? {
+                Some(chunk) => self.frames.push(chunk.as_ref(), &mut frames),
+                None => self.frames.finish(&mut frames),
+            };
+            (self.ready, self.failure) = (frames.into(), read.err());
+        }
+        match self.ready.pop_front() {
+            Some(frame) => Ok(Some(frame)),
+            None => self.failure.take().map_or(Ok(None), Err),
+        }
+    }
+
+    /// Nothing that matters is still to come, so silence need not be sat out.
+    pub fn expect_end(&mut self) {
+        self.silence = self.silence.min(AFTERWORD);
+    }
+
+    /// Reads the last bytes in the background, so that the connection can be used again.
+    pub fn release(self) {
+        if let Some(mut response) = self.response {
+            tokio::spawn(timeout(AFTERWORD, async move {
+                while let Ok(Some(_)) = response.chunk().await {}
+            }));
+        }
+    }
+
+    async fn chunk(&mut self) -> Result<Option<impl AsRef<[u8]> + use<>>, ProviderError> {
+        let Some(response) = &mut self.response else { return Ok(None) };
+        let chunk = patiently(&self.server, self.silence, response.chunk()).await?;
+        match (&chunk, &mut self.recording) {
+            (None, _) => self.response = None,
+            (Some(chunk), Some(recording)) => recording.push(chunk),
+            (Some(_), None) => {}
+        }
+        Ok(chunk)
+    }
+
+    /// The body, or as much of it as `limit` allows.
+    async fn bytes(&mut self, limit: usize) -> Result<Vec<u8>, ProviderError> {
+        let mut bytes = Vec::new();
+        while bytes.len() < limit
+            && let Some(chunk) = self.chunk().await?
+        {
+            bytes.extend_from_slice(chunk.as_ref());
+        }
+        Ok(bytes)
     }
 }

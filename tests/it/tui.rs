@@ -35,7 +35,7 @@ fn a_paste_never_sends_and_a_large_one_folds() {
 #[test]
 fn a_streaming_reply_is_rewrapped_on_resize_and_kept_on_interrupt() {
     let project = Project::new([half_a_reply("alpha beta gamma delta epsilon zeta eta theta")]);
-    let mut screen = open(&project, &["Go"]);
+    let mut screen = project.screen(&["Go"]);
     screen.expect("alpha beta gamma delta epsilon zeta eta theta");
     screen.resize(30, 12);
     screen.expect(" alpha beta gamma delta\n epsilon zeta eta theta");

@@ -48,7 +48,6 @@ pub fn name() -> Option<&'static str> {
 }
 
 /// What is really enforced. It starts a process to find out.
-#[allow(dead_code, reason = "for the doctor")]
 pub fn describe() -> Option<&'static str> {
     name().map(|_| match *HAS_MOUNTS {
         true => "Landlock, seccomp and mounts: writes, network, keys, git's hooks and .agents/",

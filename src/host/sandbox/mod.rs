@@ -11,7 +11,6 @@ mod seatbelt;
 use std::path::{Path, PathBuf};
 
 #[cfg(target_os = "linux")]
-#[allow(unused_imports, reason = "`describe` is for the doctor")]
 pub use linux::{command, describe, name};
 #[cfg(not(target_os = "linux"))]
 pub use seatbelt::{command, describe, name};

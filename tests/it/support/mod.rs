@@ -40,6 +40,7 @@ impl Project {
             .env("HOME", home.to_str().unwrap())
             .env("AGENT_HOME", agent_home.to_str().unwrap())
             .env("AGENT_BASE_URL", &url)
+            .env("AGENT_DISCOVER", &url)
             .env("AGENT_MODEL", "m")
     }
 

@@ -169,3 +169,25 @@ fn serve(mut connection: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     }
     Ok(())
 }
+
+impl Reply {
+    pub fn json(body: Value) -> Self {
+        Self::raw(200, body.to_string())
+    }
+
+    /// Server-sent events of any protocol.
+    pub fn events(events: impl IntoIterator<Item = Value>) -> Self {
+        Self::raw(
+            200,
+            events.into_iter().map(|event| format!("data: {event}\n\n")).collect::<String>(),
+        )
+    }
+
+    /// What a real server once answered: a file in `tests/recordings`.
+    pub fn recorded(name: &str) -> Self {
+        let path = format!("{}/tests/recordings/{name}.txt", env!("CARGO_MANIFEST_DIR"));
+        let recording = std::fs::read_to_string(path).unwrap();
+        let (head, body) = recording.split_once("\n\n").unwrap();
+        Self::raw(head.split(' ').nth(1).unwrap().parse().unwrap(), body)
+    }
+}

@@ -1,0 +1,44 @@
+//! `agent doctor`, `agent models` and `agent config`.
+
+use anyhow::{Context, Result};
+
+use super::args::Args;
+use super::setup::CHOICES;
+use crate::command::doctor::Report;
+use crate::command::model::listing;
+use crate::config::{self, Config};
+use crate::headless::console;
+use crate::host::{Folders, terminal};
+use crate::provider::{Remote, discover};
+
+async fn chosen(config: &Config) -> Result<Remote> {
+    discover::find(config).await?.context(CHOICES)
+}
+
+pub async fn doctor(args: &Args, json: bool) -> Result<u8> {
+    let report = match Config::load(args.overrides()) {
+        Ok(config) => Report::make(&config, chosen(&config).await).await.0,
+        Err(error) => Report::without_settings(&error),
+    };
+    console::out(&if json { serde_json::to_string(&report)? } else { report.to_string() })?;
+    Ok(u8::from(!report.ok))
+}
+
+pub async fn list(args: &Args) -> Result<u8> {
+    let remote = chosen(&Config::load(args.overrides())?).await?;
+    remote.route.credential.check()?;
+    match remote.list().await {
+        Ok(models) => console::out(&listing(&models, &remote.facts.id))?,
+        Err(error) => return Ok(super::failed(error.into())),
+    }
+    Ok(0)
+}
+
+/// The settings are loaded only afterwards, as mending them may be why the user came.
+pub fn edit_settings(args: &Args) -> Result<u8> {
+    terminal::edit(&config::starter_file(&Folders::find(args.input.cwd.as_deref())?)?)?;
+    for warning in Config::load(args.overrides())?.warnings {
+        console::err(&format!("warning: {warning}"));
+    }
+    Ok(0)
+}

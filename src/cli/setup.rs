@@ -1,0 +1,144 @@
+//! The first run: getting a model with as few questions as can be.
+
+use anyhow::{Result, bail};
+
+use super::dialog;
+use super::local::{self, Local};
+use crate::command::profile;
+use crate::config::{Config, Profile, keys};
+use crate::headless::console;
+use crate::host::signal::{Signals, Stop};
+use crate::provider::catalog::{self, Billing, GENERIC};
+use crate::provider::{Choice, ErrorKind, Remote, discover};
+
+pub const CHOICES: &str = "no model is set up. Do one of these:
+  - set a provider's key, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY
+  - name a server with AGENT_BASE_URL and AGENT_MODEL, or --base-url and --model
+  - run a model on this computer with `agent local`";
+
+/// How keys start, where that tells the provider. The first that fits counts.
+const KEY_PREFIXES: [(&str, &str); 6] = [
+    ("sk-ant-", "anthropic"),
+    ("sk-or-", "openrouter"),
+    ("sk-proj-", "openai"),
+    ("AIza", "google"),
+    ("gsk_", "groq"),
+    ("xai-", "xai"),
+];
+/// A longer list is asked about by name.
+const LONGEST_MENU: usize = 20;
+
+/// A signal ended the set-up.
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub struct Interrupted(pub Stop);
+
+/// The model to start with. If there is none and `may_ask`, the user is taken through the set-up.
+pub async fn model(config: &Config, may_ask: bool) -> Result<Remote> {
+    match discover::find(config).await? {
+        Some(remote) => Ok(remote),
+        None if may_ask && dialog::is_possible() => until_signal(welcome(config)).await,
+        None => bail!(CHOICES),
+    }
+}
+
+/// Ending by an error, and not by the signal itself, restores the terminal and stops our children.
+pub async fn until_signal<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut signals = Signals::listen()?;
+    tokio::select! {
+        outcome = work => outcome,
+        stop = signals.next() => Err(Interrupted(stop).into()),
+    }
+}
+
+async fn welcome(config: &Config) -> Result<Remote> {
+    console::err(&format!(
+        "Welcome to agent {}. It needs a model, and found none.",
+        env!("CARGO_PKG_VERSION")
+    ));
+    let ways = [
+        "Paste an API key      Anthropic, OpenAI, Google, OpenRouter and others",
+        "Enter a server's URL  anything that speaks the OpenAI, Anthropic or Ollama API",
+        "Run a local model     on this computer, with no account",
+    ];
+    loop {
+        let outcome = match dialog::choose("How would you like to get one?", &ways, 0).await? {
+            0 => by_key(config).await,
+            1 => by_url(config).await,
+            _ => local::set_up(config, &Local::default(), None).await,
+        };
+        match outcome {
+            Ok(remote) => return Ok(remote),
+            Err(error) => console::err(&format!("\nThat did not work: {error:#}")),
+        }
+    }
+}
+
+async fn by_key(config: &Config) -> Result<Remote> {
+    let key = dialog::key("Key (it stays hidden): ").await?;
+    key.check()?;
+    let mut hosted = catalog::all(&config.settings);
+    hosted.retain(|entry| entry.billing != Billing::Local);
+    let by_prefix = KEY_PREFIXES.iter().find(|(prefix, _)| key.expose().starts_with(prefix));
+    let position =
+        match by_prefix.and_then(|(_, name)| hosted.iter().position(|entry| entry.name == *name)) {
+            Some(position) => position,
+            None => {
+                let titles: Vec<_> = hosted.iter().map(|entry| entry.title.as_str()).collect();
+                dialog::choose("Whose key is it?", &titles, 0).await?
+            }
+        };
+    let entry = &hosted[position];
+    let profile = Profile { provider: Some(entry.name.clone()), ..Profile::default() };
+    let choice = Choice { profile, entered_key: Some(key.clone()), ..Choice::default() };
+    let remote = Remote::new(config, choice)?;
+    console::err(&format!("Checking it with {}...", entry.title));
+    if let Err(error) = remote.list().await
+        && error.kind == ErrorKind::Auth
+    {
+        bail!("{} refuses this key. Check that all of it was pasted.", entry.title);
+    }
+    let path = keys::path(&config.folders, &entry.name);
+    key.store(&path)?;
+    console::err(&format!("The key is stored in {}.", config.folders.show_from_home(&path)));
+    Ok(examined(config, remote.with_some_model(config).await?).await)
+}
+
+async fn by_url(config: &Config) -> Result<Remote> {
+    let mut choice = Choice::at(&dialog::line("URL, such as http://localhost:8080/v1: ").await?);
+    let mut listed = Remote::new(config, choice.clone())?.list().await;
+    if listed.as_ref().is_err_and(|error| error.kind == ErrorKind::Auth) {
+        choice.profile.api_key =
+            Some(dialog::key("The server wants a key (it stays hidden): ").await?);
+        listed = Remote::new(config, choice.clone())?.list().await;
+    }
+    let models =
+        listed.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })?;
+    let ids: Vec<_> = models.iter().map(|model| model.id.as_str()).collect();
+    let usual =
+        discover::likeliest(&models).and_then(|best| ids.iter().position(|id| *id == best.id));
+    let id = match ids.len() {
+        1 => ids[0].into(),
+        2..=LONGEST_MENU => {
+            ids[dialog::choose("Which model?", &ids, usual.unwrap_or(0)).await?].into()
+        }
+        _ => dialog::line("The model's name: ").await?,
+    };
+    anyhow::ensure!(!id.is_empty(), "no model was named");
+    let route = Remote::new(config, choice.clone())?.route;
+    let provider = route.provider.is_none().then(|| GENERIC.into());
+    let profile = Profile { provider, model: Some(id), ..choice.profile };
+    let name = route.address.server().replace(|c: char| !c.is_alphanumeric() && c != '.', "-");
+    let remote = profile::save(config, &name, profile, true)?;
+    console::err(&format!("Saved as the profile {name}, which is now the default."));
+    Ok(examined(config, remote).await)
+}
+
+/// A failure here is no reason to stop: the first request finds out the same things.
+pub async fn examined(config: &Config, remote: Remote) -> Remote {
+    console::err(&format!("Checking what {} can do...", remote.facts.id));
+    remote.clone().examine(config).await.unwrap_or_else(|error| {
+        console::err(&format!("warning: {error:#}"));
+        remote
+    })
+}

@@ -1,0 +1,185 @@
+//! How providers and their models are described, in `config.toml` and in the packaged catalog.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use strum::Display;
+
+/// The `[providers]` table.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Providers {
+    pub custom: BTreeMap<String, ProviderSettings>,
+    /// Changes to built-in providers.
+    #[serde(flatten)]
+    pub changed: BTreeMap<String, ProviderSettings>,
+}
+
+/// An endpoint and its protocol.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderSettings {
+    pub base_url: Option<String>,
+    pub adapter: Option<Adapter>,
+    pub dialect: Option<Dialect>,
+    pub api_key_env: Option<String>,
+    pub api_key_file: Option<PathBuf>,
+    pub headers: BTreeMap<String, String>,
+    pub default_model: Option<String>,
+    pub models: Vec<ModelFacts>,
+}
+
+/// A wire protocol.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
+pub enum Adapter {
+    #[serde(rename = "openai-completions")]
+    #[strum(to_string = "Chat Completions")]
+    Chat,
+    #[serde(rename = "openai-responses")]
+    Responses,
+    #[serde(rename = "anthropic-messages")]
+    #[strum(to_string = "Anthropic Messages")]
+    Anthropic,
+    #[serde(rename = "google-generative-ai")]
+    Gemini,
+    #[serde(rename = "ollama")]
+    Ollama,
+}
+
+/// How a server is told how long to think, where that is not its protocol's usual way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Dialect {
+    Deepseek,
+    Zai,
+    Openrouter,
+    /// A switch for the chat template, as in llama.cpp and vLLM.
+    Template,
+    /// A number of tokens, as older Claude and Gemini models take.
+    Budget,
+}
+
+/// What one source knows about a model.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelFacts {
+    pub id: String,
+    pub context_window: Option<NonZeroU64>,
+    pub max_tokens: Option<NonZeroU64>,
+    pub tools: Option<bool>,
+    pub vision: Option<bool>,
+    pub reasoning: Option<bool>,
+    pub price: Option<Price>,
+    pub adapter: Option<Adapter>,
+    pub dialect: Option<Dialect>,
+}
+
+impl ModelFacts {
+    /// Ollama lists `name:latest` for `name`.
+    pub fn is_called(&self, id: &str) -> bool {
+        self.id.trim_end_matches(":latest") == id.trim_end_matches(":latest")
+    }
+
+    /// These facts, with the gaps filled from `other`.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            id: self.id,
+            context_window: self.context_window.or(other.context_window),
+            max_tokens: self.max_tokens.or(other.max_tokens),
+            tools: self.tools.or(other.tools),
+            vision: self.vision.or(other.vision),
+            reasoning: self.reasoning.or(other.reasoning),
+            price: self.price.or(other.price),
+            adapter: self.adapter.or(other.adapter),
+            dialect: self.dialect.or(other.dialect),
+        }
+    }
+}
+
+/// US dollars for a million tokens. A missing cache rate is the input rate.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: Option<f64>,
+    pub cache_write: Option<f64>,
+    /// The price of a request whose prompt has more than `long.above` tokens.
+    pub long: Option<Box<Price>>,
+    #[serde(default)]
+    pub above: u64,
+}
+
+/// A sum of money above 0.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Dollars(pub f64);
+
+impl TryFrom<f64> for Dollars {
+    type Error = &'static str;
+
+    fn try_from(sum: f64) -> Result<Self, Self::Error> {
+        if sum > 0.0 && sum.is_finite() {
+            Ok(Self(sum))
+        } else {
+            Err("expected a number of US dollars above 0")
+        }
+    }
+}
+
+/// How tools are offered to the model.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Strategy {
+    /// Natively, unless the model is known or found to lack that.
+    #[default]
+    Auto,
+    /// Natively, and only if that is verified.
+    NativeOpenai,
+    /// Through the text protocol.
+    Universal,
+}
+
+/// A capability: forced on or off, or `"auto"` for whatever is detected.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "serde_json::Value", into = "serde_json::Value")]
+pub struct Switch(pub Option<bool>);
+
+impl TryFrom<serde_json::Value> for Switch {
+    type Error = &'static str;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+        match value.as_bool() {
+            None if value != "auto" => Err("expected true, false or \"auto\""),
+            forced => Ok(Self(forced)),
+        }
+    }
+}
+
+impl From<Switch> for serde_json::Value {
+    fn from(switch: Switch) -> Self {
+        switch.0.map_or("auto".into(), Self::Bool)
+    }
+}
+
+/// Settings that go together: a model and a key belong to the endpoint they were written for.
+/// So a layer that chooses another endpoint takes them out of `below`.
+pub(super) fn supersede(below: &mut serde_json::Value, layer: &serde_json::Value) {
+    const ENDPOINT: [&str; 3] = ["profile", "provider", "base_url"];
+    let changes = |name: &str| !layer[name].is_null() && layer[name] != below[name];
+    if !ENDPOINT.into_iter().any(changes) {
+        return;
+    }
+    let had_endpoint = ENDPOINT.iter().any(|name| !below[name].is_null());
+    let keeps_model = !changes("profile") && (!had_endpoint || !changes("provider"));
+    let Some(below) = below.as_object_mut() else { return };
+    if had_endpoint {
+        let stale = ENDPOINT.into_iter().chain(["api_key_env", "api_key_file"]);
+        stale.for_each(|name| drop(below.remove(name)));
+    }
+    if !keeps_model {
+        below.remove("model");
+    }
+}

@@ -1,0 +1,91 @@
+//! The model in use: switching it, learning about it, and what it may be sent.
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+
+use super::Engine;
+use super::inbox::Cancelled;
+use super::run::{Halt, Run};
+use crate::config::Dollars;
+use crate::protocol::{Event, Level, Reply, Termination, UserMessage};
+use crate::provider::{Model, Remote};
+use crate::text::human;
+
+/// The server's account of the model, on its way.
+pub(super) type Inspection = Shared<BoxFuture<'static, Remote>>;
+
+impl Engine {
+    /// For the rest of this session.
+    pub fn switch_model(&mut self, model: impl Into<Model>) {
+        (self.model, self.inspection) = (model.into(), None);
+        self.gauge.forget();
+        self.refresh();
+    }
+
+    /// Asks the server about the model in the background, unless enough is known.
+    pub(super) fn start_inspection(&mut self) {
+        let Some(remote) = self.model.remote.as_deref().filter(|remote| !remote.inspected) else {
+            return;
+        };
+        let inspection = remote.clone().inspect().boxed().shared();
+        let frontend = self.frontend.clone();
+        tokio::spawn(inspection.clone().map(move |_| frontend.status_changed()));
+        self.inspection = Some(inspection);
+    }
+
+    /// Takes in the server's account, if it has come.
+    pub(super) fn adopt_inspection(&mut self) {
+        if let Some(remote) = self.inspection.as_ref().and_then(Shared::peek) {
+            self.switch_model(remote.clone());
+        }
+    }
+
+    /// Waits for the server's account. One that could not be reached before is asked again.
+    pub async fn know_model(&mut self) -> Result<(), Cancelled> {
+        if self.inspection.is_none() {
+            self.start_inspection();
+        }
+        if let Some(inspection) = self.inspection.clone() {
+            self.attend(inspection).await?;
+            self.adopt_inspection();
+        }
+        Ok(())
+    }
+
+    /// Readies the model for a run, and gives `prompt` the images that wait for it.
+    pub(super) async fn prepare_for(&mut self, prompt: &mut UserMessage) -> Result<(), Halt> {
+        if let Err(cancelled) = self.know_model().await {
+            self.frontend.emit(Event::Reply { reply: Reply::Draft { text: prompt.text.clone() } });
+            return Err(cancelled.into());
+        }
+        prompt.images.append(&mut self.options.images);
+        if !prompt.images.is_empty() {
+            self.model
+                .require_vision()
+                .map_err(|why| Halt::new(Termination::Error, why.to_string()))?;
+        }
+        let is_unpriced =
+            self.model.remote.as_ref().is_some_and(|remote| remote.facts.price.is_none());
+        if self.config.settings.max_cost.is_some() && is_unpriced {
+            let id = &self.model.id;
+            let text = format!(
+                "--max-cost cannot apply: the price of {id} is unknown. State it under [providers]."
+            );
+            self.frontend.notify(Level::Warning, text);
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_cost(&self, run: &Run) -> Result<(), Halt> {
+        match run.summary.usage.cost.zip(self.config.settings.max_cost) {
+            Some((spent, Dollars(limit))) if spent >= limit => {
+                let [spent, limit] = [spent, limit].map(|sum| human::cost(Some(sum)));
+                let error = format!(
+                    "Stopped at {spent}, with a limit of {limit}. Raise it with --max-cost."
+                );
+                Err(Halt::new(Termination::MaxCost, error))
+            }
+            _ => Ok(()),
+        }
+    }
+}

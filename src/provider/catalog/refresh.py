@@ -1,0 +1,89 @@
+#!/usr/bin/env python3
+"""Rewrites models.json, beside this file, from the price list that LiteLLM publishes.
+
+    pip download --no-deps litellm && src/provider/catalog/refresh.py litellm-*.whl
+"""
+
+import json
+import re
+import sys
+import zipfile
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+PRICE_LIST = "litellm/model_prices_and_context_window_backup.json"
+# Our provider, its name in the list, and the models worth packaging.
+WANTED = {
+    "anthropic": ("anthropic", r"claude-(haiku|sonnet|opus|fable)-\d(-\d)?"),
+    "openai": ("openai", r"gpt-(4o|4\.1|[5-9][.\d]*)(-(mini|codex|sol|terra|luna|astra))?"),
+    "google": ("gemini", r"gemini-[.\d]+-(flash|flash-lite|pro|pro-preview|[a-z]+(on|en))"),
+    "openrouter": ("openrouter", r".*"),
+    "deepseek": ("deepseek", r"deepseek-(chat|flash|v4-flash|v4-pro)"),
+    "zai": ("zai", r"glm-(4\.[67]|[5-9]).*"),
+    "opencode-go": ("opencode_go", r"(?!gemini).*"),
+    "groq": ("groq", r"(?!.*safeguard).*"),
+    "mistral": ("mistral", r"(mistral|devstral|codestral|magistral)(-\w+)?-latest"),
+    "xai": ("xai", r"grok-[.\d]+"),
+}
+ADAPTERS = {"/v1/responses": "openai-responses", "/v1/messages": "anthropic-messages"}
+RATES = {
+    "input": "input_cost_per_token",
+    "output": "output_cost_per_token",
+    "cache_read": "cache_read_input_token_cost",
+    "cache_write": "cache_creation_input_token_cost",
+}
+LARGEST_REPLY = 32_000  # more would only take room from the prompt
+
+
+def price(entry: Json, tier: str = "") -> Json:
+    keys = {ours: theirs + tier for ours, theirs in RATES.items()}
+    return {ours: round(entry[key] * 1e6, 6) for ours, key in keys.items() if key in entry}
+
+
+def describe(provider: str, name: str, entry: Json) -> Json:
+    model = {
+        "id": name,
+        "context_window": entry["max_input_tokens"],
+        "max_tokens": min(entry.get("max_output_tokens", LARGEST_REPLY), LARGEST_REPLY),
+        "tools": True,
+        "vision": entry.get("supports_vision", False),
+        "reasoning": entry.get("supports_reasoning", False),
+    }
+    is_older_claude = provider == "anthropic" and not entry.get("supports_adaptive_thinking")
+    if is_older_claude or name.startswith("gemini-2"):
+        model["dialect"] = "budget"
+    if provider == "opencode-go":  # a subscription, with a protocol for each model
+        adapter = ADAPTERS.get(entry["supported_endpoints"][0])
+        return model | ({"adapter": adapter} if adapter else {})
+    if "input_cost_per_token" in entry:
+        model["price"] = price(entry)
+    for key in entry:
+        if tier := re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key):
+            model["price"]["long"] = {"above": int(tier[2]) * 1000, **price(entry, tier[1])}
+    return model
+
+
+def main(wheel: Path) -> None:
+    entries: Json = json.loads(zipfile.ZipFile(wheel).read(PRICE_LIST))
+    sections = []
+    for provider, (listed_as, pattern) in WANTED.items():
+        models = {
+            name: describe(provider, name, entry)
+            for key, entry in entries.items()
+            if entry.get("litellm_provider") == listed_as
+            and entry.get("supports_function_calling")
+            and "max_input_tokens" in entry
+            and re.fullmatch(pattern, name := key.removeprefix(f"{listed_as}/"))
+        }
+        rows = ",\n".join(f"   {json.dumps(models[name])}" for name in sorted(models))
+        sections.append(f'  "{provider}": [\n{rows}]')
+    source = f"LiteLLM {wheel.name.split('-')[1]} (MIT), {PRICE_LIST}"
+    head = f'{{"source": "{source}",\n "date": "{date.today()}",\n "models": {{\n'
+    Path(__file__).with_name("models.json").write_text(head + ",\n".join(sections) + "}}\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

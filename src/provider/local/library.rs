@@ -1,0 +1,122 @@
+//! The models that an Ollama server holds, and adding to them.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use reqwest::Body;
+use ring::digest::{Context as Digest, SHA256};
+use serde_json::{Value, json};
+use tokio::fs::File;
+use tokio::io::AsyncReadExt;
+
+use super::{Progress, Report};
+use crate::host::http;
+use crate::provider::Remote;
+use crate::provider::frames::Frame;
+
+const CHUNK: usize = 1 << 20;
+const GREETING_PATIENCE: Duration = Duration::from_secs(2);
+
+pub struct Library(pub Remote);
+
+impl Library {
+    /// Whether an Ollama server answers.
+    pub async fn is_there(&self) -> bool {
+        let version =
+            tokio::time::timeout(GREETING_PATIENCE, self.0.ask("api/version", None)).await;
+        version.ok().flatten().is_some_and(|answer| answer["version"].is_string())
+    }
+
+    pub async fn has(&self, name: &str) -> bool {
+        self.0.ask("api/show", Some(&json!({"model": name}))).await.is_some()
+    }
+
+    /// Downloads from Ollama's registry. The server resumes what an earlier try left.
+    pub async fn pull(&self, name: &str, report: &mut Report<'_>) -> Result<()> {
+        self.follow("api/pull", json!({"model": name}), report)
+            .await
+            .with_context(|| format!("cannot download {name}"))
+    }
+
+    /// Makes a model from a GGUF file, or from safetensors and the files that go with them.
+    pub async fn import(
+        &self,
+        name: &str,
+        paths: &[PathBuf],
+        report: &mut Report<'_>,
+    ) -> Result<()> {
+        let mut request = json!({"model": name, "files": {}});
+        for path in paths {
+            let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+            request["files"][&*file_name] = self.upload(path, report).await?.into();
+            if file_name.ends_with(".safetensors") {
+                // Half the memory and twice the speed, at next to no loss.
+                request["quantize"] = "q8_0".into();
+            }
+        }
+        self.follow("api/create", request, report).await.context("Ollama cannot import this model")
+    }
+
+    /// Returns the name by which the server now knows the file.
+    async fn upload(&self, path: &Path, report: &mut Report<'_>) -> Result<String> {
+        let digest = format!("sha256:{}", sha256(path, report).await?);
+        let url = self.0.route.address.root_url(&format!("api/blobs/{digest}"));
+        let client = http::client(&url)?;
+        if !client.head(url.clone()).send().await?.status().is_success() {
+            report(Progress { step: "handing the files to Ollama", done: 0, total: 0 });
+            let chunks =
+                futures_util::stream::try_unfold(File::open(path).await?, |mut file| async {
+                    let chunk = read_chunk(&mut file).await?;
+                    std::io::Result::Ok((!chunk.is_empty()).then_some((chunk, file)))
+                });
+            let status = client.post(url).body(Body::wrap_stream(chunks)).send().await?.status();
+            ensure!(
+                status.is_success(),
+                "Ollama refused {} ({status}). Check its free disk space.",
+                path.display()
+            );
+        }
+        Ok(digest)
+    }
+
+    async fn follow(&self, path: &str, request: Value, report: &mut Report<'_>) -> Result<()> {
+        let mut stream =
+            self.0.transport.open(self.0.route.address.root_url(path), Some(&request)).await?;
+        while let Some(Frame::Event(event)) = stream.next().await? {
+            let [done, total] =
+                ["completed", "total"].map(|name| event[name].as_u64().unwrap_or(0));
+            match (event["error"].as_str(), event["status"].as_str()) {
+                (Some(error), _) => bail!("{error}"),
+                (_, Some("success")) => return Ok(()),
+                (_, Some(step)) if !step.contains("sha256:") => {
+                    report(Progress { step, done, total })
+                }
+                _ => {}
+            }
+        }
+        bail!("Ollama stopped before it had finished. Run the command again to go on.")
+    }
+}
+
+async fn read_chunk(file: &mut File) -> std::io::Result<Vec<u8>> {
+    let mut chunk = Vec::with_capacity(CHUNK);
+    file.read_buf(&mut chunk).await?;
+    Ok(chunk)
+}
+
+/// In hexadecimal.
+pub(super) async fn sha256(path: &Path, report: &mut Report<'_>) -> Result<String> {
+    let mut file =
+        File::open(path).await.with_context(|| format!("cannot read {}", path.display()))?;
+    let (mut digest, mut done, total) = (Digest::new(&SHA256), 0, file.metadata().await?.len());
+    loop {
+        let chunk = read_chunk(&mut file).await?;
+        if chunk.is_empty() {
+            return Ok(digest.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect());
+        }
+        digest.update(&chunk);
+        done += chunk.len() as u64;
+        report(Progress { step: "checking", done, total });
+    }
+}

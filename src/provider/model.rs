@@ -1,0 +1,67 @@
+//! The model in use, as the rest of the program sees it.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::choice::Choice;
+use super::remote::Remote;
+use super::written::{self, Calling};
+use super::{Provider, Request};
+use crate::config::Config;
+
+/// A model and the way to reach it.
+#[derive(Clone)]
+pub struct Model {
+    pub id: String,
+    pub provider: Arc<dyn Provider>,
+    pub context_window: u64,
+    /// False only if it is known not to see images.
+    pub vision: bool,
+    /// Where it is, for people.
+    pub endpoint: String,
+    /// The variables that hold its key, which commands must not see.
+    pub key_variables: Vec<String>,
+    /// The provider again, unless it is one that a program supplied.
+    pub remote: Option<Arc<Remote>>,
+}
+
+/// Chooses the model that the settings name. Nothing is sent yet.
+pub fn connect(config: &Config) -> Result<Model> {
+    let advice = "set AGENT_BASE_URL and AGENT_MODEL, or use --base-url and --model";
+    let choice =
+        Choice::from_settings(config)?.with_context(|| format!("no model is chosen; {advice}"))?;
+    Ok(Remote::new(config, choice)?.into())
+}
+
+impl From<Remote> for Model {
+    fn from(remote: Remote) -> Self {
+        let remote = Arc::new(remote);
+        Self {
+            id: remote.facts.id.clone(),
+            context_window: remote.context_window(),
+            vision: remote.facts.vision != Some(false),
+            endpoint: remote.route.address.to_string(),
+            key_variables: remote.route.credential.variables.clone(),
+            provider: remote.clone(),
+            remote: Some(remote),
+        }
+    }
+}
+
+impl Model {
+    /// A model that `provider` answers for.
+    #[allow(dead_code, reason = "for the library")]
+    pub fn custom(id: impl Into<String>, provider: Arc<dyn Provider>, context_window: u64) -> Self {
+        let (id, endpoint, key_variables) = (id.into(), "this program".into(), Vec::new());
+        Self { id, provider, context_window, vision: true, endpoint, key_variables, remote: None }
+    }
+
+    /// The system prompt of `request` as it goes out, with the text protocol's part if that is used.
+    pub fn system_prompt(&self, request: &Request) -> String {
+        match self.remote.as_ref().map(|remote| remote.calling(&remote.quirks())) {
+            Some(Calling::Written) => written::system_prompt(request),
+            _ => request.system.clone(),
+        }
+    }
+}

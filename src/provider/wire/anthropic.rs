@@ -1,0 +1,225 @@
+//! Anthropic's Messages API.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::{Ask, Decoder, Wire, add_turn, append, budget, count, items, result_text, text};
+use crate::config::Thinking;
+use crate::protocol::{Image, Message, Outcome, ToolCall, ToolSpec};
+use crate::provider::ProviderError;
+use crate::provider::draft::Draft;
+use crate::provider::quirks::Quirk;
+
+/// The protocol demands a limit, even for a model of which nothing is known.
+const USUAL_MAX_TOKENS: u64 = 32_000;
+const LEAST_BUDGET: u64 = 1024;
+
+pub struct Anthropic;
+
+impl Wire for Anthropic {
+    fn path(&self, _: &str) -> String {
+        "messages".into()
+    }
+
+    fn encode(&self, ask: &Ask) -> Value {
+        let request = ask.request;
+        let max_tokens = ask.max_tokens.unwrap_or(USUAL_MAX_TOKENS.min(ask.context_window / 4));
+        let mut body = json!({"model": ask.model, "stream": true, "max_tokens": max_tokens});
+        if !request.system.is_empty() {
+            body["system"] = json!([{"type": "text", "text": request.system}]);
+        }
+        let mut turns = Vec::new();
+        for message in &request.messages {
+            let role =
+                if matches!(**message, Message::Assistant(_)) { "assistant" } else { "user" };
+            add_turn(&mut turns, role, "content", blocks(ask, message));
+        }
+        if !ask.quirks.has(&Quirk::NoCacheMarks) {
+            // After the instructions, where the last request ended, and at the end of this one.
+            let asked = turns.iter_mut().rev().filter(|turn| turn["role"] == "user").take(2);
+            let lists =
+                body.get_mut("system").into_iter().chain(asked.map(|turn| &mut turn["content"]));
+            for last in lists.filter_map(|blocks| blocks.as_array_mut()?.last_mut()) {
+                last["cache_control"] = json!({"type": "ephemeral"});
+            }
+        }
+        body["messages"] = turns.into();
+        if !request.tools.is_empty() {
+            let tool = |spec: &ToolSpec| json!({"name": spec.name, "description": spec.description, "input_schema": spec.parameters});
+            body["tools"] = request.tools.iter().map(tool).collect();
+            if ask.parallel_calls == Some(false) {
+                body["tool_choice"] = json!({"type": "auto", "disable_parallel_tool_use": true});
+            }
+        }
+        match ask.thinking() {
+            None => {}
+            Some(Thinking::Off) => body["thinking"] = json!({"type": "disabled"}),
+            Some(level) if ask.thinks_by_budget() => {
+                let tokens = budget(level).min(max_tokens / 5 * 4).max(LEAST_BUDGET);
+                body["thinking"] = json!({"type": "enabled", "budget_tokens": tokens});
+            }
+            Some(level) => {
+                body["thinking"] = json!({"type": "adaptive", "display": "summarized"});
+                body["output_config"] = json!({"effort": level});
+            }
+        }
+        body
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<Events>::default()
+    }
+}
+
+fn blocks(ask: &Ask, message: &Message) -> Vec<Value> {
+    match message {
+        Message::User(user) => content(&user.full_text(), &user.images),
+        Message::Assistant(reply) => {
+            let call = |call: &ToolCall| {
+                let id = ask.call_id(&call.id, false);
+                json!({"type": "tool_use", "id": id, "name": call.name, "input": call.arguments})
+            };
+            let said = json!({"type": "text", "text": reply.text});
+            ask.weave(reply, said, reply.calls.iter().map(call).collect())
+        }
+        Message::Tool(result) => {
+            let id = ask.call_id(&result.call_id, false);
+            let mut block = json!({"type": "tool_result", "tool_use_id": id});
+            block["content"] = match result.images.is_empty() {
+                true => result_text(result).into(),
+                false => content(&result.text, &result.images).into(),
+            };
+            if result.outcome != Outcome::Ok {
+                block["is_error"] = true.into();
+            }
+            vec![block]
+        }
+    }
+}
+
+fn content(text: &str, images: &[Image]) -> Vec<Value> {
+    let image = |Image { media_type, data }: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}});
+    let text = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
+    images.iter().map(image).chain(text).collect()
+}
+
+#[derive(Default)]
+struct Events {
+    /// By index, as some servers open a block before they close the last.
+    blocks: BTreeMap<u64, Block>,
+}
+
+enum Block {
+    Call(usize),
+    /// Text or thinking, as it would go back.
+    Kept(Value),
+}
+
+impl Decoder for Events {
+    fn take(&mut self, event: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+        let index = count(&event["index"]).unwrap_or(0);
+        match text(&event["type"]) {
+            "message_start" => take_usage(&event["message"]["usage"], draft),
+            "content_block_start" => self.open(index, &event["content_block"], draft),
+            "content_block_delta" => self.extend(index, &event["delta"], draft),
+            "message_delta" => {
+                take_usage(&event["usage"], draft);
+                return self.stop(&event["delta"]["stop_reason"], draft);
+            }
+            "message_stop" => {
+                draft.closed = true;
+                return self.stop(&json!("end_turn"), draft);
+            }
+            "message" => {
+                take_usage(&event["usage"], draft);
+                (0..)
+                    .zip(items(&event["content"]))
+                    .for_each(|(index, block)| self.open(index, block, draft));
+                return self.stop(&event["stop_reason"], draft);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Events {
+    fn open(&mut self, index: u64, block: &Value, draft: &mut Draft) {
+        draft.weigh(block);
+        let block = match text(&block["type"]) {
+            "tool_use" => {
+                let position = draft.open_call(text(&block["id"]), text(&block["name"]));
+                if block["input"] != json!({}) {
+                    draft.arguments(position, &block["input"]);
+                }
+                Block::Call(position)
+            }
+            "text" => {
+                draft.text(text(&block["text"]));
+                Block::Kept(json!({"type": "text", "text": text(&block["text"])}))
+            }
+            "thinking" | "redacted_thinking" => {
+                draft.reasoning(text(&block["thinking"]));
+                Block::Kept(block.clone())
+            }
+            _ => return,
+        };
+        self.blocks.insert(index, block);
+    }
+
+    fn extend(&mut self, index: u64, delta: &Value, draft: &mut Draft) {
+        draft.text(text(&delta["text"]));
+        draft.reasoning(text(&delta["thinking"]));
+        draft.weigh(&delta["signature"].as_str().unwrap_or_default().into());
+        match self.blocks.get_mut(&index) {
+            Some(Block::Call(position)) => draft.arguments(*position, &delta["partial_json"]),
+            Some(Block::Kept(block)) => {
+                for field in
+                    ["text", "thinking", "signature"].into_iter().filter(|f| delta[f].is_string())
+                {
+                    append(&mut block[field], text(&delta[field]));
+                }
+            }
+            None => {}
+        }
+    }
+
+    fn stop(&mut self, reason: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+        match text(reason) {
+            "" => return Ok(()),
+            "refusal" => return Err(ProviderError::filtered("refusal")),
+            reason => draft.end(matches!(reason, "max_tokens" | "model_context_window_exceeded")),
+        }
+        let part = |block| match block {
+            Block::Call(_) => Some(Value::Null),
+            Block::Kept(block)
+                if block["type"] == "text" && text(&block["text"]).trim().is_empty() =>
+            {
+                None
+            }
+            Block::Kept(block) => Some(block),
+        };
+        let parts: Vec<_> =
+            std::mem::take(&mut self.blocks).into_values().filter_map(part).collect();
+        let is_signed =
+            |part: &Value| !text(&part["signature"]).is_empty() || part["data"].is_string();
+        if parts.iter().any(is_signed) {
+            draft.sealed = parts;
+        }
+        Ok(())
+    }
+}
+
+/// Later counts are totals, and replace earlier ones.
+fn take_usage(counts: &Value, draft: &mut Draft) {
+    let usage = &mut draft.usage;
+    for (name, slot) in [
+        ("input_tokens", &mut usage.input),
+        ("output_tokens", &mut usage.output),
+        ("cache_read_input_tokens", &mut usage.cache_read),
+        ("cache_creation_input_tokens", &mut usage.cache_write),
+    ] {
+        *slot = count(&counts[name]).filter(|tokens| *tokens > 0).unwrap_or(*slot);
+    }
+}

@@ -1,0 +1,242 @@
+//! OpenAI's Chat Completions, and the many servers that imitate it.
+
+use serde_json::{Value, json};
+
+use super::fragments::Fragments;
+use super::{
+    Ask, Decoder, Wire, append, count, data_url, items, result_text, set, text, usage_within,
+};
+use crate::config::{Dialect, Thinking};
+use crate::protocol::{AssistantMessage, Image, Message, ToolCall, ToolSpec, Usage};
+use crate::provider::ProviderError;
+use crate::provider::draft::Draft;
+use crate::provider::quirks::{Quirk, REASONING_FIELDS};
+
+const DETAILS: &str = "reasoning_details";
+
+pub struct Chat;
+
+impl Wire for Chat {
+    fn path(&self, _: &str) -> String {
+        "chat/completions".into()
+    }
+
+    fn encode(&self, ask: &Ask) -> Value {
+        let request = ask.request;
+        let mut body =
+            json!({"model": ask.model, "stream": true, "stream_options": {"include_usage": true}});
+        body["messages"] = messages(ask).into();
+        if !request.tools.is_empty() {
+            body["tools"] = tools(&request.tools);
+            set(&mut body, "parallel_tool_calls", ask.parallel_calls);
+        }
+        let renamed = ask.quirks.has(&Quirk::MaxCompletionTokens);
+        set(
+            &mut body,
+            if renamed { "max_completion_tokens" } else { "max_tokens" },
+            ask.max_tokens,
+        );
+        let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "call", "schema": schema}});
+        set(&mut body, "response_format", ask.schema.map(format));
+        if ask.dialect == Some(Dialect::Openrouter) && ask.model.starts_with("anthropic/") {
+            body["cache_control"] = json!({"type": "ephemeral"});
+        }
+        add_thinking(&mut body, ask);
+        body
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<Chunks>::default()
+    }
+}
+
+pub fn tools(specs: &[ToolSpec]) -> Value {
+    specs.iter().map(|spec| json!({"type": "function", "function": spec})).collect()
+}
+
+fn add_thinking(body: &mut Value, ask: &Ask) {
+    let Some(level) = ask.thinking() else { return };
+    let is_on = level != Thinking::Off;
+    let switch = json!({"type": if is_on { "enabled" } else { "disabled" }});
+    match ask.dialect {
+        Some(Dialect::Zai) => body["thinking"] = switch,
+        Some(Dialect::Deepseek) => {
+            body["thinking"] = switch;
+            set(body, "reasoning_effort", ask.effort().filter(|_| is_on));
+        }
+        Some(Dialect::Template) => {
+            body["chat_template_kwargs"] = json!({"enable_thinking": is_on});
+            set(body, "reasoning_effort", ask.effort().filter(|_| is_on));
+        }
+        Some(Dialect::Openrouter) => body["reasoning"] = json!({"effort": ask.effort()}),
+        Some(Dialect::Budget) | None => set(body, "reasoning_effort", ask.effort()),
+    }
+}
+
+fn messages(ask: &Ask) -> Vec<Value> {
+    let system = &ask.request.system;
+    let system = (!system.is_empty()).then(|| json!({"role": "system", "content": system}));
+    let rest = ask.request.messages.iter().map(|message| match &**message {
+        Message::User(user) => {
+            json!({"role": "user", "content": content(user.full_text(), &user.images)})
+        }
+        Message::Assistant(reply) => assistant(ask, reply),
+        Message::Tool(result) => {
+            let id = ask.call_id(&result.call_id, true);
+            json!({"role": "tool", "tool_call_id": id, "content": result_text(result)})
+        }
+    });
+    system.into_iter().chain(rest).collect()
+}
+
+fn content(text: String, images: &[Image]) -> Value {
+    if images.is_empty() {
+        return text.into();
+    }
+    let image = |image| json!({"type": "image_url", "image_url": {"url": data_url(image)}});
+    std::iter::once(json!({"type": "text", "text": text})).chain(images.iter().map(image)).collect()
+}
+
+fn assistant(ask: &Ask, reply: &AssistantMessage) -> Value {
+    let mut message = json!({"role": "assistant", "content": reply.text});
+    let call = |(position, call): (usize, &ToolCall)| {
+        let mut fields = Value::Object(ask.call_fields(reply, position));
+        fields["id"] = ask.call_id(&call.id, true).into();
+        fields["type"] = "function".into();
+        fields["function"] =
+            json!({"name": call.name, "arguments": json!(call.arguments).to_string()});
+        fields
+    };
+    if !reply.calls.is_empty() {
+        message["tool_calls"] = reply.calls.iter().enumerate().map(call).collect();
+    }
+    // A sealed part is the name of the field that the reasoning came in, or one of its details.
+    let parts = ask.sealed(reply).map_or(&[][..], |sealed| &sealed.parts);
+    if !ask.quirks.has(&Quirk::ReasoningRefused) {
+        let details: Vec<_> = parts.iter().filter(|part| part.is_object()).cloned().collect();
+        if !details.is_empty() {
+            message[DETAILS] = details.into();
+        } else if let Some(field) = parts.iter().find_map(Value::as_str) {
+            message[field] = reply.reasoning.as_str().into();
+        }
+    }
+    if ask.quirks.has(&Quirk::ReasoningRequired) && message.get("reasoning_content").is_none() {
+        message["reasoning_content"] = if parts.is_empty() { "" } else { &reply.reasoning }.into();
+    }
+    message
+}
+
+#[derive(Default)]
+struct Chunks {
+    fragments: Fragments,
+    has_reasoned: bool,
+}
+
+impl Decoder for Chunks {
+    fn take(&mut self, event: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+        if let Some(counts) =
+            [&event["usage"], &event["x_groq"]["usage"]].into_iter().find(|u| u.is_object())
+        {
+            draft.usage = usage(counts);
+        }
+        let choice = &event["choices"][0];
+        if choice["error"].is_object() {
+            return Err(ProviderError::from_event(choice));
+        }
+        // A server that ignores `stream` sends a whole message.
+        let is_whole = !choice["delta"].is_object() && choice["message"].is_object();
+        let delta = &choice[if is_whole { "message" } else { "delta" }];
+        self.take_reasoning(delta, draft);
+        take_content(&delta["content"], draft);
+        draft.text(text(&delta["refusal"]));
+        for fragment in items(&delta["tool_calls"]) {
+            self.fragments.take(fragment, draft);
+        }
+        if delta["function_call"].is_object() {
+            self.fragments.take(&json!({"function": delta["function_call"]}), draft);
+        }
+        match text(&choice["finish_reason"]) {
+            "" if !is_whole => {}
+            reason @ ("content_filter" | "sensitive") => {
+                return Err(ProviderError::filtered(reason));
+            }
+            reason @ ("error" | "abort" | "network_error" | "insufficient_system_resource") => {
+                return Err(ProviderError::transient(format!(
+                    "the server broke the reply off ({reason})"
+                )));
+            }
+            reason => draft.end(matches!(
+                reason,
+                "length" | "max_tokens" | "model_length" | "model_context_window_exceeded"
+            )),
+        }
+        Ok(())
+    }
+}
+
+impl Chunks {
+    fn take_reasoning(&mut self, delta: &Value, draft: &mut Draft) {
+        // Some servers send the same text under two names.
+        let field = REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty());
+        if let Some(field) = field {
+            if !std::mem::replace(&mut self.has_reasoned, true) {
+                draft.sealed.push(field.into());
+            }
+            draft.reasoning(text(&delta[field]));
+        }
+        for detail in items(&delta[DETAILS]).filter(|detail| detail.is_object()) {
+            if field.is_none() {
+                draft.reasoning(detail["text"].as_str().unwrap_or(text(&detail["summary"])));
+            }
+            draft.weigh(detail);
+            add_detail(&mut draft.sealed, detail);
+        }
+    }
+}
+
+/// A signature covers a whole block of text, so the block's pieces are joined again.
+fn add_detail(details: &mut Vec<Value>, piece: &Value) {
+    let continues = |last: &&mut Value| {
+        last.is_object()
+            && piece.get("data").is_none()
+            && ["type", "index"].iter().all(|key| last[key] == piece[key])
+    };
+    let Some(last) = details.last_mut().filter(continues) else {
+        return details.push(piece.clone());
+    };
+    for (name, value) in piece.as_object().into_iter().flatten() {
+        match name.as_str() {
+            "text" | "summary" => append(&mut last[name], text(value)),
+            _ if value.is_null() || value == "" => {}
+            _ => last[name] = value.clone(),
+        }
+    }
+}
+
+/// Content is a string, or Mistral's list of typed parts.
+fn take_content(content: &Value, draft: &mut Draft) {
+    draft.text(text(content));
+    for part in items(content) {
+        draft.reasoning(text(&part["thinking"]));
+        items(&part["thinking"]).for_each(|inner| draft.reasoning(text(&inner["text"])));
+        draft.text(part.as_str().unwrap_or(text(&part["text"])));
+    }
+}
+
+fn usage(counts: &Value) -> Usage {
+    let details = &counts["prompt_tokens_details"];
+    let cached =
+        [&details["cached_tokens"], &counts["prompt_cache_hit_tokens"], &counts["cached_tokens"]];
+    let prompt = &counts["prompt_tokens"];
+    // xAI and Google count reasoning in the total, but not in the completion.
+    let beyond_prompt =
+        count(&counts["total_tokens"]).zip(count(prompt)).map(|(all, p)| all.saturating_sub(p));
+    let output = count(&counts["completion_tokens"]).max(beyond_prompt).unwrap_or(0);
+    let usage = usage_within(
+        prompt,
+        output,
+        cached.into_iter().find_map(count),
+        count(&details["cache_write_tokens"]),
+    );
+    Usage { cost: counts["cost"].as_f64().filter(|cost| *cost >= 0.0), ..usage }
+}

@@ -1,0 +1,176 @@
+//! Google's Gemini API.
+
+use serde_json::{Value, json};
+
+use super::{
+    Ask, Decoder, Wire, add_turn, append, budget, count, items, result_text, set, text,
+    usage_within,
+};
+use crate::config::Thinking;
+use crate::protocol::{AssistantMessage, Image, Message, Outcome, ToolCall, ToolSpec};
+use crate::provider::ProviderError;
+use crate::provider::draft::Draft;
+
+const SIGNATURE: &str = "thoughtSignature";
+/// Google's stand-in for a call that another model made: `skip_thought_signature_validator`.
+const NO_SIGNATURE: &str = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=";
+
+pub struct Gemini;
+
+impl Wire for Gemini {
+    fn path(&self, model: &str) -> String {
+        format!("models/{}:streamGenerateContent?alt=sse", model.trim_start_matches("models/"))
+    }
+
+    fn encode(&self, ask: &Ask) -> Value {
+        let request = ask.request;
+        let (mut turns, mut asked) = (Vec::new(), None);
+        for message in &request.messages {
+            match &**message {
+                Message::User(user) => {
+                    add_turn(&mut turns, "user", "parts", content(user.full_text(), &user.images))
+                }
+                Message::Assistant(reply) => {
+                    asked = Some(reply);
+                    add_turn(&mut turns, "model", "parts", model_parts(ask, reply));
+                }
+                Message::Tool(result) => {
+                    let calls = asked.iter().flat_map(|reply| reply.calls.iter().zip(0..));
+                    let call = { calls }.find(|(call, _)| call.id == result.call_id);
+                    let field = if result.outcome == Outcome::Ok { "output" } else { "error" };
+                    let name = call.map_or(&result.tool, |(call, _)| &call.name);
+                    let mut response =
+                        json!({"name": name, "response": {field: result_text(result)}});
+                    let fields = asked.zip(call).map(|(reply, (_, at))| ask.call_fields(reply, at));
+                    set(&mut response, "id", fields.and_then(|mut fields| fields.remove("id")));
+                    add_turn(
+                        &mut turns,
+                        "user",
+                        "parts",
+                        vec![json!({"functionResponse": response})],
+                    );
+                }
+            }
+        }
+        let mut body = Value::from_iter([("contents", turns)]);
+        if !request.system.is_empty() {
+            body["systemInstruction"] = json!({"parts": [{"text": request.system}]});
+        }
+        if !request.tools.is_empty() {
+            let tool = |spec: &ToolSpec| json!({"name": spec.name, "description": spec.description, "parametersJsonSchema": spec.parameters});
+            body["tools"] = json!([{"functionDeclarations": request.tools.iter().map(tool).collect::<Value>()}]);
+        }
+        body["generationConfig"] = json!({});
+        set(&mut body["generationConfig"], "maxOutputTokens", ask.max_tokens);
+        set(&mut body["generationConfig"], "thinkingConfig", thinking(ask));
+        body
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<Chunks>::default()
+    }
+}
+
+fn thinking(ask: &Ask) -> Option<Value> {
+    let Some(level) = ask.thinking() else {
+        return ask.reasons.then(|| json!({"includeThoughts": true}));
+    };
+    let (field, value) = match level {
+        _ if ask.thinks_by_budget() => ("thinkingBudget", json!(budget(level))),
+        Thinking::Off => ("thinkingLevel", json!("MINIMAL")),
+        Thinking::Max => ("thinkingLevel", json!("XHIGH")),
+        _ => ("thinkingLevel", json!(level.to_string().to_uppercase())),
+    };
+    Some(json!({"includeThoughts": level != Thinking::Off, field: value}))
+}
+
+fn content(text: String, images: &[Image]) -> Vec<Value> {
+    let image =
+        |image: &Image| json!({"inlineData": {"mimeType": image.media_type, "data": image.data}});
+    images.iter().map(image).chain((!text.is_empty()).then(|| json!({"text": text}))).collect()
+}
+
+fn model_parts(ask: &Ask, reply: &AssistantMessage) -> Vec<Value> {
+    let call = |(position, call): (usize, &ToolCall)| {
+        let mut fields = ask.call_fields(reply, position);
+        let mut part = json!({"functionCall": {"name": call.name, "args": call.arguments}});
+        set(&mut part["functionCall"], "id", fields.remove("id"));
+        let stand_in = (position == 0).then(|| NO_SIGNATURE.into());
+        set(&mut part, SIGNATURE, fields.remove(SIGNATURE).or(stand_in));
+        part
+    };
+    ask.weave(
+        reply,
+        json!({"text": reply.text}),
+        reply.calls.iter().enumerate().map(call).collect(),
+    )
+}
+
+#[derive(Default)]
+struct Chunks {
+    /// The parts so far, as they would go back.
+    parts: Vec<Value>,
+}
+
+impl Decoder for Chunks {
+    fn take(&mut self, event: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+        if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
+            return Err(ProviderError::filtered(reason));
+        }
+        if let Some(counts) = event.get("usageMetadata") {
+            let written = ["candidatesTokenCount", "thoughtsTokenCount"]
+                .map(|name| count(&counts[name]).unwrap_or(0));
+            let (output, cached) =
+                (written[0].saturating_add(written[1]), count(&counts["cachedContentTokenCount"]));
+            draft.usage = usage_within(&counts["promptTokenCount"], output, cached, None);
+        }
+        let candidate = &event["candidates"][0];
+        items(&candidate["content"]["parts"]).for_each(|part| self.take_part(part, draft));
+        match text(&candidate["finishReason"]) {
+            "" | "FINISH_REASON_UNSPECIFIED" => return Ok(()),
+            reason @ ("STOP" | "MAX_TOKENS" | "CONTINUATION") => draft.end(reason != "STOP"),
+            reason @ ("MALFORMED_FUNCTION_CALL"
+            | "MALFORMED_RESPONSE"
+            | "UNEXPECTED_TOOL_CALL"
+            | "OTHER") => {
+                return Err(ProviderError::transient(format!(
+                    "the server broke the reply off ({reason})"
+                )));
+            }
+            reason => return Err(ProviderError::filtered(reason)),
+        }
+        if self.parts.iter().any(|part| part[SIGNATURE].is_string()) {
+            draft.sealed = std::mem::take(&mut self.parts);
+        }
+        Ok(())
+    }
+}
+
+impl Chunks {
+    fn take_part(&mut self, part: &Value, draft: &mut Draft) {
+        let (said, is_thought) = (text(&part["text"]), part["thought"] == true);
+        let signature = part.get(SIGNATURE).inspect(|signature| draft.weigh(signature));
+        if let Some(call) = part.get("functionCall") {
+            let position = draft.open_call(text(&call["id"]), text(&call["name"]));
+            draft.arguments(position, &call["args"]);
+            let fields = [("id", call.get("id")), (SIGNATURE, signature)];
+            let present =
+                fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?.clone())));
+            draft.calls[position].sealed = present.collect();
+            return self.parts.push(Value::Null);
+        }
+        if is_thought {
+            draft.reasoning(said)
+        } else {
+            draft.text(said)
+        }
+        // A signed part must stay as it is, neither split nor joined to another.
+        match self.parts.last_mut().filter(|last| last.is_object() && last.get(SIGNATURE).is_none())
+        {
+            _ if signature.is_some() => self.parts.push(part.clone()),
+            _ if is_thought || said.is_empty() => {}
+            Some(last) => append(&mut last["text"], said),
+            None => self.parts.push(json!({"text": said})),
+        }
+    }
+}

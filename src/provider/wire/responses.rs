@@ -1,0 +1,199 @@
+//! OpenAI's Responses API, without server-side state.
+
+use serde_json::{Value, json};
+
+use super::{Ask, Decoder, Wire, count, data_url, items, result_text, set, text, usage_within};
+use crate::config::Thinking;
+use crate::protocol::{Image, Message, ToolCall, ToolSpec};
+use crate::provider::ProviderError;
+use crate::provider::draft::Draft;
+
+pub struct Responses;
+
+impl Wire for Responses {
+    fn path(&self, _: &str) -> String {
+        "responses".into()
+    }
+
+    fn encode(&self, ask: &Ask) -> Value {
+        let request = ask.request;
+        let mut body = json!({"model": ask.model, "stream": true, "store": false});
+        set(
+            &mut body,
+            "instructions",
+            Some(request.system.as_str()).filter(|text| !text.is_empty()),
+        );
+        body["input"] = request.messages.iter().flat_map(|message| input(ask, message)).collect();
+        if !request.tools.is_empty() {
+            // Strict mode, the default here, would make every optional parameter required.
+            let tool = |ToolSpec { name, description, parameters }: &ToolSpec| json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false});
+            body["tools"] = request.tools.iter().map(tool).collect();
+            set(&mut body, "parallel_tool_calls", ask.parallel_calls);
+        }
+        set(&mut body, "max_output_tokens", ask.max_tokens);
+        let format = |schema| json!({"format": {"type": "json_schema", "name": "call", "schema": schema, "strict": false}});
+        set(&mut body, "text", ask.schema.map(format));
+        if ask.thinking().map_or(ask.reasons, |level| level != Thinking::Off) {
+            body["reasoning"] = json!({"summary": "auto"});
+            body["include"] = json!(["reasoning.encrypted_content"]);
+        }
+        if let Some(effort) = ask.effort() {
+            body["reasoning"]["effort"] = effort.into();
+        }
+        body
+    }
+
+    fn decoder(&self) -> Box<dyn Decoder> {
+        Box::<Events>::default()
+    }
+}
+
+fn input(ask: &Ask, message: &Message) -> Vec<Value> {
+    match message {
+        Message::User(user) => {
+            vec![
+                json!({"type": "message", "role": "user", "content": content(&user.full_text(), &user.images)}),
+            ]
+        }
+        Message::Assistant(reply) => {
+            let call = |call: &ToolCall| {
+                let (id, arguments) =
+                    (ask.call_id(&call.id, false), json!(call.arguments).to_string());
+                json!({"type": "function_call", "call_id": id, "name": call.name, "arguments": arguments})
+            };
+            ask.weave(reply, said(&reply.text), reply.calls.iter().map(call).collect())
+        }
+        Message::Tool(result) => {
+            let output = match result.images.is_empty() {
+                true => result_text(result).into(),
+                false => content(result_text(result), &result.images),
+            };
+            let id = ask.call_id(&result.call_id, false);
+            vec![json!({"type": "function_call_output", "call_id": id, "output": output})]
+        }
+    }
+}
+
+fn said(text: &str) -> Value {
+    json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
+}
+
+fn content(text: &str, images: &[Image]) -> Value {
+    let image =
+        |image| json!({"type": "input_image", "detail": "auto", "image_url": data_url(image)});
+    std::iter::once(json!({"type": "input_text", "text": text}))
+        .chain(images.iter().map(image))
+        .collect()
+}
+
+#[derive(Default)]
+struct Events {
+    /// The item id of each call.
+    item_ids: Vec<String>,
+    has_text: bool,
+    has_reasoning: bool,
+    /// The finished items, as they would go back.
+    parts: Vec<Value>,
+}
+
+impl Decoder for Events {
+    fn take(&mut self, event: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+        let delta = &event["delta"];
+        match text(&event["type"]).trim_start_matches("response.") {
+            "output_text.delta" | "refusal.delta" => {
+                self.has_text = true;
+                draft.text(text(delta));
+            }
+            "reasoning_text.delta" | "reasoning_summary_text.delta" => {
+                self.has_reasoning = true;
+                draft.reasoning(text(delta));
+            }
+            "reasoning_summary_part.added" if self.has_reasoning => draft.reasoning("\n\n"),
+            "output_item.added" if event["item"]["type"] == "function_call" => {
+                self.call_of(&event["item"], draft);
+            }
+            "function_call_arguments.delta" => {
+                let known = self.item_ids.iter().rposition(|id| event["item_id"] == **id);
+                draft.arguments(known.unwrap_or(self.item_ids.len().saturating_sub(1)), delta);
+            }
+            "output_item.done" => self.finish_item(&event["item"], draft),
+            "completed" | "incomplete" | "failed" => return self.close(&event["response"], draft),
+            "" if event["output"].is_array() => return self.close(event, draft),
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl Events {
+    /// The position of the call that `item` is, which is opened if it is new.
+    fn call_of(&mut self, item: &Value, draft: &mut Draft) -> usize {
+        let call_id = text(&item["call_id"]);
+        let item_id = item["id"].as_str().unwrap_or(call_id);
+        self.item_ids.iter().position(|known| known == item_id).unwrap_or_else(|| {
+            self.item_ids.push(item_id.into());
+            draft.open_call(call_id, text(&item["name"]))
+        })
+    }
+
+    fn finish_item(&mut self, item: &Value, draft: &mut Draft) {
+        let texts =
+            |field: &str| items(&item[field]).map(|part| text(&part["text"])).collect::<String>();
+        match text(&item["type"]) {
+            "function_call" => {
+                let position = self.call_of(item, draft);
+                if draft.calls[position].arguments.is_empty() {
+                    draft.arguments(position, &item["arguments"]);
+                }
+                self.parts.push(Value::Null);
+            }
+            "message" => {
+                if !self.has_text {
+                    draft.text(&texts("content"));
+                }
+                let mut part = said(&texts("content"));
+                set(&mut part, "phase", item["phase"].as_str());
+                draft.weigh(&part);
+                self.parts.push(part);
+            }
+            "reasoning" => {
+                if !self.has_reasoning {
+                    draft.reasoning(&(texts("summary") + &texts("content")));
+                }
+                // With nothing stored on the server, an item that is only an id cannot go back.
+                if !text(&item["encrypted_content"]).is_empty() {
+                    draft.weigh(item);
+                    self.parts.push(item.clone());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn close(&mut self, response: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+        let reason = text(&response["incomplete_details"]["reason"]);
+        if response["status"] == "failed" || response["error"].is_object() {
+            return Err(ProviderError::from_event(&json!({"error": response["error"]})));
+        }
+        if reason == "content_filter" {
+            return Err(ProviderError::filtered(reason));
+        }
+        if self.parts.is_empty() {
+            // Item ids here need not be those of the stream, so calls that streamed are not redone.
+            let has_calls = !draft.calls.is_empty();
+            let output = items(&response["output"])
+                .filter(|item| !has_calls || item["type"] != "function_call");
+            output.for_each(|item| self.finish_item(item, draft));
+        }
+        if self.parts.iter().any(|part| part["type"] == "reasoning" || part["phase"].is_string()) {
+            draft.sealed = std::mem::take(&mut self.parts);
+        }
+        let (usage, cache) = (&response["usage"], &response["usage"]["input_tokens_details"]);
+        let (read, written) = (count(&cache["cached_tokens"]), count(&cache["cache_write_tokens"]));
+        let output = count(&usage["output_tokens"]).unwrap_or(0);
+        draft.usage = usage_within(&usage["input_tokens"], output, read, written);
+        draft.end(response["status"] == "incomplete");
+        draft.closed = true;
+        Ok(())
+    }
+}
