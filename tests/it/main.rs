@@ -4,11 +4,14 @@
 
 mod agent_loop;
 mod bash;
+mod customising;
 mod files;
+mod hooks;
 mod jobs;
 mod layers;
 mod line_mode;
 mod local;
+mod mcp;
 mod notebooks;
 mod permissions;
 mod profiles;
@@ -22,4 +25,5 @@ mod support;
 mod toolbox;
 mod trace;
 mod tui;
+mod user_tools;
 mod web;
