@@ -104,9 +104,9 @@ fn nbformat_accepts_the_result() {
     let created = edits([json!({"action": "insert", "cell": 1, "source": "1"})]);
     created.results();
     for project in [reworked(4), reworked(5), created] {
-        let check = "import json, nbformat, sys; nbformat.validate(json.load(open(sys.argv[1])))";
+        let check = "import json, nbformat, sys; nbformat.validate(json.load(sys.stdin))";
         let mut python = std::process::Command::new("python3");
-        python.args(["-W", "error", "-c", check]).arg(project.path("n.ipynb"));
+        python.args(["-W", "error", "-c", check]).stdin(std::fs::File::open(project.path("n.ipynb")).unwrap());
         assert!(python.status().unwrap().success());
     }
 }
