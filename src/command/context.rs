@@ -58,6 +58,7 @@ async fn reload(engine: &mut Engine) -> Result<Response> {
     engine.reload_hooks();
     engine.reload_scripts(true).await?;
     engine.reload_servers().await?;
+    engine.warn_of_rules();
     Response::text(changes(&before, engine))
 }
 

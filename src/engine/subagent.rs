@@ -13,7 +13,9 @@ use tokio::sync::Semaphore;
 use super::{Commands, Engine, Events, Handle, Handler, Options};
 use crate::context::Discovery;
 use crate::host::{self, lock};
-use crate::protocol::{Answer, Entry, Event, Format, Intent, Message, Op, Outcome, RunSummary};
+use crate::protocol::{
+    Answer, Entry, Event, Format, Intent, Level, Message, Op, Outcome, RunSummary,
+};
 use crate::protocol::{Suggestion, Termination, Tier, ToolSpec, Usage, WorkItem, WorkKind};
 use crate::session::Choice;
 use crate::text::truncate;
@@ -123,6 +125,7 @@ fn start(parent: &Context) -> Result<(Handle, Events)> {
     let options = Options {
         session: Choice::Unsaved,
         tools: Selection::All,
+        attendance: parent.frontend.attendance(),
         discovery,
         ..Options::default()
     };
@@ -179,6 +182,9 @@ impl Watcher {
                     approval.call_id.clone_from(&parent.call_id);
                     let answer = parent.frontend.ask(|id| Event::Approval { id, approval }).await;
                     handle.send(Op::Answer { id, answer: answer.unwrap_or(Answer::No) });
+                }
+                Event::Notice { level: Level::Warning, text } => {
+                    parent.frontend.notify(Level::Warning, text)
                 }
                 Event::Entry { record } => match &record.entry {
                     Entry::RunEnd(run) => return Some(run.clone()),

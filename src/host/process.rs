@@ -134,6 +134,7 @@ pub fn exit_code(status: ExitStatus) -> i32 {
 pub struct Running {
     family: Family,
     output: Option<pipe::Receiver>,
+    watchdog: Option<Family>,
 }
 
 #[derive(Debug)]
@@ -151,7 +152,18 @@ impl Running {
         let (reader, writer) = io::pipe()?;
         command.stdout(writer.try_clone()?).stderr(writer);
         let output = Some(pipe::Receiver::from_owned_fd(reader.into())?);
-        Ok(Self { family: Family::spawn(command)?, output })
+        Ok(Self { family: Family::spawn(command)?, output, watchdog: None })
+    }
+
+    /// Has the family killed even if this program dies with no chance to clean up. The watchdog
+    /// waits on a pipe that only we hold open.
+    pub fn end_with_us(&mut self) -> io::Result<()> {
+        let Some(group) = self.family.group else { return Ok(()) };
+        let script = format!("read _; kill -KILL -{}", group.as_raw_nonzero());
+        let mut command = shell(&script, Path::new("/"));
+        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        self.watchdog = Some(Family::spawn(command)?);
+        Ok(())
     }
 
     /// Safe to cancel. It ends with the leader, even if a descendant still holds the pipe.

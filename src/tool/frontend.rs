@@ -47,6 +47,10 @@ impl Frontend {
         self.changes.notified().await;
     }
 
+    pub fn attendance(&self) -> Attendance {
+        self.attendance
+    }
+
     pub fn is_attended(&self) -> bool {
         self.attendance == Attendance::Attended
     }

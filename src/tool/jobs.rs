@@ -50,14 +50,15 @@ enum Ending {
 }
 
 impl Jobs {
-    /// Returns the job's id. The job ends with the runtime at the latest, which drops its task.
+    /// Returns the job's id.
     pub fn start(&self, command: Command, script: &str, frontend: Frontend) -> Result<usize> {
         let mut jobs = lock(&self.0);
         ensure!(
             jobs.iter().filter(|job| job.is_running()).count() < MOST_RUNNING,
             "{MOST_RUNNING} jobs are running already. End one first, with `wait` and `kill`."
         );
-        let running = Running::start(command).context("cannot start the shell")?;
+        let mut running = Running::start(command).context("cannot start the shell")?;
+        running.end_with_us().context("cannot start the shell")?;
         let job = Arc::new(Job {
             id: jobs.len() + 1,
             title: truncate::one_line(script, 200),

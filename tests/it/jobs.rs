@@ -42,6 +42,17 @@ fn no_job_outlives_a_kill_or_the_agent() {
 }
 
 #[test]
+fn a_job_ends_even_when_the_agent_is_killed() {
+    let project = Project::new([job("sleep 600 & echo $! > p; mv p pid; wait")]);
+    let mut dialogue = project.line_mode(&["-y"]);
+    dialogue.say("Go");
+    dialogue.expect("Done.");
+    wait_until("it runs", || project.path("pid").exists());
+    drop(dialogue);
+    wait_until("it has ended", || !is_running(&project.read("pid")));
+}
+
+#[test]
 fn the_model_is_told_once_of_a_job_that_the_user_killed() {
     let project = Project::new([job("echo up; touch up; sleep 600"), until("[ -e up ]")]);
     let mut dialogue = project.line_mode(&["-y"]);

@@ -106,7 +106,9 @@ fn nbformat_accepts_the_result() {
     for project in [reworked(4), reworked(5), created] {
         let check = "import json, nbformat, sys; nbformat.validate(json.load(sys.stdin))";
         let mut python = std::process::Command::new("python3");
-        python.args(["-W", "error", "-c", check]).stdin(std::fs::File::open(project.path("n.ipynb")).unwrap());
+        python
+            .args(["-W", "error", "-c", check])
+            .stdin(std::fs::File::open(project.path("n.ipynb")).unwrap());
         assert!(python.status().unwrap().success());
     }
 }

@@ -9,8 +9,11 @@ use anyhow::{Context, Result, ensure};
 use url::{Host, Origin, Url};
 
 use crate::host::lock;
+use crate::text::truncate;
 
 const LONGEST_URL: usize = 8000;
+/// The rest of a longer message is a paste, not something that the user chose to link.
+const MOST_SEARCHED: usize = 100_000;
 
 /// What is known in this conversation about where it is fine to go.
 #[derive(Debug, Clone, Default)]
@@ -39,7 +42,7 @@ impl Visits {
 
     /// Takes note of each URL in `text`.
     pub fn vouch_for(&self, text: &str) {
-        lock(&self.0).urls.extend(urls_in(text));
+        lock(&self.0).urls.extend(urls_in(truncate::head(text, MOST_SEARCHED)));
     }
 
     /// Where a vouched-for URL redirects to is not the model's doing either.
