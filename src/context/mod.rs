@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
     /// `None` if the file is absent, blank or unusable.
     fn read(&mut self, path: &Path, scope: Scope) -> Option<Document> {
         let text = match file::read_text(path) {
-            Ok(text) => text.filter(|text| !text.trim().is_empty())?,
+            Ok(text) => text.filter(|text| !text.trim().is_empty())?.replace('\r', "\n"),
             Err(error) => return self.skip(path, &format!("{}", error.root_cause())),
         };
         if scope == Scope::Project && !self.config.may_load(path) {
