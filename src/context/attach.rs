@@ -5,10 +5,10 @@ use std::iter::successors;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::host::{Folders, file};
-use crate::protocol::Attachment;
+use crate::host::{Folders, file, image};
+use crate::protocol::{Attachment, Image};
 use crate::text::{encoding, truncate};
 
 const LARGEST_FILE: u64 = 50_000_000;
@@ -97,7 +97,7 @@ fn look_up(name: &str, folders: &Folders) -> Option<Mention> {
 pub enum Content {
     /// With words on what was cut, if anything was.
     Text(Attachment, Option<String>),
-    Binary,
+    Picture(Image),
 }
 
 impl Mention {
@@ -108,7 +108,9 @@ impl Mention {
         } else {
             let bytes = file::read(&self.path, LARGEST_FILE)?;
             if encoding::is_binary(&bytes) {
-                return Ok(Content::Binary);
+                return Ok(Content::Picture(
+                    image::prepare(&bytes).context("it is binary")?.into(),
+                ));
             }
             encoding::decode(&bytes).into_owned()
         };

@@ -77,11 +77,14 @@ impl Engine {
                     cut.into_iter().for_each(|cut| warn(&name, &format!("was {cut}.")));
                     message.attachments.push(attachment);
                 }
-                Ok(Content::Binary) => warn(&name, "is not attached: it is binary."),
+                Ok(Content::Picture(image)) => match self.model.require_vision() {
+                    Ok(()) => message.images.push(image),
+                    Err(why) => warn(&name, &format!("is not attached: {why}")),
+                },
                 Err(error) if error.is::<Cancelled>() => return Err(Cancelled),
                 Err(error) => warn(
                     &name,
-                    &format!("is not attached: {}.", error.to_string().trim_end_matches('.')),
+                    &format!("is not attached: {}.", format!("{error:#}").trim_end_matches('.')),
                 ),
             }
         }

@@ -92,6 +92,7 @@ impl Engine {
             self.append(Message::Assistant(reply));
             if !calls.is_empty() {
                 run.blocked = None;
+                self.tasks.allow(self.config.settings.max_cost, run.summary.usage);
                 self.dispatch(calls, stop, run).await;
             } else if self.steering.is_empty() {
                 conclude(stop, run)?;

@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use super::{Commands, Engine, Events, Handle, Handler, Options};
+use crate::config::Dollars;
 use crate::context::Discovery;
 use crate::host::{self, lock};
 use crate::protocol::{
@@ -24,6 +25,7 @@ use crate::tool::{Arguments, Context, Output, Prepared, Selection, Tool, argumen
 const PROMPT: &str = include_str!("subagent.txt");
 /// These read, but they belong to the main conversation.
 const WITHHELD: [&str; 4] = ["task", "ask", "todo", "wait"];
+const OUT_OF_MONEY: &str = "the run has reached its cost limit";
 const MOST_AT_ONCE: usize = 4;
 const MOST_TURNS: u32 = 100;
 
@@ -32,11 +34,14 @@ const MOST_TURNS: u32 = 100;
 pub struct Tasks {
     items: Arc<Mutex<Vec<WorkItem>>>,
     slots: Arc<Semaphore>,
+    /// The dollars that all of them together may still spend.
+    allowance: Arc<Mutex<Option<f64>>>,
 }
 
 impl Default for Tasks {
     fn default() -> Self {
-        Self { items: Arc::default(), slots: Arc::new(Semaphore::new(MOST_AT_ONCE)) }
+        let (items, allowance) = Default::default();
+        Self { items, slots: Arc::new(Semaphore::new(MOST_AT_ONCE)), allowance }
     }
 }
 
@@ -80,6 +85,19 @@ impl Tasks {
         lock(&self.items).clone()
     }
 
+    /// `spent` is what the run has taken so far.
+    pub fn allow(&self, limit: Option<Dollars>, spent: Usage) {
+        *lock(&self.allowance) = limit.zip(spent.cost).map(|(Dollars(limit), spent)| limit - spent);
+    }
+
+    /// Returns whether anything is left.
+    fn charge(&self, usage: Usage) -> bool {
+        lock(&self.allowance).as_mut().is_none_or(|left| {
+            *left -= usage.cost.unwrap_or(0.0);
+            *left > 0.0
+        })
+    }
+
     pub fn forget(&self) {
         lock(&self.items).clear();
     }
@@ -93,6 +111,7 @@ impl Tasks {
     }
 
     async fn run(&self, title: String, prompt: String, context: &Context) -> Result<Output> {
+        ensure!(self.charge(Usage::default()), OUT_OF_MONEY);
         let (handle, events) = start(context)?;
         let id = host::random_id();
         let (transcript, file) = context.shared.spill.create(&format!("task-{id}")).ok().unzip();
@@ -101,7 +120,8 @@ impl Tasks {
         context.frontend.status_changed();
 
         handle.send(Op::Prompt { text: prompt, images: Vec::new() });
-        let mut watcher = Watcher { file, answer: String::new(), usage: Usage::default() };
+        let mut watcher =
+            Watcher { tasks: self.clone(), file, answer: String::new(), usage: Usage::default() };
         let run =
             context.cancel.run_until_cancelled(watcher.follow(&handle, events, context)).await;
         let mut output = run.map_or_else(Output::cancelled, |run| report(run, watcher.answer));
@@ -119,6 +139,7 @@ impl Tasks {
 fn start(parent: &Context) -> Result<(Handle, Events)> {
     let mut config = (*parent.config).clone();
     config.warnings.clear();
+    config.settings.max_cost = None;
     config.settings.max_iterations.0.get_or_insert(MOST_TURNS);
     let prompt = PROMPT.replace("{{cwd}}", &config.folders.cwd.to_string_lossy());
     let discovery = Discovery::Bare(prompt);
@@ -158,6 +179,7 @@ fn report(run: Option<RunSummary>, answer: String) -> Output {
 
 /// The subagent's front end.
 struct Watcher {
+    tasks: Tasks,
     file: Option<File>,
     answer: String,
     usage: Usage,
@@ -188,7 +210,19 @@ impl Watcher {
                 }
                 Event::Entry { record } => match &record.entry {
                     Entry::RunEnd(run) => return Some(run.clone()),
-                    Entry::Message(message) => self.take(message),
+                    Entry::Message(message) => {
+                        self.take(message);
+                        let goes_on = matches!(&**message, Message::Assistant(reply) if !reply.calls.is_empty());
+                        if !self.tasks.charge(message.usage()) && goes_on {
+                            let (termination, error) =
+                                (Termination::MaxCost, Some(OUT_OF_MONEY.into()));
+                            return Some(RunSummary {
+                                termination,
+                                error,
+                                ..RunSummary::default()
+                            });
+                        }
+                    }
                     _ => {}
                 },
                 _ => {}

@@ -1,4 +1,4 @@
-//! `read`: a window of a text file, numbered as `cat -n` does.
+//! `read`: a window of a text file, numbered as `cat -n` does, or a picture.
 
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::files::Target;
 use super::{Arguments, Context, Output, Prepared, Tool, arguments};
+use crate::host::image;
 use crate::protocol::{Tier, ToolSpec};
 use crate::text::{encoding, human};
 
@@ -40,7 +41,11 @@ impl Tool for Read {
             },
             "required": ["path"],
         });
-        ToolSpec::new("read", "View a file, with line numbers. Use this, not cat.", parameters)
+        ToolSpec::new(
+            "read",
+            "View a file, with line numbers, or an image. Use this, not cat.",
+            parameters,
+        )
     }
 
     fn tier(&self) -> Tier {
@@ -61,6 +66,13 @@ impl Tool for Read {
         let target = Target::new(&call.path, &context.config.folders)?;
         Ok(Prepared::blocking(target.intent(), move |context| {
             let bytes = target.read(&context.config.folders)?;
+            if context.model.vision
+                && let Ok(picture) = image::prepare(&bytes)
+            {
+                let output = Output::text(format!("{} is this picture.", target.shown));
+                let gist = picture.media_type.into();
+                return Ok(Output { images: vec![picture.into()], ..output.with_gist(gist) });
+            }
             target.require_text(&bytes)?;
             let mut output = page(&encoding::decode(&bytes), &window, &target)?;
             output.detail.seen = target.version(&bytes);

@@ -112,6 +112,25 @@ fn subagents_run_side_by_side_and_a_cancel_reaches_them() {
 }
 
 #[test]
+fn the_cost_limit_stops_a_subagent_with_what_the_run_has_left() {
+    let costing_a_dollar = |name, arguments: Value| {
+        let function = json!({"name": name, "arguments": arguments.to_string()});
+        let delta = json!({"tool_calls": [{"index": 0, "function": function}]});
+        let chunk = json!({"choices": [{"delta": delta, "finish_reason": "tool_calls"}],
+            "usage": {"prompt_tokens": 0, "completion_tokens": 1_000_000}});
+        Reply::raw(200, format!("data: {chunk}\n\ndata: [DONE]\n\n"))
+    };
+    let looks = (1..9).map(|depth| costing_a_dollar("ls", json!({"depth": depth})));
+    let script = [costing_a_dollar("task", json!({"prompt": "Look"}))].into_iter().chain(looks);
+    let project = Project::new(script).with_model("price = { input = 1, output = 1 }");
+    let report = project.run(&["-p", "Go", "--json", "--max-cost", "2.5"]).json();
+    assert_eq!(
+        (&report["termination"], &report["usage"]["cost"]),
+        (&json!("max_cost"), &json!(3.0))
+    );
+}
+
+#[test]
 fn a_subagent_that_fails_is_an_error_result() {
     let project = Project::new([Reply::calls([task("Look")]), Reply::error(400, "no thanks")]);
     let result = project.results().remove(0);

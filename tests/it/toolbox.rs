@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::support::{Project, Reply, assert_has};
@@ -109,4 +110,42 @@ fn headless_the_model_is_told_to_be_cautious() {
     let results = Project::new([questions(), none]).results();
     assert_has(&results[0], "most cautious option");
     assert_has(&results[1], "1 to 5 questions");
+}
+
+impl Project {
+    /// Says more about the scripted model, as the fields of a TOML table.
+    pub fn with_model(self, facts: &str) -> Self {
+        let url = self.server.url();
+        let provider =
+            format!("[providers.custom.p]\nbase_url = '{url}'\nmodels = [{{ id = 'm', {facts} }}]");
+        self.file("../.agent/config.toml", provider)
+            .env("AGENT_BASE_URL", "")
+            .env("AGENT_MODEL", "p/m")
+    }
+}
+
+#[test]
+fn pictures_reach_only_a_model_with_vision() {
+    for vision in [true, false] {
+        let mut png = std::io::Cursor::new(Vec::new());
+        image::DynamicImage::new_rgb8(2, 2).write_to(&mut png, image::ImageFormat::Png).unwrap();
+        let encoded = BASE64_STANDARD.encode(png.get_ref());
+        let servers = json!({"servers": {"s": {"command": "sh server.sh 2025-06-18"}}});
+        let project = Project::new([Reply::calls([
+            ("read", json!({"path": "a.png"})),
+            ("read", json!({"path": "torn.png"})),
+            ("mcp__s__draw", json!({})),
+        ])])
+        .with_model(&format!("vision = {vision}"))
+        .file("a.png", png.get_ref())
+        .file("torn.png", &png.get_ref()[..30])
+        .file("server.sh", include_str!("fixtures/mcp_server.sh"))
+        .file("../.agent/mcp.json", servers.to_string())
+        .env("PICTURE", &encoded);
+        let finished = project.run(&["-p", "Compare @a.png", "-y"]);
+        let sent = project.server.requests()[1].to_string();
+        assert_eq!(sent.matches(&encoded).count(), if vision { 3 } else { 0 });
+        assert_eq!(sent.matches("is binary, not text").count(), if vision { 1 } else { 2 });
+        assert_eq!(finished.stderr.contains("m cannot see images"), !vision);
+    }
 }

@@ -3,13 +3,17 @@
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::CallToolRequestParams;
 use serde_json::{Value, json};
 
 use super::connection::explain;
 use super::link::{Health, Link, Listed};
+use crate::host::image;
 use crate::protocol::{Intent, Outcome, Tier, ToolSpec};
 use crate::tool::{Arguments, Context, Origin, Output, Prepared, Registry, Tool};
+
+const MOST_PICTURES: usize = 10;
 
 struct Remote {
     link: Arc<Link>,
@@ -40,7 +44,8 @@ impl Tool for Remote {
             let Some(result) = result else { return Ok(Output::cancelled()) };
             let server = &link.server.name;
             let failed = || format!("MCP server {server} gave no result, so try another way");
-            Ok(output(&result.with_context(failed)?, &context))
+            let (result, vision) = (result.with_context(failed)?, context.model.vision);
+            Ok(tokio::task::spawn_blocking(move || output(&result, vision)).await?)
         }))
     }
 }
@@ -57,7 +62,7 @@ async fn call(link: &Link, name: String, arguments: Arguments) -> Result<Value> 
     Ok(json!(result.with_context(|| format!("it timed out after {limit:?}"))?.map_err(explain)?))
 }
 
-fn output(result: &Value, _context: &Context) -> Output {
+fn output(result: &Value, vision: bool) -> Output {
     let mut output = Output::default();
     let mut texts = Vec::new();
     for block in result["content"].as_array().into_iter().flatten() {
@@ -65,7 +70,15 @@ fn output(result: &Value, _context: &Context) -> Output {
         let field = |name: &str| block[name].as_str();
         texts.push(match (field("text"), field("data").or(field("blob"))) {
             (Some(text), _) => text.to_owned(),
-            (None, Some(_)) => format!("[{}, not shown]", field("mimeType").unwrap_or("binary")),
+            (None, Some(data)) => {
+                let kind = field("mimeType").unwrap_or("binary");
+                let wanted = vision && output.images.len() < MOST_PICTURES;
+                let bytes = wanted.then(|| BASE64_STANDARD.decode(data).ok()).flatten();
+                let picture = bytes.and_then(|bytes| image::prepare(&bytes).ok());
+                let shown = if picture.is_some() { "attached" } else { "not shown" };
+                output.images.extend(picture.map(Into::into));
+                format!("[{kind}, {shown}]")
+            }
             (None, None) => {
                 let about = ["name", "uri", "description"].into_iter().filter_map(field);
                 format!("[link: {}]", about.collect::<Vec<_>>().join(", "))
