@@ -63,7 +63,7 @@ fn only_a_read_only_tool_runs_in_plan_mode_and_an_odd_name_is_mended() {
 
     let mended = offered(&project).into_iter().find(|name| name.starts_with("do_it")).unwrap();
     project.server.add([call(&mended)]);
-    let finished = project.run(&["-p", "Go", "-y"]);
+    let finished = project.env("AGENT_TOOLS_ALLOW", "mcp__s__*").run(&["-p", "Go"]);
     assert_has(&finished.stderr, "{}: It went wrong");
 }
 

@@ -112,18 +112,6 @@ fn headless_the_model_is_told_to_be_cautious() {
     assert_has(&results[1], "1 to 5 questions");
 }
 
-impl Project {
-    /// Says more about the scripted model, as the fields of a TOML table.
-    pub fn with_model(self, facts: &str) -> Self {
-        let url = self.server.url();
-        let provider =
-            format!("[providers.custom.p]\nbase_url = '{url}'\nmodels = [{{ id = 'm', {facts} }}]");
-        self.file("../.agent/config.toml", provider)
-            .env("AGENT_BASE_URL", "")
-            .env("AGENT_MODEL", "p/m")
-    }
-}
-
 #[test]
 fn pictures_reach_only_a_model_with_vision() {
     for vision in [true, false] {

@@ -82,6 +82,16 @@ fn a_host_asks_once_even_in_plan_mode_and_a_redirect_asks_anew() {
 }
 
 #[test]
+fn an_allow_rule_covers_its_own_urls_and_not_the_host() {
+    let site = Server::start([]);
+    site.route("/docs/a", page("text/plain", "hello"));
+    let project = Project::new([fetch(&site, "/docs/a"), fetch(&site, "/admin")]);
+    let project = project.env("AGENT_TOOLS_ALLOW", &format!("fetch({}/docs/*)", site.origin()));
+    assert_eq!(project.run(&["-p", "Go"]).status, 1);
+    assert_eq!((project.server.sent("tool")[0].as_str(), site.received().len()), ("hello", 1));
+}
+
+#[test]
 fn a_subagents_fetch_needs_the_same_approval() {
     let site = Server::start([]);
     let task = || Reply::call("task", json!({"prompt": format!("Get {}", site.origin())}));

@@ -87,6 +87,16 @@ pub fn parse(text: &str, base: Option<&Url>) -> Result<Url> {
     Ok(url)
 }
 
+/// `url` with the private address that its name stands for. This is what gets judged, so that a
+/// rule which allows a name does not allow wherever its owner points it.
+pub fn as_resolved(url: &Url, resolved: &[IpAddr]) -> Url {
+    let mut url = url.clone();
+    if let Some(ip) = resolved.iter().find(|ip| is_private(**ip)) {
+        _ = url.set_ip_host(*ip);
+    }
+    url
+}
+
 /// Punctuation at the end may belong to the sentence or to the URL, so each reading counts.
 fn urls_in(text: &str) -> Vec<Url> {
     let words = text.split(|c: char| c.is_whitespace() || "<>\"`".contains(c));
@@ -195,6 +205,7 @@ mod tests {
         assert_eq!(visits.concern(&url("a.example/2"), &resolved[..1]), None);
         assert_eq!(visits.concern(&url("a.example:8443/2"), &[]), Some(NewHost));
         assert_eq!(visits.concern(&page, &resolved), Some(Private));
+        assert_eq!(as_resolved(&page, &resolved), url("10.0.0.1/1"));
         visits.approve(&page, Private);
         assert_eq!(visits.concern(&page, &resolved), None);
     }

@@ -103,13 +103,14 @@ async fn get(first: &Url, mut granted: Option<Concern>, context: &Context) -> Re
             granted = visits.concern(&url, &[]);
             context.permit(intent(&url, granted)).await?;
         }
-        remember(&url, granted, context);
+        remember(&url, granted, &intent(&url, granted), context);
         let addresses = tokio::time::timeout(limit, look_up(&url)).await.unwrap_or_default();
         let resolved: Vec<IpAddr> = addresses.iter().map(SocketAddr::ip).collect();
         let concern = visits.concern(&url, &resolved);
         if concern == Some(Concern::Private) && granted != concern {
-            context.permit(intent(&url, concern)).await?;
-            remember(&url, concern, context);
+            let intent = intent(&address::as_resolved(&url, &resolved), concern);
+            context.permit(intent.clone()).await?;
+            remember(&url, concern, &intent, context);
         }
         let response = request(&url, &addresses, limit).await?;
         let location =
@@ -123,8 +124,8 @@ async fn get(first: &Url, mut granted: Option<Concern>, context: &Context) -> Re
 }
 
 /// Only the user's own yes counts for the whole host. A rule or a mode covers what it covers.
-fn remember(url: &Url, granted: Option<Concern>, context: &Context) {
-    if let Some(concern) = granted.filter(|_| context.would_ask(&intent(url, granted))) {
+fn remember(url: &Url, granted: Option<Concern>, judged: &Intent, context: &Context) {
+    if let Some(concern) = granted.filter(|_| context.would_ask(judged)) {
         context.shared.visits.approve(url, concern);
     }
 }

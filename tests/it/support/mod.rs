@@ -57,6 +57,16 @@ impl Project {
         self
     }
 
+    /// Says more about the scripted model, as the fields of a TOML table.
+    pub fn with_model(self, facts: &str) -> Self {
+        let url = self.server.url();
+        let provider =
+            format!("[providers.custom.p]\nbase_url = '{url}'\nmodels = [{{ id = 'm', {facts} }}]");
+        self.file("../.agent/config.toml", provider)
+            .env("AGENT_BASE_URL", "")
+            .env("AGENT_MODEL", "p/m")
+    }
+
     pub fn home(&self) -> PathBuf {
         self.root.path().canonicalize().unwrap()
     }
