@@ -19,6 +19,8 @@ mod provider;
 
 mod session;
 
+mod checkpoint;
+
 mod policy;
 
 mod context;

@@ -14,7 +14,6 @@ use crate::context::Discovery;
 use crate::engine::Options;
 use crate::headless::print::Style;
 use crate::host::image;
-use crate::session::{self, Choice};
 use crate::tool::{Attendance, Selection};
 
 /// A terminal coding agent for any model on any server
@@ -97,6 +96,19 @@ pub struct SessionArgs {
     /// Go on with this project's latest session
     #[arg(short, long = "continue", conflicts_with = "no_session")]
     pub continue_latest: bool,
+    /// Go on with a session; the latest if none is named
+    #[arg(long, value_name = "ID|PATH|latest", num_args = 0..=1, default_missing_value = "latest")]
+    #[arg(conflicts_with_all = ["continue_latest", "no_session"])]
+    pub resume: Option<String>,
+    /// Go on in a copy of that session, and leave it as it is
+    #[arg(long, conflicts_with = "no_session")]
+    pub fork: bool,
+    /// List this project's sessions
+    #[arg(long)]
+    pub list_sessions: bool,
+    /// Look among the sessions of every project
+    #[arg(long, global = true)]
+    pub all_projects: bool,
     /// Write nothing of this conversation to disk
     #[arg(long, global = true)]
     pub no_session: bool,
@@ -134,6 +146,9 @@ pub struct LimitArgs {
     /// Try a failed request again this many times
     #[arg(long, value_name = "N", global = true)]
     pub retries: Option<u32>,
+    /// Never drop or summarise old messages unasked
+    #[arg(long, global = true)]
+    pub no_auto_compact: bool,
 }
 
 #[derive(Debug, clap::Args)]
@@ -160,7 +175,7 @@ pub struct OutputArgs {
 }
 
 /// Parses an enum so that help and shell completion can list its values.
-fn one_of<T>() -> impl TypedValueParser<Value = T>
+pub fn one_of<T>() -> impl TypedValueParser<Value = T>
 where
     T: VariantNames + std::str::FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static,
 {
@@ -189,6 +204,7 @@ impl Args {
             "mode": self.permission.mode(),
             "max_iterations": self.limits.max_turns,
             "max_cost": self.limits.max_cost,
+            "auto_compact": self.limits.no_auto_compact.then_some(false),
             "retries": self.limits.retries,
             "theme": self.output.theme,
         });
@@ -200,7 +216,7 @@ impl Args {
         let picture = |path| image::load(&config.folders.resolve(path)).map(Into::into);
         Ok(Options {
             images: self.input.image.iter().map(picture).collect::<Result<_>>()?,
-            session: self.session.choice(config)?,
+            session: self.session.choice(&config.folders, self.print.is_none())?,
             attendance: match self.print {
                 Some(_) => Attendance::Unattended,
                 None => Attendance::Attended,
@@ -219,16 +235,6 @@ impl Args {
 impl PermissionArgs {
     fn mode(&self) -> Option<Mode> {
         self.mode.or(self.yes.then_some(Mode::Full)).or(self.read_only.then_some(Mode::Plan))
-    }
-}
-
-impl SessionArgs {
-    fn choice(&self, config: &Config) -> Result<Choice> {
-        Ok(match self {
-            Self { continue_latest: true, .. } => Choice::Resume(session::latest(&config.folders)?),
-            Self { no_session: true, .. } => Choice::Unsaved,
-            _ => Choice::New,
-        })
     }
 }
 

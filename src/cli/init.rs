@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use crate::config::Config;
 use crate::context::{Reader, prompt};
+use crate::engine::{HANDOFF_INSTRUCTIONS, RELAY_INSTRUCTIONS};
 use crate::headless::console;
 use crate::host::{file, terminal};
 
@@ -31,6 +32,8 @@ pub fn init(config: &Config) -> Result<u8> {
     let files = [
         ("config.toml", SETTINGS),
         ("instructions.txt", template.as_deref().unwrap_or(prompt::DEFAULT)),
+        ("handoff_instructions.txt", HANDOFF_INSTRUCTIONS),
+        ("relay_instructions.txt", RELAY_INSTRUCTIONS),
         ("sandbox_allowlist.txt", ALLOWLIST),
         ("secrets/.gitignore", "*\n!.gitignore\n"),
     ];

@@ -5,6 +5,7 @@ mod dialog;
 mod init;
 mod local;
 mod models;
+mod sessions;
 mod setup;
 mod subcommand;
 mod trust;
@@ -54,6 +55,7 @@ fn on_runtime(args: &Args) -> Result<u8> {
     let status = runtime.block_on(async {
         match &args.subcommand {
             Some(subcommand) => subcommand.run(args).await,
+            None if args.session.list_sessions => sessions::run(args, None),
             None => launch(args, None).await,
         }
     });

@@ -31,6 +31,15 @@ pub enum Subcommand {
         #[arg(long)]
         revoke: bool,
     },
+    /// List, adopt or delete stored sessions
+    Sessions {
+        #[command(subcommand)]
+        action: Option<super::sessions::Action>,
+    },
+    /// Write a session as Markdown, HTML or JSON
+    Export(super::sessions::Export),
+    /// Total the tokens, cache hits and cost of all sessions
+    Usage(super::sessions::Usage),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -51,6 +60,9 @@ impl Subcommand {
             Self::Init => super::init::init(&Config::load(args.overrides())?),
             Self::Instructions => super::init::instructions(&Config::load(args.overrides())?),
             Self::Trust { revoke } => super::trust::run(args, *revoke),
+            Self::Sessions { action } => super::sessions::run(args, action.as_ref()),
+            Self::Export(export) => export.run(args),
+            Self::Usage(usage) => usage.run(args),
             Self::Completions { shell } => print_with(|text| {
                 clap_complete::generate(*shell, &mut Args::command(), "agent", text);
                 Ok(())

@@ -11,6 +11,8 @@ mod run;
 mod screen;
 mod session;
 mod tools;
+mod undo;
+mod window;
 
 use anyhow::{Result, bail};
 
@@ -24,8 +26,10 @@ const TOPICS: &[&[Command]] = &[
     permission::COMMANDS,
     run::COMMANDS,
     context::COMMANDS,
+    window::COMMANDS,
     tools::COMMANDS,
     session::COMMANDS,
+    undo::COMMANDS,
     screen::COMMANDS,
 ];
 

@@ -58,6 +58,11 @@ pub struct Settings {
 
     // The loop.
     pub max_iterations: Limit,
+    pub auto_compact: bool,
+    /// Past this many messages, the older ones are summarised.
+    pub max_history_messages: Limit,
+    /// Requests are kept below this, even if the model's window is larger.
+    pub max_preflight_tokens: Limit,
     /// US dollars for one run.
     pub max_cost: Option<Dollars>,
 
@@ -109,6 +114,9 @@ impl Default for Settings {
             hooks: Vec::new(),
 
             max_iterations: Limit(None),
+            auto_compact: true,
+            max_history_messages: Limit(None),
+            max_preflight_tokens: Limit(None),
             max_cost: None,
 
             user_display_name: "you".into(),

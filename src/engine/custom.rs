@@ -59,7 +59,7 @@ impl Engine {
         self.refresh();
     }
 
-    fn warn_once(&mut self, warnings: Vec<String>) {
+    pub(super) fn warn_once(&mut self, warnings: impl IntoIterator<Item = String>) {
         for warning in warnings.into_iter().filter(|w| self.custom.warned.insert(w.clone())) {
             self.frontend.notify(Level::Warning, warning);
         }

@@ -11,6 +11,7 @@ use futures_util::{FutureExt, future};
 use super::Engine;
 use super::inbox::Cancelled;
 use super::run::Run;
+use super::watch::Before;
 use crate::protocol::{Event, Intent, Message, Outcome, StopReason};
 use crate::protocol::{ToolCall, ToolResult, tool_name};
 use crate::text::truncate;
@@ -51,6 +52,7 @@ struct Started {
     admitted: Option<(Intent, String)>,
     /// What `before_tool` hooks had to say.
     notes: Vec<String>,
+    before: Option<Before>,
     output: BoxFuture<'static, Output>,
 }
 
@@ -81,7 +83,7 @@ impl Engine {
         cut_off: bool,
         run: &mut Run,
     ) -> Started {
-        let (mut subject, mut notes) = (guess_subject(&call), Vec::new());
+        let (mut subject, mut notes, mut before) = (guess_subject(&call), Vec::new(), None);
         let admitted = async {
             if cut_off {
                 return Err(NotRun(Outcome::Failed, CUT_OFF.into()));
@@ -90,7 +92,12 @@ impl Engine {
             subject.clone_from(&prepared.intent.subject);
             let hooks = self.before_tool(&call, &prepared.intent).await?;
             notes = hooks.context;
-            self.permit(&call, prepared, &context, hooks.failures.first()).await
+            let (prepared, decision) =
+                self.permit(&call, prepared, &context, hooks.failures.first()).await?;
+            if !decision.read_only {
+                before = Some(self.before_change(&prepared.intent).await?);
+            }
+            Ok((prepared, decision))
         };
         let (admitted, output) = match admitted.await {
             Ok((prepared, decision)) => {
@@ -103,7 +110,7 @@ impl Engine {
             }
             Err(not_run) => (None, future::ready(not_run.into()).boxed()),
         };
-        Started { call, subject, context, admitted, notes, output }
+        Started { call, subject, context, admitted, notes, before, output }
     }
 
     pub(super) async fn prepare(
@@ -134,7 +141,7 @@ impl Engine {
     }
 
     async fn collect(&mut self, started: &mut VecDeque<Started>, run: &mut Run) {
-        while let Some(Started { call, subject, context, admitted, notes, output }) =
+        while let Some(Started { call, subject, context, admitted, notes, mut before, output }) =
             started.pop_front()
         {
             let mut output = self.attend_to_end(output).await;
@@ -143,9 +150,16 @@ impl Engine {
                 output.detail.permit = reason;
                 if self.offer_rerun(&intent, &mut output, &context).await {
                     run.guarded = None;
+                    // One that was taken for read-only is not, after all.
+                    if before.is_none() {
+                        before = self.before_change(&intent).await.ok();
+                    }
                     output = self.rerun_unconfined(&call, &context).await;
                 }
                 self.after_tool(&call, &intent, notes, &mut output).await;
+                if let Some(before) = before {
+                    self.after_change(before, &mut output, run).await;
+                }
                 self.custom.touched.extend(intent.paths);
                 self.custom.touched.extend(intent.command.map(|command| command.cwd));
             }

@@ -108,7 +108,6 @@ impl Engine {
     }
 
     /// What hooks want a summary to keep. `None` if one blocks it.
-    #[allow(dead_code, reason = "for summaries")]
     pub(super) async fn before_compact(
         &mut self,
         automatic: bool,

@@ -6,6 +6,7 @@ mod compact;
 mod custom;
 mod dispatch;
 mod handle;
+mod handoff;
 mod hooks;
 mod inbox;
 mod model;
@@ -15,6 +16,8 @@ mod request;
 mod run;
 mod shell;
 mod subagent;
+mod summary;
+mod watch;
 mod work;
 
 use std::collections::VecDeque;
@@ -25,6 +28,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub use handle::{Events, Handle};
+pub use handoff::{HANDOFF_INSTRUCTIONS, RELAY_INSTRUCTIONS};
 pub use inbox::{Commands, Handler, Response};
 
 use crate::config::{Config, Settings};
@@ -33,13 +37,13 @@ use crate::protocol::{
     Entry, Event, Image, Level, Message, Op, Record, Status, TodoItem, UserMessage,
 };
 use crate::provider::{self, Model};
-use crate::session::{self, Session};
+use crate::session::{Choice, Session};
 use crate::tool::{self, Attendance, Frontend, Origin, Registry, Seen, Selection, Shared, Tool};
 
 /// Choices for one start of the program, which no settings file holds.
 #[derive(Clone, Default)]
 pub struct Options {
-    pub session: session::Choice,
+    pub session: Choice,
     pub attendance: Attendance,
     pub tools: Selection,
     /// From the embedding program. One with the name of a built-in takes its place.
@@ -71,6 +75,7 @@ pub struct Engine {
     is_subagent: bool,
     seen: Seen,
     gauge: compact::Gauge,
+    watching: watch::Watching,
     inspection: Option<model::Inspection>,
 
     commands: &'static dyn Commands,
@@ -134,10 +139,11 @@ impl Engine {
             todo: Vec::new(),
             tasks: subagent::Tasks::default(),
             is_subagent: false,
-            session: Session::start(&session::Choice::Unsaved, &config.folders)?,
+            session: Session::start(&Choice::Unsaved, &config.folders)?,
             frontend: Frontend::new(event_sender, options.attendance),
             seen: Seen::default(),
             gauge: compact::Gauge::default(),
+            watching: watch::Watching::default(),
             inspection: None,
             config: Arc::new(config),
             options,
@@ -159,10 +165,29 @@ impl Engine {
     /// Makes `session` the conversation. The old one stays on disk.
     pub fn switch_session(&mut self, session: Session) {
         self.session = session;
-        self.seen = Seen::default();
         self.gauge.forget();
-        self.forget_work();
+        self.shared.grants = Default::default();
         self.begin_session();
+        self.replay_session();
+        let began_in = self.session.cwd();
+        if began_in != self.config.folders.cwd && began_in.is_absolute() {
+            let warning =
+                format!("This session began in {}, and goes on here.", began_in.display());
+            self.frontend.notify(Level::Warning, warning);
+        }
+    }
+
+    /// Starts an empty conversation.
+    pub fn new_session(&mut self) -> Result<()> {
+        let choice = if self.session.is_saved() { Choice::New } else { Choice::Unsaved };
+        self.switch_session(Session::start(&choice, &self.config.folders)?);
+        Ok(())
+    }
+
+    /// Derives all state from the log anew, and has the front end do the same.
+    pub fn replay_session(&mut self) {
+        self.seen = Seen::default();
+        self.forget_work();
         let records = self.session.records().to_vec();
         records.iter().for_each(|record| self.learn_from(record));
         self.frontend.emit(Event::Session { records });
@@ -185,6 +210,11 @@ impl Engine {
     fn learn_from(&mut self, record: &Record) {
         if let Some(message) = record.message() {
             self.learn_work(message);
+        }
+        if let Entry::Compact(compaction) = &record.entry
+            && let Some(todo) = &compaction.todo
+        {
+            self.todo.clone_from(todo);
         }
         if let Some(Message::Tool(result)) = record.message()
             && let Some(version) = &result.detail.seen
@@ -223,7 +253,7 @@ impl Engine {
             tools: self.offered_tools(),
             call_id: call_id.into(),
             cancel: self.cancel.clone(),
-            budget: tool::budget::share(self.model.context_window, calls_in_reply),
+            budget: tool::budget::share(self.window(), calls_in_reply),
             sandbox: None,
         }
     }
@@ -235,7 +265,7 @@ impl Engine {
             sandbox: self.sandbox_label(),
             cwd: self.config.folders.cwd.clone(),
             context_tokens: self.context_tokens(),
-            context_window: self.model.context_window,
+            context_window: self.window(),
             usage: self.session.usage(),
             session_id: self.session.id().into(),
             session_path: self.session.path().map(Into::into),

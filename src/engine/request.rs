@@ -22,7 +22,7 @@ impl Engine {
 
     pub(super) async fn next_reply(&mut self, turn: u32) -> Result<AssistantMessage, Halt> {
         loop {
-            self.make_room();
+            self.make_room().await?;
             self.publish_status();
             let error = match self.stream(turn).await? {
                 Ok(mut reply) => {
@@ -32,7 +32,7 @@ impl Engine {
                 }
                 Err(error) => error,
             };
-            if !matches!(error.kind, ErrorKind::Overflow { limit } if self.recover(limit)) {
+            if !matches!(error.kind, ErrorKind::Overflow { limit } if self.recover(limit).await?) {
                 return Err(Halt::new(Termination::Error, error.message));
             }
         }

@@ -1,12 +1,13 @@
 //! The loop: ask the model, run its calls, and repeat until it has no more.
 
+use std::collections::HashSet;
 use std::time::Instant;
 
 use super::Engine;
 use super::inbox::Cancelled;
 use super::repeats::Repeats;
+use crate::protocol::{Coverage, FileChange, ToolResult, UserMessage};
 use crate::protocol::{Entry, Event, Level, Message, Outcome, RunSummary, StopReason, Termination};
-use crate::protocol::{ToolResult, UserMessage};
 
 /// An end other than the model finishing.
 pub(super) struct Halt {
@@ -31,6 +32,11 @@ impl From<Cancelled> for Halt {
 pub(super) struct Run {
     pub summary: RunSummary,
     pub repeats: Repeats,
+    pub changes: Vec<FileChange>,
+    /// That of its least watched call.
+    pub coverage: Coverage,
+    /// The summary's changed files, for looking up.
+    named: HashSet<String>,
     /// How often a `stop` hook has sent the model back.
     pub returns: u32,
     pub guarded: Option<super::permit::Guarded>,
@@ -43,10 +49,8 @@ impl Run {
         let summary = &mut self.summary;
         summary.usage += result.detail.usage;
         let diff = result.detail.diff.as_ref();
-        summary.added += diff.map_or(0, |diff| diff.added);
-        summary.removed += diff.map_or(0, |diff| diff.removed);
         for path in diff.map(|diff| &diff.path).into_iter().chain(&result.detail.changed) {
-            if !summary.changed_files.contains(path) {
+            if self.named.insert(path.clone()) {
                 summary.changed_files.push(path.clone());
             }
         }
@@ -65,6 +69,7 @@ impl Engine {
         if let Err(halt) = self.steps(prompt, &mut run).await {
             (run.summary.termination, run.summary.error) = (halt.termination, halt.error);
         }
+        self.sum_up_changes(&mut run).await;
         run.summary.duration_ms = began.elapsed().as_millis() as u64;
         self.append(Entry::RunEnd(run.summary));
     }
@@ -74,6 +79,7 @@ impl Engine {
         self.tell_of_jobs();
         self.admit(prompt).await?;
         self.await_tools().await?;
+        self.begin_baseline();
         loop {
             self.check_limits(run)?;
             self.tell_of_jobs();
@@ -85,7 +91,13 @@ impl Engine {
             }
             self.give_nested_instructions();
             self.refresh();
-            let reply = self.next_reply(run.summary.turns + 1).await?;
+            let first_new = self.session.all_records().len();
+            let reply = self.next_reply(run.summary.turns + 1).await;
+            // Making room may have taken a summary.
+            self.session.all_records()[first_new..]
+                .iter()
+                .for_each(|r| run.summary.usage += r.usage());
+            let reply = reply?;
             run.summary.turns += 1;
             run.summary.usage += reply.usage;
             let (calls, stop, answer) = (reply.calls.clone(), reply.stop, reply.text.clone());

@@ -9,7 +9,6 @@ impl Engine {
     pub(super) fn forget_work(&mut self) {
         self.todo.clear();
         self.tasks.forget();
-        self.shared.grants = Default::default();
         self.shared.visits.forget();
         let saved_as = self.session.is_saved().then(|| self.session.id());
         self.shared.spill = Spill::new(&self.config.folders, saved_as);

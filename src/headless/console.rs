@@ -47,6 +47,7 @@ pub fn progress(event: &Event) -> Option<String> {
                 Some(error) => format!("error: {error}"),
                 None => transcript::run_line(run),
             }),
+            (entry @ (Entry::Prune { .. } | Entry::Compact(_)), _) => transcript::event_line(entry),
             (_, Some(Message::Tool(result))) if result.outcome != Outcome::Ok => {
                 let why = match result.detail.exit_code {
                     Some(_) => transcript::outcome(result),

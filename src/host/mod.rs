@@ -6,6 +6,7 @@ mod folders;
 pub mod http;
 pub mod image;
 pub mod json_file;
+pub mod parallel;
 pub mod process;
 pub mod sandbox;
 pub mod signal;

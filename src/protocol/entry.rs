@@ -1,11 +1,12 @@
 //! The lines of a session's log.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Message, Usage};
+use super::{Coverage, FileChange, Message, TodoItem, Usage, is_default};
 
 /// An [`Entry`] in its place in the log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -28,6 +29,15 @@ impl Record {
             _ => None,
         }
     }
+
+    /// The tokens and money that it took.
+    pub fn usage(&self) -> Usage {
+        match &self.entry {
+            Entry::Message(message) => message.usage(),
+            Entry::Compact(compaction) => compaction.usage,
+            _ => Usage::default(),
+        }
+    }
 }
 
 /// Something that happened in a session.
@@ -41,9 +51,79 @@ pub enum Entry {
     Prune {
         /// Results with a lower id are left out.
         before: u64,
+        /// If above 0, they are only cut to this many bytes, and so are attachments.
+        #[serde(default, skip_serializing_if = "is_default")]
+        keep: usize,
+    },
+    /// A summary took the place of old messages in what the model is sent.
+    Compact(Box<Compaction>),
+    /// A call changed files, or may have. Its result follows.
+    Changes {
+        /// What is known to have changed.
+        changes: Vec<FileChange>,
+        /// How much could be known.
+        coverage: Coverage,
+    },
+    /// A turn was taken back.
+    Undo {
+        /// The id of its prompt.
+        turn: u64,
+        /// Its messages, and all after them, left the conversation.
+        conversation: bool,
+        /// Its files were put back.
+        files: bool,
+        /// What that did to files.
+        changes: Vec<FileChange>,
+    },
+    /// The last undo that still stood was reversed.
+    Redo {
+        /// What that did to files.
+        changes: Vec<FileChange>,
+    },
+    /// The session was renamed.
+    Name {
+        /// Its name from here on.
+        name: String,
     },
     /// A run ended.
     RunEnd(RunSummary),
+}
+
+impl Entry {
+    /// What it says was done to files.
+    pub fn changes(&self) -> &[FileChange] {
+        match self {
+            Self::Changes { changes, .. } | Self::Undo { changes, .. } | Self::Redo { changes } => {
+                changes
+            }
+            _ => &[],
+        }
+    }
+}
+
+/// A summary of the start of a conversation.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Compaction {
+    /// Messages with a lower id are left out.
+    pub before: u64,
+    /// What happened in them.
+    pub summary: String,
+    /// What the model reads in their place: the summary, the task, the checklist and more.
+    pub text: String,
+    /// The model that wrote the summary, if one did.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: String,
+    /// What that took.
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Usage,
+    /// The checklist that came with a handoff.
+    #[serde(skip_serializing_if = "is_default")]
+    pub todo: Option<Vec<TodoItem>>,
+    /// The changed files that came with a handoff.
+    #[serde(skip_serializing_if = "is_default")]
+    pub changed_files: Vec<PathBuf>,
 }
 
 impl From<Message> for Entry {

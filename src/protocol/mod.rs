@@ -1,6 +1,7 @@
 //! The data that passes between the parts and goes to disk. Its JSON shape is a public promise:
 //! add fields with defaults, and never rename or remove one.
 
+mod change;
 mod entry;
 mod event;
 mod intent;
@@ -9,6 +10,7 @@ mod op;
 mod status;
 pub mod tool_name;
 
+pub use change::*;
 pub use entry::*;
 pub use event::*;
 pub use intent::*;

@@ -2,10 +2,13 @@
 //!
 //! Whatever the log holds, here every call is followed by exactly one result.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::protocol::{Entry, Message, Outcome, Record, ToolCall, ToolResult};
+use crate::protocol::{Compaction, Entry, FileChange, Message, Outcome, Record, Source};
+use crate::protocol::{ToolCall, ToolResult, UserMessage};
+use crate::text::truncate;
 
 const DROPPED: &str = "[old output dropped to save room; run it again if needed]";
 const INTERRUPTED: &str = "interrupted, effects unknown";
@@ -21,9 +24,14 @@ pub struct History {
     open: Vec<ToolCall>,
     call_ids: HashSet<String>,
     tokens: u64,
+    /// What the user has asked, which outlasts every summary.
+    requests: Vec<Item>,
+    changed_files: BTreeSet<PathBuf>,
+    /// The summary in force. If there is one, the first item stands for it.
+    summary: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Item {
     /// The record that it comes from.
     pub id: u64,
@@ -32,11 +40,25 @@ pub struct Item {
 }
 
 impl History {
+    pub(super) fn of(records: &[Arc<Record>]) -> Self {
+        let mut history = Self::default();
+        records.iter().for_each(|record| history.apply(record));
+        history
+    }
+
     pub(super) fn apply(&mut self, record: &Record) {
         match &record.entry {
             Entry::Message(message) => self.add(record.id, message),
-            Entry::Prune { before } => self.prune(*before),
-            Entry::RunEnd(_) => {}
+            Entry::Prune { before, keep } => self.prune(*before, *keep),
+            Entry::Compact(compaction) => self.compact(compaction),
+            Entry::Changes { changes, .. } => {
+                let files = changes.iter().filter(|change| !change.is_of_folder());
+                self.changed_files.extend(files.map(|change| change.path.clone()));
+            }
+            Entry::Undo { changes, .. } if !changes.is_empty() => {
+                self.add(record.id, &Arc::new(restored(changes)));
+            }
+            _ => {}
         }
     }
 
@@ -49,7 +71,7 @@ impl History {
             self.open.remove(at);
         } else {
             for result in self.missing_results() {
-                self.push(id, Arc::new(Message::Tool(result)));
+                self.push(id.saturating_sub(1), Arc::new(Message::Tool(result)));
             }
             self.open.clear();
         }
@@ -58,6 +80,11 @@ impl History {
             self.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
         }
         self.push(id, message.clone());
+        if let Message::User(UserMessage { source: Source::Prompt | Source::Steering, .. }) =
+            **message
+        {
+            self.requests.extend(self.items.last().cloned());
+        }
     }
 
     fn push(&mut self, id: u64, message: Arc<Message>) {
@@ -66,12 +93,43 @@ impl History {
         self.items.push(Item { id, message, tokens });
     }
 
-    fn prune(&mut self, before: u64) {
-        for item in std::mem::take(&mut self.items) {
-            self.tokens -= item.tokens;
-            let smaller = item.pruned().filter(|_| item.id < before);
-            self.push(item.id, smaller.map_or(item.message, Arc::new));
+    fn prune(&mut self, before: u64, keep: usize) {
+        for item in self.items.iter_mut().take_while(|item| item.id < before) {
+            if let Some(smaller) = item.pruned(keep) {
+                self.tokens -= item.tokens;
+                (item.tokens, item.message) = (estimate(&smaller), Arc::new(smaller));
+                self.tokens += item.tokens;
+            }
         }
+    }
+
+    fn compact(&mut self, compaction: &Compaction) {
+        // Starting at a result would part it from its call.
+        let is_old = |item: &Item| item.id < compaction.before || item.is_result();
+        let kept: Vec<_> = self.items.drain(..).skip_while(is_old).collect();
+        if kept.is_empty() {
+            self.open.clear();
+        }
+        self.tokens = kept.iter().map(|item| item.tokens).sum();
+        let text = UserMessage::new(Source::Agent, &compaction.text);
+        self.push(0, Arc::new(Message::User(text)));
+        self.items.extend(kept);
+        self.summary = Some(compaction.summary.clone());
+        self.changed_files.extend(compaction.changed_files.iter().cloned());
+    }
+
+    pub fn summary(&self) -> Option<&str> {
+        self.summary.as_deref()
+    }
+
+    /// The user's earlier words, and those of the current task: the last prompt and its steering.
+    pub fn requests(&self) -> (&[Item], &[Item]) {
+        let is_prompt = |item: &Item| item.user().is_some_and(|user| user.source == Source::Prompt);
+        self.requests.split_at(self.requests.iter().rposition(is_prompt).unwrap_or(0))
+    }
+
+    pub fn changed_files(&self) -> &BTreeSet<PathBuf> {
+        &self.changed_files
     }
 
     /// Results for calls that a crash left unanswered.
@@ -107,27 +165,72 @@ impl History {
     pub fn tokens_in(bytes: usize) -> u64 {
         (bytes as u64).div_ceil(BYTES_PER_TOKEN)
     }
+
+    pub fn bytes_in(tokens: u64) -> usize {
+        tokens.saturating_mul(BYTES_PER_TOKEN) as usize
+    }
 }
 
 impl Item {
-    /// The message without its tool output, if that makes it smaller.
-    fn pruned(&self) -> Option<Message> {
-        let Message::Tool(result) = &*self.message else { return None };
-        (result.text.len() > 2 * DROPPED.len() || !result.images.is_empty()).then(|| {
-            Message::Tool(ToolResult {
-                call_id: result.call_id.clone(),
-                tool: result.tool.clone(),
-                text: DROPPED.into(),
-                outcome: result.outcome,
-                ..ToolResult::default()
-            })
-        })
+    pub fn is_result(&self) -> bool {
+        matches!(*self.message, Message::Tool(_))
     }
 
-    /// The tokens that pruning it would save.
-    pub fn prunable(&self) -> u64 {
-        self.pruned().map_or(0, |smaller| self.tokens.saturating_sub(estimate(&smaller)))
+    pub fn user(&self) -> Option<&UserMessage> {
+        match &*self.message {
+            Message::User(user) => Some(user),
+            _ => None,
+        }
     }
+
+    /// The message with at most `keep` bytes of each output, if that makes it smaller. What the
+    /// user attached is cut when nothing else helps, and never dropped.
+    fn pruned(&self, keep: usize) -> Option<Message> {
+        let is_long = |text: &str| text.len() > keep.max(2 * DROPPED.len());
+        let cut = |text: &str| match keep {
+            _ if !is_long(text) => text.to_owned(),
+            0 => DROPPED.into(),
+            _ => truncate::middle(text, keep).into(),
+        };
+        match &*self.message {
+            Message::Tool(result) if is_long(&result.text) || !result.images.is_empty() => {
+                Some(Message::Tool(ToolResult {
+                    call_id: result.call_id.clone(),
+                    tool: result.tool.clone(),
+                    text: cut(&result.text),
+                    outcome: result.outcome,
+                    ..ToolResult::default()
+                }))
+            }
+            Message::User(user)
+                if (keep > 0 || user.source == Source::Shell)
+                    && user.attachments.iter().any(|attached| is_long(&attached.text)) =>
+            {
+                let mut user = user.clone();
+                user.attachments
+                    .iter_mut()
+                    .for_each(|attached| attached.text = cut(&attached.text));
+                Some(Message::User(user))
+            }
+            _ => None,
+        }
+    }
+
+    /// Its tokens after pruning.
+    pub fn tokens_keeping(&self, keep: usize) -> u64 {
+        self.pruned(keep).map_or(self.tokens, |smaller| estimate(&smaller))
+    }
+}
+
+/// Tells the model that files it changed were put back.
+fn restored(changes: &[FileChange]) -> Message {
+    let files = changes.iter().filter(|change| !change.is_of_folder());
+    let files: Vec<_> = files.map(|change| change.path.to_string_lossy()).collect();
+    let files = truncate::one_line(&files.join(", "), 1000);
+    Message::User(UserMessage::new(
+        Source::Agent,
+        format!("The user undid your changes to: {files}"),
+    ))
 }
 
 fn estimate(message: &Message) -> u64 {
@@ -137,13 +240,21 @@ fn estimate(message: &Message) -> u64 {
             (user.text.len() + attached.sum::<usize>(), user.images.len())
         }
         Message::Assistant(reply) => {
-            let size = |call: &ToolCall| {
-                2 * MESSAGE_OVERHEAD + serde_json::to_vec(&call.arguments).map_or(0, |v| v.len())
-            };
+            let size = |call: &ToolCall| 2 * MESSAGE_OVERHEAD + json_size(&call.arguments);
             let calls: usize = reply.calls.iter().map(size).sum();
             (reply.text.len() + reply.reasoning.len() + calls, 0)
         }
         Message::Tool(result) => (result.text.len(), result.images.len()),
     };
     History::tokens_in(bytes + MESSAGE_OVERHEAD) + images as u64 * IMAGE_TOKENS
+}
+
+/// About the bytes that `object` takes as JSON.
+fn json_size(object: &serde_json::Map<String, serde_json::Value>) -> usize {
+    let size = |value: &serde_json::Value| match value.as_str() {
+        // Escapes add about this much to code.
+        Some(text) => text.len() + text.len() / 16,
+        None => value.to_string().len(),
+    };
+    object.iter().map(|(name, value)| name.len() + size(value) + 6).sum()
 }

@@ -1,38 +1,59 @@
 //! The session file: a header line, then a record a line, appended and never changed.
 
 use std::fs::{File, TryLockError};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::host::file;
+use crate::host::{file, parallel};
 use crate::protocol::Record;
+use crate::text::human;
 
 const VERSION: u32 = 1;
+const LARGEST: u64 = 2_000_000_000;
+const LONGEST_HEADER: u64 = 16_384;
+/// The file is parsed in pieces of this size, so that it is never in memory twice.
+const PIECE: u64 = 4 << 20;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename = "session")]
 pub struct Header {
     pub version: u32,
     pub id: String,
     pub created: Timestamp,
     pub cwd: String,
+    /// From the first prompt. It is here so that a listing needs only this line.
+    #[serde(default)]
+    pub name: String,
+    /// The session that this is a fork of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
 }
 
 impl Header {
-    pub fn new(id: &str, cwd: &Path) -> Self {
-        let cwd = cwd.display().to_string();
-        Self { version: VERSION, id: id.into(), created: Timestamp::now(), cwd }
+    pub fn new(id: String, cwd: &Path) -> Self {
+        let (cwd, created) = (cwd.display().to_string(), Timestamp::now());
+        Self { version: VERSION, id, created, cwd, name: String::new(), parent: None }
+    }
+
+    pub fn read(path: &Path) -> Option<Self> {
+        let mut line = Vec::new();
+        let start = File::open(path).ok()?.take(LONGEST_HEADER);
+        BufReader::with_capacity(512, start).read_until(b'\n', &mut line).ok()?;
+        parse(&line)
     }
 }
 
 pub struct Contents {
     pub header: Header,
-    pub records: Vec<Record>,
+    pub records: Vec<Arc<Record>>,
     pub warnings: Vec<String>,
+    /// The last line lacks its end.
+    torn: bool,
 }
 
 #[derive(Debug)]
@@ -46,31 +67,40 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn new(path: PathBuf, header: &Header) -> Self {
-        Self { path, file: None, unwritten: line(header), failing: false }
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, file: None, unwritten: Vec::new(), failing: false }
     }
 
     pub fn open(path: &Path) -> Result<(Self, Contents)> {
-        let name = path.display();
-        ensure!(path.is_file(), "there is no session file at {name}");
-        let file = file::append_private(path).with_context(|| format!("cannot open {name}"))?;
-        if let Err(TryLockError::WouldBlock) = file.try_lock() {
-            bail!("{name} is in use by another agent");
+        ensure!(path.is_file(), "there is no session file at {}", path.display());
+        // One that cannot be written can still be read, and the first append says so.
+        let file = file::append_private(path).ok();
+        if let Some(Err(TryLockError::WouldBlock)) = file.as_ref().map(File::try_lock) {
+            bail!("{} is in use by another agent; --fork goes on in a copy", path.display());
         }
-        let (contents, torn) = read(&file).with_context(|| format!("cannot load {name}"))?;
+        let contents = read(path)?;
         // A torn line is closed off, or it would take the next record with it.
-        let unwritten = if torn { b"\n".to_vec() } else { Vec::new() };
-        Ok((Self { path: path.into(), file: Some(file), unwritten, failing: false }, contents))
+        let unwritten = if contents.torn { b"\n".to_vec() } else { Vec::new() };
+        Ok((Self { path: path.into(), file, unwritten, failing: false }, contents))
     }
 
-    pub fn path(&self) -> Option<&Path> {
-        self.file.as_ref().map(|_| self.path.as_path())
+    /// Where it is, or will be.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
-    /// Returns a warning when the disk starts to fail.
-    pub fn append(&mut self, record: &Record) -> Option<String> {
-        self.unwritten.extend(line(record));
-        let error = self.flush().err();
+    pub fn exists(&self) -> bool {
+        self.file.is_some()
+    }
+
+    pub fn add(&mut self, line: &impl Serialize) {
+        self.unwritten.extend(serde_json::to_vec(line).unwrap_or_default());
+        self.unwritten.push(b'\n');
+    }
+
+    /// Writes what was added. Returns a warning when the disk starts to fail.
+    pub fn flush(&mut self) -> Option<String> {
+        let error = self.write().err();
         let was_failing = std::mem::replace(&mut self.failing, error.is_some());
         error.filter(|_| !was_failing).map(|error| {
             format!(
@@ -81,7 +111,7 @@ impl Log {
         })
     }
 
-    fn flush(&mut self) -> io::Result<()> {
+    fn write(&mut self) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             closed => {
@@ -101,31 +131,58 @@ impl Log {
     }
 }
 
-fn line(value: &impl Serialize) -> Vec<u8> {
-    let mut line = serde_json::to_vec(value).unwrap_or_default();
-    line.push(b'\n');
-    line
+/// Whether a running agent has the session at `path` open.
+pub fn is_in_use(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock)))
 }
 
-/// Also returns whether the last line lacks its end.
-fn read(file: &File) -> Result<(Contents, bool)> {
-    let mut reader = BufReader::with_capacity(1 << 16, file);
-    let mut line = Vec::new();
-    reader.read_until(b'\n', &mut line)?;
-    let header: Header = serde_json::from_slice(&line).context("it has no session header")?;
-    ensure!(header.version <= VERSION, "a newer version of agent wrote it; upgrade to open it");
-    let (mut records, mut warnings) = (Vec::new(), Vec::new());
-    let mut torn = !line.ends_with(b"\n");
-    for number in 2.. {
-        line.clear();
-        if reader.read_until(b'\n', &mut line)? == 0 {
-            break;
+/// Reads a log without taking it over.
+pub fn read(path: &Path) -> Result<Contents> {
+    read_lines(path).with_context(|| format!("cannot load {}", path.display()))
+}
+
+fn read_lines(path: &Path) -> Result<Contents> {
+    let metadata = path.metadata()?;
+    ensure!(metadata.is_file() && metadata.len() <= LARGEST, "it is not a file of at most 2 GB");
+    let header = Header::read(path);
+    ensure!(
+        header.as_ref().is_none_or(|header| header.version <= VERSION),
+        "a newer version of agent wrote it; upgrade to open it"
+    );
+    let mut reader = BufReader::new(File::open(path)?);
+    let (mut records, mut damaged) = (Vec::new(), Vec::new());
+    let (mut piece, mut number, mut torn) = (Vec::new(), 0, false);
+    while reader.by_ref().take(PIECE).read_to_end(&mut piece)? > 0 {
+        if !piece.ends_with(b"\n") {
+            reader.read_until(b'\n', &mut piece)?;
         }
-        torn = !line.ends_with(b"\n");
-        match serde_json::from_slice(&line) {
-            Ok(record) => records.push(record),
-            Err(_) => warnings.push(format!("Skipped damaged line {number} of the session.")),
+        torn = !piece.ends_with(b"\n");
+        let (ends, mut start) = (memchr::memchr_iter(b'\n', &piece), 0);
+        let ends = ends.chain(torn.then_some(piece.len()));
+        let lines: Vec<_> =
+            ends.map(|end| &piece[std::mem::replace(&mut start, end + 1)..end]).collect();
+        let parsed = parallel::map(&lines, piece.len() / 200, |line| parse(line).map(Arc::new));
+        for (line, record) in lines.iter().zip(parsed) {
+            number += 1;
+            match record {
+                Some(record) => records.push(record),
+                None if line.trim_ascii().is_empty() || (number == 1 && header.is_some()) => {}
+                None => damaged.push(number),
+            }
         }
+        piece.clear();
     }
-    Ok((Contents { header, records, warnings }, torn))
+    ensure!(header.is_some() || !records.is_empty(), "it is not a session");
+    let id = path.file_stem().unwrap_or_default().to_string_lossy().into();
+    let header = header.unwrap_or_else(|| Header::new(id, Path::new("")));
+    let warnings = damaged.first().map(|first| {
+        let count = human::plural(damaged.len(), "damaged line");
+        format!("Skipped {count} of the session, from line {first}.")
+    });
+    Ok(Contents { header, records, warnings: warnings.into_iter().collect(), torn })
+}
+
+fn parse<T: serde::de::DeserializeOwned>(line: &[u8]) -> Option<T> {
+    // An editor may have added a byte-order mark.
+    serde_json::from_str(str::from_utf8(line).ok()?.trim_start_matches('\u{feff}')).ok()
 }

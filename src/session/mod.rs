@@ -1,24 +1,34 @@
 //! The log of a conversation. It is the only truth: the next request and the transcript are both
 //! derived from it, and nothing in it is ever rewritten.
 
+pub mod export;
 mod history;
 mod log;
 pub mod prompts;
-mod store;
+pub mod store;
+#[cfg(test)]
+mod tests;
+mod timeline;
 pub mod transcript;
+pub mod usage;
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-pub use history::History;
-pub use store::latest;
+pub use history::{History, Item};
+pub use log::is_in_use;
+pub use timeline::{Timeline, Turn};
 
-use self::log::{Header, Log};
-use crate::host::{self, Folders};
+use self::log::{Contents, Header, Log};
+use crate::host::{self, Folders, file};
 use crate::protocol::{Entry, Message, Record, Usage};
+use crate::text::{sanitise, truncate};
+
+const LONGEST_NAME: usize = 80;
 
 /// Which session to start in.
 #[derive(Debug, Clone, Default)]
@@ -28,13 +38,21 @@ pub enum Choice {
     /// A new one that is never written to disk.
     Unsaved,
     Resume(PathBuf),
+    /// A new one that starts as a copy of this.
+    Fork(PathBuf),
 }
 
 #[derive(Debug)]
 pub struct Session {
-    id: String,
+    header: Header,
+    name: String,
     log: Option<Log>,
-    records: Vec<Arc<Record>>,
+    /// The header is in the log.
+    begun: bool,
+    /// Everything, undone or not.
+    all: Vec<Arc<Record>>,
+    last_id: u64,
+    timeline: Timeline,
     history: History,
     usage: Usage,
     /// Trouble with the file that the user has not been told of yet.
@@ -43,47 +61,120 @@ pub struct Session {
 
 impl Session {
     pub fn start(choice: &Choice, folders: &Folders) -> Result<Self> {
-        let id = host::random_id();
-        match choice {
-            Choice::Unsaved => Ok(Self::empty(id, None)),
-            Choice::New => {
-                let log = Log::new(store::path_of(folders, &id), &Header::new(&id, &folders.cwd));
-                Ok(Self::empty(id, Some(log)))
-            }
+        Ok(match choice {
+            Choice::Unsaved => Self::empty(Header::new(host::random_id(), &folders.cwd), None),
+            Choice::New => Self::new(folders),
             Choice::Resume(path) => {
                 let (log, contents) = Log::open(path)?;
-                let mut session = Self::empty(contents.header.id, Some(log));
-                contents.records.into_iter().for_each(|record| session.apply(Arc::new(record)));
-                session.warnings = contents.warnings;
-                Ok(session)
+                Self { log: Some(log), ..Self::of(contents) }
             }
-        }
+            Choice::Fork(path) => Self::read(path)?.fork(folders, true),
+        })
     }
 
-    fn empty(id: String, log: Option<Log>) -> Self {
-        let (records, history, usage, warnings) = Default::default();
-        Self { id, log, records, history, usage, warnings }
+    /// A session to look at. What is appended to it is not saved.
+    pub fn read(path: &Path) -> Result<Self> {
+        log::read(path).map(Self::of)
+    }
+
+    fn new(folders: &Folders) -> Self {
+        let id = store::unused_id(folders);
+        let log = Log::new(store::path_of(folders, &id));
+        Self::empty(Header::new(id, &folders.cwd), Some(log))
+    }
+
+    fn empty(header: Header, log: Option<Log>) -> Self {
+        let (begun, all, last_id, timeline, history, usage, warnings) = Default::default();
+        let name = header.name.clone();
+        Self { header, name, log, begun, all, last_id, timeline, history, usage, warnings }
+    }
+
+    fn of(Contents { header, records, warnings, .. }: Contents) -> Self {
+        let mut session = Self { begun: true, warnings, ..Self::empty(header, None) };
+        session.replay(records);
+        session
+    }
+
+    fn replay(&mut self, records: Vec<Arc<Record>>) {
+        for record in records {
+            self.take(record);
+        }
+        self.history = History::of(self.timeline.records());
+    }
+
+    /// A new session with the same log so far.
+    pub fn fork(&self, folders: &Folders, saved: bool) -> Self {
+        let mut fork = Self::new(folders);
+        fork.log = fork.log.filter(|_| saved);
+        fork.header.parent = Some(self.header.id.clone());
+        fork.name.clone_from(&self.name);
+        fork.warnings.clone_from(&self.warnings);
+        fork.replay(self.all.clone());
+        if !self.all.is_empty() {
+            fork.save(&self.all);
+        }
+        fork
     }
 
     /// Never fails: if the disk does, the conversation goes on in memory, with a warning.
     pub fn append(&mut self, entry: Entry) -> Arc<Record> {
-        let id = self.records.last().map_or(1, |last| last.id.saturating_add(1));
+        let id = self.last_id.saturating_add(1);
         let record = Arc::new(Record { id, time: Timestamp::now(), entry });
-        if let Some(log) = &mut self.log {
-            self.warnings.extend(log.append(&record));
+        if self.take(record.clone()) {
+            self.history = History::of(self.timeline.records());
+        } else {
+            self.history.apply(&record);
         }
-        self.apply(record.clone());
+        self.save(std::slice::from_ref(&record));
         record
     }
 
-    fn apply(&mut self, record: Arc<Record>) {
-        self.usage += record.message().map(Message::usage).unwrap_or_default();
-        self.history.apply(&record);
-        self.records.push(record);
+    /// Returns whether the history must be built anew.
+    fn take(&mut self, record: Arc<Record>) -> bool {
+        match (&record.entry, record.message()) {
+            (Entry::Name { name }, _) => self.name = name_from(name),
+            (_, Some(Message::User(user))) if self.name.is_empty() => {
+                self.name = name_from(&user.text)
+            }
+            _ => {}
+        }
+        self.usage += record.usage();
+        self.last_id = self.last_id.max(record.id);
+        let rewound = self.timeline.apply(&record);
+        self.all.push(record);
+        rewound
+    }
+
+    fn save(&mut self, records: &[Arc<Record>]) {
+        let Some(log) = &mut self.log else { return };
+        if !std::mem::replace(&mut self.begun, true) {
+            self.header.name.clone_from(&self.name);
+            log.add(&self.header);
+        }
+        records.iter().for_each(|record| log.add(record));
+        self.warnings.extend(log.flush());
+        // The files beside the log follow from it, and it has warned if the disk is failing.
+        let text: String = records.iter().map(|record| transcript::plain(record)).collect();
+        if log.exists() && !text.is_empty() {
+            let transcript = file::append_private(&transcript::path_beside(log.path()));
+            _ = transcript.and_then(|mut file| file.write_all(text.as_bytes()));
+        }
+        if records.iter().any(|record| matches!(record.entry, Entry::Name { .. })) {
+            store::note_name(log.path(), &self.name);
+        }
     }
 
     pub fn id(&self) -> &str {
-        &self.id
+        &self.header.id
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The folder in which it began.
+    pub fn cwd(&self) -> &Path {
+        self.header.cwd.as_ref()
     }
 
     pub fn is_saved(&self) -> bool {
@@ -92,11 +183,25 @@ impl Session {
 
     /// The log file, once it exists.
     pub fn path(&self) -> Option<&Path> {
-        self.log.as_ref().and_then(Log::path)
+        self.log.as_ref().filter(|log| log.exists()).map(Log::path)
     }
 
+    /// The conversation as it stands, without what was undone.
     pub fn records(&self) -> &[Arc<Record>] {
-        &self.records
+        self.timeline.records()
+    }
+
+    /// The whole log.
+    pub fn all_records(&self) -> &[Arc<Record>] {
+        &self.all
+    }
+
+    pub fn next_id(&self) -> u64 {
+        self.last_id.saturating_add(1)
+    }
+
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
     }
 
     pub fn history(&self) -> &History {
@@ -110,4 +215,8 @@ impl Session {
     pub fn take_warnings(&mut self) -> Vec<String> {
         std::mem::take(&mut self.warnings)
     }
+}
+
+fn name_from(text: &str) -> String {
+    sanitise::strip(&truncate::one_line(text, LONGEST_NAME)).into()
 }

@@ -2,8 +2,70 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::protocol::{Entry, Outcome, RunSummary, Termination, ToolResult};
-use crate::text::human;
+use crate::protocol::{Entry, Message, Outcome, Record, RunSummary, Source, Termination};
+use crate::protocol::{ToolResult, UserMessage};
+use crate::text::{human, sanitise};
+
+/// A piece of the conversation, as a reader sees it.
+pub(super) enum Block<'a> {
+    User(&'a UserMessage),
+    Reasoning(&'a str),
+    Answer(&'a str),
+    Call(&'a ToolResult),
+    Note(String),
+}
+
+pub(super) fn blocks(record: &Record) -> Vec<Block<'_>> {
+    match (&record.entry, record.message()) {
+        (_, Some(Message::User(user))) if user.source == Source::Agent => {
+            vec![Block::Note(user.text.clone())]
+        }
+        (_, Some(Message::User(user))) => vec![Block::User(user)],
+        (_, Some(Message::Assistant(reply))) => {
+            let said = |text: &&str| !text.trim().is_empty();
+            let reasoning = Some(reply.reasoning.as_str()).filter(said).map(Block::Reasoning);
+            let answer = Some(reply.text.as_str()).filter(said).map(Block::Answer);
+            reasoning.into_iter().chain(answer).collect()
+        }
+        (_, Some(Message::Tool(result))) => {
+            let changed = &result.detail.changed;
+            let note = (!changed.is_empty()).then(|| format!("changed: {}", changed.join(", ")));
+            [Block::Call(result)].into_iter().chain(note.map(Block::Note)).collect()
+        }
+        (Entry::RunEnd(run), _) => {
+            let error = run.error.iter().map(|error| format!("error: {error}"));
+            error.chain([run_line(run)]).map(Block::Note).collect()
+        }
+        (Entry::Compact(compaction), _) => {
+            vec![Block::Note(format!("Summarised for the model:\n{}", compaction.summary))]
+        }
+        (entry, _) => event_line(entry).map(Block::Note).into_iter().collect(),
+    }
+}
+
+/// What the text file beside the log says of `record`.
+pub(super) fn plain(record: &Record) -> String {
+    let text = |block| match block {
+        Block::User(user) => format!("> {}\n\n", user.full_text().replace('\n', "\n> ")),
+        Block::Reasoning(_) => String::new(),
+        Block::Answer(text) => format!("{}\n\n", text.trim()),
+        Block::Call(result) => {
+            let body = result.detail.diff.as_ref().map_or(&result.text, |diff| &diff.hunks);
+            format!("{}\n    {}\n\n", call_line(result), body.trim_end().replace('\n', "\n    "))
+        }
+        Block::Note(text) => format!("({text})\n\n"),
+    };
+    sanitise::strip(&blocks(record).into_iter().map(text).collect::<String>()).into()
+}
+
+/// `[bash] cargo test (exit 1)`.
+pub fn call_line(result: &ToolResult) -> String {
+    let call = format!("[{}] {}", result.tool, result.detail.subject);
+    match outcome(result).as_str() {
+        "" => call,
+        outcome => format!("{call} ({outcome})"),
+    }
+}
 
 /// How a call went, in a few words: `exit 1`, `+3 -1`, `120 lines`. Empty for plain success.
 pub fn outcome(result: &ToolResult) -> String {
@@ -40,7 +102,13 @@ pub fn run_line(run: &RunSummary) -> String {
 pub fn event_line(entry: &Entry) -> Option<String> {
     match entry {
         Entry::RunEnd(run) => Some(run_line(run)),
-        _ => None,
+        Entry::Prune { keep: 0, .. } => Some("Dropped old tool output to make room.".into()),
+        Entry::Prune { .. } => Some("Shortened long output to make room.".into()),
+        Entry::Compact(_) => Some("The model now has a summary of what came before.".into()),
+        Entry::Undo { conversation: true, .. } => Some("The last turn was undone.".into()),
+        Entry::Undo { .. } => Some("The files of a turn were restored.".into()),
+        Entry::Redo { .. } => Some("The last undo was reversed.".into()),
+        Entry::Message(_) | Entry::Changes { .. } | Entry::Name { .. } => None,
     }
 }
 

@@ -28,7 +28,7 @@ fn each_event_arrives_as_json_and_output_reaches_the_model() {
     assert_eq!(log[2]["tool"], "write");
     assert_eq!(log[2]["paths"], json!([project.path("a.txt")]));
     assert_eq!(log[3]["outcome"], "ok");
-    assert_eq!(log[4]["changed_files"], json!(["a.txt"]));
+    assert_eq!(log[4]["changed_files"], json!(["a.txt", "log"]));
     let said = project.server.sent("user");
     assert_has(&said[0], "<attachment name=\"session_start hook\">\nnoted");
     assert_eq!(said[1], "noted");

@@ -4,6 +4,7 @@
 
 mod agent_loop;
 mod bash;
+mod compaction;
 mod customising;
 mod files;
 mod hooks;
@@ -20,10 +21,12 @@ mod real_servers;
 mod sandbox;
 mod search;
 mod servers;
+mod sessions;
 mod settings;
 mod support;
 mod toolbox;
 mod trace;
 mod tui;
+mod undo;
 mod user_tools;
 mod web;

@@ -19,7 +19,7 @@ fn a_run_is_streamed_traced_and_counted() {
     let trace = objects(&project.read("../t"));
     let kinds: Vec<_> = trace.iter().map(|line| line["type"].as_str().unwrap()).collect();
     let steps: Vec<_> = kinds.into_iter().filter(|kind| *kind != "first_token").collect();
-    let expected = "run_start entry request entry tool_start entry request entry entry";
+    let expected = "run_start entry request entry tool_start entry entry request entry entry";
     assert_eq!(steps.join(" "), expected);
     assert!(trace.iter().any(|line| line["wait_ms"].is_u64()));
     assert!(trace.iter().all(|line| line["at_ms"].is_u64()));

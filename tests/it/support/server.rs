@@ -82,6 +82,7 @@ pub struct Received {
 struct State {
     script: VecDeque<Reply>,
     routes: HashMap<String, Reply>,
+    without_tools: Option<Reply>,
     received: Vec<Received>,
 }
 
@@ -123,6 +124,11 @@ impl Server {
         self.state.lock().unwrap().routes.insert(path.into(), reply);
     }
 
+    /// Answers every request that offers no tools, as one for a summary does, with `reply`.
+    pub fn answer_without_tools(&self, reply: Reply) {
+        self.state.lock().unwrap().without_tools = Some(reply);
+    }
+
     pub fn received(&self) -> Vec<Received> {
         self.state.lock().unwrap().received.clone()
     }
@@ -156,6 +162,8 @@ fn serve(mut connection: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let reply = {
         let mut state = state.lock().unwrap();
         let routed = state.routes.get(path.split('?').next().unwrap()).cloned();
+        let is_aside = body.contains("\"messages\":") && !body.contains("\"tools\":");
+        let routed = routed.or_else(|| state.without_tools.clone().filter(|_| is_aside));
         state.received.push(Received { path, headers, body });
         routed.unwrap_or_else(|| match first.starts_with("POST") {
             true => state.script.pop_front().unwrap_or_else(|| Reply::text("Done.")),

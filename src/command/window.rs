@@ -1,0 +1,95 @@
+//! Commands about what fills the model's window.
+
+use anyhow::Result;
+
+use super::Command;
+use crate::engine::Handler::{Idle, Now};
+use crate::engine::{Engine, Response};
+use crate::protocol::Message;
+use crate::session::History;
+use crate::text::human;
+
+pub const COMMANDS: &[Command] = &[
+    Command::new("/context", "Show what fills the window, by source", Now(context)),
+    Command::new(
+        "/compact [FOCUS]",
+        "Summarise the conversation to make room",
+        Idle(|engine, focus| Box::pin(compact(engine, focus))),
+    ),
+    Command::new(
+        "/handoff [PATH]",
+        "Write a snapshot to go on from, or start afresh from one",
+        Idle(|engine, path| Box::pin(handoff(engine, path))),
+    ),
+];
+
+fn context(engine: &mut Engine, _: &str) -> Result<Response> {
+    engine.refresh();
+    let mut rows = Vec::<(String, String, u64)>::new();
+    let mut count = |source: &str, scope: &str, tokens| match rows
+        .iter_mut()
+        .find(|row| row.0 == source && row.1 == scope)
+    {
+        Some(row) => row.2 += tokens,
+        None => rows.push((source.into(), scope.into(), tokens)),
+    };
+    for part in &engine.prompt_parts {
+        count(&part.name, &part.scope.to_string(), History::tokens_in(part.text.len()));
+    }
+    for spec in engine.offered_tools().specs() {
+        let server = spec.name.strip_prefix("mcp__").and_then(|name| name.split("__").next());
+        let source =
+            server.map_or("descriptions".into(), |server| format!("descriptions from {server}"));
+        count(&source, "tools", History::tokens_in(serde_json::to_vec(&spec)?.len()));
+    }
+    let history = engine.session.history();
+    for (place, item) in history.items().iter().enumerate() {
+        let mut tokens = item.tokens;
+        let source = match &*item.message {
+            _ if place == 0 && history.summary().is_some() => "summary".into(),
+            Message::User(user) => {
+                for attached in &user.attachments {
+                    let size = History::tokens_in(attached.text.len()).min(tokens);
+                    count(&attached.name, "attached", size);
+                    tokens -= size;
+                }
+                "prompts".into()
+            }
+            Message::Assistant(_) => "replies".into(),
+            Message::Tool(result) => format!("{} output", result.tool),
+        };
+        count(&source, "conversation", tokens);
+    }
+    let (used, window) = (engine.context_tokens(), engine.window());
+    let row = |source: String, scope: String, tokens: u64| {
+        let share = 100.0 * tokens as f64 / window as f64;
+        [source, scope, format!("{:>6}", human::count(tokens)), format!("{share:>5.1}%")]
+    };
+    let rows =
+        rows.into_iter().map(|(source, scope, rough)| row(source, scope, engine.corrected(rough)));
+    let table = human::columns(rows.chain([row(
+        "free".into(),
+        String::new(),
+        window.saturating_sub(used),
+    )]));
+    let (used, window) = (human::count(used), human::count(window));
+    Response::text(format!("About {used} of {window} tokens:\n{table}"))
+}
+
+async fn compact(engine: &mut Engine, focus: &str) -> Result<Response> {
+    let Some((summary, saved)) = engine.compact(focus).await? else { return Ok(Response::Nothing) };
+    let (saved, used) = (human::count(saved), human::count(engine.context_tokens()));
+    Response::text(format!("{summary}\n\nSaved {saved} tokens; {used} are in use."))
+}
+
+async fn handoff(engine: &mut Engine, path: &str) -> Result<Response> {
+    if path.is_empty() {
+        let path = engine.hand_off().await?;
+        return Response::text(format!(
+            "Wrote {0}\nTo go on from it: /handoff {0}",
+            path.display()
+        ));
+    }
+    engine.take_over(&super::session::typed_path(engine, path))?;
+    Response::text(format!("This new session goes on from {path}."))
+}

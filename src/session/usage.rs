@@ -1,0 +1,98 @@
+//! Tokens, cache hits and cost, by day and model.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
+use serde::Serialize;
+
+use super::Session;
+use super::store::{self, Scope, Stored};
+use crate::host::Folders;
+use crate::protocol::{Entry, Message, Usage};
+use crate::text::human;
+
+#[derive(Debug, Default)]
+pub struct Ledger {
+    rows: BTreeMap<(Date, String), Usage>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    day: Date,
+    model: &'a str,
+    #[serde(flatten)]
+    usage: Usage,
+}
+
+impl Ledger {
+    pub fn of(session: &Session) -> Self {
+        let mut ledger = Self::default();
+        ledger.add(session, |_, _| true);
+        ledger
+    }
+
+    /// Of every session of every project.
+    pub fn of_all(folders: &Folders, since: Option<Date>) -> Self {
+        let zone = TimeZone::system();
+        let is_recent = |stored: &&Stored| {
+            Timestamp::try_from(stored.used)
+                .is_ok_and(|t| Some(zone.to_datetime(t).date()) >= since)
+        };
+        let mut ledger = Self::default();
+        for stored in store::list(folders, Scope::Everywhere).iter().take_while(is_recent) {
+            let Ok(session) = Session::read(&stored.path) else { continue };
+            // What a fork copied was paid for once.
+            let forked = session.header.parent.as_ref().map(|_| session.header.created);
+            ledger.add(&session, |day, time| Some(day) >= since && Some(time) >= forked);
+        }
+        ledger
+    }
+
+    fn add(&mut self, session: &Session, counts: impl Fn(Date, Timestamp) -> bool) {
+        let (zone, mut model) = (TimeZone::system(), "");
+        for record in session.all_records() {
+            // A subagent uses the model that called it.
+            match (&record.entry, record.message()) {
+                (_, Some(Message::Assistant(reply))) => model = &reply.model,
+                (Entry::Compact(compaction), _) if !compaction.model.is_empty() => {
+                    model = &compaction.model
+                }
+                _ => {}
+            }
+            let (usage, day) = (record.usage(), zone.to_datetime(record.time).date());
+            if usage != Usage::default() && counts(day, record.time) {
+                *self.rows.entry((day, model.into())).or_default() += usage;
+            }
+        }
+    }
+
+    fn total(&self) -> Usage {
+        let mut total = Usage::default();
+        self.rows.values().for_each(|usage| total += *usage);
+        total
+    }
+
+    pub fn json(&self) -> serde_json::Value {
+        let rows =
+            self.rows.iter().map(|((day, model), usage)| Row { day: *day, model, usage: *usage });
+        serde_json::json!({"rows": rows.collect::<Vec<_>>(), "total": self.total()})
+    }
+
+    pub fn table(&self) -> String {
+        if self.rows.is_empty() {
+            return "No usage has been reported.".into();
+        }
+        let row = |day: String, model: &str, usage: &Usage| {
+            let share = usage.cache_read as f64 / usage.prompt().max(1) as f64;
+            let cached = format!("{} ({:.0}%)", human::count(usage.cache_read), share * 100.0);
+            let (input, output) = (human::count(usage.prompt()), human::count(usage.output));
+            [day, model.into(), input, cached, output, human::cost(usage.cost)]
+        };
+        let head = ["day", "model", "in", "from cache", "out", "cost"].map(String::from);
+        let rows = self.rows.iter().map(|((day, model), usage)| row(day.to_string(), model, usage));
+        let total = (self.rows.len() > 1).then(|| row("total".into(), "", &self.total()));
+        human::columns([head].into_iter().chain(rows).chain(total))
+    }
+}
