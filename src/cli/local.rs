@@ -42,7 +42,12 @@ pub async fn set_up(config: &Config, options: &Local, base_url: Option<&str>) ->
     let profile = Profile { model: Some(model), autostart: true, ..library.0.route.choice.profile };
     let mut choice = profile::save(config, PROFILE, profile, true)?.route.choice;
     choice.profile.context_window = config.settings.context_window;
-    console::err(&format!("Saved as the profile {PROFILE}: from now on, plain `agent` uses it."));
+    let usual = Choice::from_settings(config).ok().flatten().and_then(|usual| usual.name);
+    let how = match usual.as_deref() {
+        Some(PROFILE) if config.settings.model.is_none() => "From now on, plain `agent` uses it.",
+        _ => "Your settings name another model, so come back with `agent --profile local`.",
+    };
+    console::err(&format!("Saved as the profile {PROFILE}. {how}"));
     Ok(setup::examined(config, Remote::new(config, choice)?).await)
 }
 

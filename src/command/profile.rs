@@ -122,6 +122,7 @@ async fn add(engine: &mut Engine, line: &str) -> Result<Response> {
 /// Checks and stores a profile. Its key goes into a file of its own.
 pub fn save(config: &Config, name: &str, mut profile: Profile, default: bool) -> Result<Remote> {
     Route::new(config, Choice { profile: profile.clone(), ..Choice::default() })?;
+    profile.api_key_file = profile.api_key_file.map(|path| config.folders.resolve(path));
     if let Some(key) = profile.api_key.take() {
         let path = keys::path(&config.folders, &format!("profile-{name}"));
         key.store(&path)?;

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use serde_json::Value;
 
+use super::{Config, Profiles, Settings};
 use crate::host::{Folders, file};
 
 const LONGEST: usize = 16_384;
@@ -76,6 +78,33 @@ pub fn path(folders: &Folders, owner: &str) -> PathBuf {
 /// Where a project keeps its own key for `owner`.
 pub fn project_path(folders: &Folders, owner: &str) -> PathBuf {
     folders.project_settings().join("secrets").join(file_name(owner))
+}
+
+/// A key file that the settings name. A relative path starts at the project's root.
+pub fn locate(folders: &Folders, path: &Path) -> PathBuf {
+    if path.starts_with("~") { folders.resolve(path) } else { folders.project.join(path) }
+}
+
+/// Every file that the settings or the profiles name as holding a key.
+pub fn named_files(config: &Config) -> Vec<PathBuf> {
+    let Settings { api_key_file, providers, .. } = &config.settings;
+    let providers = providers.custom.values().chain(providers.changed.values());
+    let profiles = Profiles::load(config).unwrap_or_default();
+    let files = providers
+        .map(|provider| &provider.api_key_file)
+        .chain(profiles.all.values().map(|profile| &profile.api_key_file));
+    let files = files.chain([api_key_file]).flatten().map(|path| locate(&config.folders, path));
+    files.chain([Profiles::path(config)]).collect()
+}
+
+/// A project that names its own server may keep the key for it in `secrets/openai.key`.
+pub(super) fn with_project_key(mut settings: Value, folders: &Folders) -> Value {
+    let path = project_path(folders, "openai");
+    let names_key = ["api_key_env", "api_key_file"].iter().any(|name| !settings[name].is_null());
+    if settings["base_url"].is_string() && !names_key && path.is_file() {
+        settings["api_key_file"] = path.to_string_lossy().into();
+    }
+    settings
 }
 
 fn file_name(owner: &str) -> String {

@@ -77,7 +77,7 @@ impl Config {
             None => (None, false),
         };
         let (project, allowlist) = match trusted {
-            Some(_) => (project, trust::allowlist(&folders)?),
+            Some(_) => (keys::with_project_key(project, &folders), trust::allowlist(&folders)?),
             None => (trust::harmless_settings(&project), Vec::new()),
         };
         let settings =

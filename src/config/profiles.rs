@@ -52,7 +52,20 @@ impl Profiles {
     }
 
     pub fn load(config: &Config) -> Result<Self> {
-        Ok(json_file::read(&Self::path(config))?.unwrap_or_default())
+        let path = Self::path(config);
+        let mut profiles: Self = json_file::read(&path)?.unwrap_or_default();
+        // A profile is used from any folder, so a relative path starts at the file.
+        for key_file in
+            profiles.all.values_mut().filter_map(|profile| profile.api_key_file.as_mut())
+        {
+            let beside = path.with_file_name("").join(&key_file);
+            *key_file = config.folders.resolve(if key_file.starts_with("~") {
+                &*key_file
+            } else {
+                &beside
+            });
+        }
+        Ok(profiles)
     }
 
     pub fn get(&self, name: &str) -> Result<&Profile> {

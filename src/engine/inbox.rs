@@ -83,6 +83,7 @@ impl Engine {
     }
 
     async fn interpret(&mut self, line: String) {
+        self.glance_at_model().await;
         if let Some(script) = line.strip_prefix('!') {
             return self.run_for_user(script).await;
         }

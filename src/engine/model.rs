@@ -1,5 +1,7 @@
 //! The model in use: switching it, learning about it, and what it may be sent.
 
+use std::time::Duration;
+
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 
@@ -11,13 +13,21 @@ use crate::protocol::{Event, Level, Reply, Termination, UserMessage};
 use crate::provider::{Model, Remote};
 use crate::text::human;
 
+const GLANCE: Duration = Duration::from_millis(500);
+
 /// The server's account of the model, on its way.
 pub(super) type Inspection = Shared<BoxFuture<'static, Remote>>;
 
 impl Engine {
     /// For the rest of this session.
     pub fn switch_model(&mut self, model: impl Into<Model>) {
-        (self.model, self.inspection) = (model.into(), None);
+        let old = std::mem::replace(&mut self.model, model.into());
+        // The last model's key is no less secret now.
+        let variables = &mut self.model.key_variables;
+        variables.extend(old.key_variables);
+        variables.sort();
+        variables.dedup();
+        self.inspection = None;
         self.gauge.forget();
         self.refresh();
     }
@@ -37,6 +47,14 @@ impl Engine {
     pub(super) fn adopt_inspection(&mut self) {
         if let Some(remote) = self.inspection.as_ref().and_then(Shared::peek) {
             self.switch_model(remote.clone());
+        }
+    }
+
+    /// Gives the server a moment, so that a command at the very start tells the truth.
+    pub(super) async fn glance_at_model(&mut self) {
+        if let Some(inspection) = self.inspection.clone() {
+            _ = tokio::time::timeout(GLANCE, inspection).await;
+            self.adopt_inspection();
         }
     }
 

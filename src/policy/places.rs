@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Access;
 use super::shell::read_only::among;
-use crate::config::{Config, Profiles};
+use crate::config::{self, Config};
 use crate::host::file::real_path;
 use crate::host::sandbox::{self, Sandbox};
 
@@ -75,7 +75,7 @@ impl Places {
         let readable = [folders.settings.join("skills"), folders.project_data().join("spill")];
         let keys = ["keys", "mcp.json"].map(|name| folders.settings.join(name));
         let keys = keys.into_iter().chain([folders.project_settings().join("secrets")]);
-        let keys = keys.chain(key_files(config));
+        let keys = keys.chain(config::keys::named_files(config));
         let keys = keys.chain(HOME_SECRETS.into_iter().filter_map(in_home));
         let more = settings.sandbox_writable.iter().map(locate);
         Self {
@@ -187,15 +187,4 @@ impl Places {
         }
         found
     }
-}
-
-/// The profiles, and every file that they or the settings take a key from.
-fn key_files(config: &Config) -> Vec<PathBuf> {
-    let (providers, profiles) =
-        (&config.settings.providers, Profiles::load(config).unwrap_or_default());
-    let of_providers = providers.custom.values().chain(providers.changed.values());
-    let named = of_providers.map(|provider| &provider.api_key_file);
-    let named = named.chain(profiles.all.values().map(|profile| &profile.api_key_file));
-    let named = named.chain([&config.settings.api_key_file]).flatten();
-    named.map(|path| config.folders.resolve(path)).chain([Profiles::path(config)]).collect()
 }

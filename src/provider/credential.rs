@@ -61,7 +61,8 @@ impl Credential {
         standing: Standing,
     ) -> Result<Self> {
         let (folders, profile) = (&config.folders, &choice.profile);
-        let file = profile.api_key_file.iter().map(|path| Source::File(folders.resolve(path)));
+        let file =
+            profile.api_key_file.iter().map(|path| Source::File(keys::locate(folders, path)));
         let named: Vec<_> = file.chain(profile.api_key_env.clone().map(Source::Variable)).collect();
         let (provided, owner, needs_key) = match standing {
             Standing::Own(entry) => {
@@ -147,7 +148,7 @@ impl Source {
 }
 
 fn provider_sources(config: &Config, entry: &Entry) -> Vec<Source> {
-    let file = entry.settings.api_key_file.iter().map(|path| config.folders.resolve(path));
+    let file = entry.settings.api_key_file.iter().map(|path| keys::locate(&config.folders, path));
     file.map(Source::File).chain(entry.key_variables().cloned().map(Source::Variable)).collect()
 }
 

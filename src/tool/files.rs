@@ -86,7 +86,9 @@ impl Target {
     fn explain(&self, error: &io::Error) -> anyhow::Error {
         let shown = &self.shown;
         match error.kind() {
-            ErrorKind::IsADirectory => anyhow!("{shown} is a directory. List it with `ls`."),
+            ErrorKind::IsADirectory => {
+                anyhow!("{shown} is a directory. List it with `ls` in bash.")
+            }
             ErrorKind::FileTooLarge => {
                 anyhow!("{shown} is over 10 MB. Use bash for it, for example head, grep or sed.")
             }
@@ -100,7 +102,9 @@ impl Target {
     pub fn missing(&self, folders: &Folders) -> anyhow::Error {
         match self.near_name(folders) {
             Some(near) => anyhow!("{} does not exist. Did you mean {near}?", self.shown),
-            None => anyhow!("{} does not exist. List the folder with `ls` to find it.", self.shown),
+            None => {
+                anyhow!("{} does not exist. Look for it with `ls` or `find` in bash.", self.shown)
+            }
         }
     }
 
@@ -108,7 +112,7 @@ impl Target {
         // Small models invent absolute prefixes, so try each end of the path in the working folder.
         let parts: Vec<_> = self.given.iter().collect();
         let mut ends = (1..parts.len()).map(|n| folders.cwd.join(PathBuf::from_iter(&parts[n..])));
-        if let Some(found) = ends.find(|path| path.is_file()) {
+        if let Some(found) = ends.find(|path| path.exists()) {
             return Some(folders.show(&found));
         }
         let folder = self.given.parent()?;

@@ -139,7 +139,10 @@ impl Registry {
             Some(tool) => Ok(tool.clone()),
             None if self.tools.is_empty() => bail!("tools are switched off; answer in text."),
             None => {
-                let hint = did_you_mean(name, self.names());
+                let mut hint = did_you_mean(name, self.names());
+                if hint.is_empty() && named("bash").is_some() {
+                    hint = " A command in `bash` may do it.".into();
+                }
                 bail!(
                     "there is no tool `{name}`.{hint} The tools are: {}.",
                     self.names().join(", ")

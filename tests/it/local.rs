@@ -76,8 +76,10 @@ fn a_hub_download_resumes_and_is_checked() {
             .iter()
             .any(|sent| sent.headers.get("range").is_some_and(|range| range == "bytes=5-"))
     );
-    let created = json!({"model": "me/m", "files": {"m-Q4_K_M.gguf": format!("sha256:{SHA256}")}});
-    assert!(project.server.requests().contains(&created));
+    let created =
+        project.server.requests().into_iter().find(|body| body["files"].is_object()).unwrap();
+    assert_eq!(created["model"], "me/m");
+    assert_eq!(created["files"], json!({"m-Q4_K_M.gguf": format!("sha256:{SHA256}")}));
 }
 
 #[test]

@@ -35,7 +35,10 @@ RATES = {
     "cache_read": "cache_read_input_token_cost",
     "cache_write": "cache_creation_input_token_cost",
 }
-LARGEST_REPLY = 32_000  # more would only take room from the prompt
+# For providers that demand a limit, or default to a low one. More takes room from the prompt.
+LARGEST_REPLY = {"anthropic": 64_000} | dict.fromkeys(
+    ["deepseek", "zai", "openrouter", "opencode-go"], 32_000
+)
 
 
 def price(entry: Json, tier: str = "") -> Json:
@@ -47,11 +50,12 @@ def describe(provider: str, name: str, entry: Json) -> Json:
     model = {
         "id": name,
         "context_window": entry["max_input_tokens"],
-        "max_tokens": min(entry.get("max_output_tokens", LARGEST_REPLY), LARGEST_REPLY),
         "tools": True,
         "vision": entry.get("supports_vision", False),
         "reasoning": entry.get("supports_reasoning", False),
     }
+    if largest := LARGEST_REPLY.get(provider):
+        model["max_tokens"] = min(entry.get("max_output_tokens", largest), largest)
     is_older_claude = provider == "anthropic" and not entry.get("supports_adaptive_thinking")
     if is_older_claude or name.startswith("gemini-2"):
         model["dialect"] = "budget"

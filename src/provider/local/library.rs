@@ -46,7 +46,8 @@ impl Library {
         paths: &[PathBuf],
         report: &mut Report<'_>,
     ) -> Result<()> {
-        let mut request = json!({"model": name, "files": {}});
+        // Weights bring no sampling settings, and Ollama's 0.8 is too loose for writing calls.
+        let mut request = json!({"model": name, "files": {}, "parameters": {"temperature": 0.3}});
         for path in paths {
             let file_name = path.file_name().unwrap_or_default().to_string_lossy();
             request["files"][&*file_name] = self.upload(path, report).await?.into();

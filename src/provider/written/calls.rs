@@ -10,7 +10,7 @@ pub const CLOSE: &str = "</tool_call>";
 const FUNCTION: &str = "<function=";
 pub const MISTRAL: &str = "[TOOL_CALLS]";
 /// What a call can start with.
-pub const STARTS: [&str; 3] = [OPEN, FUNCTION, MISTRAL];
+pub const STARTS: [&str; 4] = [OPEN, "<tool_call name", FUNCTION, MISTRAL];
 
 /// Reads the calls at the start of `text`, and returns them with the text that follows.
 pub fn take(mut text: &str) -> (Vec<ToolCall>, &str) {

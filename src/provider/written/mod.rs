@@ -21,6 +21,10 @@ use crate::protocol::{
 };
 
 const INSTRUCTIONS: &str = include_str!("instructions.txt");
+/// A small model picks its tool by the nearest example, far more than by a description.
+const EXAMPLES: &str = include_str!("examples.txt");
+/// Without this, a small model explains the error to the user and stops.
+const GO_ON: &str = "\nThat failed. Write a different call that gets the task done.";
 
 /// The same request for a model that knows nothing of tools.
 pub fn rewrite(request: &Request) -> Request {
@@ -31,8 +35,10 @@ pub fn rewrite(request: &Request) -> Request {
             Arc::new(Message::Assistant(AssistantMessage { text, ..AssistantMessage::default() }))
         }
         Message::Tool(result) => {
-            let text =
-                format!("{RESULT} name=\"{}\">\n{}\n</tool_result>", result.tool, result.text);
+            let is_mendable = result.outcome == Outcome::Failed && !request.tools.is_empty();
+            let (tool, output, next) =
+                (&result.tool, &result.text, if is_mendable { GO_ON } else { "" });
+            let text = format!("{RESULT} name=\"{tool}\">\n{output}\n</tool_result>{next}");
             let images = result.images.clone();
             Arc::new(Message::User(UserMessage { images, ..UserMessage::new(Source::Agent, text) }))
         }
@@ -42,13 +48,15 @@ pub fn rewrite(request: &Request) -> Request {
 }
 
 pub fn system_prompt(request: &Request) -> String {
-    let Some(first) = request.tools.first() else { return request.system.clone() };
+    if request.tools.is_empty() {
+        return request.system.clone();
+    }
     let tools: String = request.tools.iter().map(describe).collect();
-    let sample = request.tools.iter().find(|tool| tool.name == "read").unwrap_or(first);
-    let arguments = required(&sample.parameters).map(|name| (name.into(), "...".into())).collect();
-    let example =
-        write_call(&ToolCall { name: sample.name.clone(), arguments, ..ToolCall::default() });
-    let instructions = INSTRUCTIONS.trim_end().replace("{{example}}", &example);
+    let is_offered = |example: &&str| {
+        request.tools.iter().any(|tool| example.contains(&format!("\"name\": \"{}\"", tool.name)))
+    };
+    let examples: String = EXAMPLES.split_inclusive('\n').filter(is_offered).collect();
+    let instructions = INSTRUCTIONS.trim_end().replace("{{examples}}", &examples);
     format!("{}\n\n{}", request.system, instructions.replace("{{tools}}", &tools))
 }
 

@@ -16,7 +16,7 @@ pub const END_OF_TURN: &str = "[EOT]";
 pub const RESULT: &str = "<tool_result";
 const PROTOCOL_MARKERS: [&str; 4] = [RESPONSE, RESPONSE_END, END_OF_TURN, RESULT];
 /// How much may follow the end of the turn before it is worth hanging up.
-const RAMBLE: usize = 64;
+const RAMBLE: usize = 200;
 
 /// How the tools were offered.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -63,12 +63,15 @@ pub struct Scanner<'a> {
     in_code: bool,
     /// In the text protocol, what stood outside every wrapper.
     aside: String,
+    /// In the text protocol, whether much has followed the calls that is no call.
+    is_past_calls: bool,
     sorted: Sorted,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(calling: Calling, tools: &'a [ToolSpec]) -> Self {
-        let (all, at, line_start, in_fence, in_code, aside, sorted) = Default::default();
+        let (all, at, line_start, in_fence, in_code, aside, is_past_calls, sorted) =
+            Default::default();
         Self {
             calling,
             tools,
@@ -79,6 +82,7 @@ impl<'a> Scanner<'a> {
             in_fence,
             in_code,
             aside,
+            is_past_calls,
             sorted,
         }
     }
@@ -88,12 +92,14 @@ impl<'a> Scanner<'a> {
         self.scan(false, sink);
         if self.state == State::Held && self.rest().starts_with(['<', '[']) {
             sink(Delta::Call { tool: String::new(), bytes: text.len() });
+            self.is_past_calls =
+                self.calling == Calling::Written && self.has_left_calls(text.len());
         }
     }
 
     /// Whether the turn is over and the model talks on regardless.
     pub fn is_rambling(&self) -> bool {
-        self.state == State::Ended && self.rest().len() > RAMBLE
+        self.is_past_calls || (self.state == State::Ended && self.rest().len() > RAMBLE)
     }
 
     /// `has_calls` says that the reply has native calls, so that any in its text are only words.
@@ -129,6 +135,17 @@ impl<'a> Scanner<'a> {
 
     fn rest(&self) -> &str {
         self.all.get(self.at..).unwrap_or_default()
+    }
+
+    /// The held text is read only once for each closing tag: when `RAMBLE` bytes have followed it.
+    fn has_left_calls(&self, new_bytes: usize) -> bool {
+        let held = self.rest();
+        let Some(end) = held.len().checked_sub(RAMBLE) else { return false };
+        let passing = &held.as_bytes()[end.saturating_sub(new_bytes + calls::CLOSE.len())..end];
+        memchr::memmem::find(passing, calls::CLOSE.as_bytes()).is_some() && {
+            let (found, rest) = calls::take(held);
+            rest.len() > RAMBLE / 2 && found.iter().all(|call| call.malformed.is_none())
+        }
     }
 
     fn scan(&mut self, is_last: bool, sink: &mut Sink) {
@@ -200,12 +217,17 @@ impl<'a> Scanner<'a> {
         let next = rest.match_indices(['<', '[']).find_map(|(at, _)| {
             let here = rest.split_at(at).1;
             let fits = |marker: &&&str| {
-                here.starts_with(**marker) || (!is_last && marker.starts_with(here))
+                let shared = here.len().min(marker.len());
+                // Small models lose the capitals of the protocol's own markers.
+                let [ours, theirs] = [**marker, here].map(|text| &text.as_bytes()[..shared]);
+                let is_alike =
+                    ours == theirs || (own.contains(marker) && ours.eq_ignore_ascii_case(theirs));
+                is_alike && (shared == marker.len() || !is_last)
             };
             own.iter().chain(starts).find(fits).map(|marker| (at, *marker))
         });
         self.pass(next.map_or(rest.len(), |(at, _)| at), sink);
-        let Some((_, marker)) = next.filter(|(_, marker)| self.rest().starts_with(marker)) else {
+        let Some((_, marker)) = next.filter(|(_, marker)| self.rest().len() >= marker.len()) else {
             return false;
         };
         if self.is_quoted(marker) {
@@ -213,6 +235,8 @@ impl<'a> Scanner<'a> {
             return true;
         }
         self.state = match marker {
+            // An answer that comes before the results of its calls is made up.
+            RESPONSE if !self.sorted.calls.is_empty() => State::Ended,
             RESPONSE => State::Response,
             RESPONSE_END => State::Open,
             END_OF_TURN | RESULT => State::Ended,

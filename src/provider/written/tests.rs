@@ -77,6 +77,8 @@ fn the_text_protocol_shows_only_the_response() {
     );
     assert_eq!(answer("[RESPONSE]```\nx\n```[/RESPONSE][EOT]"), "```\nx\n```");
     assert_eq!(answer("It is 4. [EOT]"), "It is 4.");
+    assert_eq!(answer("[response]It is 4.[/response][eot]"), "It is 4.");
+    assert_eq!(answer(&format!("<tool_call>{CALL}</tool_call>[RESPONSE]Made up[/RESPONSE]")), "");
     assert_eq!(answer("{\"a\": 1}"), "{\"a\": 1}");
     let example = format!("Write `<tool_call>{CALL}</tool_call>`.");
     assert_eq!(answer(&format!("[RESPONSE]{example}[/RESPONSE]")), example);
@@ -90,6 +92,22 @@ fn the_text_protocol_reports_a_broken_call_and_ignores_an_invented_result() {
     let text = format!("<tool_call>{CALL}</tool_call>\n<tool_result>9</tool_result>[RESPONSE]9");
     let sorted = sort(Calling::Written, &text);
     assert_eq!((sorted.calls.len(), sorted.text.as_str(), sorted.raw), (1, "", text));
+}
+
+#[test]
+fn a_model_that_talks_on_after_its_call_is_not_waited_for() {
+    let tools = [ToolSpec::new("read", "", json!({}))];
+    let rambles = |text: String| {
+        let mut scanner = Scanner::new(Calling::Written, &tools);
+        text.chars().any(|c| {
+            scanner.push(&c.to_string(), &mut |_| {});
+            scanner.is_rambling()
+        })
+    };
+    let (call, words) = (format!("<tool_call>{CALL}</tool_call>"), "so ".repeat(100));
+    assert!(rambles(format!("{call}{words}")));
+    assert!(!rambles(call.repeat(9)));
+    assert!(!rambles(format!("<tool_call>{{\"name\": \"</tool_call>{words}")));
 }
 
 fn replies() -> impl Strategy<Value = String> {
