@@ -76,7 +76,7 @@ fn listing(engine: &Engine) -> String {
             _ => None,
         })
     };
-    let usable = engine.tools.iter().map(|Registered { origin, spec, tool }| {
+    let usable = engine.tools.iter().map(|Registered { origin, spec, tool, .. }| {
         let note = match offered.names().contains(&spec.name.as_str()) {
             true => version(&spec.name).unwrap_or_default(),
             false => "not offered".into(),

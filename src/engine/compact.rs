@@ -46,7 +46,7 @@ impl Gauge {
 
 impl Engine {
     fn fixed_tokens(&self) -> u64 {
-        let tools = serde_json::to_vec(&self.offered_tools().specs()).map_or(0, |json| json.len());
+        let tools = self.offered_tools().size();
         History::tokens_in(self.system_prompt.len() + tools)
     }
 

@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
@@ -11,8 +13,8 @@ use super::Engine;
 use super::inbox::Cancelled;
 use crate::context::{Discovery, Library, Part, Reader, Scope, instructions};
 use crate::protocol::{Attachment, Event, Level, Message, Source, UserMessage};
-use crate::tool::script::{Launch, Scripts};
-use crate::tool::{Origin, Registry, hidden_variables, mcp};
+use crate::tool::script::Scripts;
+use crate::tool::{Launch, Origin, Registry, hidden_variables, mcp};
 
 /// How long someone at the keyboard is kept waiting for tools. Later ones join at a later step.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -23,7 +25,8 @@ pub struct Custom {
     pub scripts: Scripts,
     pub servers: mcp::Servers,
     /// The tools that do not come from files.
-    pub(super) fixed: Registry,
+    fixed: Registry,
+    stale: Arc<AtomicBool>,
     /// What calls and attachments have named since the last step.
     pub(super) touched: Vec<PathBuf>,
     /// The session that the instructions were read for.
@@ -35,6 +38,11 @@ pub struct Custom {
 }
 
 impl Engine {
+    pub(super) fn set_fixed_tools(&mut self, tools: Registry) {
+        self.custom.fixed = tools;
+        self.custom.stale.store(true, Ordering::Relaxed);
+    }
+
     pub(super) fn is_bare(&self) -> bool {
         matches!(self.options.discovery, Discovery::Bare(_))
     }
@@ -50,10 +58,9 @@ impl Engine {
     fn load_library(&mut self) {
         let (library, warnings) = Library::load(&self.config, &self.options.discovery);
         let own = library.skills.iter().filter(|skill| skill.scope == Scope::User);
-        let linked = own.filter_map(|skill| {
-            skill.home().canonicalize().ok().filter(|real| real != skill.home())
-        });
-        self.shared.skills = linked.collect();
+        let links =
+            own.flat_map(|skill| [skill.home(), &skill.path]).filter(|path| path.is_symlink());
+        self.shared.skills = links.map(PathBuf::from).collect();
         self.custom.library = library;
         self.warn_once(warnings);
         self.refresh();
@@ -67,7 +74,10 @@ impl Engine {
 
     fn launch(&self) -> Launch {
         let hidden = hidden_variables(&self.model, &self.config);
-        Launch { config: self.config.clone(), hidden, frontend: self.frontend.clone() }
+        let (config, stale) = (self.config.clone(), self.custom.stale.clone());
+        // Whatever is launched takes the place of what was there.
+        stale.store(true, Ordering::Relaxed);
+        Launch { config, hidden, frontend: self.frontend.clone(), stale }
     }
 
     fn find_scripts(&mut self, afresh: bool) {
@@ -92,9 +102,11 @@ impl Engine {
 
     /// Brings the tools and the system prompt up to date. With nothing new, they stay as they are.
     pub fn refresh(&mut self) {
-        self.tools = self.custom.fixed.clone();
-        self.custom.scripts.register(&mut self.tools);
-        self.custom.servers.register(&mut self.tools);
+        if self.custom.stale.swap(false, Ordering::Relaxed) {
+            self.tools = self.custom.fixed.clone();
+            self.custom.scripts.register(&mut self.tools);
+            self.custom.servers.register(&mut self.tools);
+        }
         let offered = self.offered_tools();
         let specs: Vec<_> = offered.iter().map(|tool| &tool.spec).collect();
         self.prompt_parts = match &self.options.discovery {

@@ -101,11 +101,12 @@ impl Engine {
         if engine.is_bare() {
             engine.settings_mut().hooks.clear();
         }
-        engine.custom.fixed = Registry::built_in();
-        engine.custom.fixed.add(Arc::new(engine.tasks.clone()), Origin::BuiltIn);
+        let mut tools = Registry::built_in();
+        tools.add(Arc::new(engine.tasks.clone()), Origin::BuiltIn);
         for tool in &engine.options.extra_tools {
-            engine.custom.fixed.add(tool.clone(), Origin::Program);
+            tools.add(tool.clone(), Origin::Program);
         }
+        engine.set_fixed_tools(tools);
         engine.start_tools();
         // A script that has never been asked may turn out to have any name.
         if engine.custom.scripts.pending().is_none() {

@@ -152,9 +152,9 @@ fn start(parent: &Context) -> Result<(Handle, Events)> {
     };
     let (mut engine, handle, events) =
         Engine::new(config, options, parent.model.clone(), &NoCommands)?;
-    engine.custom.fixed = parent.tools.filter(|registered| {
+    engine.set_fixed_tools(parent.tools.filter(|registered| {
         registered.tool.tier() == Tier::Read && !WITHHELD.contains(&registered.spec.name.as_str())
-    });
+    }));
     engine.shared.skills = parent.shared.skills.clone();
     engine.shared.spill = parent.shared.spill.clone();
     engine.shared.visits = parent.shared.visits.clone();

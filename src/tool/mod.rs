@@ -10,6 +10,7 @@ mod edit;
 mod files;
 mod frontend;
 mod jobs;
+mod launch;
 pub mod mcp;
 mod notebook;
 mod page;
@@ -35,6 +36,7 @@ use tokio_util::sync::CancellationToken;
 pub use bash::{hidden_variables, run_script};
 pub use files::Seen;
 pub use frontend::{Attendance, Frontend};
+pub use launch::Launch;
 pub use permission::Stopped;
 pub use registry::{Origin, Registered, Registry, Selection};
 pub use todo::checklist;
@@ -130,7 +132,7 @@ pub struct Shared {
     pub jobs: jobs::Jobs,
     pub spill: budget::Spill,
     pub visits: web::Visits,
-    /// Where the user's skills are that are links. The model may read there.
+    /// The user's skills that are links. The model may read where they lead.
     pub skills: Vec<PathBuf>,
     pub grants: Grants,
 }

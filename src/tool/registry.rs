@@ -59,6 +59,8 @@ pub struct Registered {
     pub origin: Origin,
     pub spec: ToolSpec,
     pub tool: Arc<dyn Tool>,
+    /// The bytes of `spec` as JSON.
+    size: usize,
 }
 
 #[derive(Clone, Default)]
@@ -93,7 +95,8 @@ impl Registry {
     pub fn add(&mut self, tool: Arc<dyn Tool>, origin: Origin) {
         let spec = tool.spec();
         self.tools.retain(|other| other.spec.name != spec.name);
-        self.tools.push(Arc::new(Registered { origin, spec, tool }));
+        let size = serde_json::to_vec(&spec).map_or(0, |json| json.len());
+        self.tools.push(Arc::new(Registered { origin, spec, tool, size }));
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Registered> {
@@ -127,6 +130,11 @@ impl Registry {
 
     pub fn specs(&self) -> Vec<ToolSpec> {
         self.tools.iter().map(|tool| tool.spec.clone()).collect()
+    }
+
+    /// The bytes that describing them takes.
+    pub fn size(&self) -> usize {
+        self.tools.iter().map(|tool| tool.size).sum()
     }
 
     pub fn names(&self) -> Vec<&str> {

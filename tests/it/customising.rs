@@ -45,6 +45,9 @@ fn init_and_instructions_create_only_what_is_missing() {
 
     let project = project.file(".agents/config.toml", "# mine");
     assert_has(&project.run(&["init"]).stdout, "kept .agents/config.toml");
+    let prompts =
+        ["handoff", "relay"].map(|name| project.read(&format!(".agents/{name}_instructions.txt")));
+    assert!(prompts.iter().all(|prompt| !prompt.is_empty()));
     assert_eq!(project.read(".agents/secrets/.gitignore").lines().next(), Some("*"));
     project.run(&["instructions"]);
     assert!(project.read(".agents/instructions.txt").ends_with("edited\nedited\n"));
@@ -66,6 +69,10 @@ fn instructions_go_from_the_user_down_to_the_working_folder() {
     let prompt = system_prompt(&project, &["--cwd", "a"]);
     let rules: Vec<_> = prompt.lines().filter_map(|line| line.strip_prefix("RULE ")).collect();
     assert_eq!(rules, ["user", "root", "a"]);
+    let sources = project.chat(&[], &["/context"]);
+    let listed =
+        |name, scope| sources.lines().any(|line| line.contains(name) && line.contains(scope));
+    assert!(listed("~/.agent/AGENTS.md", "user") && listed("AGENTS.md", "project"), "{sources}");
     assert!(!system_prompt(&project, &["--no-context-files"]).contains("RULE"));
 }
 

@@ -90,6 +90,18 @@ fn a_stop_hook_sends_the_model_back_a_bounded_number_of_times() {
 }
 
 #[test]
+fn a_hook_blocks_a_summary_or_gives_it_a_focus() {
+    let hook = ("before_compact", "[ -e ready ] && echo keep the zebras || exit 2", "");
+    let project = hooked([Reply::bash("seq 5000"), Reply::text(&"word ".repeat(9000))], &[hook]);
+    let mentions =
+        || project.server.requests().iter().filter(|r| r.to_string().contains("zebras")).count();
+    assert_has(&project.chat(&["-y"], &["One", "Two", "/compact"]), "A hook blocked the summary");
+    assert_eq!((project.server.requests().len(), mentions()), (3, 0));
+    project.chat(&["-c"], &["!touch ready", "/compact"]);
+    assert_eq!(mentions(), 1);
+}
+
+#[test]
 fn a_projects_hooks_need_trust_and_add_to_the_users() {
     let project = hooked([], &[("prompt", "echo user >> log", "")]).file(
         ".agents/config.toml",

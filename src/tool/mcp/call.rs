@@ -17,7 +17,7 @@ const MOST_PICTURES: usize = 10;
 
 struct Remote {
     link: Arc<Link>,
-    listed: Listed,
+    listed: Arc<Listed>,
 }
 
 pub fn register(link: &Arc<Link>, registry: &mut Registry) {

@@ -28,7 +28,7 @@ use super::Transport;
 use crate::host::process::{Family, exit_code};
 use crate::host::{capture, http, lock};
 use crate::text::{sanitise, truncate};
-use crate::tool::script::Launch;
+use crate::tool::Launch;
 
 /// How long a server has to leave by itself once its input is closed.
 const GOODBYE: Duration = Duration::from_millis(300);

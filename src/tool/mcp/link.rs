@@ -17,9 +17,9 @@ use super::connection::{self, Connection, Stderr};
 use crate::host::lock;
 use crate::protocol::{Level, ToolSpec};
 use crate::text::truncate;
+use crate::tool::Launch;
 use crate::tool::cache::Cached;
 use crate::tool::schema;
-use crate::tool::script::Launch;
 
 /// For connecting, and for each listing of tools.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -35,12 +35,12 @@ pub enum Health {
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Listing {
-    pub tools: Vec<Listed>,
+    pub tools: Vec<Arc<Listed>>,
     /// Each tool that no provider would take, and why.
     pub set_aside: Vec<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Listed {
     /// What the server calls it.
     pub name: String,
@@ -157,7 +157,7 @@ impl Link {
             );
             let read_only = tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
             match spec {
-                Ok(spec) => listing.tools.push(Listed { name, spec, read_only }),
+                Ok(spec) => listing.tools.push(Arc::new(Listed { name, spec, read_only })),
                 Err(why) => listing.set_aside.push(format!("{name}: {why}")),
             }
         }
@@ -178,7 +178,7 @@ impl Link {
             self.warn(&format!("has a tool that cannot be used: {why}"));
         }
         *lock(&self.listing) = listing.map(Arc::new);
-        self.launch.frontend.status_changed();
+        self.launch.tools_changed();
     }
 
     fn fail(&self, why: String) {

@@ -13,8 +13,7 @@ pub use config::{Server, Transport};
 use futures_util::future;
 
 use self::link::{Health, Link};
-use super::Registry;
-use super::script::Launch;
+use super::{Launch, Registry};
 use crate::protocol::Level;
 use crate::text::human;
 

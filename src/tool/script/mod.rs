@@ -3,6 +3,7 @@
 pub mod manage;
 mod run;
 
+use std::cell::LazyCell;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::run::{Manifest, ScriptTool};
 use super::cache::Cached;
-use super::{Frontend, Origin, Registry};
+use super::{Launch, Origin, Registry};
 use crate::config::Config;
 use crate::context::Scope;
 use crate::protocol::Level;
@@ -44,25 +45,21 @@ pub struct Scripts {
     _describing: Option<DropGuard>,
 }
 
-/// What a script is started with.
-#[derive(Clone)]
-pub struct Launch {
-    pub config: Arc<Config>,
-    /// Variables that it must not see.
-    pub hidden: Vec<String>,
-    pub frontend: Frontend,
-}
-
 impl Scripts {
     /// `reserved` are the names of other tools. `afresh` ignores the cache.
     pub fn find(launch: Launch, reserved: Vec<String>, afresh: bool) -> Self {
         let config = &launch.config;
         let mut scripts = list(config);
+        let runner = LazyCell::new(|| run::runner(config));
         for script in scripts.iter_mut().filter(|script| script.is_describing()) {
             let known = script.cache(config).get::<(Stamp, State)>().filter(|_| !afresh);
             let known = known.filter(|(stamp, _)| Some(stamp) == script.stamp(config).as_ref());
-            let unfit = || run::check(&script.path, config).err().map(|why| why.to_string());
-            if let Some(state) = unfit().map(State::Broken).or(known.map(|(_, state)| state)) {
+            let unfit = match run::is_python(&script.path) {
+                true => runner.as_ref().err().map(ToString::to_string),
+                false => (!run::is_executable(&script.path))
+                    .then(|| "it is not executable; run chmod +x on it".into()),
+            };
+            if let Some(state) = unfit.map(State::Broken).or(known.map(|(_, state)| state)) {
                 script.state = state;
             }
         }
@@ -77,7 +74,7 @@ impl Scripts {
             let mut scripts: Vec<_> = described.buffered(DESCRIBED_AT_ONCE).collect().await;
             finish(&mut scripts, reserved, &launch);
             publish.send_replace(scripts);
-            launch.frontend.status_changed();
+            launch.tools_changed();
         }));
         Self { all, _describing: Some(stop.drop_guard()) }
     }

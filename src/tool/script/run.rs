@@ -9,14 +9,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::Launch;
 use crate::config::Config;
 use crate::context::Scope;
 use crate::host::capture::{self, Captured};
 use crate::host::process;
 use crate::protocol::{Intent, Outcome, Tier, ToolSpec};
 use crate::text::truncate;
-use crate::tool::{Arguments, Context, Output, Prepared, Tool, budget, hidden_variables, schema};
+use crate::tool::{
+    Arguments, Context, Launch, Output, Prepared, Tool, budget, hidden_variables, schema,
+};
 
 const LARGEST_MANIFEST: usize = 200_000;
 
@@ -41,30 +42,25 @@ pub fn is_executable(path: &Path) -> bool {
     access(path, Access::EXEC_OK).is_ok()
 }
 
-fn runner(script: &Path, config: &Config) -> Result<Option<PathBuf>> {
-    if script.extension().is_none_or(|end| end != "py") {
-        ensure!(is_executable(script), "it is not executable; run chmod +x on it");
-        return Ok(None);
-    }
+pub fn is_python(script: &Path) -> bool {
+    script.extension().is_some_and(|end| end == "py")
+}
+
+pub fn runner(config: &Config) -> Result<PathBuf> {
     let name = &config.settings.user_tools.runner;
     let found = match name.contains('/') {
         true => Some(config.folders.resolve(name)).filter(|path| path.is_file()),
         false => process::find_program(name),
     };
     let missing = || format!("Python tools need `{name}`; install it, or set user_tools.runner");
-    found.with_context(missing).map(Some)
-}
-
-/// Whether it could be started, without starting it.
-pub fn check(script: &Path, config: &Config) -> Result<()> {
-    runner(script, config).map(drop)
+    found.with_context(missing)
 }
 
 fn command(script: &Path, cwd: &Path, config: &Config, hidden: &[String]) -> Result<Command> {
-    let Some(runner) = runner(script, config)? else {
+    if !is_python(script) {
         return Ok(capture::program(script, cwd, hidden));
-    };
-    let mut command = capture::program(runner, cwd, hidden);
+    }
+    let mut command = capture::program(runner(config)?, cwd, hidden);
     // Neither install the project around it, nor leave a cache among trusted files.
     command.env("UV_NO_PROJECT", "1").env("PYTHONDONTWRITEBYTECODE", "1").arg("run").arg(script);
     Ok(command)
