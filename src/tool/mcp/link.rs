@@ -1,6 +1,7 @@
 //! One server over time: its health, its tools, and the task that looks after both.
 
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -57,6 +58,8 @@ pub struct Link {
     listing: Mutex<Option<Arc<Listing>>>,
     /// Retries that fail in the same way are not reported again.
     last_failure: Mutex<String>,
+    /// It has once run out our patience, so no prompt waits for it again.
+    has_hung: AtomicBool,
     task: Mutex<Option<JoinHandle<()>>>,
     stop: CancellationToken,
 }
@@ -76,8 +79,19 @@ impl Link {
     fn with_cache(server: Server, launch: Launch, cache: Option<Cached>) -> Arc<Self> {
         let listing = Mutex::new(cache.as_ref().and_then(Cached::get));
         let health = watch::Sender::new(Health::Connecting);
-        let (stderr, last_failure, task, stop) = Default::default();
-        Arc::new(Self { server, stderr, launch, cache, health, listing, last_failure, task, stop })
+        let (stderr, last_failure, has_hung, task, stop) = Default::default();
+        Arc::new(Self {
+            server,
+            stderr,
+            launch,
+            cache,
+            health,
+            listing,
+            last_failure,
+            has_hung,
+            task,
+            stop,
+        })
     }
 
     pub fn health(&self) -> Health {
@@ -88,8 +102,10 @@ impl Link {
         lock(&self.listing).clone()
     }
 
-    pub fn is_unknown(&self) -> bool {
-        matches!(self.health(), Health::Connecting) && self.listing().is_none()
+    pub fn is_awaited(&self) -> bool {
+        matches!(self.health(), Health::Connecting)
+            && self.listing().is_none()
+            && !self.has_hung.load(Ordering::Relaxed)
     }
 
     /// Its health, once it is no longer connecting.
@@ -126,7 +142,10 @@ impl Link {
 
     async fn serve(&self, connection: &mut Connection, delay: Duration) -> Result<Infallible> {
         tokio::time::sleep(delay).await;
-        let silent = || format!("no answer in {PATIENCE:?}");
+        let silent = || {
+            self.has_hung.store(true, Ordering::Relaxed);
+            format!("no answer in {PATIENCE:?}")
+        };
         let opening = connection.open(&self.server.transport, &self.launch, &self.stderr);
         let peer = tokio::time::timeout(PATIENCE, opening).await.with_context(silent)??;
         let version = peer.peer_info().map(|info| info.protocol_version.to_string());

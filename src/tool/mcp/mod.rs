@@ -60,7 +60,7 @@ impl Servers {
 
     /// If some server's tools are not known yet, something to wait on until they are.
     pub fn unknown(&self) -> Option<impl Future<Output = ()> + use<>> {
-        let unknown = self.links.iter().filter(|link| link.is_unknown());
+        let unknown = self.links.iter().filter(|link| link.is_awaited());
         let waits: Vec<_> = unknown.map(|link| link.settled()).collect();
         (!waits.is_empty()).then_some(async { drop(future::join_all(waits).await) })
     }
