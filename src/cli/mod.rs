@@ -6,14 +6,17 @@ mod init;
 mod local;
 mod models;
 mod sessions;
+mod serve;
 mod setup;
 mod subcommand;
 mod trust;
 
 use std::io::{self, IsTerminal};
+use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use futures_util::FutureExt;
 
 use self::args::Args;
 use self::local::Local;
@@ -24,7 +27,7 @@ use crate::engine::{Engine, Events, Handle, Options};
 use crate::headless::print::{self, Report};
 use crate::headless::trace::Recorder;
 use crate::headless::{console, line, stdin};
-use crate::host::process;
+use crate::host::{crash, process};
 use crate::protocol::{Op, Status};
 use crate::provider::{self, Remote};
 use crate::session::prompts::Prompts;
@@ -33,34 +36,39 @@ use crate::tui;
 /// Runs the `agent` program with the process's arguments.
 pub fn main() -> ExitCode {
     let args = Args::from_process();
-    let status = on_runtime(&args).unwrap_or_else(|error| {
-        if let Some(Interrupted(stop)) = error.downcast_ref() {
-            console::err("");
-            return stop.exit_status();
-        }
-        let message = format!("{error:#}");
-        console::err(&format!("error: {message}"));
-        _ = Report::failure(message).print(args.output.style());
-        2
-    });
+    crash::log_panics();
+    let status = on_runtime(&args).unwrap_or_else(|error| misused(error, &args));
     provider::local::stop();
     process::end_strays();
+    crash::report().iter().for_each(|report| console::err(report));
     status.into()
+}
+
+fn misused(error: anyhow::Error, args: &Args) -> u8 {
+    if let Some(Interrupted(stop)) = error.downcast_ref() {
+        console::err("");
+        return stop.exit_status();
+    }
+    let message = format!("{error:#}");
+    console::err(&format!("error: {message}"));
+    _ = Report::failure(message).print(args.output.style());
+    2
 }
 
 /// An error means wrong usage or configuration.
 fn on_runtime(args: &Args) -> Result<u8> {
     // One thread starts fastest, and all slow work goes to the blocking pool anyway.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let status = runtime.block_on(async {
+    let program = async {
         match &args.subcommand {
             Some(subcommand) => subcommand.run(args).await,
             None if args.session.list_sessions => sessions::run(args, None),
             None => launch(args, None).await,
         }
-    });
+    };
+    let status = runtime.block_on(AssertUnwindSafe(program).catch_unwind());
     runtime.shutdown_background();
-    status
+    status.unwrap_or(Ok(1))
 }
 
 /// Finds a model, or sets up the `local` one, and puts it to work.
@@ -73,7 +81,8 @@ async fn launch(args: &Args, local: Option<&Local>) -> Result<u8> {
             setup::until_signal(local::set_up(&config, options, args.model.base_url.as_deref()))
                 .await?
         }
-        None => setup::model(&config, is_attended).await?,
+        None if is_attended => setup::model(&config).await?,
+        None => setup::found(&config).await?,
     };
     match &args.print {
         Some(task) => do_task(config, args, remote, task).await,
@@ -82,20 +91,21 @@ async fn launch(args: &Args, local: Option<&Local>) -> Result<u8> {
 }
 
 async fn do_task(config: Config, args: &Args, remote: Remote, task: &str) -> Result<u8> {
-    let task = first_op(stdin::task(task)?);
+    let task = Op::task(stdin::task(task)?);
     if matches!(task, Op::Prompt { .. }) {
         // Nobody is there to give a key later.
         remote.route.credential.check()?;
     }
-    let (handle, events) = start(config, args, remote)?;
+    let options = args.options(&config, remote)?;
+    let (handle, events) = start(config, options, args)?;
     Ok(print::run(handle, events, task, args.output.style()).await.unwrap_or_else(failed))
 }
 
 async fn converse(config: Config, args: &Args, remote: Remote) -> Result<u8> {
-    let first = (!args.prompt.is_empty()).then(|| first_op(args.prompt.join(" ")));
+    let first = (!args.prompt.is_empty()).then(|| Op::task(args.prompt.join(" ")));
     let prompts = Prompts::of(&config.folders);
     let prompts = if args.session.no_session { prompts.read_only() } else { prompts };
-    let (handle, events) = start(config.clone(), args, remote)?;
+    let (handle, events) = start(config.clone(), args.options(&config, remote)?, args)?;
     let ended = match args.output.no_tui || !has_screen() {
         true => line::run(handle, events, first, prompts).await,
         false => tui::run(handle, events, first, config, prompts).await,
@@ -108,14 +118,8 @@ fn has_screen() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb
 }
 
-/// Only a `/` is interpreted: a script that passes text on must not find it run as `!command`.
-fn first_op(text: String) -> Op {
-    if text.starts_with('/') { Op::Input { text } } else { Op::Prompt { text, images: vec![] } }
-}
-
-fn start(config: Config, args: &Args, remote: Remote) -> Result<(Handle, Events)> {
+fn start(config: Config, options: Options, args: &Args) -> Result<(Handle, Events)> {
     let recorder = Recorder::open(args.output.trace.as_deref(), args.output.metrics.as_deref())?;
-    let options = Options { model: Some(remote.into()), ..args.options(&config)? };
     let (handle, events) = Engine::start(config, options, &command::Table)?;
     Ok((handle, recorder.tap(events)))
 }

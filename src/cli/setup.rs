@@ -1,6 +1,6 @@
 //! The first run: getting a model with as few questions as can be.
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 
 use super::dialog;
 use super::local::{self, Local};
@@ -34,12 +34,17 @@ const LONGEST_MENU: usize = 20;
 pub struct Interrupted(pub Stop);
 
 /// The model to start with. If there is none and `may_ask`, the user is taken through the set-up.
-pub async fn model(config: &Config, may_ask: bool) -> Result<Remote> {
+pub async fn model(config: &Config) -> Result<Remote> {
     match discover::find(config).await? {
         Some(remote) => Ok(remote),
-        None if may_ask && dialog::is_possible() => until_signal(welcome(config)).await,
+        None if dialog::is_possible() => until_signal(welcome(config)).await,
         None => bail!(CHOICES),
     }
+}
+
+/// For when nobody can be asked.
+pub async fn found(config: &Config) -> Result<Remote> {
+    discover::find(config).await?.context(CHOICES)
 }
 
 /// Ending by an error, and not by the signal itself, restores the terminal and stops our children.

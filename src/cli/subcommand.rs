@@ -40,6 +40,10 @@ pub enum Subcommand {
     Export(super::sessions::Export),
     /// Total the tokens, cache hits and cost of all sessions
     Usage(super::sessions::Usage),
+    /// Serve a program with JSON lines on stdio
+    Rpc,
+    /// Serve an editor with the Agent Client Protocol on stdio
+    Acp,
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -63,6 +67,8 @@ impl Subcommand {
             Self::Sessions { action } => super::sessions::run(args, action.as_ref()),
             Self::Export(export) => export.run(args),
             Self::Usage(usage) => usage.run(args),
+            Self::Rpc => super::serve::rpc(args).await,
+            Self::Acp => super::serve::acp(args).await,
             Self::Completions { shell } => print_with(|text| {
                 clap_complete::generate(*shell, &mut Args::command(), "agent", text);
                 Ok(())

@@ -93,6 +93,12 @@ impl Config {
         })
     }
 
+    /// The defaults and `overrides`: neither files nor variables count.
+    pub fn without_files(overrides: Overrides) -> Result<Self> {
+        let folders = Folders::find(overrides.cwd.as_deref())?;
+        Ok(Self::bare(folders, layers::combine([overrides.settings])?))
+    }
+
     /// These settings and nothing else: no file is read, and the project is not trusted.
     pub fn bare(folders: Folders, settings: Settings) -> Self {
         let (warnings, allow_dangerous, allowlist, awaits_trust, trusted, flags) =

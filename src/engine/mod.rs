@@ -46,6 +46,8 @@ pub struct Options {
     pub session: Choice,
     pub attendance: Attendance,
     pub tools: Selection,
+    /// The built-in tools that exist at all, if not every one.
+    pub built_in_tools: Option<Selection>,
     /// From the embedding program. One with the name of a built-in takes its place.
     pub extra_tools: Vec<Arc<dyn Tool>>,
     /// From the caller. One with the name of a server in `mcp.json` takes its place.
@@ -103,6 +105,10 @@ impl Engine {
         }
         let mut tools = Registry::built_in();
         tools.add(Arc::new(engine.tasks.clone()), Origin::BuiltIn);
+        if let Some(wanted) = &engine.options.built_in_tools {
+            tools.check(wanted)?;
+            tools = tools.select(wanted, engine.model.context_window);
+        }
         for tool in &engine.options.extra_tools {
             tools.add(tool.clone(), Origin::Program);
         }

@@ -37,9 +37,16 @@ pub struct Report {
     pub changed_files: Vec<String>,
     /// Tokens and money.
     pub usage: Usage,
+    /// Whether there was a run, and not only a command.
+    #[serde(skip)]
+    pub(crate) ran: bool,
 }
 
 impl Report {
+    pub(crate) fn success() -> Self {
+        Self { ok: true, ..Self::default() }
+    }
+
     pub(crate) fn failure(error: String) -> Self {
         Self { termination: Termination::Error, error: Some(error), ..Self::default() }
     }
@@ -48,15 +55,15 @@ impl Report {
         match event {
             // Stands until the run's own end replaces it.
             Event::RunStart => {
-                self.termination = Termination::Error;
+                (self.ran, self.termination) = (true, Termination::Error);
                 self.error = Some("the engine stopped unexpectedly".into());
             }
             Event::Status(status) => self.session_id = Some(status.session_id.clone()),
-            Event::Reply { reply } => {
+            Event::Reply { reply } if !self.ran => {
                 self.text = line::reply_text(reply).unwrap_or_default();
                 (self.termination, self.error) = (Termination::Stop, None);
             }
-            Event::Notice { level: Level::Error, text } => {
+            Event::Notice { level: Level::Error, text } if !self.ran => {
                 (self.termination, self.error) = (Termination::Error, Some(text.clone()));
             }
             Event::Entry { record } => match (&record.entry, record.message()) {
@@ -74,12 +81,12 @@ impl Report {
     }
 
     pub(crate) fn print(&self, style: Style) -> Result<()> {
-        let text = match style {
-            Style::Json => serde_json::to_string(self)?,
-            Style::Text if !self.text.trim().is_empty() => self.text.trim_end().into(),
-            _ => return Ok(()),
+        let printed = match style {
+            Style::Json => console::json(self),
+            Style::Text if !self.text.trim().is_empty() => console::out(self.text.trim_end()),
+            _ => Ok(()),
         };
-        console::out(&text).context("cannot write the answer to stdout")
+        printed.context("cannot write the answer to stdout")
     }
 }
 
@@ -104,7 +111,7 @@ pub async fn run(handle: Handle, mut events: Events, task: Op, style: Style) -> 
         }
         report.observe(&event);
         if style == Style::Events {
-            console::out(&serde_json::to_string(&event)?).context("cannot write to stdout")?;
+            console::json(&event).context("cannot write to stdout")?;
         } else if let Some(line) = console::progress(&event) {
             console::err(&line);
         }

@@ -1,6 +1,7 @@
 //! The operating system: folders, files and child processes.
 
 pub mod capture;
+pub mod crash;
 pub mod file;
 mod folders;
 pub mod http;
@@ -10,7 +11,6 @@ pub mod parallel;
 pub mod process;
 pub mod sandbox;
 pub mod signal;
-#[allow(dead_code, reason = "the set-up dialogs are on their way")]
 pub mod terminal;
 
 use std::hash::{BuildHasher, RandomState};

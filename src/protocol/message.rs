@@ -187,6 +187,13 @@ pub struct ToolCall {
     pub malformed: Option<String>,
 }
 
+impl ToolCall {
+    /// A call of the tool `name`. The agent gives it an id.
+    pub fn new(name: impl Into<String>, arguments: Map<String, Value>) -> Self {
+        Self { name: name.into(), arguments, ..Self::default() }
+    }
+}
+
 /// What came of a [`ToolCall`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -8,14 +8,15 @@ mod intent;
 mod message;
 mod op;
 mod status;
-pub mod tool_name;
+pub(crate) mod tool_name;
 
 pub use change::*;
 pub use entry::*;
 pub use event::*;
 pub use intent::*;
 pub use message::*;
-pub use op::*;
+pub use op::Answer;
+pub(crate) use op::Op;
 pub use status::*;
 
 /// Keeps fields that say nothing out of the JSON.

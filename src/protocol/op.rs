@@ -24,6 +24,18 @@ pub enum Op {
     Shutdown,
 }
 
+impl Op {
+    pub fn prompt(text: String) -> Self {
+        Self::Prompt { text, images: Vec::new() }
+    }
+
+    /// Text from a script or a program. Only a `/` is interpreted: text that was merely passed on
+    /// must not find itself run as a `!command`.
+    pub fn task(text: String) -> Self {
+        if text.starts_with('/') { Self::Input { text } } else { Self::prompt(text) }
+    }
+}
+
 /// The user's answer to an approval or to questions.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

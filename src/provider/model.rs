@@ -51,7 +51,6 @@ impl From<Remote> for Model {
 
 impl Model {
     /// A model that `provider` answers for.
-    #[allow(dead_code, reason = "for the library")]
     pub fn custom(id: impl Into<String>, provider: Arc<dyn Provider>, context_window: u64) -> Self {
         let (id, endpoint, key_variables) = (id.into(), "this program".into(), Vec::new());
         Self { id, provider, context_window, vision: true, endpoint, key_variables, remote: None }

@@ -34,6 +34,37 @@ impl Diff {
             removed: count(ChangeTag::Delete),
         }
     }
+
+    /// The text of each hunk before and after.
+    pub(crate) fn sides(&self) -> Vec<Sides> {
+        let mut hunks: Vec<Sides> = Vec::new();
+        for line in self.hunks.split_inclusive('\n') {
+            match (hunk_start(line), hunks.last_mut(), line.split_at_checked(1)) {
+                (Some((_, line)), ..) => hunks.push(Sides { line, ..Sides::default() }),
+                (_, Some(hunk), Some((sign, text))) => {
+                    hunk.old.extend(matches!(sign, " " | "-").then_some(text));
+                    hunk.new.extend(matches!(sign, " " | "+").then_some(text));
+                }
+                _ => {}
+            }
+        }
+        hunks
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Sides {
+    /// Where the new text starts.
+    pub line: u32,
+    pub old: String,
+    pub new: String,
+}
+
+/// The first old and new line numbers in `@@ -3,2 +4,5 @@`.
+pub fn hunk_start(line: &str) -> Option<(u32, u32)> {
+    let (old, new) = line.strip_prefix("@@ -")?.split_once(" +")?;
+    let number = |range: &str| range.split([',', ' ']).next()?.parse().ok();
+    Some((number(old)?, number(new)?))
 }
 
 /// The unified format, with the file header.

@@ -53,6 +53,16 @@ pub fn reveal(text: &str) -> Cow<'_, str> {
     text.chars().map(symbol).collect::<String>().into()
 }
 
+/// JSON with the characters escaped that a terminal would obey, or a reader take for a line end.
+pub fn escape_json(json: &str) -> Cow<'_, str> {
+    let needs_escape = |c| is_unsafe(c) || matches!(c, '\u{2028}' | '\u{2029}');
+    if !json.contains(needs_escape) {
+        return json.into();
+    }
+    let escape = |c| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    json.chars().map(escape).collect::<String>().into()
+}
+
 /// What a terminal would be left showing: of a line redrawn with `\r`, only the last state.
 pub fn terminal_output(text: &str) -> String {
     let last_state = |line: &str| {

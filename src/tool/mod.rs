@@ -162,3 +162,15 @@ pub struct Context {
     /// What must confine the commands that the call starts.
     pub(crate) sandbox: Option<Sandbox>,
 }
+
+impl Context {
+    /// The folder that the agent works in.
+    pub fn cwd(&self) -> &std::path::Path {
+        &self.config.folders.cwd
+    }
+
+    /// Ends when the run is stopped. A call that has not ended soon after is dropped.
+    pub async fn cancelled(&self) {
+        self.cancel.cancelled().await;
+    }
+}

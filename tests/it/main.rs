@@ -2,6 +2,7 @@
 //! keeps linking short.
 #![allow(clippy::unwrap_used, clippy::string_slice, reason = "a panic is how a test fails")]
 
+mod acp;
 mod agent_loop;
 mod bash;
 mod compaction;
@@ -10,6 +11,7 @@ mod files;
 mod hooks;
 mod jobs;
 mod layers;
+mod library;
 mod line_mode;
 mod local;
 mod mcp;
@@ -18,6 +20,7 @@ mod permissions;
 mod profiles;
 mod protocols;
 mod real_servers;
+mod rpc;
 mod sandbox;
 mod search;
 mod servers;

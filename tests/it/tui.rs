@@ -117,3 +117,18 @@ fn copy_gives_the_source_of_the_last_code_block_to_the_clipboard() {
     assert_eq!(project.read("copied"), "ls *.rs\n\tpwd");
     assert_has(&output, "Copied 2 lines.\n1 line found.\n  \tpwd\nGo\n");
 }
+
+#[test]
+#[cfg(debug_assertions)]
+fn a_panic_restores_the_terminal_keeps_the_session_and_leaves_a_log() {
+    let project = Project::new([]);
+    let mut screen = project.screen(&["Remember this"]);
+    screen.expect("Done.");
+    screen.say("/find a deliberate panic");
+    assert_eq!(screen.exit_status(), 1);
+    screen.expect_restored();
+    screen.expect("This is a bug.");
+    assert_has(&project.read("../.agent/crash.log"), "a deliberate panic");
+    project.run(&["-c", "-p", "Next"]);
+    assert_eq!(project.server.sent("user"), ["Remember this", "Next"]);
+}

@@ -102,6 +102,8 @@ impl App {
             ScreenCommand::Theme => self.effects.push(Effect::LoadTheme(argument)),
             ScreenCommand::Copy => self.effects.push(Effect::Copy(argument)),
             ScreenCommand::Find => {
+                // The only way for a test to see what a real panic leaves behind.
+                debug_assert_ne!(argument, "a deliberate panic");
                 match Find::start(&argument, &mut self.transcript.viewport, &self.look) {
                     Some(find) => self.overlays.push(Overlay::Find(find)),
                     None => self.notify(Level::Info, "Nothing in the transcript matches."),

@@ -5,7 +5,7 @@ use ratatui::text::Span;
 use similar::{ChangeTag, TextDiff};
 
 use super::{Look, Margin, Piece};
-use crate::text::diff::Diff;
+use crate::text::diff::{Diff, hunk_start};
 use crate::text::sanitise;
 use crate::tui::theme::Role;
 
@@ -16,12 +16,13 @@ const LONGEST_COMPARED: usize = 500;
 pub fn pieces<'a>(diff: &'a Diff, look: &'a Look) -> impl Iterator<Item = Piece> + 'a {
     let lines: Vec<_> = diff.hunks.lines().collect();
     let last_hunk = lines.iter().rev().find_map(|line| hunk_start(line));
-    let digits = last_hunk.map_or(1, |(old, new)| (old.max(new) + lines.len()).to_string().len());
+    let digits =
+        last_hunk.map_or(1, |(old, new)| (old.max(new) as usize + lines.len()).to_string().len());
     let partners = partners(&lines);
     let (mut old, mut new) = (0, 0);
     (0..lines.len()).filter_map(move |index| {
         if let Some(start) = hunk_start(lines[index]) {
-            (old, new) = start;
+            (old, new) = (start.0 as usize, start.1 as usize);
             let gap = look.span(Role::Muted, format!("{:>digits$}", "⋮"));
             return (index > 0).then(|| Piece::line(Margin::default(), gap));
         }
@@ -41,13 +42,6 @@ pub fn pieces<'a>(diff: &'a Diff, look: &'a Look) -> impl Iterator<Item = Piece>
         let partner = partners[index].and_then(|other| lines[other].get(1..));
         Some(Piece::line(margin, marked(text, partner, style)))
     })
-}
-
-/// The first old and new line numbers in `@@ -3,2 +4,5 @@`.
-fn hunk_start(line: &str) -> Option<(usize, usize)> {
-    let (old, new) = line.strip_prefix("@@ -")?.split_once(" +")?;
-    let number = |range: &str| Some(range.split([',', ' ']).next()?.parse::<u32>().ok()? as usize);
-    Some((number(old)?, number(new)?))
 }
 
 /// Pairs each removed line with the added line that stands in its place.

@@ -63,6 +63,12 @@ impl Dialogue {
         output[start..self.seen].into()
     }
 
+    /// Waits for the next line, which must be JSON.
+    #[track_caller]
+    pub fn json(&mut self) -> serde_json::Value {
+        serde_json::from_str(&self.expect("\n")).unwrap()
+    }
+
     /// Ends the input, checks that the program leaves cleanly, and returns all that it printed.
     #[track_caller]
     pub fn finish(mut self) -> String {

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+pub use dialogue::Dialogue;
 pub use screen::Screen;
 use serde_json::Value;
 pub use server::{Reply, Server};

@@ -1,0 +1,35 @@
+//! Serving a program or an editor on stdio. Neither can be asked to set up a model.
+
+use anyhow::Result;
+
+use super::args::Args;
+use super::{failed, setup, start};
+use crate::config::{Config, Overrides};
+use crate::engine::{Events, Handle};
+use crate::headless::acp::{self, Opening};
+use crate::headless::rpc;
+use crate::session::{self, Choice, Scope};
+
+pub async fn rpc(args: &Args) -> Result<u8> {
+    let config = Config::load(args.overrides())?;
+    let options = args.options(&config, setup::found(&config).await?)?;
+    let (engine, events) = start(config, options, args)?;
+    Ok(rpc::serve(engine, events).await.unwrap_or_else(failed))
+}
+
+pub async fn acp(args: &Args) -> Result<u8> {
+    Ok(acp::serve(|opening| Box::pin(open(args, opening))).await.unwrap_or_else(failed))
+}
+
+async fn open(
+    args: &Args,
+    Opening { cwd, resume, mcp_servers }: Opening,
+) -> Result<(Handle, Events)> {
+    let config = Config::load(Overrides { cwd: Some(cwd), ..args.overrides() })?;
+    let mut options = args.options(&config, setup::found(&config).await?)?;
+    options.mcp_servers = mcp_servers;
+    if let Some(id) = resume {
+        options.session = Choice::Resume(session::find(&config.folders, &id, Scope::Project)?);
+    }
+    start(config, options, args)
+}

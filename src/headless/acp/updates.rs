@@ -1,0 +1,139 @@
+//! What the engine says, in the editor's terms.
+
+use std::path::Path;
+
+use agent_client_protocol::v1::schema::{self as acp, SessionUpdate};
+
+use crate::protocol::{Intent, Message, Outcome, Source, Suggestion, Tier, TodoItem, TodoStatus};
+use crate::protocol::{ToolCall, ToolResult, tool_name};
+use crate::text::diff::Diff;
+use crate::text::truncate;
+
+/// Commands that mean nothing in an editor.
+const SCREEN_COMMANDS: [&str; 7] = ["quit", "history", "find", "copy", "theme", "mouse", "debug"];
+
+pub fn chunk(text: impl Into<String>) -> acp::ContentChunk {
+    acp::ContentChunk::new(text.into().into())
+}
+
+/// Set off from the model's words before and after it.
+pub fn remark(text: &str) -> SessionUpdate {
+    SessionUpdate::AgentMessageChunk(chunk(format!("\n\n{text}\n\n")))
+}
+
+/// Editors render Markdown, which would run plain lines together.
+pub fn fenced(text: &str) -> String {
+    format!("````\n{}\n````", text.trim_end())
+}
+
+/// The parts of a message that are streamed when it is new.
+pub fn spoken(message: &Message) -> Vec<SessionUpdate> {
+    let some = |text: &str| (!text.is_empty()).then(|| chunk(text));
+    let parts = match message {
+        Message::User(user) if user.source != Source::Agent => {
+            [some(&user.text).map(SessionUpdate::UserMessageChunk), None]
+        }
+        Message::Assistant(reply) => [
+            some(&reply.reasoning).map(SessionUpdate::AgentThoughtChunk),
+            some(&reply.text).map(SessionUpdate::AgentMessageChunk),
+        ],
+        _ => [None, None],
+    };
+    parts.into_iter().flatten().collect()
+}
+
+/// The calls that a message opens or closes.
+pub fn calls(message: &Message, cwd: &Path) -> Vec<SessionUpdate> {
+    match message {
+        Message::Assistant(reply) => reply.calls.iter().map(announced).collect(),
+        Message::Tool(result) => vec![SessionUpdate::ToolCallUpdate(finished(result, cwd))],
+        Message::User(_) => Vec::new(),
+    }
+}
+
+fn announced(call: &ToolCall) -> SessionUpdate {
+    let kind = match tool_name::canonical(&call.name) {
+        "read" | "notebook_read" => acp::ToolKind::Read,
+        "write" | "edit" | "notebook_edit" => acp::ToolKind::Edit,
+        "grep" | "glob" | "ls" => acp::ToolKind::Search,
+        "bash" | "wait" => acp::ToolKind::Execute,
+        "fetch" | "web_search" => acp::ToolKind::Fetch,
+        "todo" | "task" => acp::ToolKind::Think,
+        _ => acp::ToolKind::Other,
+    };
+    let input = serde_json::Value::Object(call.arguments.clone());
+    SessionUpdate::ToolCall(
+        acp::ToolCall::new(call.id.clone(), &call.name).kind(kind).raw_input(input),
+    )
+}
+
+/// Everything that the call would do.
+pub fn described(call_id: &str, intent: &Intent, cwd: &Path) -> acp::ToolCallUpdate {
+    let line = intent.diff.as_ref().and_then(|diff| Some(diff.sides().first()?.line));
+    let paths = intent.paths.iter().filter(|_| intent.tier != Tier::Exec);
+    let locations = paths.map(|path| acp::ToolCallLocation::new(path).line(line));
+    let script = intent.command.iter().map(|command| fenced(&command.script).into());
+    let changes = intent.diff.iter().flat_map(|diff| hunks(diff, cwd));
+    let fields = acp::ToolCallUpdateFields::new()
+        .title(title(&intent.tool, &intent.subject))
+        .locations(locations.collect::<Vec<_>>())
+        .content(script.chain(changes).collect::<Vec<_>>());
+    acp::ToolCallUpdate::new(call_id.to_owned(), fields)
+}
+
+pub fn output(call_id: &str, text: &str) -> acp::ToolCallUpdate {
+    let fields = acp::ToolCallUpdateFields::new().content(vec![fenced(text).into()]);
+    acp::ToolCallUpdate::new(call_id.to_owned(), fields)
+}
+
+fn finished(result: &ToolResult, cwd: &Path) -> acp::ToolCallUpdate {
+    let mut update = output(&result.call_id, &result.text);
+    if let Some(diff) = &result.detail.diff {
+        update.fields.content = Some(hunks(diff, cwd));
+    }
+    update.fields.title = Some(title(&result.tool, &result.detail.subject));
+    update.fields.status = Some(match result.outcome {
+        Outcome::Ok => acp::ToolCallStatus::Completed,
+        _ => acp::ToolCallStatus::Failed,
+    });
+    update
+}
+
+fn title(tool: &str, subject: &str) -> String {
+    format!("{tool} {}", truncate::one_line(subject, 200))
+}
+
+fn hunks(diff: &Diff, cwd: &Path) -> Vec<acp::ToolCallContent> {
+    let path = match (diff.path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(inside), Some(home)) => home.join(inside),
+        _ => cwd.join(&diff.path),
+    };
+    let hunks = diff.sides().into_iter().map(|hunk| {
+        acp::Diff::new(&path, hunk.new).old_text(Some(hunk.old).filter(|old| !old.is_empty()))
+    });
+    hunks.map(Into::into).collect()
+}
+
+pub fn plan(todo: &[TodoItem]) -> SessionUpdate {
+    let entry = |item: &TodoItem| {
+        let status = match item.status {
+            TodoStatus::Pending => acp::PlanEntryStatus::Pending,
+            TodoStatus::InProgress => acp::PlanEntryStatus::InProgress,
+            TodoStatus::Done => acp::PlanEntryStatus::Completed,
+            TodoStatus::Dropped => return None,
+        };
+        Some(acp::PlanEntry::new(&item.text, acp::PlanEntryPriority::Medium, status))
+    };
+    SessionUpdate::Plan(acp::Plan::new(todo.iter().filter_map(entry).collect()))
+}
+
+pub fn commands(items: &[Suggestion]) -> SessionUpdate {
+    let command = |item: &Suggestion| {
+        let name = item.line.strip_prefix('/').filter(|name| !SCREEN_COMMANDS.contains(name))?;
+        let input =
+            acp::AvailableCommandInput::Unstructured(acp::UnstructuredCommandInput::new(""));
+        Some(acp::AvailableCommand::new(name, &item.help).input(input))
+    };
+    let commands = items.iter().filter_map(command).collect();
+    SessionUpdate::AvailableCommandsUpdate(acp::AvailableCommandsUpdate::new(commands))
+}

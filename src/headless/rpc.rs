@@ -1,0 +1,196 @@
+//! `agent rpc`: requests and replies as JSON lines on stdio. See `docs/rpc.md`.
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::print::Report;
+use super::turns::Turns;
+use super::{console, stdin};
+use crate::engine::{Events, Handle};
+use crate::host::signal::Signals;
+use crate::protocol::{Answer, Event, Op, Status};
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Request {
+    Prompt {
+        text: String,
+    },
+    Steer {
+        text: String,
+    },
+    Cancel,
+    /// `to` is the id in the event that asked.
+    Answer {
+        to: u64,
+        answer: Answer,
+    },
+    Status,
+    Shutdown,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Reply<'a> {
+    Event {
+        event: &'a Event,
+    },
+    Result {
+        id: Value,
+        #[serde(flatten)]
+        report: Report,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<&'a Status>,
+    },
+    Error {
+        id: Value,
+        message: String,
+    },
+}
+
+struct Server {
+    turns: Turns<Value>,
+    /// The approvals and questions that are waiting.
+    asked: Vec<u64>,
+    input: Input,
+}
+
+#[derive(PartialEq)]
+enum Input {
+    Open,
+    /// The work that was sent is finished first.
+    Ended,
+    /// With the id to answer once the engine has gone.
+    ShutDown(Option<Value>),
+}
+
+/// Returns the exit status.
+pub async fn serve(engine: Handle, mut events: Events) -> Result<u8> {
+    let (mut signals, mut lines, mut exit_status) = (Signals::listen()?, stdin::lines(), 0);
+    let mut server = Server { turns: Turns::new(engine), asked: Vec::new(), input: Input::Open };
+    loop {
+        tokio::select! {
+            biased;
+            stop = signals.next() => {
+                exit_status = stop.exit_status();
+                server.shut_down(None)?;
+            }
+            event = events.recv() => match event {
+                Some(event) => server.relay(&event)?,
+                None => break,
+            },
+            line = lines.recv(), if server.input == Input::Open => match line {
+                Some(Ok(line)) => server.take(&line)?,
+                Some(Err(error)) => refuse(Value::Null, error.into())?,
+                None => server.input = Input::Ended,
+            },
+        }
+        server.go_on_alone();
+    }
+    ensure!(server.input != Input::Open, "the engine stopped unexpectedly");
+    server.relay_end()?;
+    Ok(exit_status)
+}
+
+impl Server {
+    fn relay(&mut self, event: &Event) -> Result<()> {
+        send(&Reply::Event { event })?;
+        match event {
+            Event::Approval { id, .. } | Event::Questions { id, .. } => self.asked.push(*id),
+            Event::Ready => self.asked.clear(),
+            _ => {}
+        }
+        self.turns.observe(event).into_iter().try_for_each(finish)
+    }
+
+    fn relay_end(mut self) -> Result<()> {
+        self.turns.observe(&Event::Ready).into_iter().try_for_each(finish)?;
+        match self.input {
+            Input::ShutDown(Some(id)) => finish((id, Report::success())),
+            _ => Ok(()),
+        }
+    }
+
+    /// With the input ended, nobody can answer or ask for more.
+    fn go_on_alone(&mut self) {
+        if self.input == Input::Ended {
+            let engine = &self.turns.engine;
+            self.asked.drain(..).for_each(|id| engine.send(Op::Answer { id, answer: Answer::No }));
+            if !self.turns.is_busy() {
+                engine.send(Op::Shutdown);
+            }
+        }
+    }
+
+    fn shut_down(&mut self, id: Option<Value>) -> Result<()> {
+        self.input = Input::ShutDown(id);
+        self.turns.engine.send(Op::Shutdown);
+        self.turns.cancel().into_iter().try_for_each(finish)
+    }
+
+    fn take(&mut self, line: &str) -> Result<()> {
+        if line.trim().is_empty() {
+            return Ok(());
+        }
+        let value: Value = match serde_json::from_str(line).context("the line is not JSON") {
+            Ok(value) => value,
+            Err(error) => return refuse(Value::Null, error),
+        };
+        let id = value["id"].clone();
+        match Request::deserialize(value)
+            .context("the line is no request")
+            .and_then(|r| self.check(r))
+        {
+            Ok(request) => self.carry_out(id, request),
+            Err(error) => refuse(id, error),
+        }
+    }
+
+    fn check(&self, request: Request) -> Result<Request> {
+        match &request {
+            Request::Prompt { text } | Request::Steer { text } => {
+                ensure!(!text.trim().is_empty(), "`text` is empty");
+            }
+            Request::Answer { to, .. } => ensure!(
+                self.asked.contains(to),
+                "nothing waits for an answer to {to}; use the id in the event that asked"
+            ),
+            _ => {}
+        }
+        Ok(request)
+    }
+
+    fn carry_out(&mut self, id: Value, request: Request) -> Result<()> {
+        let mut status = None;
+        match request {
+            Request::Steer { text } if self.turns.is_busy() => {
+                self.turns.engine.send(Op::prompt(text))
+            }
+            Request::Prompt { text } | Request::Steer { text } => {
+                self.turns.submit(id, Op::task(text));
+                return Ok(());
+            }
+            Request::Cancel => self.turns.cancel().into_iter().try_for_each(finish)?,
+            Request::Answer { to, answer } => {
+                self.asked.retain(|asked| *asked != to);
+                self.turns.engine.send(Op::Answer { id: to, answer });
+            }
+            Request::Status => status = Some(&self.turns.status),
+            Request::Shutdown => return self.shut_down(Some(id)),
+        }
+        send(&Reply::Result { id, report: Report::success(), status })
+    }
+}
+
+fn finish((id, report): (Value, Report)) -> Result<()> {
+    send(&Reply::Result { id, report, status: None })
+}
+
+fn refuse(id: Value, error: anyhow::Error) -> Result<()> {
+    send(&Reply::Error { id, message: format!("{error:#}") })
+}
+
+fn send(reply: &Reply) -> Result<()> {
+    console::json(reply).context("cannot write to stdout")
+}

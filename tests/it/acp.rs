@@ -1,0 +1,104 @@
+//! `agent acp`, spoken to as an editor would.
+
+use serde_json::{Value, json};
+
+use crate::support::{Dialogue, Project, Reply, assert_has};
+
+struct Editor {
+    agent: Dialogue,
+    updates: Vec<Value>,
+}
+
+impl Editor {
+    fn open(project: &Project) -> Self {
+        let mut editor = Self { agent: project.line_mode(&["acp"]), updates: Vec::new() };
+        let hello = editor.call("initialize", json!({"protocolVersion": 1}));
+        assert_eq!(hello["result"]["agentCapabilities"]["loadSession"], true);
+        editor
+    }
+
+    fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        self.agent.say(&message.to_string());
+    }
+
+    /// The next message that is no update.
+    fn receive(&mut self) -> Value {
+        loop {
+            match self.agent.json() {
+                note if note["method"] == "session/update" => {
+                    self.updates.push(note["params"]["update"].clone())
+                }
+                other => return other,
+            }
+        }
+    }
+
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        self.send(json!({"id": 1, "method": method, "params": params}));
+        self.receive()
+    }
+
+    fn prompt(&mut self, session: &Value, text: &str) -> Value {
+        self.call(
+            "session/prompt",
+            json!({"sessionId": session, "prompt": [{"type": "text", "text": text}]}),
+        )
+    }
+
+    fn last(&self, kind: &str) -> &Value {
+        self.updates.iter().rfind(|update| update["sessionUpdate"] == kind).unwrap()
+    }
+}
+
+#[test]
+fn an_edit_is_approved_and_the_session_loads_again() {
+    let edit = json!({"path": "a.txt", "old_text": "old", "new_text": "new"});
+    let todo = Reply::call("todo", json!({"items": [{"text": "Edit", "status": "in_progress"}]}));
+    let project = Project::new([todo, Reply::call("edit", edit)]).file("a.txt", "old\n");
+    let place = json!({"cwd": project.path(""), "mcpServers": []});
+    let mut editor = Editor::open(&project);
+    let session = editor.call("session/new", place.clone())["result"]["sessionId"].clone();
+
+    let asking = editor.prompt(&session, "Change it");
+    let diff = json!({"type": "diff", "path": project.path("a.txt"), "oldText": "old\n", "newText": "new\n"});
+    assert_eq!(asking["params"]["toolCall"]["content"][0], diff);
+    assert_eq!(
+        asking["params"]["toolCall"]["locations"][0],
+        json!({"path": diff["path"], "line": 1})
+    );
+    editor.send(json!({"id": asking["id"], "result": {"outcome": {"outcome": "selected", "optionId": "yes"}}}));
+    assert_eq!(editor.receive()["result"]["stopReason"], "end_turn");
+    assert_eq!(project.read("a.txt"), "new\n");
+    assert_eq!(editor.last("tool_call_update")["status"], "completed");
+    assert_eq!(editor.last("plan")["entries"][0]["status"], "in_progress");
+    assert_has(&editor.last("available_commands_update").to_string(), r#""name":"status""#);
+
+    editor.call("session/set_mode", json!({"sessionId": session, "modeId": "plan"}));
+    editor.prompt(&session, "/max_iterations 3");
+    assert_eq!(editor.last("current_mode_update")["currentModeId"], "plan");
+    assert_has(&editor.last("agent_message_chunk").to_string(), "Turns in a run: 3");
+    editor.agent.finish();
+
+    let mut editor = Editor::open(&project);
+    let mut load = place;
+    load["sessionId"] = session;
+    assert_eq!(editor.call("session/load", load)["result"]["modes"]["currentModeId"], "ask");
+    assert_eq!(editor.last("user_message_chunk")["content"]["text"], "Change it");
+    assert_eq!(editor.last("tool_call_update")["content"][0], diff);
+    assert_eq!(editor.last("agent_message_chunk")["content"]["text"], "Done.");
+}
+
+#[test]
+fn a_cancel_a_failure_and_a_wrong_session_are_each_reported() {
+    let project = Project::new([Reply::bash("touch x"), Reply::error(400, "no such model")]);
+    let mut editor = Editor::open(&project);
+    let place = json!({"cwd": project.path(""), "mcpServers": []});
+    let session = editor.call("session/new", place)["result"]["sessionId"].clone();
+    assert_eq!(editor.prompt(&session, "Go")["method"], "session/request_permission");
+    editor.send(json!({"method": "session/cancel", "params": {"sessionId": session}}));
+    assert_eq!(editor.receive()["result"]["stopReason"], "cancelled");
+    assert!(!project.path("x").exists());
+    assert_has(&editor.prompt(&session, "Again")["error"].to_string(), "no such model");
+    assert_has(&editor.prompt(&json!("nope"), "Hi")["error"].to_string(), "not open");
+}

@@ -1,0 +1,78 @@
+//! The library, and the examples that show it.
+
+use std::path::Path;
+use std::process::Command;
+
+use agent::{Agent, Answer, Builder, Event, Model, Termination};
+use serde_json::json;
+
+use crate::support::{Finished, Project, Reply, assert_has};
+
+fn builder(project: &Project) -> Builder {
+    let model = Model::at(&project.server.url(), "m").with_key("sk-test");
+    Agent::builder(model, "Be brief.").cwd(project.path(""))
+}
+
+#[tokio::test]
+async fn a_bare_agent_has_only_what_it_was_given() {
+    let write = || Reply::call("write", json!({"path": "a", "content": "x"}));
+    let project = Project::new([write()]).file("AGENTS.md", "Never read.");
+    let unattended = builder(&project).built_in_tools("write").build().await.unwrap();
+    assert_eq!(unattended.prompt("Write").await.termination, Termination::Blocked);
+    assert_eq!(project.server.sent("system"), ["Be brief."]);
+    assert_eq!(project.server.requests()[0]["tools"].as_array().unwrap().len(), 1);
+    assert_eq!(project.server.received().pop().unwrap().headers["authorization"], "Bearer sk-test");
+
+    project.server.add([write()]);
+    let approving = builder(&project).built_in_tools("core").on_approval(async |_| Answer::Yes);
+    assert_eq!(approving.build().await.unwrap().prompt("Write").await.changed_files, ["a"]);
+}
+
+#[tokio::test]
+async fn a_run_is_watched_steered_and_cancelled_from_another_task() {
+    let project = Project::new([Reply::stream([json!({"content": "Half"})], None).then_hang()]);
+    let agent = builder(&project).build().await.unwrap();
+    let (mut events, remote) = (agent.subscribe(), agent.clone());
+    let watcher = async {
+        while !matches!(events.next().await, Some(Event::Text { .. })) {}
+        remote.steer("Too late");
+        remote.cancel();
+    };
+    let (report, ()) = tokio::join!(agent.prompt("Go"), watcher);
+    assert_eq!((report.termination, report.text.as_str()), (Termination::Aborted, "Half"));
+    assert_eq!(agent.command("/max_iterations 2").await.text, "Turns in a run: 2");
+    agent.shutdown().await;
+    assert_eq!(remote.prompt("More").await.error.unwrap(), "the agent has shut down");
+}
+
+#[tokio::test]
+async fn a_wrong_choice_is_named() {
+    let project = Project::new([]);
+    let error = async |builder: Builder| format!("{:#}", builder.build().await.unwrap_err());
+    assert_has(&error(builder(&project).setting("bash.timeout", 1)).await, "`timeout`");
+    assert_has(&error(builder(&project).built_in_tools("raed")).await, "Did you mean `read`?");
+}
+
+/// `cargo test` builds the examples beside the program.
+fn example(project: &Project, name: &str, args: &[&str]) -> Finished {
+    let path = Path::new(env!("CARGO_BIN_EXE_agent")).with_file_name("examples").join(name);
+    let agent = project.command(&[]);
+    let environment = agent.get_envs().filter_map(|(name, value)| Some((name, value?)));
+    let mut command = Command::new(path);
+    command.args(args).current_dir(project.path("")).env_clear().envs(environment);
+    command.output().expect("run `cargo build --examples` first").into()
+}
+
+#[test]
+fn the_examples_do_what_they_say() {
+    let project = Project::new([Reply::call("write", json!({"path": "a", "content": "x"}))]);
+    let rpc = example(&project, "rpc_client", &[env!("CARGO_BIN_EXE_agent"), "Write"]);
+    assert_eq!(rpc.stdout, "Done.\nended with \"stop\", changing [\"a\"]\n");
+    let one_task = example(&project, "one_task", &[&project.server.url(), "m", "Hi"]);
+    assert_eq!(one_task.stdout, "Done.\n(1 turns)\n");
+    assert_has(
+        &example(&project, "embed", &["Hi", "/max_iterations"]).stdout,
+        "Done.\nTurns in a run: 30\n",
+    );
+    assert_eq!(project.session_files().len(), 2);
+}
