@@ -6,6 +6,8 @@ mod init;
 mod local;
 mod models;
 mod sessions;
+#[cfg(test)]
+mod reference;
 mod serve;
 mod setup;
 mod subcommand;

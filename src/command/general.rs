@@ -17,7 +17,7 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 fn help(_: &mut Engine, _: &str) -> Result<Response> {
-    Ok(Response::Reply(Reply::Help { commands: super::listing() }))
+    Ok(Response::Reply(Reply::Help { commands: human::columns(super::rows()) }))
 }
 
 fn status(engine: &mut Engine, _: &str) -> Result<Response> {

@@ -18,7 +18,7 @@ use anyhow::{Result, bail};
 
 use crate::engine::{Commands, Engine, Handler, Response};
 use crate::protocol::Suggestion;
-use crate::text::{human, nearest, truncate};
+use crate::text::{nearest, truncate};
 
 const TOPICS: &[&[Command]] = &[
     general::COMMANDS,
@@ -80,12 +80,12 @@ fn split(line: &str) -> (&str, &str) {
     (word, rest.trim())
 }
 
-/// Every command with its help, a line each.
-fn listing() -> String {
-    human::columns(all().map(|command| {
+/// Every command's usage and help.
+pub fn rows() -> impl Iterator<Item = [String; 2]> {
+    all().map(|command| {
         let also = command.aliases.iter().map(|alias| format!(" (also {alias})"));
         [command.usage.into(), format!("{}{}", command.help, also.collect::<String>())]
-    }))
+    })
 }
 
 /// The built-in commands.

@@ -23,6 +23,9 @@ use anyhow::{Context, Result, ensure};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
+#[cfg(test)]
+pub use keymap::Keymap;
+
 use self::app::{App, Effect, News};
 use self::terminal::{Keyboard, Terminal};
 use crate::config::Config;

@@ -9,6 +9,7 @@ mod compaction;
 mod customising;
 mod files;
 mod hooks;
+mod hardship;
 mod jobs;
 mod layers;
 mod library;

@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 pub use dialogue::Dialogue;
 pub use screen::Screen;
+#[allow(unused_imports, reason = "for the benchmark")]
+pub use screen::Pty;
 use serde_json::Value;
 pub use server::{Reply, Server};
 use tempfile::TempDir;
@@ -85,7 +87,7 @@ impl Project {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_agent"));
+        let mut command = Command::new(program());
         command.args(args).current_dir(self.path("")).env_clear().envs(self.env.clone());
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
@@ -124,6 +126,11 @@ impl Finished {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
     }
+}
+
+/// The release check tests an installed copy.
+fn program() -> std::ffi::OsString {
+    std::env::var_os("AGENT_UNDER_TEST").unwrap_or(env!("CARGO_BIN_EXE_agent").into())
 }
 
 /// The deadline only keeps a broken test from hanging.

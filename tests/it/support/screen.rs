@@ -5,52 +5,59 @@ use std::os::fd::BorrowedFd;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+use portable_pty::{Child, CommandBuilder, MasterPty, PtyPair, PtySize};
 use rustix::process::{Pid, Signal, kill_process};
 use rustix::termios::{LocalModes, tcgetattr};
 
-use super::{Project, wait_until};
+use super::{Project, program, wait_until};
+
+/// Dropping it kills the program.
+pub struct Pty {
+    child: Box<dyn Child + Send + Sync>,
+    pub keyboard: Box<dyn Write + Send>,
+    pub master: Box<dyn MasterPty + Send>,
+}
 
 pub struct Screen {
-    child: Box<dyn Child + Send + Sync>,
-    keyboard: Box<dyn Write + Send>,
+    pty: Pty,
     terminal: Arc<Mutex<vt100::Parser>>,
-    master: Box<dyn MasterPty + Send>,
 }
 
 impl Project {
-    /// Starts the program on a terminal of 80 by 24.
-    pub fn screen(&self, args: &[&str]) -> Screen {
-        let size = PtySize { rows: 24, cols: 80, ..PtySize::default() };
-        let pair = portable_pty::native_pty_system().openpty(size).unwrap();
-        let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_agent"));
+    /// Starts the program, and gives a blank terminal of the same size to show it on.
+    pub fn pty(&self, args: &[&str], cols: u16, rows: u16) -> (Pty, vt100::Parser) {
+        let size = PtySize { rows, cols, ..PtySize::default() };
+        let PtyPair { master, slave } = portable_pty::native_pty_system().openpty(size).unwrap();
+        let mut command = CommandBuilder::new(program());
         command.args(args);
         command.cwd(self.path(""));
         command.env_clear();
         command.env("TERM", "xterm-256color");
         self.env.iter().for_each(|(name, value)| command.env(name, value));
-        let [rows, cols] = [size.rows, size.cols].map(|n| n.try_into().unwrap());
-        let terminal = Arc::new(Mutex::new(vt100::Parser::new(rows, cols, 0)));
-        let (mut reader, shown) = (pair.master.try_clone_reader().unwrap(), terminal.clone());
+        let (child, keyboard) = (slave.spawn_command(command).unwrap(), master.take_writer().unwrap());
+        let blank = vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0);
+        (Pty { child, keyboard, master }, blank)
+    }
+
+    /// Starts the program on a terminal of 80 by 24.
+    pub fn screen(&self, args: &[&str]) -> Screen {
+        let (pty, blank) = self.pty(args, 80, 24);
+        let terminal = Arc::new(Mutex::new(blank));
+        let (mut reader, shown) = (pty.master.try_clone_reader().unwrap(), terminal.clone());
         thread::spawn(move || {
             let mut chunk = [0; 1 << 16];
             while let Ok(length @ 1..) = reader.read(&mut chunk) {
                 shown.lock().unwrap().process(&chunk[..length]);
             }
         });
-        Screen {
-            child: pair.slave.spawn_command(command).unwrap(),
-            keyboard: pair.master.take_writer().unwrap(),
-            terminal,
-            master: pair.master,
-        }
+        Screen { pty, terminal }
     }
 }
 
 impl Screen {
     /// Sends bytes as the terminal would: `\r` is Enter, `\x03` is Ctrl+C.
     pub fn press(&mut self, keys: &str) {
-        self.keyboard.write_all(keys.as_bytes()).unwrap();
+        self.pty.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
     /// Types a line and sends it.
@@ -61,11 +68,11 @@ impl Screen {
     pub fn resize(&mut self, cols: u16, rows: u16) {
         let mut terminal = self.terminal.lock().unwrap();
         terminal.screen_mut().set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
-        self.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
+        self.pty.master.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
     }
 
     pub fn signal(&self, signal: Signal) {
-        let id = self.child.process_id().unwrap().cast_signed();
+        let id = self.pty.child.process_id().unwrap().cast_signed();
         kill_process(Pid::from_raw(id).unwrap(), signal).unwrap();
     }
 
@@ -82,7 +89,7 @@ impl Screen {
                 || has_mouse)
         });
         // SAFETY: the master is open for as long as `self` lives.
-        let master = unsafe { BorrowedFd::borrow_raw(self.master.as_raw_fd().unwrap()) };
+        let master = unsafe { BorrowedFd::borrow_raw(self.pty.master.as_raw_fd().unwrap()) };
         let modes = || tcgetattr(master).unwrap().local_modes;
         wait_until("typing is echoed", || modes().contains(LocalModes::ICANON | LocalModes::ECHO));
     }
@@ -100,8 +107,8 @@ impl Screen {
 
     #[track_caller]
     pub fn exit_status(&mut self) -> u32 {
-        wait_until("the program ends", || self.child.try_wait().unwrap().is_some());
-        self.child.wait().unwrap().exit_code()
+        wait_until("the program ends", || self.pty.child.try_wait().unwrap().is_some());
+        self.pty.child.wait().unwrap().exit_code()
     }
 }
 
@@ -110,8 +117,14 @@ impl Drop for Screen {
         if thread::panicking() {
             eprintln!("The screen:\n{}", self.text());
         }
+    }
+}
+
+impl Drop for Pty {
+    fn drop(&mut self) {
         if self.child.try_wait().is_ok_and(|status| status.is_none()) {
             _ = self.child.kill();
+            _ = self.child.wait();
         }
     }
 }

@@ -1,0 +1,125 @@
+//! Shows that cost does not grow with use: each measure at the usual size and at ten times it.
+//! `cargo bench` runs all; `cargo bench -- WORD` runs the groups with that in their name.
+#![allow(clippy::unwrap_used, clippy::string_slice, reason = "a panic is how a measure fails")]
+
+mod fixtures;
+#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
+#[path = "../it/support/mod.rs"]
+mod support;
+mod terminal;
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use support::{Project, Reply};
+use terminal::Terminal;
+
+/// A group's name, its two sizes, and what measures one size.
+type Group = (&'static str, [usize; 2], fn(usize) -> Figures);
+type Figures = Vec<(&'static str, Duration)>;
+
+const GROUPS: [Group; 5] = [
+    ("messages", [1_000, 10_000], transcript),
+    ("MB of session", [5, 50], resume),
+    ("steps", [100, 1_000], long_run),
+    ("files", [10_000, 100_000], tree),
+    ("sets of additions", [0, 1], additions),
+];
+
+fn main() {
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    println!("| Measure | Sizes | Smaller | Larger |\n|---|---|--:|--:|");
+    for (unit, [small, large], measure) in GROUPS {
+        if words.iter().all(|word| unit.contains(word)) {
+            for ((name, less), (_, more)) in measure(small).into_iter().zip(measure(large)) {
+                let [less, more] = [less, more].map(|time| time.as_secs_f64() * 1e3);
+                println!("| {name} | {small} and {large} {unit} | {less:.2} ms | {more:.2} ms |");
+            }
+        }
+    }
+}
+
+/// After one run that is discarded.
+fn median(runs: usize, mut run: impl FnMut() -> Duration) -> Duration {
+    let mut times: Vec<_> = (0..=runs).map(|_| run()).skip(1).collect();
+    times.sort();
+    times[runs / 2]
+}
+
+fn timed(work: impl FnOnce()) -> Duration {
+    let began = Instant::now();
+    work();
+    began.elapsed()
+}
+
+fn start_up(project: &Project, args: &[&str], shown: &str) -> Duration {
+    median(9, || Terminal::open(project, args).until(shown))
+}
+
+fn transcript(messages: usize) -> Figures {
+    let project = fixtures::session(messages, 500);
+    let mut terminal = Terminal::open(&project, &["-c"]);
+    terminal.until(fixtures::LAST_ANSWER);
+    let keystroke = median(201, || terminal.frame_after("x"));
+    let page = median(101, || terminal.frame_after("\x1b[5~"));
+    vec![("keystroke to its frame", keystroke), ("a frame of rows not seen before", page)]
+}
+
+fn resume(megabytes: usize) -> Figures {
+    let project = fixtures::session(megabytes * 400, 2500);
+    vec![("resume, to the first frame", start_up(&project, &["-c"], fixtures::LAST_ANSWER))]
+}
+
+fn long_run(steps: usize) -> Figures {
+    let step = median(3, || {
+        let project = Project::new((0..steps).map(|n| Reply::bash(&format!("echo {n}"))));
+        timed(|| assert_eq!(project.run(&["-p", "Count", "-y"]).stdout, "Done.\n")) / steps as u32
+    });
+    vec![("a step that runs `echo`, mock server included", step)]
+}
+
+fn tree(files: usize) -> Figures {
+    let project = fixtures::tree(files);
+    let mut figures = vec![("start-up", start_up(&project, &[], "/help"))];
+
+    let mut terminal = Terminal::open(&project, &[]);
+    terminal.until("/help");
+    figures.push(("first `@`, which lists the tree", terminal.shown_after("@", "d0/")));
+    let search = || {
+        terminal.shown_after("\x15@", "d0/");
+        terminal.shown_after("f4242", "f4242.txt")
+    };
+    figures.push(("a later `@` search", median(9, search)));
+    drop(terminal);
+
+    let grep = |n| Reply::call("grep", json!({"pattern": format!("needle{n}")}));
+    figures.push(("grep", between_requests(&project, (0..9).map(grep))));
+    let touch = |n| Reply::bash(&format!("echo {n} > changed"));
+    figures.push(("a changing command, with its checkpoint", between_requests(&project, (0..9).map(touch))));
+    let status = || {
+        let mut git = Command::new("git");
+        timed(|| drop(git.args(["status", "-s"]).current_dir(project.path("")).output().unwrap()))
+    };
+    figures.push(("`git status`, to compare", median(5, status)));
+    figures
+}
+
+/// The median time from one request to the next, in a run that makes `calls`.
+fn between_requests(project: &Project, calls: impl Iterator<Item = Reply>) -> Duration {
+    project.server.add(calls);
+    let trace = project.home().join("trace");
+    _ = std::fs::remove_file(&trace);
+    assert_eq!(project.run(&["-p", "Go", "-y", "--trace", trace.to_str().unwrap()]).status, 0);
+    let text = std::fs::read_to_string(trace).unwrap();
+    let lines = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let requests = lines.filter(|line| line["type"] == "request");
+    let times: Vec<_> = requests.map(|line| line["at_ms"].as_u64().unwrap()).collect();
+    let mut gaps = times.windows(2).map(|pair| Duration::from_millis(pair[1] - pair[0]));
+    median(times.len() - 2, || gaps.next().unwrap())
+}
+
+fn additions(sets: usize) -> Figures {
+    let project = fixtures::additions(sets);
+    vec![("start-up with 20 skills, 10 user tools, 3 MCP servers", start_up(&project, &[], "/help"))]
+}
