@@ -14,7 +14,8 @@ use crate::context::Discovery;
 use crate::engine::{Engine, Options};
 use crate::protocol::{Answer, Approval, Question};
 use crate::provider::discover;
-use crate::session::{self, Choice, Scope};
+use crate::session::Choice;
+use crate::session::store::{self, Scope};
 use crate::tool::{Attendance, Selection, Tool, mcp};
 
 /// The choices for an [`Agent`]. Start with [`Agent::builder`] or [`Agent::application`].
@@ -135,7 +136,7 @@ impl Builder {
         });
         if let Some(target) = resume {
             options.session =
-                Choice::Resume(session::find(&config.folders, &target, Scope::Project)?);
+                Choice::Resume(store::find(&config.folders, &target, Scope::Project)?);
         }
         if handlers.approval.is_none() && handlers.questions.is_none() {
             options.attendance = Attendance::Unattended;

@@ -5,10 +5,10 @@ mod dialog;
 mod init;
 mod local;
 mod models;
-mod sessions;
 #[cfg(test)]
 mod reference;
 mod serve;
+mod sessions;
 mod setup;
 mod subcommand;
 mod trust;

@@ -9,14 +9,16 @@ use crate::config;
 use crate::tui;
 
 fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let row = |cells: [String; N]| format!("| {} |\n", cells.map(|c| c.replace('|', "\\|")).join(" | "));
+    let row =
+        |cells: [String; N]| format!("| {} |\n", cells.map(|c| c.replace('|', "\\|")).join(" | "));
     let rows: String = rows.into_iter().map(row).collect();
     format!("{}|{}\n{rows}", row(header.map(String::from)), "---|".repeat(N))
 }
 
 fn usage(arg: &Arg) -> String {
     let short = arg.get_short().map(|short| format!("-{short}, ")).unwrap_or_default();
-    let values: Vec<_> = arg.get_possible_values().iter().map(|v| v.get_name().to_owned()).collect();
+    let values: Vec<_> =
+        arg.get_possible_values().iter().map(|v| v.get_name().to_owned()).collect();
     match arg.get_long() {
         Some(long) if !values.is_empty() => format!("{short}--{long} {}", values.join("|")),
         _ => format!("{short}{}", arg.to_string().replace(['<', '>'], "")),
@@ -26,14 +28,18 @@ fn usage(arg: &Arg) -> String {
 fn subcommands(parent: &clap::Command, path: &str) -> Vec<[String; 2]> {
     let rows = |command: &clap::Command| {
         let path = format!("{path} {}", command.get_name());
-        let own = command.get_arguments().filter(|arg| !arg.is_global_set() && arg.get_id() != "help");
+        let own =
+            command.get_arguments().filter(|arg| !arg.is_global_set() && arg.get_id() != "help");
         let own = own.map(|arg| match arg.is_positional() {
             true => format!(" {}", usage(arg)),
             false => format!(" [{}]", usage(arg)),
         });
         match command.has_subcommands() {
             true => subcommands(command, &path),
-            false => vec![[format!("`{path}{}`", own.collect::<String>()), command.get_about().unwrap().to_string()]],
+            false => vec![[
+                format!("`{path}{}`", own.collect::<String>()),
+                command.get_about().unwrap().to_string(),
+            ]],
         }
     };
     parent.get_subcommands().filter(|command| command.get_name() != "help").flat_map(rows).collect()
@@ -74,10 +80,11 @@ fn the_reference_page_is_true() {
     .into_iter();
 
     // The page's tables are replaced in order, and its prose is kept.
-    let paragraphs = page.trim_end().split("\n\n").map(|paragraph| match paragraph.starts_with('|') {
-        true => tables.next().unwrap(),
-        false => format!("{paragraph}\n"),
-    });
+    let paragraphs =
+        page.trim_end().split("\n\n").map(|paragraph| match paragraph.starts_with('|') {
+            true => tables.next().unwrap(),
+            false => format!("{paragraph}\n"),
+        });
     let true_page = paragraphs.collect::<Vec<_>>().join("\n");
     assert_eq!(tables.next(), None);
     if std::env::var_os("UPDATE_REFERENCE").is_some() {

@@ -8,7 +8,8 @@ use crate::config::{Config, Overrides};
 use crate::engine::{Events, Handle};
 use crate::headless::acp::{self, Opening};
 use crate::headless::rpc;
-use crate::session::{self, Choice, Scope};
+use crate::session::Choice;
+use crate::session::store::{self, Scope};
 
 pub async fn rpc(args: &Args) -> Result<u8> {
     let config = Config::load(args.overrides())?;
@@ -29,7 +30,7 @@ async fn open(
     let mut options = args.options(&config, setup::found(&config).await?)?;
     options.mcp_servers = mcp_servers;
     if let Some(id) = resume {
-        options.session = Choice::Resume(session::find(&config.folders, &id, Scope::Project)?);
+        options.session = Choice::Resume(store::find(&config.folders, &id, Scope::Project)?);
     }
     start(config, options, args)
 }

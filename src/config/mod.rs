@@ -16,10 +16,10 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 pub use hooks::{Hook, HookEvent};
-pub use profiles::{Profile, Profiles};
-pub use providers::{Adapter, Dialect, Dollars, ModelFacts, Price, ProviderSettings, Strategy};
 #[cfg(test)]
 pub use layers::defaults;
+pub use profiles::{Profile, Profiles};
+pub use providers::{Adapter, Dialect, Dollars, ModelFacts, Price, ProviderSettings, Strategy};
 pub use settings::{Limit, Mode, Seconds, Settings, Thinking};
 pub use tools::{Fetch, UserTools, WebSearch};
 

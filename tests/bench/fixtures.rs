@@ -17,15 +17,19 @@ pub fn session(messages: usize, bytes: usize) -> Project {
     project.run(&["-p", "Begin"]);
     let log = fs::File::options().append(true).open(&project.session_files()[0]).unwrap();
     let mut log = BufWriter::new(log);
-    let answer = "## Step\n\nSome **prose** with `code`.\n\n- one\n- two\n\n```rust\nlet x = f(1);\n```";
+    let answer =
+        "## Step\n\nSome **prose** with `code`.\n\n- one\n- two\n\n```rust\nlet x = f(1);\n```";
     let output = "a line of a command's output\n".repeat((3 * bytes - 800) / 30);
     let message = |n: usize| match n % 3 {
         0 => json!({"role": "user", "text": format!("Question {n}")}),
         1 => {
-            let call = json!({"id": format!("c{n}"), "name": "bash", "arguments": {"command": "make"}});
+            let call =
+                json!({"id": format!("c{n}"), "name": "bash", "arguments": {"command": "make"}});
             json!({"role": "assistant", "text": answer, "calls": [call]})
         }
-        _ => json!({"role": "tool", "call_id": format!("c{}", n - 1), "tool": "bash", "text": output}),
+        _ => {
+            json!({"role": "tool", "call_id": format!("c{}", n - 1), "tool": "bash", "text": output})
+        }
     };
     let last = json!({"role": "assistant", "text": LAST_ANSWER});
     for (mut record, id) in (0..messages / 3 * 3).map(message).chain([last]).zip(100..) {
@@ -39,11 +43,21 @@ pub fn session(messages: usize, bytes: usize) -> Project {
 /// A git repository of small files, a hundred to a folder.
 pub fn tree(files: usize) -> Project {
     let add = |project: Project, n: usize| {
-        project.file(&format!("d{}/e{}/f{n}.txt", n / 10_000, n / 100 % 100), format!("file {n}\n").repeat(40))
+        project.file(
+            &format!("d{}/e{}/f{n}.txt", n / 10_000, n / 100 % 100),
+            format!("file {n}\n").repeat(40),
+        )
     };
     let project = (0..files).fold(Project::new([]), add);
     let script = "git init -q && git add . && git -c gc.auto=0 -c user.name=a -c user.email=a@a commit -qm a";
-    assert!(Command::new("sh").args(["-c", script]).current_dir(project.path("")).status().unwrap().success());
+    assert!(
+        Command::new("sh")
+            .args(["-c", script])
+            .current_dir(project.path(""))
+            .status()
+            .unwrap()
+            .success()
+    );
     project
 }
 
@@ -51,7 +65,10 @@ pub fn tree(files: usize) -> Project {
 pub fn additions(sets: usize) -> Project {
     let mut project = Project::new([]);
     for n in 0..20 * sets {
-        let skill = format!("---\nname: skill-{n}\ndescription: Does thing {n}.\n---\n{}", "Step.\n".repeat(200));
+        let skill = format!(
+            "---\nname: skill-{n}\ndescription: Does thing {n}.\n---\n{}",
+            "Step.\n".repeat(200)
+        );
         project = project.file(&format!("../.agent/skills/skill-{n}/SKILL.md"), skill);
     }
     for n in 0..10 * sets {

@@ -96,7 +96,10 @@ fn tree(files: usize) -> Figures {
     let grep = |n| Reply::call("grep", json!({"pattern": format!("needle{n}")}));
     figures.push(("grep", between_requests(&project, (0..9).map(grep))));
     let touch = |n| Reply::bash(&format!("echo {n} > changed"));
-    figures.push(("a changing command, with its checkpoint", between_requests(&project, (0..9).map(touch))));
+    figures.push((
+        "a changing command, with its checkpoint",
+        between_requests(&project, (0..9).map(touch)),
+    ));
     let status = || {
         let mut git = Command::new("git");
         timed(|| drop(git.args(["status", "-s"]).current_dir(project.path("")).output().unwrap()))
@@ -121,5 +124,8 @@ fn between_requests(project: &Project, calls: impl Iterator<Item = Reply>) -> Du
 
 fn additions(sets: usize) -> Figures {
     let project = fixtures::additions(sets);
-    vec![("start-up with 20 skills, 10 user tools, 3 MCP servers", start_up(&project, &[], "/help"))]
+    vec![(
+        "start-up with 20 skills, 10 user tools, 3 MCP servers",
+        start_up(&project, &[], "/help"),
+    )]
 }

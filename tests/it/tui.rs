@@ -19,11 +19,17 @@ fn half_a_reply(text: &str) -> Reply {
 fn the_main_job_is_to_fix_a_failing_test() {
     let edit = json!({"path": "answer.sh", "old_text": "41", "new_text": "42"});
     let test = || Reply::bash("sh answer.sh | grep 42");
-    let script = [test(), Reply::call("read", json!({"path": "answer.sh"})), Reply::call("edit", edit), test()];
+    let script = [
+        test(),
+        Reply::call("read", json!({"path": "answer.sh"})),
+        Reply::call("edit", edit),
+        test(),
+    ];
     let project = Project::new(script).file("answer.sh", "echo 41\n");
     let mut screen = open(&project, &["-y"]);
     screen.say("Fix the test");
-    for shown in ["· exit 1", "✓ [read] answer.sh", "1 + echo 42", "│ 42", "1 file changed, +1 -1"] {
+    for shown in ["· exit 1", "✓ [read] answer.sh", "1 + echo 42", "│ 42", "1 file changed, +1 -1"]
+    {
         screen.expect(shown);
     }
     assert_eq!(project.read("answer.sh"), "echo 42\n");

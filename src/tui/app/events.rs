@@ -69,8 +69,8 @@ impl App {
 
     fn on_reply(&mut self, reply: Reply) {
         match reply {
-            Reply::Text { text, format } => _ = self.transcript.push(Content::Text(text, format)),
-            Reply::Diffs { diffs } => _ = self.transcript.push(Content::Diffs(diffs)),
+            Reply::Text { text, format } => self.present(Content::Text(text, format)),
+            Reply::Diffs { diffs } => self.present(Content::Diffs(diffs)),
             Reply::Menu(menu) => self.overlays.push(Overlay::Picker(Box::new(Picker::new(menu)))),
             Reply::Draft { text } => {
                 let draft = self.composer.text();
@@ -80,11 +80,18 @@ impl App {
             Reply::Help { commands } => {
                 let keys =
                     human::columns(self.keymap.listing().map(|[keys, help, _]| [keys, help]));
-                self.transcript.push(Content::Text(format!("{keys}\n\n{commands}"), Format::Plain));
+                self.present(Content::Text(format!("{commands}\n\n{keys}"), Format::Plain));
             }
             Reply::Screen { command, argument } => self.on_screen_command(command, argument),
             Reply::Quit => self.effects.push(Effect::Quit),
         }
+    }
+
+    /// A reply that is longer than the screen is read from its start.
+    fn present(&mut self, content: Content) {
+        let cell = self.transcript.push(content);
+        self.transcript.viewport.show_from(cell - 1);
+        self.transcript.has_unseen = false;
     }
 
     fn on_screen_command(&mut self, command: ScreenCommand, argument: String) {

@@ -159,7 +159,7 @@ impl App {
             Action::Escape => self.escape(),
             Action::Newline => composer.editor.insert("\n"),
             Action::Complete => composer.completion.accept(&mut composer.editor),
-            Action::Home if composer.is_empty() => self.transcript.viewport.show_top(),
+            Action::Home if composer.is_empty() => self.transcript.viewport.show_from(0),
             Action::End if composer.is_empty() => self.transcript.viewport.show_end(),
             Action::HistoryPrevious => composer.recall(-1),
             Action::HistoryNext => composer.recall(1),

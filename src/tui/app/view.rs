@@ -63,28 +63,31 @@ impl App {
         for text in self.queue.iter().rev().take(MOST_QUEUED).rev() {
             panel.clipped(look.span(Role::Muted, "queued: "), text, Style::new());
         }
+        let (completion, most) = (&self.composer.completion, usize::from(room.height).max(1));
+        if !completion.items.is_empty() {
+            let items = completion.items.iter().map(|item| (&*item.line, &*item.help));
+            let items: Vec<_> = items.collect();
+            panel.rule(
+                &format!("{} completes · ↑↓ choose", key(Action::Complete)),
+                Role::Muted,
+                look,
+            );
+            panel.list(&items, completion.chosen, MOST_SUGGESTIONS.min(most), look);
+        }
         let title = match self.queue.len() {
             0 => self.current_todo(),
             count => format!("{count} queued · {} takes back", key(Action::Unqueue)),
         };
         panel.rule(&title, Role::Muted, look);
-        let most = usize::from(room.height).max(1);
         panel.field(&self.composer.editor, most, self.composer.secret(), look);
-
-        let completion = &self.composer.completion;
         let (submit, newline) = (key(Action::Submit), key(Action::Newline));
         let hint = match &self.activity {
-            _ if !completion.items.is_empty() => {
-                format!("{} completes · ↑↓ choose", key(Action::Complete))
-            }
             Some(activity) if activity.is_run => {
                 format!("{submit} steers · {newline} new line · {} stops", key(Action::Escape))
             }
             _ => format!("{submit} sends · {newline} new line · /help"),
         };
         panel.rule(&hint, Role::Muted, look);
-        let items = completion.items.iter().map(|item| (item.line.as_str(), item.help.as_str()));
-        panel.list(&items.collect::<Vec<_>>(), completion.chosen, MOST_SUGGESTIONS.min(most), look);
         panel
     }
 

@@ -33,8 +33,8 @@ impl Viewport {
         self.pin.is_some()
     }
 
-    pub fn show_top(&mut self) {
-        self.pin = Some(Place::default());
+    pub fn show_from(&mut self, cell: usize) {
+        self.pin = Some(Place { cell, ..Place::default() });
     }
 
     pub fn show_end(&mut self) {

@@ -10,9 +10,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 pub use dialogue::Dialogue;
-pub use screen::Screen;
 #[allow(unused_imports, reason = "for the benchmark")]
 pub use screen::Pty;
+pub use screen::Screen;
 use serde_json::Value;
 pub use server::{Reply, Server};
 use tempfile::TempDir;

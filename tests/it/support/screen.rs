@@ -34,7 +34,8 @@ impl Project {
         command.env_clear();
         command.env("TERM", "xterm-256color");
         self.env.iter().for_each(|(name, value)| command.env(name, value));
-        let (child, keyboard) = (slave.spawn_command(command).unwrap(), master.take_writer().unwrap());
+        let (child, keyboard) =
+            (slave.spawn_command(command).unwrap(), master.take_writer().unwrap());
         let blank = vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0);
         (Pty { child, keyboard, master }, blank)
     }

@@ -164,6 +164,8 @@ fn find_opens_folded_output_and_reaches_past_65535_rows() {
     let mut rig = at_work(80, 24);
     let rows: String = (0..70_000).map(|n| format!("row {n}.\n")).collect();
     rig.event(json!({"type": "reply", "reply": {"kind": "text", "text": rows, "format": "plain"}}));
+    assert_eq!(rig.screen().lines().nth(1), Some(" row 0."));
+    rig.press("\x1b[F");
     assert!(rig.screen().contains("row 69999."));
     for (needle, shown) in [("ROW 66000.", "row 66000."), ("folded", "│ folded away")] {
         let reply = json!({"kind": "screen", "command": "find", "argument": needle});
