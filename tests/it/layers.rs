@@ -52,7 +52,10 @@ fn imports_go_down_the_layers() {
             !name.starts_with(home) && (folder, *word) != ("command", "Command::new(")
         });
         let forbidden = above.chain(elsewhere.map(|(word, _)| word.to_string()));
-        faults.extend(forbidden.filter(|w| code.contains(w)).map(|w| format!("{name} uses {w}")));
+        let is_used = |word: &String| {
+            code.match_indices(word).any(|(at, _)| !code[..at].ends_with(char::is_alphanumeric))
+        };
+        faults.extend(forbidden.filter(is_used).map(|w| format!("{name} uses {w}")));
     }
     assert_eq!(faults, [""; 0]);
 }
