@@ -1,5 +1,6 @@
 //! Holding each call to the policy, and dealing with what the sandbox stopped or could not stop.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use super::Engine;
@@ -8,7 +9,8 @@ use super::run::Run;
 use crate::config::Mode;
 use crate::host::{file, sandbox};
 use crate::policy::{Decision, Policy, Verdict, grants};
-use crate::protocol::{Intent, Level, Outcome, ToolCall};
+use crate::protocol::{Intent, Level, Outcome, Tier, ToolCall};
+use crate::text::truncate;
 use crate::tool::{Context, Output, Prepared, Stopped};
 
 const STOPPED: &str = "[The sandbox may have stopped this: it has no network, and allows writing \
@@ -40,12 +42,18 @@ impl Engine {
                     return Err(NotRun(Outcome::Refused, format!("Refused: {}.", decision.reason)));
                 }
             };
+            let written = || match prepared.intent.tier {
+                Tier::Write => prepared.intent.paths.clone(),
+                _ => Vec::new(),
+            };
+            let shown = Stamps::of(written());
             let asking = context.approve(prepared.intent.clone(), &decision.reason, rules);
             let refusal = |Stopped(outcome, why)| NotRun(outcome, format!("Not run: {why}"));
             self.attend(asking).await?.map_err(refusal)?;
             // If a file changed while the user was deciding, they have not seen what would run.
+            let is_unchanged = shown.0 == Stamps::of(written()).0;
             let approved = std::mem::replace(&mut prepared, self.prepare(call, context).await?);
-            if approved.intent == prepared.intent {
+            if is_unchanged && approved.intent == prepared.intent {
                 return Ok((prepared, Decision { reason: "you approved it".into(), ..decision }));
             }
             self.frontend.notify(Level::Info, "The file changed meanwhile. This is the new call.");
@@ -65,9 +73,11 @@ impl Engine {
         };
         let Some(code) = output.detail.exit_code else { return false };
         // 126 is the shell's own refusal of a file that is not executable.
-        if code == 126 || (code == 0 && sandbox.is_read_only()) || !sandbox.explains(&output.text) {
+        if code == 126 || (code == 0 && sandbox.is_read_only()) {
             return false;
         }
+        let Some(complaint) = sandbox.complaint(&output.text) else { return false };
+        let complaint = truncate::one_line(complaint, 200);
         let stopped = if sandbox.is_read_only() { STOPPED_READING } else { STOPPED };
         let settings = &self.config.settings;
         let next = if settings.mode == Mode::Plan || settings.bash.readonly_mode {
@@ -76,8 +86,10 @@ impl Engine {
             "If so, run the failing step alone, and the user is asked to allow it.".into()
         } else {
             let rules = self.policy().rules_to_leave_sandbox(&intent.tool, command);
-            let reason = "the sandbox seems to have stopped it, and it would run again outside";
-            match self.attend(context.approve(intent.clone(), reason, &rules)).await {
+            let reason = format!(
+                "the sandbox seems to have stopped it ({complaint}), so it would run again outside"
+            );
+            match self.attend(context.approve(intent.clone(), &reason, &rules)).await {
                 Ok(Ok(())) => return true,
                 Ok(Err(Stopped(outcome, why))) => {
                     output.outcome = outcome;
@@ -95,14 +107,14 @@ impl Engine {
     pub(super) fn watch_guarded(&self, decision: &Decision, run: &mut Run) {
         match &decision.sandbox {
             _ if decision.read_only => {}
-            Some(_) => run.guarded = Some(Guarded::now(self.policy().guarded())),
+            Some(_) => run.guarded = Some(Stamps::of(self.policy().guarded())),
             None => run.guarded = None,
         }
     }
 
     pub(super) fn check_guarded(&self, output: &mut Output, run: &mut Run) {
         let Some(before) = &mut run.guarded else { return };
-        let now = Guarded::now(before.0.iter().map(|(path, _)| path.clone()).collect());
+        let now = Stamps::of(before.0.iter().map(|(path, _)| path.clone()).collect());
         for (path, _) in now.0.iter().filter(|stamp| !before.0.contains(stamp)) {
             let name = self.config.folders.show(path);
             let warning = format!(
@@ -143,14 +155,13 @@ impl Engine {
     }
 }
 
-/// The guarded paths, each with a digest of what is there.
-pub(super) struct Guarded(Vec<(PathBuf, blake3::Hash)>);
+/// Paths, each with a digest of what is there.
+pub(super) struct Stamps(Vec<(PathBuf, blake3::Hash)>);
 
-impl Guarded {
+impl Stamps {
     const MOST_FILES: usize = 2000;
 
-    fn now(paths: Vec<PathBuf>) -> Self {
-        use std::os::unix::fs::MetadataExt;
+    fn of(paths: Vec<PathBuf>) -> Self {
         let digest = |path: &PathBuf| {
             let mut hasher = blake3::Hasher::new();
             let walk = ignore::WalkBuilder::new(path).standard_filters(false).build();

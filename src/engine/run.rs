@@ -39,7 +39,7 @@ pub(super) struct Run {
     named: HashSet<String>,
     /// How often a `stop` hook has sent the model back.
     pub returns: u32,
-    pub guarded: Option<super::permit::Guarded>,
+    pub guarded: Option<super::permit::Stamps>,
     /// Why a call of the last reply went unapproved, if one did.
     blocked: Option<String>,
 }

@@ -146,18 +146,30 @@ impl Places {
         GUARDED.iter().map(|name| real_path(&self.project.join(name))).chain(pointer).collect()
     }
 
+    /// In the project, keys are hidden one by one: git would take a hidden `.gitignore` for deleted.
+    fn hidden(&self) -> Vec<PathBuf> {
+        let narrow = |key: &PathBuf| match key.read_dir() {
+            Ok(entries) if key.starts_with(&self.project) => {
+                let paths = entries.flatten().map(|entry| entry.path());
+                paths.filter(|path| !path.ends_with(".gitignore")).map(|p| real_path(&p)).collect()
+            }
+            _ => vec![key.clone()],
+        };
+        self.keys.iter().flat_map(narrow).collect()
+    }
+
     pub fn project_sandbox(&self) -> Sandbox {
         let own = self.own.iter().filter(|own| !self.root.starts_with(own)).cloned();
         Sandbox {
             writable: [self.root.clone()].into_iter().chain(self.scratch.clone()).collect(),
             frozen: self.guarded().into_iter().chain(own).collect(),
-            hidden: self.keys.clone(),
+            hidden: self.hidden(),
         }
     }
 
     /// The files in `named` have been judged already, so they stay readable.
     pub fn read_only_sandbox(&self, named: &[(PathBuf, Access)], searches: bool) -> Sandbox {
-        let mut hidden = self.keys.clone();
+        let mut hidden = self.hidden();
         if searches {
             let (depth, entries) = SECRET_SEARCH;
             hidden.extend(self.secrets_near_root(depth, entries));

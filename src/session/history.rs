@@ -76,7 +76,12 @@ impl History {
             self.open.clear();
         }
         if let Message::Assistant(reply) = &**message {
-            self.open.clone_from(&reply.calls);
+            let bare = |call: &ToolCall| ToolCall {
+                id: call.id.clone(),
+                name: call.name.clone(),
+                ..ToolCall::default()
+            };
+            self.open.extend(reply.calls.iter().map(bare));
             self.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
         }
         self.push(id, message.clone());

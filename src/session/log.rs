@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::host::{file, parallel};
-use crate::protocol::Record;
+use crate::protocol::{Message, Record};
 use crate::text::human;
 
 const VERSION: u32 = 1;
@@ -161,7 +161,9 @@ fn read_lines(path: &Path) -> Result<Contents> {
         let ends = ends.chain(torn.then_some(piece.len()));
         let lines: Vec<_> =
             ends.map(|end| &piece[std::mem::replace(&mut start, end + 1)..end]).collect();
-        let parsed = parallel::map(&lines, piece.len() / 200, |line| parse(line).map(Arc::new));
+        let parsed = parallel::map(&lines, piece.len() / 200, |line| {
+            parse_message(line).or_else(|| parse(line)).map(Arc::new)
+        });
         for (line, record) in lines.iter().zip(parsed) {
             number += 1;
             match record {
@@ -185,4 +187,25 @@ fn read_lines(path: &Path) -> Result<Contents> {
 fn parse<T: serde::de::DeserializeOwned>(line: &[u8]) -> Option<T> {
     // An editor may have added a byte-order mark.
     serde_json::from_str(str::from_utf8(line).ok()?.trim_start_matches('\u{feff}')).ok()
+}
+
+/// A shortcut for what most of a log is. Serde copies a value for each tag that it must look for,
+/// but as we write a message, its tags come straight after the id and the time.
+fn parse_message(line: &[u8]) -> Option<Record> {
+    const TAGS: &[u8] = br#","type":"message","role":""#;
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Place {
+        id: u64,
+        time: Timestamp,
+    }
+    let at = line.windows(TAGS.len()).take(80).position(|window| window == TAGS)?;
+    let Place { id, time } = parse(&[&line[..at], b"}"].concat())?;
+    let message = match line[at + TAGS.len()..].split(|byte| *byte == b'"').next()? {
+        b"user" => Message::User(parse(line)?),
+        b"assistant" => Message::Assistant(parse(line)?),
+        b"tool" => Message::Tool(parse(line)?),
+        _ => return None,
+    };
+    Some(Record { id, time, entry: message.into() })
 }

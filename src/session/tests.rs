@@ -64,7 +64,9 @@ proptest! {
         let mut live = Session::start(&Choice::New, &folders).unwrap();
         [(0, 0); 5].into_iter().chain(actions).for_each(|(action, n)| act(&mut live, action, n));
         let path = live.path().unwrap().to_owned();
-        prop_assert_eq!(Session::read(&path).unwrap().history().messages(), live.history().messages());
+        let read = Session::read(&path).unwrap();
+        prop_assert_eq!(read.all_records(), live.all_records());
+        prop_assert_eq!(read.history().messages(), live.history().messages());
         drop(live);
 
         let mut bytes = fs::read(&path).unwrap();

@@ -31,8 +31,8 @@ impl Sandbox {
         self.writable.is_empty()
     }
 
-    /// Whether `output` reads as if this sandbox got in the way. The kernel does not say.
-    pub fn explains(&self, output: &str) -> bool {
+    /// The line of `output` that reads as if this sandbox got in the way. The kernel does not say.
+    pub fn complaint<'a>(&self, output: &'a str) -> Option<&'a str> {
         const SIGNS: [&str; 13] = [
             "read-only file system",
             "operation not permitted",
@@ -50,8 +50,10 @@ impl Sandbox {
         ];
         // A reading command meets unreadable files in the normal course of things.
         let signs = if self.is_read_only() { &SIGNS[..2] } else { &SIGNS[..] };
-        let output = output.to_lowercase();
-        signs.iter().any(|sign| output.contains(sign))
+        output.lines().find(|line| {
+            let line = line.to_lowercase();
+            signs.iter().any(|sign| line.contains(sign))
+        })
     }
 
     fn can_write(&self, path: &Path) -> bool {
