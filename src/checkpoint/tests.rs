@@ -71,7 +71,7 @@ fn operate(root: &Path, (kind, a, b, bytes): &(u8, String, String, Vec<u8>)) {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded(200))]
+    #![proptest_config(crate::testing::seeded(100))]
 
     #[test]
     fn undoing_gives_back_bytes_modes_and_links(

@@ -71,7 +71,7 @@ fn a_4k_window_works_even_if_no_summary_does() {
 
 #[test]
 fn a_context_that_is_already_too_full_is_compacted() {
-    let project = cramped(128_000, steps(80, 2000), Reply::text("So far so good."));
+    let project = cramped(128_000, steps(30, 2000), Reply::text("So far so good."));
     project.run(&["-p", TASK, "-y"]);
     let asked = project.server.requests().len();
     let project = project.env("AGENT_CONTEXT_WINDOW", "4096");

@@ -166,3 +166,23 @@ fn usage_is_totalled_by_model_and_counts_a_fork_once() {
     assert_eq!([&usage["total"]["input"], &usage["total"]["cache_read"]], [800, 1200]);
     assert_has(&project.run(&["usage", "--since", "2999-01-01"]).stdout, "No usage");
 }
+
+/// The file is never to be changed: users have sessions like it.
+#[test]
+fn a_session_of_the_first_format_opens() {
+    let project = Project::new([]).file("old.jsonl", include_str!("../fixtures/session-v1.jsonl"));
+    let finished = project.run(&["--resume", "old.jsonl", "-p", "Next"]);
+    assert!(finished.status == 0 && !finished.stderr.contains("Skipped"), "{finished:?}");
+    let sent = project.server.sent("user").join("\n");
+    for kept in ["greet.sh exists", "Write a greeting script", "[>] Write the script", "Thanks"] {
+        assert_has(&sent, kept);
+    }
+    assert!(!sent.contains("Remove the notes"), "that turn was undone");
+
+    let exported = project.run(&["export", "old.jsonl", "--format", "json"]).json();
+    assert_eq!(
+        [&exported["name"], &exported["usage"]["output"]],
+        [&json!("Greeting"), &json!(260)]
+    );
+    assert_has(&project.run(&["export", "old.jsonl"]).stdout, "-echo Hi\n+echo Hello");
+}

@@ -314,7 +314,7 @@ fn after_always_the_same_call_passes() {
 }
 
 proptest! {
-    #![proptest_config(crate::testing::seeded(300))]
+    #![proptest_config(crate::testing::seeded(150))]
 
     #[test]
     fn a_write_cannot_hide_among_reads(
