@@ -63,7 +63,12 @@ impl Tool for Read {
             lines: MOST_LINES.min(limit as usize),
             characters: if roomy { MOST_CHARACTERS } else { context.budget },
         };
-        let target = Target::new(&call.path, &context.config.folders)?;
+        let folders = &context.config.folders;
+        let target = Target::new(&call.path, folders)?;
+        // Said now, so that nobody is asked to approve a path that the model made up.
+        if !target.real.starts_with(&folders.project) && target.without_invented_prefix(folders).is_some() {
+            return Err(target.missing(folders));
+        }
         Ok(Prepared::blocking(target.intent(), move |context| {
             let bytes = target.read(&context.config.folders)?;
             if context.model.vision

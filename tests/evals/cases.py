@@ -31,7 +31,8 @@ class Case:
     checks: list[Check]
     # A shell script that solves the task and prints the answer. It proves that the task can be done.
     solution: str
-    mode: str = "full"
+    # Never "full": a weak model that has lost its way will write to any path it can think of.
+    mode: str = "auto"
 
 
 def says(word: str, but_not: str = r"(?!)") -> Check:

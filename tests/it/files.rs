@@ -86,3 +86,11 @@ fn several_edits_apply_all_or_none() {
     assert_has(&project.results()[0], "f is unchanged, as edit 2 of 2 failed");
     assert_eq!(project.read("f"), "1 2 3 3");
 }
+
+#[test]
+fn an_invented_absolute_path_is_corrected_without_asking() {
+    let read = Reply::call("read", json!({"path": "/no/such/project/src/a.txt"}));
+    let project = Project::new([read]).file("src/a.txt", "green");
+    assert_eq!(project.run(&["-p", "Colour?"]).status, 0);
+    assert_has(&project.server.sent("tool")[0], "Did you mean src/a.txt?");
+}

@@ -24,7 +24,7 @@ const INSTRUCTIONS: &str = include_str!("instructions.txt");
 /// A small model picks its tool by the nearest example, far more than by a description.
 const EXAMPLES: &str = include_str!("examples.txt");
 /// Without this, a small model explains the error to the user and stops.
-const GO_ON: &str = "\nThat failed. Write a different call that gets the task done.";
+const GO_ON: &str = "\nThat failed. Correct your call as it says, and try again.";
 
 /// The same request for a model that knows nothing of tools.
 pub fn rewrite(request: &Request) -> Request {
