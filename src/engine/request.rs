@@ -1,6 +1,7 @@
 //! Getting the model's next reply.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use super::Engine;
 use super::inbox::Cancelled;
@@ -28,6 +29,7 @@ impl Engine {
                 Ok(mut reply) => {
                     self.calibrate(reply.usage.prompt());
                     self.make_ids_unique(&mut reply);
+                    self.mend_reads(&mut reply);
                     return Ok(reply);
                 }
                 Err(error) => error,
@@ -67,6 +69,25 @@ impl Engine {
             self.append(Message::Assistant(reply));
         }
         outcome
+    }
+
+    /// A model too small for native tools invents folders, and repeats its slip whatever the error
+    /// says. So the call itself is corrected, where that can do no harm: for a `read` in a folder
+    /// that does not exist. The reply's `raw` keeps what was written.
+    fn mend_reads(&self, reply: &mut AssistantMessage) {
+        let folders = &self.config.folders;
+        let reads = reply
+            .calls
+            .iter_mut()
+            .filter(|call| call.name == "read" && self.model.uses_text_protocol());
+        for path in reads.filter_map(|call| call.arguments.get_mut("path")) {
+            let given = Path::new(path.as_str().unwrap_or_default());
+            let is_invented =
+                given.is_absolute() && given.parent().is_some_and(|folder| !folder.exists());
+            if is_invented && let Some(meant) = folders.without_invented_prefix(given) {
+                *path = folders.show(&meant).into();
+            }
+        }
     }
 
     /// Some servers leave ids out or number them from 0 in every reply.

@@ -66,6 +66,14 @@ impl Folders {
         joined.components().collect()
     }
 
+    /// Small models put made-up folders in front of a path. If nothing is at `path`, this is the
+    /// longest end of it that exists in the working folder.
+    pub fn without_invented_prefix(&self, path: &Path) -> Option<PathBuf> {
+        let parts: Vec<_> = path.iter().collect();
+        let mut ends = (1..parts.len()).map(|n| self.cwd.join(PathBuf::from_iter(&parts[n..])));
+        if path.exists() { None } else { ends.find(|end| end.exists()) }
+    }
+
     /// The shortest way to write `path` that `resolve` understands.
     pub fn show(&self, path: &Path) -> String {
         match path.strip_prefix(&self.cwd) {

@@ -1,11 +1,11 @@
 //! Asking a server about its models. These are quick look-ups: no model is run, except by `probe`.
 
 use std::num::NonZeroU64;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::quirks::Quirk;
 use super::remote::{OLLAMA_WINDOW, Remote};
@@ -18,7 +18,8 @@ const LISTING_PATIENCE: Duration = Duration::from_secs(15);
 /// A request waits for this, so a slow answer is done without.
 const INSPECTION_PATIENCE: Duration = Duration::from_secs(3);
 /// Long enough for a local server to load its model.
-const PROBE_PATIENCE: Duration = Duration::from_secs(180);
+const LOADING_PATIENCE: Duration = Duration::from_secs(180);
+const LOADING_POLL: Duration = Duration::from_millis(250);
 /// What Ollama gives a model that is reached through one of its compatible APIs.
 const OLLAMA_DEFAULT_WINDOW: u64 = 4096;
 /// Where servers put the window in their listings.
@@ -32,6 +33,13 @@ const WINDOW_FIELDS: [&str; 8] = [
     "/max_input_tokens",
     "/inputTokenLimit",
 ];
+
+enum Report {
+    Facts(ModelFacts),
+    /// llama.cpp answers nothing else until it has its model in memory.
+    Loading,
+    Unreachable,
+}
 
 impl Remote {
     /// The models that the endpoint offers.
@@ -87,35 +95,44 @@ impl Remote {
     pub async fn inspect(self) -> Self {
         // The request that follows reports a failure to start.
         _ = self.wake().await;
-        let reported = match timeout(INSPECTION_PATIENCE, self.report()).await {
-            Ok(None) => return self,
-            Ok(reported) => reported,
-            Err(_) => None,
+        let began = Instant::now();
+        let reported = loop {
+            match timeout(INSPECTION_PATIENCE, self.report()).await {
+                Ok(Report::Facts(facts)) => break facts,
+                Ok(Report::Loading) if began.elapsed() < LOADING_PATIENCE => {
+                    sleep(LOADING_POLL).await
+                }
+                Ok(Report::Loading | Report::Unreachable) => return self,
+                Err(_) => break ModelFacts::default(),
+            }
         };
         // A local server is asked every time, as it may have been restarted with other options.
-        if reported.as_ref().is_some_and(|facts| !facts.id.is_empty())
-            && !self.route.address.is_nearby()
-        {
-            self.memory.update(|learned| learned.reported.clone_from(&reported));
+        if !reported.id.is_empty() && !self.route.address.is_nearby() {
+            self.memory.update(|learned| learned.reported = Some(reported.clone()));
         }
-        self.knowing(reported.unwrap_or_default())
+        self.knowing(reported)
     }
 
-    /// `None` if the server could not be asked.
-    async fn report(&self) -> Option<ModelFacts> {
+    async fn report(&self) -> Report {
         if self.adapter() == Adapter::Ollama {
-            return self.ask_ollama().await;
+            return self.ask_ollama().await.map_or(Report::Unreachable, Report::Facts);
         }
-        let rows = match self.rows().await {
-            Err(error) => return error.refusal.map(|_| ModelFacts::default()),
-            Ok(rows) => rows,
-        };
+        match self.rows().await.map_err(|error| error.refusal) {
+            Ok(rows) => Report::Facts(self.identify(&rows).await.unwrap_or_default()),
+            Err(Some(refusal)) if refusal.status == 503 && refusal.words.contains("loading") => {
+                Report::Loading
+            }
+            Err(Some(_)) => Report::Facts(ModelFacts::default()),
+            Err(None) => Report::Unreachable,
+        }
+    }
+
+    /// Finds the model in a listing, and asks the kinds of server that can tell more.
+    async fn identify(&self, rows: &[Value]) -> Option<ModelFacts> {
         let is_it = |row: &&Value| describe(row).is_called(&self.facts.id);
         // llama.cpp serves its one model under any name.
         let only = rows.first().filter(|row| rows.len() == 1 && row["owned_by"] == "llamacpp");
-        let Some(row) = rows.iter().find(is_it).or(only) else {
-            return Some(ModelFacts::default());
-        };
+        let row = rows.iter().find(is_it).or(only)?;
         let is_nearby = self.route.address.is_nearby();
         let local = ModelFacts { price: is_nearby.then(Price::default), ..ModelFacts::default() };
         let template = ModelFacts { dialect: Some(Dialect::Template), ..local.clone() };
@@ -213,7 +230,7 @@ impl Remote {
         native.strategy = Strategy::NativeOpenai;
         let late = |_| ProviderError::transient("the model did not answer in time");
         let outcome =
-            timeout(PROBE_PATIENCE, native.reply(&request, &mut |_| {})).await.map_err(late)?;
+            timeout(LOADING_PATIENCE, native.reply(&request, &mut |_| {})).await.map_err(late)?;
         let works = match outcome {
             Ok(reply)
                 if reply.calls.is_empty()

@@ -58,9 +58,16 @@ impl Model {
 
     /// The system prompt of `request` as it goes out, with the text protocol's part if that is used.
     pub fn system_prompt(&self, request: &Request) -> String {
-        match self.remote.as_ref().map(|remote| remote.calling(&remote.quirks())) {
-            Some(Calling::Written) => written::system_prompt(request),
-            _ => request.system.clone(),
+        if self.uses_text_protocol() {
+            written::system_prompt(request)
+        } else {
+            request.system.clone()
         }
+    }
+
+    pub fn uses_text_protocol(&self) -> bool {
+        self.remote
+            .as_ref()
+            .is_some_and(|remote| remote.calling(&remote.quirks()) == Calling::Written)
     }
 }

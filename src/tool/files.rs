@@ -101,25 +101,17 @@ impl Target {
 
     pub fn missing(&self, folders: &Folders) -> anyhow::Error {
         match self.near_name(folders) {
-            Some(near) => anyhow!("{} does not exist. Did you mean {near}? If so, use that path.", self.shown),
+            Some(near) => {
+                anyhow!("{} does not exist. Did you mean {near}? If so, use that path.", self.shown)
+            }
             None => {
                 anyhow!("{} does not exist. Look for it with `ls` or `find` in bash.", self.shown)
             }
         }
     }
 
-    /// Small models invent absolute prefixes, so each end of the path is tried in the working folder.
-    pub fn without_invented_prefix(&self, folders: &Folders) -> Option<PathBuf> {
-        if self.real.exists() {
-            return None;
-        }
-        let parts: Vec<_> = self.given.iter().collect();
-        let mut ends = (1..parts.len()).map(|n| folders.cwd.join(PathBuf::from_iter(&parts[n..])));
-        ends.find(|path| path.exists())
-    }
-
     fn near_name(&self, folders: &Folders) -> Option<String> {
-        if let Some(found) = self.without_invented_prefix(folders) {
+        if let Some(found) = folders.without_invented_prefix(&self.given) {
             return Some(folders.show(&found));
         }
         let folder = self.given.parent()?;

@@ -66,7 +66,9 @@ impl Tool for Read {
         let folders = &context.config.folders;
         let target = Target::new(&call.path, folders)?;
         // Said now, so that nobody is asked to approve a path that the model made up.
-        if !target.real.starts_with(&folders.project) && target.without_invented_prefix(folders).is_some() {
+        if !target.real.starts_with(&folders.project)
+            && folders.without_invented_prefix(&target.given).is_some()
+        {
             return Err(target.missing(folders));
         }
         Ok(Prepared::blocking(target.intent(), move |context| {

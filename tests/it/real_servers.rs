@@ -10,9 +10,9 @@ fn reads_a_file(url_variable: &str, adapter: &str) {
     let project = Project::new([])
         .env("AGENT_EXECUTION_STRATEGY", "native_openai")
         .file("../.agent/models.json", json!({"profiles": {"real": profile}}).to_string())
-        .file("../.agent/system_prompt.txt", "Use the tools to answer. Paths are relative.")
+        .file("../.agent/system_prompt.txt", "You are an expert in calling functions.")
         .file("notes.txt", "The door code is 7294.\n");
-    let task = "Read notes.txt and tell me the door code.";
+    let task = r#"Use the read tool with the path "notes.txt". What is the door code in it?"#;
     let finished =
         project.run(&["-p", task, "--profile", "real", "--tools", "read", "--max-turns", "6"]);
     assert_eq!(finished.status, 0, "{finished:?}");

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Project, Reply, assert_has};
+use crate::support::{Project, Reply, assert_has, wait_until};
 
 const READ: &str = r#"<tool_call>{"name": "read", "arguments": {"path": "a.txt"}}</tool_call>"#;
 
@@ -212,4 +212,26 @@ fn traffic_is_recorded_without_the_key() {
         assert_has(&all, part);
     }
     assert!(!all.contains("secret-123456"));
+}
+
+#[test]
+fn a_server_that_is_still_loading_is_waited_for() {
+    let project = Project::new([]).env("AGENT_CONTEXT_WINDOW", "8000");
+    project.server.route("/v1/models", Reply::error(503, "Loading model"));
+    project.server.route("/props", Reply::recorded("llama-props-no-tools"));
+    let mut chat = project.line_mode(&[]);
+    chat.say("Hi");
+    wait_until("it has asked twice", || project.server.received().len() > 1);
+    project.server.route("/v1/models", Reply::recorded("llama-v1-models"));
+    chat.expect("Done.");
+    assert!(project.server.requests().iter().all(|body| body.get("tools").is_none()));
+}
+
+#[test]
+fn in_the_text_protocol_a_read_in_an_invented_folder_is_corrected() {
+    let project = Project::new([Reply::text(&READ.replace("a.txt", "/no/such/folder/a.txt"))]);
+    let project = project.file("a.txt", "green").env("AGENT_EXECUTION_STRATEGY", "universal");
+    answer(&project, &[]);
+    assert_has(&project.server.sent("assistant")[0], r#"{"path":"a.txt"}"#);
+    assert_has(&project.server.sent("user")[1], "green");
 }
