@@ -72,8 +72,8 @@ impl Engine {
     }
 
     /// A model too small for native tools invents folders, and repeats its slip whatever the error
-    /// says. So the call itself is corrected, where that can do no harm: for a `read` in a folder
-    /// that does not exist. The reply's `raw` keeps what was written.
+    /// says. So the call itself is corrected, where that can do no harm: for a `read` of a file
+    /// outside the project that does not exist. The reply's `raw` keeps what was written.
     fn mend_reads(&self, reply: &mut AssistantMessage) {
         let folders = &self.config.folders;
         let reads = reply
@@ -82,8 +82,7 @@ impl Engine {
             .filter(|call| call.name == "read" && self.model.uses_text_protocol());
         for path in reads.filter_map(|call| call.arguments.get_mut("path")) {
             let given = Path::new(path.as_str().unwrap_or_default());
-            let is_invented =
-                given.is_absolute() && given.parent().is_some_and(|folder| !folder.exists());
+            let is_invented = given.is_absolute() && !given.starts_with(&folders.project);
             if is_invented && let Some(meant) = folders.without_invented_prefix(given) {
                 *path = folders.show(&meant).into();
             }

@@ -19,51 +19,32 @@ use super::Request;
 use crate::protocol::{
     AssistantMessage, Message, Outcome, Source, ToolCall, ToolSpec, UserMessage,
 };
-use crate::text::truncate;
 
 const INSTRUCTIONS: &str = include_str!("instructions.txt");
 /// A small model picks its tool by the nearest example, far more than by a description.
 const EXAMPLES: &str = include_str!("examples.txt");
-/// How much of the task is repeated after each step.
-const REMINDER: usize = 300;
+/// Without this, a small model explains the error to the user and stops. After a result that is
+/// no error, any such word makes it repeat the call.
+const GO_ON: &str = "\nThat failed. Correct the call, or use another tool.";
 
 /// The same request for a model that knows nothing of tools.
-pub fn rewrite<'a>(request: &'a Request) -> Request {
-    let (has_tools, mut task) = (!request.tools.is_empty(), "");
-    let rewrite = |(position, message): (usize, &'a Arc<Message>)| match &**message {
-        Message::User(user) => {
-            if user.source == Source::Prompt {
-                task = &user.text;
-            }
-            message.clone()
-        }
+pub fn rewrite(request: &Request) -> Request {
+    let has_tools = !request.tools.is_empty();
+    let messages = request.messages.iter().map(|message| match &**message {
+        Message::User(_) => message.clone(),
         Message::Assistant(reply) => {
             let text = write_reply(reply, has_tools);
             Arc::new(Message::Assistant(AssistantMessage { text, ..AssistantMessage::default() }))
         }
         Message::Tool(result) => {
-            let mut text =
-                format!("{RESULT} name=\"{}\">\n{}\n</tool_result>", result.tool, result.text);
-            let next = request.messages.get(position + 1).map(|next| &**next);
-            if has_tools && !matches!(next, Some(Message::Tool(_))) {
-                text += &reminder(task, result.outcome);
-            }
-            let images = result.images.clone();
+            let next = if has_tools && result.outcome == Outcome::Failed { GO_ON } else { "" };
+            let (tool, output, images) = (&result.tool, &result.text, result.images.clone());
+            let text = format!("{RESULT} name=\"{tool}\">\n{output}\n</tool_result>{next}");
             Arc::new(Message::User(UserMessage { images, ..UserMessage::new(Source::Agent, text) }))
         }
-    };
-    let messages = request.messages.iter().enumerate().map(rewrite).collect();
-    Request { system: system_prompt(request), messages, tools: Vec::new(), ..request.clone() }
-}
-
-/// A small model takes a result for a new request, and forgets what it was asked.
-fn reminder(task: &str, outcome: Outcome) -> String {
-    let next = match outcome {
-        Outcome::Ok => "If this result completes it, answer now. If not, make the next call.",
-        Outcome::Failed => "That failed. Do not repeat it: make a corrected call.",
-        _ => "That did not run. Find another way, or answer now.",
-    };
-    format!("\nThe task: {}\n{next}", truncate::one_line(task, REMINDER))
+    });
+    let (system, messages) = (system_prompt(request), messages.collect());
+    Request { system, messages, tools: Vec::new(), ..request.clone() }
 }
 
 pub fn system_prompt(request: &Request) -> String {
@@ -76,7 +57,7 @@ pub fn system_prompt(request: &Request) -> String {
     };
     let examples: String = EXAMPLES.split_inclusive('\n').filter(is_offered).collect();
     let instructions = INSTRUCTIONS.trim_end().replace("{{examples}}", &examples);
-    format!("{}\n\n{}", request.system, instructions.replace("{{tools}}", &tools).trim_end())
+    format!("{}\n\n{}", request.system, instructions.replace("{{tools}}", &tools))
 }
 
 /// A signature costs a third of the tokens of its JSON schema, and small models read it better.
