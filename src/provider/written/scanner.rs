@@ -91,7 +91,7 @@ impl<'a> Scanner<'a> {
         self.all.push_str(text);
         self.scan(false, sink);
         if self.state == State::Held && self.rest().starts_with(['<', '[']) {
-            sink(Delta::Call { tool: String::new(), bytes: text.len() });
+            sink(Delta::Call { tool: "a tool".into(), bytes: text.len() });
             self.is_past_calls =
                 self.calling == Calling::Written && self.has_left_calls(text.len());
         }
