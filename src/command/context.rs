@@ -15,7 +15,7 @@ pub const COMMANDS: &[Command] = &[
     Command::new("/skills", "List the skills and templates", Now(skills)),
     Command::new(
         "/reload",
-        "Find instructions, skills, templates, tools, hooks and MCP servers again",
+        "Find instructions, skills, templates, tools, rules, hooks and MCP servers again",
         Idle(|engine, _| Box::pin(reload(engine))),
     ),
     Command::new(
@@ -55,7 +55,7 @@ fn skills(engine: &mut Engine, _: &str) -> Result<Response> {
 async fn reload(engine: &mut Engine) -> Result<Response> {
     let before = engine.inventory();
     engine.reload_library();
-    engine.reload_hooks();
+    engine.reload_settings().await?;
     engine.reload_scripts(true).await?;
     engine.reload_servers().await?;
     engine.warn_of_rules();

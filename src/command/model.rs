@@ -229,5 +229,8 @@ async fn attach(engine: &mut Engine, typed: &str) -> Result<Response> {
 }
 
 fn edit_settings(engine: &mut Engine, _: &str) -> Result<Response> {
+    let advice =
+        "/reload takes in rules, hooks and the tools' settings. Others wait for the next start.";
+    engine.frontend.notify(crate::protocol::Level::Info, advice);
     Ok(Response::Reply(Reply::Edit { path: crate::config::starter_file(&engine.config.folders)? }))
 }

@@ -189,6 +189,7 @@ fn export(engine: &Engine, session: &Session, to: &str) -> Result<Response> {
     if path.is_dir() {
         path.push(format!("session-{}.{format}", session.id().replace('/', "_")));
     } else {
+        ensure!(to.contains(['.', '/']), "`{to}` is no format; use md, html, json or a file name.");
         ensure!(!path.exists(), "{to} exists already; name another file.");
     }
     let shown = engine.config.folders.show(&path);

@@ -135,9 +135,10 @@ fn gap(turn: &Turn) -> Option<String> {
              outside the project."
                 .into(),
         ),
-        Coverage::Unwatched => {
-            Some("Not covered: what commands did. Only write and edit are.".into())
-        }
+        Coverage::Unwatched => Some(
+            "Not covered: what commands did unwatched, as in a background job or at a crash."
+                .into(),
+        ),
     }
 }
 

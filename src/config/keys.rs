@@ -13,7 +13,7 @@ use crate::host::{Folders, file};
 const LONGEST: usize = 16_384;
 /// Anything shorter is a placeholder, and masking it would garble ordinary words.
 const SHORTEST_SECRET: usize = 8;
-const MASK: &str = "[hidden]";
+pub const MASK: &str = "[hidden]";
 
 /// A key. It cannot be printed or serialised by accident.
 #[derive(Clone, PartialEq, Deserialize)]
@@ -114,14 +114,28 @@ fn file_name(owner: &str) -> String {
 /// A typed line as it may be shown and remembered: a command is cut off where a secret starts.
 pub fn hide(line: &str) -> String {
     let (command, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line, ""));
-    if command.eq_ignore_ascii_case("/key") && !rest.is_empty() {
+    // A slip of the fingers must not be what gives a key away.
+    let is_key_command = strsim::damerau_levenshtein(&command.to_lowercase(), "/key") <= 1;
+    if !command.starts_with('/') || rest.is_empty() {
+        return line.into();
+    } else if is_key_command {
         return format!("{command} {MASK}");
     }
-    let secret = ["api_key=", "header."].into_iter().filter_map(|word| line.split_once(word));
-    match secret.map(|(before, _)| before).min_by_key(|before| before.len()) {
-        Some(before) if command.starts_with('/') => format!("{before}{MASK}"),
-        _ => line.into(),
+    let is_plain = |word: &&str| {
+        let field = word.split_once('=').map_or(String::new(), |(name, _)| name.to_lowercase());
+        let is_secret = ["key", "token", "secret"].iter().any(|end| field.ends_with(end));
+        !is_secret && !field.starts_with("header.") && !word.starts_with("sk-")
+    };
+    match line.split_inclusive(char::is_whitespace).take_while(is_plain).collect::<String>() {
+        plain if plain.len() < line.len() => plain + MASK,
+        plain => plain,
     }
+}
+
+/// The keys that `/key` has stored.
+pub fn stored(folders: &Folders) -> Vec<Key> {
+    let files = std::fs::read_dir(folders.settings.join("keys")).into_iter().flatten().flatten();
+    files.filter_map(|file| Key::read(&file.path()).ok()?).collect()
 }
 
 #[cfg(test)]
@@ -132,6 +146,8 @@ mod tests {
     fn only_secrets_in_commands_are_hidden() {
         assert_eq!(hide(" /KEY  sk-1"), "/KEY [hidden]");
         assert_eq!(hide("/profile add w model=m api_key='a b'"), "/profile add w model=m [hidden]");
+        assert_eq!(hide("/kye abc"), "/kye [hidden]");
+        assert_eq!(hide("/profile add w ApiKey=abc"), "/profile add w [hidden]");
         for line in ["/key", "/profile add w api_key_env=K", "why is api_key=1 wrong?"] {
             assert_eq!(hide(line), line);
         }

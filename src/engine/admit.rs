@@ -14,7 +14,7 @@ use crate::protocol::{Event, Intent, Level, Message, Reply, Termination, Tier, U
 const MOST_ATTACHMENTS: usize = 50;
 
 impl Engine {
-    /// Appends `message`, unless a hook blocks it. If the user cancels first, it is handed back.
+    /// Appends `message`, or hands it back if a hook blocks it or the user cancels first.
     pub(super) async fn admit(&mut self, mut message: UserMessage) -> Result<(), Halt> {
         let typed = message.text.clone();
         let admitting = async {
@@ -24,15 +24,16 @@ impl Engine {
             }
             self.on_prompt(&mut message).await
         };
-        match admitting.await {
-            Ok(None) => self.append(Message::User(message)),
-            Ok(Some(reason)) => return Err(Halt::new(Termination::Error, reason)),
-            Err(Cancelled) => {
-                self.frontend.emit(Event::Reply { reply: Reply::Draft { text: typed } });
-                return Err(Cancelled.into());
+        let halt = match admitting.await {
+            Ok(None) => {
+                self.append(Message::User(message));
+                return Ok(());
             }
-        }
-        Ok(())
+            Ok(Some(reason)) => Halt::new(Termination::Error, reason),
+            Err(Cancelled) => Cancelled.into(),
+        };
+        self.frontend.emit(Event::Reply { reply: Reply::Draft { text: typed } });
+        Err(halt)
     }
 
     /// Returns whether the words are surely the user's, and not a repository's or a pipe's.

@@ -14,7 +14,6 @@ use super::run::Run;
 use super::watch::Before;
 use crate::protocol::{Event, Intent, Message, Outcome, StopReason};
 use crate::protocol::{ToolCall, ToolResult, tool_name};
-use crate::text::truncate;
 use crate::tool::{Context, Output, Prepared, budget};
 
 /// How long a cancelled call has to end by itself and say what it had done.
@@ -83,7 +82,7 @@ impl Engine {
         cut_off: bool,
         run: &mut Run,
     ) -> Started {
-        let (mut subject, mut notes, mut before) = (guess_subject(&call), Vec::new(), None);
+        let (mut subject, mut notes, mut before) = (call.subject(), Vec::new(), None);
         let admitted = async {
             if cut_off {
                 return Err(NotRun(Outcome::Failed, CUT_OFF.into()));
@@ -163,6 +162,10 @@ impl Engine {
                 self.custom.touched.extend(intent.paths);
                 self.custom.touched.extend(intent.command.map(|command| command.cwd));
             }
+            output.text = context.mask_keys(output.text);
+            if let Some(diff) = &mut output.detail.diff {
+                diff.hunks = context.mask_keys(std::mem::take(&mut diff.hunks));
+            }
             budget::fit(&mut output, context.budget, &self.shared.spill);
             let Output { mut text, images, outcome, mut detail, .. } = output;
             let polls = self.tools.find(&call.name).is_ok_and(|found| found.tool.polls());
@@ -198,11 +201,4 @@ fn launch(Prepared { intent, action }: Prepared, context: Context) -> BoxFuture<
 
 fn crashed(error: tokio::task::JoinError) -> NotRun {
     NotRun(Outcome::Failed, format!("Error: the tool crashed ({error}). Try another way."))
-}
-
-/// Stands in for the intent's subject when a call never gets as far as having one.
-fn guess_subject(call: &ToolCall) -> String {
-    let named = ["path", "command"].iter().find_map(|name| call.arguments.get(*name)?.as_str());
-    let first = || call.arguments.values().find_map(|value| value.as_str());
-    truncate::one_line(named.or_else(first).unwrap_or_default(), 200)
 }

@@ -198,9 +198,9 @@ impl Engine {
         let records = self.session.records().to_vec();
         records.iter().for_each(|record| self.learn_from(record));
         self.frontend.emit(Event::Session { records });
-        for result in self.session.history().missing_results() {
-            self.append(Message::Tool(result));
-        }
+        let interrupted = self.session.history().missing_results();
+        self.note_unwatched(&interrupted);
+        interrupted.into_iter().for_each(|result| self.append(Message::Tool(result)));
         self.report_session_trouble();
         self.publish_status();
     }

@@ -21,10 +21,11 @@ impl Engine {
         let call_id = context.call_id.clone();
         self.frontend.emit(Event::ToolStart { call_id, intent: Box::new(intent) });
         let command = ShellCommand { script: script.into(), cwd: self.config.folders.cwd.clone() };
-        match self.attend_to_end(tool::run_script(command, TIMEOUT, context)).await {
+        match self.attend_to_end(tool::run_script(command, TIMEOUT, context.clone())).await {
             Ok(output) => {
                 let mut message = UserMessage::new(Source::Shell, format!("!{script}"));
-                message.attachments.push(Attachment { name: "output".into(), text: output.text });
+                let text = context.mask_keys(output.text);
+                message.attachments.push(Attachment { name: "output".into(), text });
                 self.append(Message::User(message));
             }
             Err(error) => self.frontend.notify(Level::Error, format!("{error:#}")),

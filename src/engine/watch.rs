@@ -13,8 +13,8 @@ use crate::checkpoint::{self, Checkpoints, Watcher};
 use crate::config::{HookEvent, Mode};
 use crate::hook;
 use crate::host::file;
-use crate::protocol::{Coverage, Entry, Event, FileChange, FileState, Intent, Tier};
-use crate::tool::Output;
+use crate::protocol::{Coverage, Entry, Event, FileChange, FileState, Intent, Tier, ToolResult};
+use crate::tool::{Output, Registry};
 
 /// A shorter wait for the baseline is not worth a word.
 const UNREMARKED: Duration = Duration::from_millis(400);
@@ -33,6 +33,7 @@ pub(super) struct Watching {
 pub(super) struct Before {
     named: Vec<(PathBuf, FileState)>,
     coverage: Coverage,
+    jobs: usize,
 }
 
 impl Engine {
@@ -70,7 +71,7 @@ impl Engine {
                 .await?
                 .unwrap_or_default(),
         };
-        Ok(Before { named, coverage })
+        Ok(Before { named, coverage, jobs: self.shared.jobs.items().len() })
     }
 
     /// Takes in what others have changed, so that it is not put down to the call.
@@ -108,7 +109,7 @@ impl Engine {
         output: &mut Output,
         run: &mut Run,
     ) {
-        let (watcher, Before { named, mut coverage }) = (self.watcher(), before);
+        let (watcher, Before { named, mut coverage, jobs }) = (self.watcher(), before);
         let work = spawn_blocking(move || {
             let mut changes = watcher.compare(named);
             let looked = (coverage == Coverage::Scanned).then(|| watcher.look());
@@ -125,6 +126,10 @@ impl Engine {
         if let Some(why) = failure {
             coverage = self.unwatched(&why);
         }
+        // What a job does later cannot be told from what the user does meanwhile.
+        if self.shared.jobs.items().len() > jobs {
+            coverage = Coverage::Unwatched;
+        }
         if let Some(why) = store_failure {
             self.warn_once([format!("Undo may lack some files: cannot write to {why}.")]);
         }
@@ -138,6 +143,18 @@ impl Engine {
             run.coverage = run.coverage.max(coverage);
             run.changes.extend_from_slice(&changes);
             self.append(Entry::Changes { changes, coverage });
+        }
+    }
+
+    /// Nobody looked after calls that a crash cut short, and undo must say so.
+    pub(super) fn note_unwatched(&mut self, interrupted: &[ToolResult]) {
+        let only_reads = |result: &ToolResult| {
+            Registry::built_in()
+                .find(&result.tool)
+                .is_ok_and(|found| found.tool.tier() == Tier::Read)
+        };
+        if !interrupted.iter().all(only_reads) {
+            self.append(Entry::Changes { changes: Vec::new(), coverage: Coverage::Unwatched });
         }
     }
 

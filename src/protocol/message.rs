@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use super::{TodoItem, WorkItem, is_default};
 use crate::host::image::Picture;
 use crate::text::diff::Diff;
+use crate::text::truncate;
 
 /// One step of a conversation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -191,6 +192,13 @@ impl ToolCall {
     /// A call of the tool `name`. The agent gives it an id.
     pub fn new(name: impl Into<String>, arguments: Map<String, Value>) -> Self {
         Self { name: name.into(), arguments, ..Self::default() }
+    }
+
+    /// Stands in for the intent's subject when a call never gets as far as having one.
+    pub(crate) fn subject(&self) -> String {
+        let named = ["path", "command"].iter().find_map(|name| self.arguments.get(*name)?.as_str());
+        let first = || self.arguments.values().find_map(|value| value.as_str());
+        truncate::one_line(named.or_else(first).unwrap_or_default(), 200)
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::protocol::{Compaction, Entry, FileChange, Message, Outcome, Record, Source};
-use crate::protocol::{ToolCall, ToolResult, UserMessage};
+use crate::protocol::{Detail, ToolCall, ToolResult, UserMessage};
 use crate::text::truncate;
 
 const DROPPED: &str = "[old output dropped to save room; run it again if needed]";
@@ -144,6 +144,7 @@ impl History {
             tool: call.name.clone(),
             text: INTERRUPTED.into(),
             outcome: Outcome::Cancelled,
+            detail: Detail { subject: call.subject(), ..Detail::default() },
             ..ToolResult::default()
         };
         self.open.iter().map(result).collect()

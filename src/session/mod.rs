@@ -159,7 +159,10 @@ impl Session {
             let transcript = file::append_private(&transcript::path_beside(log.path()));
             _ = transcript.and_then(|mut file| file.write_all(text.as_bytes()));
         }
-        if records.iter().any(|record| matches!(record.entry, Entry::Name { .. })) {
+        let is_renamed = records.iter().any(|record| matches!(record.entry, Entry::Name { .. }));
+        // The header may have been written before there was a name.
+        if is_renamed || (self.header.name.is_empty() && !self.name.is_empty()) {
+            self.header.name.clone_from(&self.name);
             store::note_name(log.path(), &self.name);
         }
     }

@@ -152,6 +152,7 @@ impl Live {
 
     fn send(&mut self, context: &Context) {
         let text = String::from_utf8_lossy(&std::mem::take(&mut self.unsent)).into_owned();
+        let text = context.mask_keys(text);
         context.frontend.emit(Event::ToolOutput { call_id: context.call_id.clone(), text });
         self.due = Instant::now() + LIVE_INTERVAL;
     }

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::files::Target;
 use super::{Arguments, Context, Prepared, Tool, arguments};
+use crate::config::keys;
 use crate::protocol::{Tier, ToolSpec};
 use crate::text::encoding::{TextFile, line_ending, with_line_ending};
 use crate::text::human;
@@ -58,6 +59,7 @@ impl Tool for Write {
         let encoded = file.encode(&text).with_context(refused)?;
         if !append {
             check_not_lazy(&content, &file).with_context(refused)?;
+            check_keys_kept(&content, &file, context).with_context(refused)?;
             file.body.clear();
         }
         file.body.extend(encoded.iter());
@@ -82,6 +84,17 @@ fn check_whole(content: &str, file: &TextFile) -> Result<()> {
         !(file.has_undecodable_bytes() && content.contains(char::REPLACEMENT_CHARACTER)),
         "the content has U+FFFD, which `read` showed in place of bytes that are not UTF-8. \
          Use `edit`, which keeps those bytes."
+    );
+    Ok(())
+}
+
+/// Refuses to replace a key with the mask that the model was shown in its place.
+fn check_keys_kept(content: &str, file: &TextFile, context: &Context) -> Result<()> {
+    let old = String::from_utf8_lossy(&file.body);
+    ensure!(
+        !content.contains(keys::MASK) || context.mask_keys(old.to_string()) == old,
+        "`{}` stands for a key that would be lost. Use `edit` on the other lines.",
+        keys::MASK
     );
     Ok(())
 }

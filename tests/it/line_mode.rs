@@ -44,3 +44,10 @@ fn on_a_dumb_terminal_ctrl_c_stops_the_run_and_ctrl_d_leaves() {
     screen.press("\x04");
     assert_eq!(screen.exit_status(), 0);
 }
+
+#[test]
+fn a_script_learns_from_the_exit_status_whether_the_last_run_failed() {
+    let write = Reply::call("write", json!({"path": "a", "content": ""}));
+    let project = Project::new([Reply::error(400, "no"), write]);
+    assert_eq!([(); 3].map(|()| project.run(&["Go"]).status), [1, 1, 0]);
+}

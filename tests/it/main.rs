@@ -22,6 +22,7 @@ mod profiles;
 mod protocols;
 mod real_servers;
 mod rpc;
+mod safety;
 mod sandbox;
 mod search;
 mod servers;

@@ -15,6 +15,7 @@ use super::{console, stdin};
 use crate::engine::{Events, Handle};
 use crate::host::signal::{Signals, Stop};
 use crate::host::terminal;
+use crate::protocol::{Entry, Termination};
 use crate::protocol::{Event, Menu, Message, Op, Record, Reply, ScreenCommand, Status};
 use crate::session::prompts::Prompts;
 use crate::text::human;
@@ -32,6 +33,8 @@ struct LineMode {
     /// For `/find`.
     records: Vec<Arc<Record>>,
     is_debugging: bool,
+    /// Whether the last run did not finish, or lacked an answer.
+    has_failed: bool,
 }
 
 /// Returns the exit status and the engine's last status.
@@ -43,7 +46,7 @@ pub async fn run(
 ) -> Result<(u8, Status)> {
     let mut signals = Signals::listen()?;
     let mut lines = stdin::lines();
-    let mut exit_status = 0;
+    let mut signalled = None;
     let mut mode = LineMode {
         handle,
         on_terminal: io::stdin().is_terminal(),
@@ -54,6 +57,7 @@ pub async fn run(
         prompts,
         records: Vec::new(),
         is_debugging: false,
+        has_failed: false,
     };
     if mode.on_terminal {
         let version = env!("CARGO_PKG_VERSION");
@@ -72,13 +76,16 @@ pub async fn run(
             stop = signals.next() => match stop {
                 Stop::Interrupt if mode.busy && mode.on_terminal => mode.cancel(),
                 _ => {
-                    exit_status = stop.exit_status();
+                    signalled = Some(stop.exit_status());
                     mode.handle.send(Op::Shutdown);
                 }
             },
             event = events.recv() => match event {
                 Some(event) => mode.show(event).await?,
-                None => return Ok((exit_status, mode.status)),
+                None => {
+                    let script_failed = mode.has_failed && !mode.on_terminal;
+                    return Ok((signalled.unwrap_or(script_failed.into()), mode.status));
+                }
             },
             line = lines.recv(), if mode.wants_line(&lines) => match line {
                 Some(Ok(line)) => mode.take(line),
@@ -129,7 +136,10 @@ impl LineMode {
 
     fn end_of_input(&mut self) {
         match self.dialogs.pop_front() {
-            Some(dialog) => self.handle.send(dialog.decline()),
+            Some(dialog) => {
+                self.has_failed = true;
+                self.handle.send(dialog.decline());
+            }
             None if self.busy => {}
             None => self.start(Op::Shutdown),
         }
@@ -188,8 +198,12 @@ impl LineMode {
                 {
                     console::out(output)?;
                 }
+                if let Entry::RunEnd(run) = &record.entry {
+                    self.has_failed |= run.termination != Termination::Stop;
+                }
                 self.records.push(record);
             }
+            Event::RunStart => self.has_failed = false,
             Event::Approval { id, approval } => self.open(Dialog::approval(id, *approval)),
             Event::Questions { id, questions } => self.open(Dialog::questions(id, questions)),
             Event::Reply { reply } => self.reply(reply).await?,
@@ -260,7 +274,7 @@ fn menu_text(menu: &Menu) -> String {
     let hints = std::iter::once(("choose", &menu.command)).chain(actions);
     let hints = hints.map(|(label, command)| {
         let rest = if command.ends_with(' ') { "..." } else { "" };
-        format!("\nTo {label}: {}{rest}", command.replace("{}", "NAME"))
+        format!("\n{label}: {}{rest}", command.replace("{}", "NAME"))
     });
     format!("{}\n{}{}", menu.title, human::columns(rows), hints.collect::<String>())
 }

@@ -147,7 +147,7 @@ impl Link {
             format!("no answer in {PATIENCE:?}")
         };
         let opening = connection.open(&self.server.transport, &self.launch, &self.stderr);
-        let peer = tokio::time::timeout(PATIENCE, opening).await.with_context(silent)??;
+        let peer = tokio::time::timeout(PATIENCE, opening).await.ok().with_context(silent)??;
         let version = peer.peer_info().map(|info| info.protocol_version.to_string());
         let ready = Health::Ready { peer: peer.clone(), version: version.unwrap_or_default() };
         loop {

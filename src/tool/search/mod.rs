@@ -74,7 +74,8 @@ impl Search {
         let rows = std::mem::take(&mut lock(&first).rows).into_values().flatten();
         let mut output = self.page.show(rows, noun)?;
         if output.text.is_empty() {
-            output.text = "Nothing found. Ignored files are left out; bash can reach them.".into();
+            output.text =
+                "Nothing found. Ignored and secret files are left out; `read` can open one.".into();
         }
         Ok(output)
     }

@@ -40,14 +40,19 @@ impl ApprovalDialog {
             (None, Gesture::Char('n' | 'N') | Gesture::Action(Action::Escape)) => {
                 return answer(Answer::No);
             }
-            (None, Gesture::Char('a')) if self.rule.is_some() => return answer(Answer::Always),
-            (None, Gesture::Char('s')) if self.rule.is_some() => return answer(Answer::Save),
             (None, Gesture::Char('r')) => self.response = Some(Editor::default()),
+            // A lasting rule takes Enter too, or "actually..." would grant one.
+            (None, gesture @ Gesture::Char(_)) => {
+                gesture.edit(self.response.insert(Editor::default()))
+            }
             (None, gesture) => return Verdict::Stray(gesture),
             (Some(_), Gesture::Action(Action::Escape)) => self.response = None,
-            (Some(field), Gesture::Action(Action::Submit)) if !field.text().trim().is_empty() => {
-                return answer(Answer::Respond(field.text().into()));
-            }
+            (Some(field), Gesture::Action(Action::Submit)) => match field.text().trim() {
+                "" => {}
+                "a" if self.rule.is_some() => return answer(Answer::Always),
+                "s" if self.rule.is_some() => return answer(Answer::Save),
+                words => return answer(Answer::Respond(words.into())),
+            },
             (Some(field), gesture) => gesture.edit(field),
         }
         Verdict::Stay
@@ -57,9 +62,14 @@ impl ApprovalDialog {
         let mut foot = Panel::new(room.width);
         foot.text(look.span(Role::Muted, format!("Asking because {}.", self.reason)));
         match (&self.response, &self.rule) {
-            (Some(field), _) => {
+            (Some(field), rule) => {
+                let effect = match (field.text().trim(), rule) {
+                    ("a", Some(rule)) => format!("allow {rule} in this session"),
+                    ("s", Some(rule)) => format!("allow {rule} in this project"),
+                    _ => "tell the model this instead".into(),
+                };
                 foot.field(field, 3, 0..0, look);
-                foot.keys(&[("Enter", "tell the model instead"), ("Esc", "back")], look);
+                foot.keys(&[("Enter", &effect), ("Esc", "back")], look);
             }
             (None, rule) => {
                 foot.keys(&[("y", "yes"), ("n", "no"), ("r", "respond in words")], look);

@@ -69,13 +69,15 @@ impl Dialogue {
         serde_json::from_str(&self.expect("\n")).unwrap()
     }
 
-    /// Ends the input, checks that the program leaves cleanly, and returns all that it printed.
+    /// Ends the input, checks that the program leaves in good order, and returns all that it printed.
     #[track_caller]
     pub fn finish(mut self) -> String {
         drop(self.child.stdin.take());
         wait_until("the program ends", || self.child.try_wait().unwrap().is_some());
         self.reader.take().unwrap().join().unwrap();
-        assert!(self.child.wait().unwrap().success(), "it failed");
+        // 1 says only that the last run failed, which many tests bring about.
+        assert!(matches!(self.child.wait().unwrap().code(), Some(0 | 1)), "it broke down");
+        assert!(!self.output().contains("This is a bug."));
         self.output()
     }
 }

@@ -130,6 +130,20 @@ fn typing_and_pasting_never_answer_an_approval() {
 }
 
 #[test]
+fn a_sentence_is_a_response_and_a_rule_takes_enter() {
+    for (typed, answer) in [("actually", Answer::Respond("actually".into())), ("a", Answer::Always)]
+    {
+        let mut rig = at_work(80, 24);
+        ask_approval(&mut rig);
+        rig.wait(2000);
+        typed.chars().for_each(|key| rig.press(&key.to_string()));
+        assert_eq!(rig.sent(), []);
+        rig.press("\r");
+        assert_eq!(rig.sent(), [Op::Answer { id: 7, answer }]);
+    }
+}
+
+#[test]
 fn a_key_is_neither_shown_nor_remembered() {
     let mut rig = Rig::new(80, 24);
     rig.press("/key sk-secret");
