@@ -1,5 +1,5 @@
-//! The only place that starts processes. Each child leads a session of its own, so it has no
-//! terminal to prompt on and its whole family can be ended together.
+//! The only place that starts processes. Each child leads a process group of its own, so that
+//! its whole family can be ended together, and has no terminal to prompt on.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -78,8 +78,15 @@ pub struct Family {
 
 impl Family {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
-        // SAFETY: `setsid` is one system call, which is safe between fork and exec.
-        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+        static HAS_TERMINAL: LazyLock<bool> =
+            LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
+        if *HAS_TERMINAL {
+            // SAFETY: `setsid` is one system call, which is safe between fork and exec.
+            unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+        } else {
+            // This needs no fork, whose cost grows with our memory.
+            command.process_group(0);
+        }
         let child = command.spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         Ok(Self { child, group })
