@@ -60,7 +60,8 @@ fn misused(error: anyhow::Error, args: &Args) -> u8 {
 /// An error means wrong usage or configuration.
 fn on_runtime(args: &Args) -> Result<u8> {
     // One thread starts fastest, and all slow work goes to the blocking pool anyway.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime = builder.enable_all().on_thread_park(tui::doze::if_requested).build()?;
     let program = async {
         match &args.subcommand {
             Some(subcommand) => subcommand.run(args).await,

@@ -3,6 +3,7 @@
 mod activity;
 mod app;
 mod composer;
+pub mod doze;
 mod effects;
 mod files;
 mod keymap;
@@ -125,6 +126,9 @@ impl Tui {
                     }
                     if only_deltas {
                         next += self.config.settings.stream_batch_interval.0;
+                        if self.app.is_flooded() {
+                            doze::request();
+                        }
                     }
                 }
                 inputs = keyboard.next() => match inputs {

@@ -153,6 +153,10 @@ impl App {
         tick.into_iter().chain(self.look.hurried.then_some(self.hurried_until)).min()
     }
 
+    pub fn is_flooded(&self) -> bool {
+        self.now < self.hurried_until
+    }
+
     fn send(&mut self, op: Op) {
         self.effects.push(Effect::Send(op));
     }

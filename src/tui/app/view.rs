@@ -22,7 +22,7 @@ impl App {
     pub fn view(&mut self, frame: &mut Frame, now: Instant) {
         let area = frame.area().inner(Margin::new(1, 0));
         (self.now, self.width) = (now, area.width);
-        self.look.hurried = now < self.hurried_until;
+        self.look.hurried = self.is_flooded();
         let bottom = self.bottom(area.as_size());
         // One more row tells what is going on.
         let height = area.height.saturating_sub(bottom.height().saturating_add(1));
