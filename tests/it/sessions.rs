@@ -30,7 +30,7 @@ fn a_kill_at_any_moment_loses_nothing_that_was_finished() {
         let mut agent = project.command(&["-c", "-p", "Go on", "-y"]).spawn().unwrap();
         // Some kills come while it is still loading.
         if seed >> 62 != 0 {
-            wait_until("it is at work", || project.server.received().len() > asked + 1);
+            wait_until("it is at work", || project.server.received().len() > asked + 2);
         }
         std::thread::sleep(Duration::from_micros((seed >> 32) % 20_000));
         agent.kill().unwrap();
@@ -51,7 +51,8 @@ fn a_kill_at_any_moment_loses_nothing_that_was_finished() {
     let calls = last.iter().filter(|message| message["tool_calls"].is_array()).count();
     assert_eq!(calls, last.iter().filter(|message| message["role"] == "tool").count());
     let ran: Vec<u32> = project.read("ran").lines().map(|line| line.parse().unwrap()).collect();
-    assert!(ran.len() > 10 && ran.iter().all(|n| ran.iter().filter(|m| *m == n).count() == 1));
+    assert!(ran.len() > 10);
+    assert!(ran.iter().all(|n| ran.iter().filter(|m| *m == n).count() == 1));
 }
 
 #[test]

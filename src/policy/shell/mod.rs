@@ -98,6 +98,10 @@ impl Reader<'_> {
         }
         let place = Place { depth: place.depth + 1, ..place };
         let unsure = Place { certain: false, ..place };
+        if let Some(line) = swallowed_line(node, place) {
+            self.give_up("unusual syntax");
+            self.source(line, place.depth + NESTING_COST);
+        }
         match node.kind() {
             "comment" => {}
             "program" | "list" | "redirected_statement" => {
@@ -270,4 +274,17 @@ fn forks_itself(node: Node, place: Place) -> bool {
     let (Some(name), Some(body)) = (field("name"), field("body")) else { return false };
     let body: String = body.split_whitespace().collect();
     ["|", "&"].iter().any(|between| body.contains(&format!("{name}{between}{name}")))
+}
+
+/// After a long pipeline, the grammar can take the next line for more arguments, with no error.
+fn swallowed_line<'a>(node: Node, place: Place<'a>) -> Option<&'a str> {
+    if !matches!(node.kind(), "command" | "file_redirect") {
+        return None;
+    }
+    let children: Vec<_> = node.children(&mut node.walk()).collect();
+    let ends_line = |pair: &&[Node]| {
+        let gap = place.source.get(pair[0].end_byte()..pair[1].start_byte()).unwrap_or_default();
+        gap.replace("\\\n", "").contains('\n')
+    };
+    place.source.get(children.windows(2).find(ends_line)?[1].start_byte()..node.end_byte())
 }
