@@ -139,12 +139,20 @@ impl History {
 
     /// Results for calls that a crash left unanswered.
     pub fn missing_results(&self) -> Vec<ToolResult> {
+        // `open` has no arguments, since copying them would slow resuming.
+        let subject = |id: &str| {
+            let reply = self.items.iter().rev().find_map(|item| match &*item.message {
+                Message::Assistant(reply) => Some(reply),
+                _ => None,
+            });
+            reply?.calls.iter().find(|call| call.id == id).map(ToolCall::subject)
+        };
         let result = |call: &ToolCall| ToolResult {
             call_id: call.id.clone(),
             tool: call.name.clone(),
             text: INTERRUPTED.into(),
             outcome: Outcome::Cancelled,
-            detail: Detail { subject: call.subject(), ..Detail::default() },
+            detail: Detail { subject: subject(&call.id).unwrap_or_default(), ..Detail::default() },
             ..ToolResult::default()
         };
         self.open.iter().map(result).collect()
