@@ -1,5 +1,7 @@
 //! The conversation in plain lines.
 
+use proptest::strategy::{Strategy, ValueTree};
+use proptest::test_runner::TestRunner;
 use serde_json::json;
 
 use crate::support::{Project, Reply, assert_has};
@@ -50,4 +52,28 @@ fn a_script_learns_from_the_exit_status_whether_the_last_run_failed() {
     let write = Reply::call("write", json!({"path": "a", "content": ""}));
     let project = Project::new([Reply::error(400, "no"), write]);
     assert_eq!([(); 3].map(|()| project.run(&["Go"]).status), [1, 1, 0]);
+}
+
+#[test]
+fn no_command_breaks_on_odd_arguments() {
+    let project = Project::new([]);
+    let help = project.chat(&[], &["/help"]);
+    let names = help.lines().filter_map(|line| line.split(' ').next());
+    // One would end the test, and the other fill the clipboard of whoever runs it.
+    let names: Vec<_> = names.filter(|name| !["/quit", "/copy"].contains(name)).collect();
+    let words = "(add|new|kill|open|list|all|search|rename|delete|-1|0|99999999999999999999|[ \t\"'=\\\\{}é日%*])";
+    let arguments = proptest::string::string_regex(&format!("({words} ?){{0,4}}")).unwrap();
+    let line = (
+        proptest::sample::select(names.iter().map(ToString::to_string).collect::<Vec<_>>()),
+        arguments,
+    );
+    let mut runner = TestRunner::deterministic();
+    let mut dialogue = project.line_mode(&["Begin"]);
+    for _ in 0..400 {
+        let (name, arguments) = line.new_tree(&mut runner).unwrap().current();
+        // The second line declines whatever the first may ask.
+        dialogue.say(&format!("{name} {arguments}\n/cancel"));
+    }
+    dialogue.say("/max_iterations 77");
+    assert_has(&dialogue.finish(), "Turns in a run: 77");
 }
