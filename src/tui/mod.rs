@@ -125,8 +125,10 @@ impl Tui {
                         self.take(News::Engine(event)).await;
                     }
                     if only_deltas {
-                        next += self.config.settings.stream_batch_interval.0;
+                        let batch = self.config.settings.stream_batch_interval.0;
+                        next += batch;
                         if self.app.is_flooded() {
+                            next += 2 * batch;
                             doze::request();
                         }
                     }
