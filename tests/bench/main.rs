@@ -22,9 +22,10 @@ type Figures = Vec<(&'static str, Duration)>;
 const GROUPS: [Group; 5] = [
     ("messages", [1_000, 10_000], transcript),
     ("MB of session", [5, 50], resume),
-    ("steps", [100, 1_000], long_run),
     ("files", [10_000, 100_000], tree),
     ("sets of additions", [0, 1], additions),
+    // Last, since its server keeps every request, and that much memory slows each later fork.
+    ("steps", [100, 1_000], long_run),
 ];
 
 fn main() {
@@ -93,27 +94,32 @@ fn tree(files: usize) -> Figures {
     figures.push(("a later `@` search", median(9, search)));
     drop(terminal);
 
-    let grep = |n| Reply::call("grep", json!({"pattern": format!("needle{n}")}));
-    figures.push(("grep", between_requests(&project, (0..9).map(grep))));
-    let touch = |n| Reply::bash(&format!("echo {n} > changed"));
-    figures.push((
-        "a changing command, with its checkpoint",
-        between_requests(&project, (0..9).map(touch)),
-    ));
-    let status = || {
-        let mut git = Command::new("git");
-        timed(|| drop(git.args(["status", "-s"]).current_dir(project.path("")).output().unwrap()))
+    let other = |program: &str, args: &[&str]| {
+        let mut command = Command::new(program);
+        command.args(args).current_dir(project.path(""));
+        command.output().ok()?;
+        Some(median(5, || timed(|| drop(command.output()))))
     };
-    figures.push(("`git status`, to compare", median(5, status)));
+    // In `plan`, no checkpoint is taken beside the search.
+    let grep = |n| Reply::call("grep", json!({"pattern": format!("needle{n}")}));
+    figures.push(("grep", between_requests(&project, "plan", (0..6).map(grep))));
+    figures.extend(other("rg", &["needle", "."]).map(|time| ("`rg`, to compare", time)));
+    let touch = |n| Reply::bash(&format!("echo {n} > changed"));
+    let change = between_requests(&project, "full", (0..6).map(touch));
+    figures.push(("a changing command, with its checkpoint", change));
+    figures.extend(other("git", &["status", "-s"]).map(|time| ("`git status`, to compare", time)));
     figures
 }
 
 /// The median time from one request to the next, in a run that makes `calls`.
-fn between_requests(project: &Project, calls: impl Iterator<Item = Reply>) -> Duration {
+fn between_requests(project: &Project, mode: &str, calls: impl Iterator<Item = Reply>) -> Duration {
     project.server.add(calls);
     let trace = project.home().join("trace");
     _ = std::fs::remove_file(&trace);
-    assert_eq!(project.run(&["-p", "Go", "-y", "--trace", trace.to_str().unwrap()]).status, 0);
+    assert_eq!(
+        project.run(&["-p", "Go", "--mode", mode, "--trace", trace.to_str().unwrap()]).status,
+        0
+    );
     let text = std::fs::read_to_string(trace).unwrap();
     let lines = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let requests = lines.filter(|line| line["type"] == "request");
