@@ -130,10 +130,10 @@ impl Builder {
             _ => Config::load(overrides)?,
         };
         let none = "no model is set up; run `agent` once, or give one with Builder::model";
-        options.model = Some(match model {
+        let model = match model {
             Some(model) => model.connect(&config)?,
             None => discover::find(&config).await?.context(none)?.into(),
-        });
+        };
         if let Some(target) = resume {
             options.session =
                 Choice::Resume(store::find(&config.folders, &target, Scope::Project)?);
@@ -141,7 +141,7 @@ impl Builder {
         if handlers.approval.is_none() && handlers.questions.is_none() {
             options.attendance = Attendance::Unattended;
         }
-        let (engine, events) = Engine::start(config, options, &command::Table)?;
+        let (engine, events) = Engine::start(config, options, model, &command::Table)?;
         Ok(Relay::start(engine, events, handlers))
     }
 }

@@ -119,8 +119,7 @@ impl Relay {
     fn start(engine: Handle, mut events: Events, handlers: Handlers) -> Agent {
         let (orders, inbox) = mpsc::unbounded_channel();
         let mut turns = Turns::new(engine);
-        let early: Vec<_> = std::iter::from_fn(|| events.try_recv().ok()).collect();
-        early.iter().for_each(|event| drop(turns.observe(event)));
+        let early = turns.catch_up(&mut events);
         tokio::spawn(Self { turns, subscribers: Vec::new(), early, handlers }.serve(events, inbox));
         Agent { orders }
     }

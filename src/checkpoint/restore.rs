@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use super::store::Store;
-use crate::host::file;
+use crate::host::{file, walk};
 use crate::protocol::{FileChange, FileState};
 
 /// Why a path was left alone.
@@ -145,9 +145,8 @@ fn create(store: &Store, root: &Path, change: &FileChange) -> Result<(), Obstacl
 
 /// A file in the project that is still the one with `inode`, and still in `state`.
 fn other_name(store: &Store, root: &Path, inode: u64, state: &FileState) -> Option<PathBuf> {
-    let mut walk =
-        ignore::WalkBuilder::new(root).hidden(false).require_git(false).build().flatten();
-    let found = walk.find(|e| e.ino() == Some(inode) && store.snapshot(e.path()).matches(state));
+    let mut entries = walk::builder(root).build().flatten();
+    let found = entries.find(|e| e.ino() == Some(inode) && store.snapshot(e.path()).matches(state));
     found.map(ignore::DirEntry::into_path)
 }
 

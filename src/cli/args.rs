@@ -14,7 +14,6 @@ use crate::context::Discovery;
 use crate::engine::Options;
 use crate::headless::print::Style;
 use crate::host::image;
-use crate::provider::Remote;
 use crate::tool::{Attendance, Selection};
 
 /// A terminal coding agent for any model on any server
@@ -213,10 +212,9 @@ impl Args {
         Overrides { cwd: self.input.cwd.clone(), settings, trust, allow_dangerous }
     }
 
-    pub fn options(&self, config: &Config, remote: Remote) -> Result<Options> {
+    pub fn options(&self, config: &Config) -> Result<Options> {
         let picture = |path| image::load(&config.folders.resolve(path)).map(Into::into);
         Ok(Options {
-            model: Some(remote.into()),
             images: self.input.image.iter().map(picture).collect::<Result<_>>()?,
             session: self.session.choice(&config.folders, self.print.is_none())?,
             attendance: match self.print {

@@ -99,8 +99,8 @@ async fn do_task(config: Config, args: &Args, remote: Remote, task: &str) -> Res
         // Nobody is there to give a key later.
         remote.route.credential.check()?;
     }
-    let options = args.options(&config, remote)?;
-    let (handle, events) = start(config, options, args)?;
+    let options = args.options(&config)?;
+    let (handle, events) = start(config, options, remote, args)?;
     Ok(print::run(handle, events, task, args.output.style()).await.unwrap_or_else(failed))
 }
 
@@ -108,7 +108,7 @@ async fn converse(config: Config, args: &Args, remote: Remote) -> Result<u8> {
     let first = (!args.prompt.is_empty()).then(|| Op::task(args.prompt.join(" ")));
     let prompts = Prompts::of(&config.folders);
     let prompts = if args.session.no_session { prompts.read_only() } else { prompts };
-    let (handle, events) = start(config.clone(), args.options(&config, remote)?, args)?;
+    let (handle, events) = start(config.clone(), args.options(&config)?, remote, args)?;
     let ended = match args.output.no_tui || !has_screen() {
         true => line::run(handle, events, first, prompts).await,
         false => tui::run(handle, events, first, config, prompts).await,
@@ -121,9 +121,14 @@ fn has_screen() -> bool {
     io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb
 }
 
-fn start(config: Config, options: Options, args: &Args) -> Result<(Handle, Events)> {
+fn start(
+    config: Config,
+    options: Options,
+    remote: Remote,
+    args: &Args,
+) -> Result<(Handle, Events)> {
     let recorder = Recorder::open(args.output.trace.as_deref(), args.output.metrics.as_deref())?;
-    let (handle, events) = Engine::start(config, options, &command::Table)?;
+    let (handle, events) = Engine::start(config, options, remote.into(), &command::Table)?;
     Ok((handle, recorder.tap(events)))
 }
 

@@ -1,23 +1,18 @@
 //! `agent doctor`, `agent models` and `agent config`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::args::Args;
-use super::setup::CHOICES;
+use super::setup;
 use crate::command::doctor::Report;
 use crate::command::model::listing;
 use crate::config::{self, Config};
 use crate::headless::console;
 use crate::host::{Folders, terminal};
-use crate::provider::{Remote, discover};
-
-async fn chosen(config: &Config) -> Result<Remote> {
-    discover::find(config).await?.context(CHOICES)
-}
 
 pub async fn doctor(args: &Args, json: bool) -> Result<u8> {
     let report = match Config::load(args.overrides()) {
-        Ok(config) => Report::make(&config, chosen(&config).await).await.0,
+        Ok(config) => Report::make(&config, setup::found(&config).await).await.0,
         Err(error) => Report::without_settings(&error),
     };
     console::out(&if json { serde_json::to_string(&report)? } else { report.to_string() })?;
@@ -25,7 +20,7 @@ pub async fn doctor(args: &Args, json: bool) -> Result<u8> {
 }
 
 pub async fn list(args: &Args) -> Result<u8> {
-    let remote = chosen(&Config::load(args.overrides())?).await?;
+    let remote = setup::found(&Config::load(args.overrides())?).await?;
     remote.route.credential.check()?;
     match remote.list().await {
         Ok(models) => console::out(&listing(&models, &remote.facts.id))?,

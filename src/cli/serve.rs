@@ -13,8 +13,8 @@ use crate::session::store::{self, Scope};
 
 pub async fn rpc(args: &Args) -> Result<u8> {
     let config = Config::load(args.overrides())?;
-    let options = args.options(&config, setup::found(&config).await?)?;
-    let (engine, events) = start(config, options, args)?;
+    let (remote, options) = (setup::found(&config).await?, args.options(&config)?);
+    let (engine, events) = start(config, options, remote, args)?;
     Ok(rpc::serve(engine, events).await.unwrap_or_else(failed))
 }
 
@@ -27,10 +27,10 @@ async fn open(
     Opening { cwd, resume, mcp_servers }: Opening,
 ) -> Result<(Handle, Events)> {
     let config = Config::load(Overrides { cwd: Some(cwd), ..args.overrides() })?;
-    let mut options = args.options(&config, setup::found(&config).await?)?;
+    let (remote, mut options) = (setup::found(&config).await?, args.options(&config)?);
     options.mcp_servers = mcp_servers;
     if let Some(id) = resume {
         options.session = Choice::Resume(store::find(&config.folders, &id, Scope::Project)?);
     }
-    start(config, options, args)
+    start(config, options, remote, args)
 }

@@ -11,7 +11,7 @@ use crate::host::signal::{Signals, Stop};
 use crate::provider::catalog::{self, Billing, GENERIC};
 use crate::provider::{Choice, ErrorKind, Remote, discover};
 
-pub const CHOICES: &str = "no model is set up. Do one of these:
+const CHOICES: &str = "no model is set up. Do one of these:
   - set a provider's key, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY
   - name a server with AGENT_BASE_URL and AGENT_MODEL, or --base-url and --model
   - run a model on this computer with `agent local`";
@@ -33,7 +33,7 @@ const LONGEST_MENU: usize = 20;
 #[error("interrupted")]
 pub struct Interrupted(pub Stop);
 
-/// The model to start with. If there is none and `may_ask`, the user is taken through the set-up.
+/// The model to start with. If there is none, someone at a terminal is taken through the set-up.
 pub async fn model(config: &Config) -> Result<Remote> {
     match discover::find(config).await? {
         Some(remote) => Ok(remote),

@@ -1,10 +1,9 @@
 //! Showing the user what a project would switch on, and taking their word on it.
 
-use std::io::{self, IsTerminal};
-
 use anyhow::Result;
 
 use super::args::Args;
+use super::dialog;
 use crate::config::Config;
 use crate::config::trust::{self, Review};
 use crate::headless::console;
@@ -25,7 +24,7 @@ pub fn run(args: &Args, revoke: bool) -> Result<u8> {
         return Ok(0);
     }
     console::out(&introduce(&review, &folders))?;
-    if is_attended() && !review.is_recorded(&folders) && !agrees()? {
+    if dialog::is_possible() && !review.is_recorded(&folders) && !agrees()? {
         return Ok(1);
     }
     review.record(&folders)?;
@@ -36,7 +35,7 @@ pub fn run(args: &Args, revoke: bool) -> Result<u8> {
 /// Loads the settings for a conversation, asking first about a project that is not trusted yet.
 pub fn load_asking(args: &Args) -> Result<Config> {
     let config = Config::load(args.overrides())?;
-    if !config.awaits_trust || !is_attended() {
+    if !config.awaits_trust || !dialog::is_possible() {
         return Ok(config);
     }
     let review = Review::of(&config.folders)?;
@@ -50,10 +49,6 @@ pub fn load_asking(args: &Args) -> Result<Config> {
         overrides.trust = true;
     }
     Config::load(overrides)
-}
-
-fn is_attended() -> bool {
-    io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
 fn introduce(review: &Review, folders: &Folders) -> String {

@@ -8,11 +8,11 @@ use anyhow::Result;
 use serde::Serialize;
 use strum::Display;
 
-use crate::config::{Adapter, Config, Profiles, variable};
+use crate::config::{Adapter, Config, ModelFacts, Profiles, variable};
 use crate::engine::{Engine, Response};
 use crate::host::{file, sandbox};
 use crate::protocol::Event;
-use crate::provider::{Remote, Source, catalog};
+use crate::provider::{ProviderError, Remote, Route, Source, catalog};
 use crate::text::{did_you_mean, human};
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Display)]
@@ -140,62 +140,18 @@ impl Report {
         let profile =
             route.choice.name.as_ref().map(|name| format!(", profile {name}")).unwrap_or_default();
         self.add("model", Verdict::Ok, format!("{id} from {}{profile}", route.provider_name()));
-        if let Err(error) = route.credential.check() {
-            self.add("key", Verdict::Fail, error.to_string());
+        if self.add_found("key", key(route)) == Verdict::Fail {
             return None;
         }
-        if route.credential.found.is_some()
-            && !route.address.is_encrypted()
-            && !route.address.is_nearby()
+        let listing = remote.list().await;
+        let is_absent = listing.is_err();
+        if self.add_found("endpoint", endpoint(config, &remote, listing)) == Verdict::Fail
+            && is_absent
         {
-            self.add(
-                "key",
-                Verdict::Warn,
-                format!("{}, sent unencrypted. Use https://.", route.credential),
-            );
-        } else {
-            self.add("key", Verdict::Ok, route.credential.to_string());
+            return Some(remote);
         }
-        let address = &route.address;
-        match remote.list().await {
-            Ok(models) if models.iter().any(|model| model.is_called(id)) => {
-                self.add(
-                    "endpoint",
-                    Verdict::Ok,
-                    format!("{address} lists {}", human::plural(models.len(), "model")),
-                );
-            }
-            Ok(models) => {
-                // Other servers take names that they do not list.
-                let verdict =
-                    if remote.adapter() == Adapter::Ollama { Verdict::Fail } else { Verdict::Warn };
-                let hint = did_you_mean(id, models.iter().map(|model| model.id.as_str()));
-                self.add(
-                    "endpoint",
-                    verdict,
-                    format!("{address} does not list {id}.{hint} See `agent models`."),
-                );
-            }
-            Err(error) => {
-                let goes_on = error.is_not_found()
-                    && config.settings.capability_probe
-                    && remote.facts.tools.is_none();
-                self.add(
-                    "endpoint",
-                    if goes_on { Verdict::Warn } else { Verdict::Fail },
-                    format!("{address}: {error}"),
-                );
-                if !goes_on {
-                    return Some(remote);
-                }
-            }
-        }
-        match remote
-            .clone()
-            .examine(config)
-            .await
-            .and_then(|remote| remote.check().map(|()| remote))
-        {
+        let examined = remote.clone().examine(config).await;
+        match examined.and_then(|remote| remote.check().map(|()| remote)) {
             Ok(remote) => {
                 self.add("route", Verdict::Ok, remote.describe_route());
                 self.add("capabilities", Verdict::Ok, capabilities(&remote));
@@ -206,6 +162,11 @@ impl Report {
                 Some(remote)
             }
         }
+    }
+
+    fn add_found(&mut self, name: &'static str, (verdict, detail): (Verdict, String)) -> Verdict {
+        self.add(name, verdict, detail);
+        verdict
     }
 
     fn check_key_files(&mut self, config: &Config, remote: Option<&Remote>) {
@@ -239,7 +200,9 @@ impl Report {
         match try_writing(&data) {
             Ok(()) => self.add("sessions", Verdict::Ok, shown),
             Err(error) => {
-                self.add("sessions", Verdict::Fail, format!("cannot write in {shown}: {error}. Set AGENT_HOME to a folder that can be written."));
+                let advice = "Set AGENT_HOME to a folder that can be written.";
+                let detail = format!("cannot write in {shown}: {error}. {advice}");
+                self.add("sessions", Verdict::Fail, detail);
             }
         }
         match sandbox::describe() {
@@ -260,6 +223,41 @@ impl Report {
                 Verdict::Warn,
                 "TERM is unset or dumb. Set it, to xterm-256color say, for the full interface.",
             ),
+        }
+    }
+}
+
+fn key(Route { credential, address, .. }: &Route) -> (Verdict, String) {
+    let is_exposed = credential.found.is_some() && !address.is_encrypted() && !address.is_nearby();
+    match credential.check() {
+        Err(error) => (Verdict::Fail, error.to_string()),
+        Ok(()) if is_exposed => {
+            (Verdict::Warn, format!("{credential}, sent unencrypted. Use https://."))
+        }
+        Ok(()) => (Verdict::Ok, credential.to_string()),
+    }
+}
+
+fn endpoint(
+    config: &Config,
+    remote: &Remote,
+    listing: Result<Vec<ModelFacts>, ProviderError>,
+) -> (Verdict, String) {
+    let (address, id) = (&remote.route.address, &remote.facts.id);
+    let fails_if = |is_fatal| if is_fatal { Verdict::Fail } else { Verdict::Warn };
+    match listing {
+        Ok(models) if models.iter().any(|model| model.is_called(id)) => {
+            (Verdict::Ok, format!("{address} lists {}", human::plural(models.len(), "model")))
+        }
+        Ok(models) => {
+            let hint = did_you_mean(id, models.iter().map(|model| model.id.as_str()));
+            let detail = format!("{address} does not list {id}.{hint} See `agent models`.");
+            // Other servers take names that they do not list.
+            (fails_if(remote.adapter() == Adapter::Ollama), detail)
+        }
+        Err(error) => {
+            let will_probe = config.settings.capability_probe && remote.facts.tools.is_none();
+            (fails_if(!(error.is_not_found() && will_probe)), format!("{address}: {error}"))
         }
     }
 }

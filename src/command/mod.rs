@@ -14,10 +14,12 @@ mod tools;
 mod undo;
 mod window;
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Result, bail};
 
 use crate::engine::{Commands, Engine, Handler, Response};
-use crate::protocol::Suggestion;
+use crate::protocol::{Menu, MenuItem, Reply, Suggestion};
 use crate::text::{nearest, truncate};
 
 const TOPICS: &[&[Command]] = &[
@@ -80,6 +82,21 @@ fn split(line: &str) -> (&str, &str) {
     (word, rest.trim())
 }
 
+/// A path as someone typed it. A file that is dropped on the terminal comes quoted or escaped.
+fn typed_path(engine: &Engine, text: &str) -> PathBuf {
+    let as_typed = engine.config.folders.resolve(text);
+    match shlex::split(text).as_deref() {
+        Some([word]) if !as_typed.exists() => engine.config.folders.resolve(word),
+        _ => as_typed,
+    }
+}
+
+/// Offers `items`, and runs `command` with the one that is chosen.
+fn menu(title: impl Into<String>, command: &str, items: Vec<MenuItem>) -> Result<Response> {
+    let (title, command) = (title.into(), format!("{command} {{}}"));
+    Ok(Response::Reply(Reply::Menu(Menu { title, items, command, actions: Vec::new() })))
+}
+
 /// Every command's usage and help.
 pub fn rows() -> impl Iterator<Item = [String; 2]> {
     all().map(|command| {
@@ -103,7 +120,7 @@ impl Commands for Table {
         }
         // `/etc/hosts is wrong` and `/tmp is full` start with a path.
         let is_path = name.strip_prefix('/')?.contains(['/', '.'])
-            || (!arguments.is_empty() && std::path::Path::new(name).exists());
+            || (!arguments.is_empty() && Path::new(name).exists());
         (!is_path).then_some((Handler::Now(unknown), line.trim()))
     }
 

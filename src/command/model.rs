@@ -5,14 +5,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use strum::VariantNames;
 
-use super::{Command, doctor, profile};
+use super::{Command, doctor, menu, profile, typed_path};
 use crate::config::keys::Key;
-use crate::config::{ModelFacts, Thinking};
+use crate::config::{ModelFacts, Thinking, starter_file};
 use crate::engine::Handler::{Idle, Now};
 use crate::engine::{Engine, Response};
 use crate::host::image;
-use crate::protocol::{Answer, Event, Menu, MenuItem, Question, QuestionKind, Reply};
-use crate::provider::{Remote, Source};
+use crate::protocol::{Answer, Level, MenuItem, Question, QuestionKind, Reply};
+use crate::provider::{Choice, Remote, Source};
 use crate::text::human;
 
 pub const COMMANDS: &[Command] = &[
@@ -112,15 +112,6 @@ async fn model(engine: &mut Engine, name: &str) -> Result<Response> {
     menu(title, "/model", models.iter().map(item).collect())
 }
 
-pub(super) fn menu(
-    title: impl Into<String>,
-    command: &str,
-    items: Vec<MenuItem>,
-) -> Result<Response> {
-    let (title, command) = (title.into(), format!("{command} {{}}"));
-    Ok(Response::Reply(Reply::Menu(Menu { title, items, command, actions: Vec::new() })))
-}
-
 fn known_models(engine: &Engine) -> Vec<ModelFacts> {
     let provider = engine.model.remote.as_ref().and_then(|remote| remote.route.provider.as_ref());
     provider
@@ -161,10 +152,7 @@ async fn key(engine: &mut Engine, value: &str) -> Result<Response> {
     key.store(path).context("The key was not stored")?;
     let mut choice = current.route.choice.clone();
     choice.entered_key = Some(key.clone());
-    let next_time = Remote::new(
-        &engine.config,
-        crate::provider::Choice { entered_key: None, ..choice.clone() },
-    )?;
+    let next_time = Remote::new(&engine.config, Choice { entered_key: None, ..choice.clone() })?;
     let rival = next_time.route.credential.found.filter(|(other, _)| *other != key);
     let rival = rival.map(|(_, source)| format!(" At the next start {source} will win over it."));
     engine.switch_model(Remote::new(&engine.config, choice)?);
@@ -181,8 +169,7 @@ async fn ask_for_key(engine: &mut Engine) -> Result<Key> {
         secret(format!("The key for {}", engine.model.endpoint)),
         secret("The same again".into()),
     ];
-    let frontend = engine.frontend.clone();
-    let answer = engine.attend(frontend.ask(|id| Event::Questions { id, questions })).await?;
+    let answer = engine.ask(questions).await?;
     let Some(Answer::Choices(answers)) = answer else { return Err(anyhow!("No key was given.")) };
     let keys: Vec<_> = answers.iter().map(|answer| Key::from(answer.concat())).collect();
     match &keys[..] {
@@ -216,12 +203,8 @@ async fn attach(engine: &mut Engine, typed: &str) -> Result<Response> {
     ensure!(!typed.is_empty(), "Name the picture: /image PATH");
     engine.know_model().await?;
     engine.model.require_vision()?;
-    let folders = &engine.config.folders;
-    // A file dropped on the terminal comes quoted or escaped.
-    let unquoted =
-        shlex::split(typed).filter(|words| words.len() == 1 && !folders.resolve(typed).exists());
-    let path = folders.resolve(unquoted.map_or(typed.into(), |words| words.concat()));
-    let shown = folders.show(&path);
+    let path = typed_path(engine, typed);
+    let shown = engine.config.folders.show(&path);
     let picture =
         engine.attend(tokio::task::spawn_blocking(move || image::load(&path))).await???;
     engine.options.images.push(picture.into());
@@ -231,6 +214,6 @@ async fn attach(engine: &mut Engine, typed: &str) -> Result<Response> {
 fn edit_settings(engine: &mut Engine, _: &str) -> Result<Response> {
     let advice =
         "/reload takes in rules, hooks and the tools' settings. Others wait for the next start.";
-    engine.frontend.notify(crate::protocol::Level::Info, advice);
-    Ok(Response::Reply(Reply::Edit { path: crate::config::starter_file(&engine.config.folders)? }))
+    engine.frontend.notify(Level::Info, advice);
+    Ok(Response::Reply(Reply::Edit { path: starter_file(&engine.config.folders)? }))
 }

@@ -3,11 +3,11 @@
 use anyhow::{Result, anyhow};
 use strum::VariantNames;
 
-use super::Command;
+use super::{Command, menu};
 use crate::config::Mode;
 use crate::engine::Handler::Now;
 use crate::engine::{Engine, Response};
-use crate::protocol::{Menu, MenuItem, Reply};
+use crate::protocol::MenuItem;
 use crate::text::did_you_mean;
 
 pub const COMMANDS: &[Command] =
@@ -29,9 +29,7 @@ fn mode(engine: &mut Engine, name: &str) -> Result<Response> {
             detail: detail.into(),
             current: mode == engine.config.settings.mode,
         });
-        let (title, command) = ("Mode".into(), "/mode {}".into());
-        let menu = Menu { title, items: items.into(), command, ..Menu::default() };
-        return Ok(Response::Reply(Reply::Menu(menu)));
+        return menu("Mode", "/mode", items.into());
     }
     // Read as the setting is, so that its other spellings work too.
     engine.settings_mut().mode =

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::model::{menu, switch};
+use super::menu;
+use super::model::switch;
 use crate::config::keys::{self, Key};
 use crate::config::{Config, Profile, Profiles};
 use crate::engine::{Engine, Response};

@@ -3,11 +3,11 @@
 use anyhow::{Context, Result, bail, ensure};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
-use super::Command;
+use super::{Command, menu};
 use crate::config::themes;
 use crate::engine::Handler::Now;
 use crate::engine::{Engine, Response};
-use crate::protocol::{Menu, MenuItem, Message, Reply, ScreenCommand};
+use crate::protocol::{MenuItem, Message, Reply, ScreenCommand};
 use crate::session::prompts::Prompts;
 use crate::text::truncate;
 
@@ -95,9 +95,7 @@ fn theme(engine: &mut Engine, name: &str) -> Result<Response> {
     if name.is_empty() {
         let current = &engine.config.settings.theme;
         let item = |value| MenuItem { current: value == *current, value, detail: String::new() };
-        let items = names.into_iter().map(item).collect();
-        let (title, command) = ("Theme".into(), "/theme {}".into());
-        return Ok(Response::Reply(Reply::Menu(Menu { title, items, command, actions: vec![] })));
+        return menu("Theme", "/theme", names.into_iter().map(item).collect());
     }
     themes::check(&engine.config.folders, name)?;
     engine.settings_mut().theme = name.into();

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 
-use super::{Command, split};
+use super::{Command, split, typed_path};
 use crate::engine::Handler::{Idle, Now};
 use crate::engine::{Engine, Response};
 use crate::host::file;
-use crate::protocol::{Answer, Entry, Event, Level, Menu, MenuAction, MenuItem};
+use crate::protocol::{Answer, Entry, Level, Menu, MenuAction, MenuItem};
 use crate::protocol::{Question, QuestionKind, Reply};
 use crate::session::export::Format;
 use crate::session::store::{self, Scope, Stored};
@@ -54,12 +54,6 @@ pub const COMMANDS: &[Command] = &[
 ];
 
 const MOST_SHOWN: usize = 200;
-
-/// A path as someone typed or dropped it, with or without quotes.
-pub fn typed_path(engine: &Engine, text: &str) -> PathBuf {
-    let words = shlex::split(text).filter(|words| words.len() == 1);
-    engine.config.folders.resolve(words.map_or(text.into(), |words| words.concat()))
-}
 
 async fn sessions(engine: &mut Engine, line: &str) -> Result<Response> {
     let folders = engine.config.folders.clone();
@@ -133,9 +127,7 @@ async fn resume(engine: &mut Engine, path: PathBuf) -> Result<Response> {
         let text = "That session is open in another agent.".into();
         let question =
             Question { text, options: vec![FORK.into(), "Cancel".into()], kind: QuestionKind::One };
-        let frontend = engine.frontend.clone();
-        let asking = frontend.ask(|id| Event::Questions { id, questions: vec![question] });
-        return match engine.attend(asking).await? {
+        return match engine.ask(vec![question]).await? {
             Some(Answer::Choices(chosen)) if chosen == [[FORK]] => fork(engine, Some(path)),
             _ => Ok(Response::Nothing),
         };

@@ -70,7 +70,11 @@ async fn undo(engine: &mut Engine, part: &str) -> Result<Response> {
         0,
         format!("Undid \"{}\". /redo brings it back.", truncate::one_line(turn.prompt(), 60)),
     );
+    let summary = engine.session.history().summary().map(String::from);
     engine.append(Entry::Undo { turn: turn.id(), conversation, files, changes: done.changes });
+    if summary.as_deref() != engine.session.history().summary() {
+        text.push("The summary covered that turn, so the messages are back in its place.".into());
+    }
     engine.replay_session();
     if conversation {
         engine.frontend.emit(Event::Reply { reply: Reply::Draft { text: turn.prompt().into() } });
@@ -92,9 +96,7 @@ async fn preview(
     let lines = [title].into_iter().chain(left_alone(engine, &plan.left)).chain(gap(turn));
     let text = lines.collect::<Vec<_>>().join("\n");
     let question = Question { text, options: options.clone(), kind: QuestionKind::Checklist };
-    let frontend = engine.frontend.clone();
-    let asking = frontend.ask(|id| Event::Questions { id, questions: vec![question] });
-    let ticked: HashSet<_> = match engine.attend(asking).await? {
+    let ticked: HashSet<_> = match engine.ask(vec![question]).await? {
         None | Some(Answer::Yes) => return Ok(Some(plan.changes.clone())),
         Some(Answer::Choices(choices)) => choices.into_iter().flatten().collect(),
         Some(_) => return Ok(None),

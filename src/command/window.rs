@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Command;
+use super::{Command, typed_path};
 use crate::engine::Handler::{Idle, Now};
 use crate::engine::{Engine, Response};
 use crate::protocol::Message;
@@ -90,6 +90,6 @@ async fn handoff(engine: &mut Engine, path: &str) -> Result<Response> {
             path.display()
         ));
     }
-    engine.take_over(&super::session::typed_path(engine, path))?;
+    engine.take_over(&typed_path(engine, path))?;
     Response::text(format!("This new session goes on from {path}."))
 }

@@ -80,11 +80,6 @@ pub fn project_path(folders: &Folders, owner: &str) -> PathBuf {
     folders.project_settings().join("secrets").join(file_name(owner))
 }
 
-/// A key file that the settings name. A relative path starts at the project's root.
-pub fn locate(folders: &Folders, path: &Path) -> PathBuf {
-    if path.starts_with("~") { folders.resolve(path) } else { folders.project.join(path) }
-}
-
 /// Every file that the settings or the profiles name as holding a key.
 pub fn named_files(config: &Config) -> Vec<PathBuf> {
     let Settings { api_key_file, providers, .. } = &config.settings;
@@ -93,7 +88,8 @@ pub fn named_files(config: &Config) -> Vec<PathBuf> {
     let files = providers
         .map(|provider| &provider.api_key_file)
         .chain(profiles.all.values().map(|profile| &profile.api_key_file));
-    let files = files.chain([api_key_file]).flatten().map(|path| locate(&config.folders, path));
+    let files =
+        files.chain([api_key_file]).flatten().map(|path| config.folders.resolve_in_project(path));
     files.chain([Profiles::path(config)]).collect()
 }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::host::{Folders, file, image};
+use crate::host::{Folders, file, image, walk};
 use crate::protocol::{Attachment, Image};
 use crate::text::{encoding, truncate};
 
@@ -104,7 +104,7 @@ impl Mention {
     /// At most `limit` bytes of it.
     pub fn load(&self, limit: usize) -> Result<Content> {
         let text = if self.path.is_dir() {
-            self.listing()
+            walk::names(&self.path).join("\n")
         } else {
             let bytes = file::read(&self.path, LARGEST_FILE)?;
             if encoding::is_binary(&bytes) {
@@ -131,17 +131,6 @@ impl Mention {
             cut
         });
         Ok(Content::Text(Attachment { name: self.name.clone(), text }, cut))
-    }
-
-    fn listing(&self) -> String {
-        let mut walk = ignore::WalkBuilder::new(&self.path);
-        walk.hidden(false).require_git(false).max_depth(Some(1)).sort_by_file_name(Ord::cmp);
-        let entries = walk.build().flatten().skip(1).filter(|entry| entry.file_name() != ".git");
-        let line = |entry: ignore::DirEntry| {
-            let mark = if entry.path().is_dir() { "/" } else { "" };
-            format!("{}{mark}\n", entry.file_name().display())
-        };
-        entries.map(line).collect()
     }
 }
 

@@ -80,8 +80,7 @@ fn value(name: &str, config: &Config, tools: &[&ToolSpec]) -> Option<String> {
         "tools" => tools.iter().map(line).collect::<Vec<_>>().join("\n"),
         "sandbox_root" => {
             let root = config.settings.sandbox_root.clone().unwrap_or_default();
-            let root = if root.starts_with("~") { root } else { config.folders.project.join(root) };
-            config.folders.resolve(root).display().to_string()
+            config.folders.resolve_in_project(&root).display().to_string()
         }
         "user_display_name" => config.settings.user_display_name.clone(),
         "cwd" => config.folders.cwd.display().to_string(),

@@ -74,7 +74,8 @@ impl Engine {
             let name = mention.name.clone();
             let loaded = self.load_mention(mention, limit, is_users_own).await;
             match loaded {
-                Ok(Content::Text(attachment, cut)) => {
+                Ok(Content::Text(mut attachment, cut)) => {
+                    attachment.text = self.mask_keys(attachment.text);
                     cut.into_iter().for_each(|cut| warn(&name, &format!("was {cut}.")));
                     message.attachments.push(attachment);
                 }

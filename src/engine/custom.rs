@@ -7,14 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::Result;
 use futures_util::future::OptionFuture;
 
 use super::Engine;
 use super::inbox::Cancelled;
-use crate::config::trust::Review;
 use crate::context::{Discovery, Library, Part, Reader, Scope, instructions};
-use crate::protocol::{Answer, Question, QuestionKind, Reply};
 use crate::protocol::{Attachment, Event, Level, Message, Source, UserMessage};
 use crate::tool::script::Scripts;
 use crate::tool::{Launch, Origin, Registry, hidden_variables, mcp};
@@ -168,52 +165,6 @@ impl Engine {
 
     pub(super) async fn end_servers(&mut self) {
         std::mem::take(&mut self.custom.servers).end().await;
-    }
-
-    /// Takes in the rules, the hooks and the tools' settings. What a command may have changed
-    /// since the start stays, and so does everything if a file no longer loads.
-    pub async fn reload_settings(&mut self) -> Result<()> {
-        if self.is_bare() {
-            return Ok(());
-        }
-        let mut fresh = self.config.reread();
-        if fresh.as_ref().is_ok_and(|fresh| fresh.awaits_trust) && self.ask_for_trust().await? {
-            fresh = self.config.reread();
-        }
-        let fresh = match fresh {
-            Ok(fresh) => fresh,
-            Err(error) => {
-                self.frontend.notify(Level::Warning, format!("{error:#}"));
-                return Ok(());
-            }
-        };
-        let (config, new) = (Arc::make_mut(&mut self.config), fresh.settings);
-        config.allowlist = fresh.allowlist;
-        let settings = &mut config.settings;
-        (settings.tools.allow, settings.tools.deny) = (new.tools.allow, new.tools.deny);
-        (settings.bash, settings.sandbox_writable) = (new.bash, new.sandbox_writable);
-        (settings.fetch, settings.web_search) = (new.fetch, new.web_search);
-        (settings.hooks, settings.user_tools) = (new.hooks, new.user_tools);
-        self.warn_once(fresh.warnings);
-        Ok(())
-    }
-
-    async fn ask_for_trust(&mut self) -> Result<bool> {
-        let (review, frontend) = (Review::of(&self.config.folders)?, self.frontend.clone());
-        if !frontend.is_attended() {
-            return Ok(false);
-        }
-        frontend.emit(Event::Reply { reply: Reply::text(review.describe()) });
-        let text =
-            "These files of the project can run code or redirect your key. Trust them?".into();
-        let options = vec!["No".into(), "Yes".into()];
-        let questions = vec![Question { text, options, kind: QuestionKind::One }];
-        let answer = self.attend(frontend.ask(|id| Event::Questions { id, questions })).await?;
-        let agrees = matches!(answer, Some(Answer::Choices(chosen)) if chosen == [["Yes"]]);
-        if agrees {
-            review.record(&self.config.folders)?;
-        }
-        Ok(agrees)
     }
 
     /// A name for each thing that comes from files.

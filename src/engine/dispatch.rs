@@ -117,12 +117,12 @@ impl Engine {
         call: &ToolCall,
         context: &Context,
     ) -> Result<Prepared, NotRun> {
-        let tool = self.offered_tools().find(&call.name)?;
         if let Some(problem) = &call.malformed {
             let text =
                 format!("Error: the arguments are not a JSON object ({problem}). Call again.");
             return Err(NotRun(Outcome::Failed, text));
         }
+        let tool = self.offered_tools().find(&call.name)?;
         let (call, context) = (call.clone(), context.clone());
         let preparing = tokio::task::spawn_blocking(move || tool.prepare(&call, &context));
         Ok(self.attend(preparing).await?.map_err(crashed)??)

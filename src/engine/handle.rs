@@ -1,16 +1,11 @@
 //! The front end's side of the engine.
 
-use std::sync::{Arc, Mutex};
-
 use tokio::sync::mpsc;
 
 use crate::protocol::Op;
 
 /// What the engine says. It closes when the engine has ended.
 pub type Events = mpsc::UnboundedReceiver<crate::protocol::Event>;
-
-/// The text of the reply that is streaming.
-pub(super) type Partial = Arc<Mutex<String>>;
 
 /// Sends ops to the engine, which ends when the last handle is dropped.
 #[derive(Debug, Clone)]

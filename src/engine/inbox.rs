@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Engine;
 use crate::config::keys;
-use crate::protocol::{Event, Level, Op, Reply, Source, Suggestion, UserMessage};
+use crate::protocol::{Answer, Event, Level, Op, Question, Reply, Source, Suggestion, UserMessage};
 
 /// The slash commands, which live a layer above.
 pub trait Commands: Send + Sync {
@@ -99,7 +99,7 @@ impl Engine {
         match response {
             Ok(Response::Reply(reply)) => self.frontend.emit(Event::Reply { reply }),
             Ok(Response::Nothing) => {}
-            Err(error) if error.is::<Cancelled>() => {}
+            Err(error) if error.is::<Cancelled>() => self.frontend.notify(Level::Info, "Stopped."),
             Err(error) => self.frontend.notify(Level::Error, format!("{error:#}")),
         }
         self.publish_status();
@@ -109,6 +109,12 @@ impl Engine {
     pub async fn attend<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Cancelled> {
         let cancel = self.cancel.clone();
         self.attend_to_end(cancel.run_until_cancelled(work)).await.ok_or(Cancelled)
+    }
+
+    /// Puts `questions` to the user. `None` if nobody is there.
+    pub async fn ask(&mut self, questions: Vec<Question>) -> Result<Option<Answer>, Cancelled> {
+        let frontend = self.frontend.clone();
+        self.attend(frontend.ask(|id| Event::Questions { id, questions })).await
     }
 
     /// Waits for `work` while taking ops, for work that sees to its own cancelling.

@@ -14,7 +14,9 @@ mod permit;
 mod repeats;
 mod request;
 mod run;
+mod settings;
 mod shell;
+mod small_model;
 mod subagent;
 mod summary;
 mod watch;
@@ -31,12 +33,12 @@ pub use handle::{Events, Handle};
 pub use handoff::{HANDOFF_INSTRUCTIONS, RELAY_INSTRUCTIONS};
 pub use inbox::{Commands, Handler, Response};
 
-use crate::config::{Config, Settings};
+use crate::config::Config;
 use crate::context::{Discovery, Part};
 use crate::protocol::{
     Entry, Event, Image, Level, Message, Op, Record, Status, TodoItem, UserMessage,
 };
-use crate::provider::{self, Model};
+use crate::provider::Model;
 use crate::session::{Choice, Session};
 use crate::tool::{self, Attendance, Frontend, Origin, Registry, Seen, Selection, Shared, Tool};
 
@@ -53,8 +55,6 @@ pub struct Options {
     /// From the caller. One with the name of a server in `mcp.json` takes its place.
     pub mcp_servers: Vec<tool::mcp::Server>,
     pub discovery: Discovery,
-    /// In place of the one that the settings name.
-    pub model: Option<Model>,
     /// They go with the next prompt.
     pub images: Vec<Image>,
 }
@@ -87,7 +87,6 @@ pub struct Engine {
     steering: Vec<UserMessage>,
     /// Renewed for each op, and cancelled by [`Op::Cancel`].
     cancel: CancellationToken,
-    partial: handle::Partial,
     last_status: Status,
 }
 
@@ -96,9 +95,9 @@ impl Engine {
     pub fn start(
         config: Config,
         options: Options,
+        model: Model,
         commands: &'static dyn Commands,
     ) -> Result<(Handle, Events)> {
-        let model = options.model.clone().map_or_else(|| provider::connect(&config), Ok)?;
         let (mut engine, handle, events) = Self::new(config, options, model, commands)?;
         if engine.is_bare() {
             engine.settings_mut().hooks.clear();
@@ -159,7 +158,6 @@ impl Engine {
             deferred: VecDeque::new(),
             steering: Vec::new(),
             cancel: CancellationToken::new(),
-            partial: handle::Partial::default(),
             last_status: Status::default(),
         };
         engine.switch_session(session);
@@ -236,11 +234,6 @@ impl Engine {
         }
     }
 
-    /// For changes that last until the program ends.
-    pub fn settings_mut(&mut self) -> &mut Settings {
-        &mut Arc::make_mut(&mut self.config).settings
-    }
-
     /// The tools that the model is told about and may call.
     pub fn offered_tools(&self) -> Registry {
         if !self.config.settings.tools.enabled {
@@ -263,6 +256,10 @@ impl Engine {
             budget: tool::budget::share(self.window(), calls_in_reply),
             sandbox: None,
         }
+    }
+
+    fn mask_keys(&self, text: String) -> String {
+        self.model.mask_keys(&self.config.folders, text)
     }
 
     pub fn status(&self) -> Status {

@@ -50,9 +50,14 @@ impl Engine {
         }
     }
 
+    fn awaited_inspection(&self) -> Option<Inspection> {
+        let is_unlisted = self.model.remote.as_ref().is_some_and(|remote| remote.is_unlisted);
+        self.inspection.clone().filter(|_| !is_unlisted)
+    }
+
     /// Gives the server a moment, so that a command at the very start tells the truth.
     pub(super) async fn glance_at_model(&mut self) {
-        if let Some(inspection) = self.inspection.clone() {
+        if let Some(inspection) = self.awaited_inspection() {
             _ = tokio::time::timeout(GLANCE, inspection).await;
             self.adopt_inspection();
         }
@@ -63,10 +68,10 @@ impl Engine {
         if self.inspection.is_none() {
             self.start_inspection();
         }
-        if let Some(inspection) = self.inspection.clone() {
+        if let Some(inspection) = self.awaited_inspection() {
             self.attend(inspection).await?;
-            self.adopt_inspection();
         }
+        self.adopt_inspection();
         Ok(())
     }
 

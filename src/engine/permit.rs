@@ -39,7 +39,8 @@ impl Engine {
                 Verdict::Allow => return Ok((prepared, decision)),
                 Verdict::Ask(rules) => rules,
                 Verdict::Deny => {
-                    return Err(NotRun(Outcome::Refused, format!("Refused: {}.", decision.reason)));
+                    let text = format!("Refused: {}. Do not retry it.", decision.reason);
+                    return Err(NotRun(Outcome::Refused, text));
                 }
             };
             let written = || match prepared.intent.tier {

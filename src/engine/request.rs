@@ -1,12 +1,11 @@
 //! Getting the model's next reply.
 
 use std::collections::HashSet;
-use std::path::Path;
 
 use super::Engine;
 use super::inbox::Cancelled;
-use super::run::Halt;
-use crate::host::{self, lock};
+use super::run::{Halt, Run};
+use crate::host;
 use crate::protocol::{AssistantMessage, Event, Message, StopReason, Termination};
 use crate::provider::{ErrorKind, ProviderError, Request, retry};
 
@@ -18,18 +17,19 @@ impl Engine {
             messages: self.session.history().messages(),
             tools: self.offered_tools().specs(),
             thinking: self.config.settings.thinking,
+            is_circling: false,
         }
     }
 
-    pub(super) async fn next_reply(&mut self, turn: u32) -> Result<AssistantMessage, Halt> {
+    pub(super) async fn next_reply(&mut self, run: &Run) -> Result<AssistantMessage, Halt> {
         loop {
             self.make_room().await?;
             self.publish_status();
-            let error = match self.stream(turn).await? {
+            let error = match self.stream(run).await? {
                 Ok(mut reply) => {
                     self.calibrate(reply.usage.prompt());
                     self.make_ids_unique(&mut reply);
-                    self.mend_reads(&mut reply);
+                    self.mend_paths(&mut reply);
                     return Ok(reply);
                 }
                 Err(error) => error,
@@ -42,26 +42,25 @@ impl Engine {
 
     async fn stream(
         &mut self,
-        turn: u32,
+        run: &Run,
     ) -> Result<Result<AssistantMessage, ProviderError>, Cancelled> {
-        let request = self.request();
+        let request = Request { is_circling: run.repeats.is_circling(), ..self.request() };
         if let Err(fault) = self.model.preflight(&request) {
             return Ok(Err(ProviderError::new(ErrorKind::Fatal, fault.to_string())));
         }
-        let (messages, tokens) = (request.messages.len(), self.context_tokens());
-        self.frontend.emit(Event::Request { turn, messages, tokens });
-        let (frontend, partial) = (self.frontend.clone(), self.partial.clone());
-        let report = move |event: Event| {
+        let (turn, messages) = (run.summary.turns + 1, request.messages.len());
+        self.frontend.emit(Event::Request { turn, messages, tokens: self.context_tokens() });
+        let (frontend, mut text) = (self.frontend.clone(), String::new());
+        let report = |event: Event| {
             match &event {
-                Event::Text { text } => lock(&partial).push_str(text),
-                Event::Retry { .. } => lock(&partial).clear(),
+                Event::Text { text: more } => text.push_str(more),
+                Event::Retry { .. } => text.clear(),
                 _ => {}
             }
             frontend.emit(event);
         };
         let (model, retries) = (self.model.clone(), self.config.settings.retries);
         let outcome = self.attend(retry::reply(&*model.provider, &request, retries, report)).await;
-        let text = std::mem::take(&mut *lock(&self.partial));
         // What the user has read stays part of the conversation.
         if outcome.is_err() && !text.trim().is_empty() {
             let (model, stop) = (model.id, StopReason::Aborted);
@@ -69,24 +68,6 @@ impl Engine {
             self.append(Message::Assistant(reply));
         }
         outcome
-    }
-
-    /// A model too small for native tools invents folders, and repeats its slip whatever the error
-    /// says. So the call itself is corrected, where that can do no harm: for a `read` of a file
-    /// outside the project that does not exist. The reply's `raw` keeps what was written.
-    fn mend_reads(&self, reply: &mut AssistantMessage) {
-        let folders = &self.config.folders;
-        let reads = reply
-            .calls
-            .iter_mut()
-            .filter(|call| call.name == "read" && self.model.uses_text_protocol());
-        for path in reads.filter_map(|call| call.arguments.get_mut("path")) {
-            let given = Path::new(path.as_str().unwrap_or_default());
-            let is_invented = given.is_absolute() && !given.starts_with(&folders.project);
-            if is_invented && let Some(meant) = folders.without_invented_prefix(given) {
-                *path = folders.show(&meant).into();
-            }
-        }
     }
 
     /// Some servers leave ids out or number them from 0 in every reply.

@@ -77,6 +77,7 @@ impl Engine {
     async fn steps(&mut self, mut prompt: UserMessage, run: &mut Run) -> Result<(), Halt> {
         self.prepare_for(&mut prompt).await?;
         self.tell_of_jobs();
+        self.show_folder();
         self.admit(prompt).await?;
         self.await_tools().await?;
         self.begin_baseline();
@@ -92,7 +93,7 @@ impl Engine {
             self.give_nested_instructions();
             self.refresh();
             let first_new = self.session.all_records().len();
-            let reply = self.next_reply(run.summary.turns + 1).await;
+            let reply = self.next_reply(run).await;
             // Making room may have taken a summary.
             self.session.all_records()[first_new..]
                 .iter()
@@ -126,12 +127,11 @@ impl Engine {
         }
         self.check_cost(run)?;
         match self.config.settings.max_iterations.0 {
-            Some(limit) if run.summary.turns >= limit => Err(Halt::new(
-                Termination::MaxTurns,
-                format!(
-                    "Stopped at the limit of {limit} turns. Raise it with --max-turns or /max_iterations."
-                ),
-            )),
+            Some(limit) if run.summary.turns >= limit => {
+                let advice = "Raise it with --max-turns or /max_iterations.";
+                let error = format!("Stopped at the limit of {limit} turns. {advice}");
+                Err(Halt::new(Termination::MaxTurns, error))
+            }
             _ => Ok(()),
         }
     }

@@ -44,7 +44,8 @@ impl Engine {
     pub(super) fn tell_of_jobs(&mut self) {
         let news = self.shared.jobs.take_news();
         if !news.is_empty() {
-            self.append(Message::User(UserMessage::new(Source::Agent, news.join("\n"))));
+            let text = self.mask_keys(news.join("\n"));
+            self.append(Message::User(UserMessage::new(Source::Agent, text)));
         }
     }
 }

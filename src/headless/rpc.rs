@@ -1,4 +1,4 @@
-//! `agent rpc`: requests and replies as JSON lines on stdio. See `docs/rpc.md`.
+//! `agent rpc`: requests and replies as JSON lines on stdio. See `docs/scripting.md`.
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::print::Report;
-use crate::engine::Handle;
+use crate::engine::{Events, Handle};
 use crate::protocol::{Event, Op, Status, Termination};
 
 /// `T` says who is waiting for a report.
@@ -17,6 +17,13 @@ pub struct Turns<T> {
 impl<T> Turns<T> {
     pub fn new(engine: Handle) -> Self {
         Self { engine, status: Status::default(), current: None, waiting: VecDeque::new() }
+    }
+
+    /// Takes in what the engine has said already, and returns that.
+    pub fn catch_up(&mut self, events: &mut Events) -> Vec<Event> {
+        let early: Vec<_> = std::iter::from_fn(|| events.try_recv().ok()).collect();
+        early.iter().for_each(|event| drop(self.observe(event)));
+        early
     }
 
     pub fn is_busy(&self) -> bool {

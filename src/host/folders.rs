@@ -66,6 +66,15 @@ impl Folders {
         joined.components().collect()
     }
 
+    /// The same for a path in the settings, which starts at the project's root.
+    pub fn resolve_in_project(&self, path: &Path) -> PathBuf {
+        if path.starts_with("~") {
+            self.resolve(path)
+        } else {
+            self.resolve(self.project.join(path))
+        }
+    }
+
     /// Small models put made-up folders in front of a path. If nothing is at `path`, this is the
     /// longest end of it that exists in the working folder.
     pub fn without_invented_prefix(&self, path: &Path) -> Option<PathBuf> {

@@ -12,6 +12,7 @@ pub mod process;
 pub mod sandbox;
 pub mod signal;
 pub mod terminal;
+pub mod walk;
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -66,10 +66,7 @@ pub struct Places {
 impl Places {
     pub fn new(config: &Config, also_readable: &[PathBuf]) -> Self {
         let (folders, settings) = (&config.folders, &config.settings);
-        let locate = |path: &PathBuf| match path.starts_with("~") {
-            true => real_path(&folders.resolve(path)),
-            false => real_path(&folders.project.join(path)),
-        };
+        let locate = |path: &PathBuf| real_path(&folders.resolve_in_project(path));
         let home = folders.home.as_deref().map(real_path);
         let in_home = |name| home.as_ref().map(|home| home.join(name));
         let readable = [folders.settings.join("skills"), folders.project_data().join("spill")];

@@ -117,8 +117,7 @@ impl Rule {
             Some(_) => pattern.source.replace("**/", "").replace(SPECIAL, ""),
             None => pattern.source.clone(),
         };
-        let from_home = plain.starts_with('~').then(|| folders.resolve(&plain));
-        Some(file::real_path(&from_home.unwrap_or_else(|| folders.project.join(plain))))
+        Some(file::real_path(&folders.resolve_in_project(plain.as_ref())))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The data that passes between the parts and goes to disk. Its JSON shape is a public promise:
 //! add fields with defaults, and never rename or remove one.
 
+mod call;
 mod change;
 mod entry;
 mod event;
@@ -9,7 +10,9 @@ mod message;
 mod op;
 mod status;
 pub(crate) mod tool_name;
+mod usage;
 
+pub use call::*;
 pub use change::*;
 pub use entry::*;
 pub use event::*;
@@ -18,6 +21,7 @@ pub use message::*;
 pub use op::Answer;
 pub(crate) use op::Op;
 pub use status::*;
+pub use usage::Usage;
 
 /// Keeps fields that say nothing out of the JSON.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

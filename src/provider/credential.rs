@@ -62,7 +62,7 @@ impl Credential {
     ) -> Result<Self> {
         let (folders, profile) = (&config.folders, &choice.profile);
         let file =
-            profile.api_key_file.iter().map(|path| Source::File(keys::locate(folders, path)));
+            profile.api_key_file.iter().map(|path| Source::File(folders.resolve_in_project(path)));
         let named: Vec<_> = file.chain(profile.api_key_env.clone().map(Source::Variable)).collect();
         let (provided, owner, needs_key) = match standing {
             Standing::Own(entry) => {
@@ -148,7 +148,8 @@ impl Source {
 }
 
 fn provider_sources(config: &Config, entry: &Entry) -> Vec<Source> {
-    let file = entry.settings.api_key_file.iter().map(|path| keys::locate(&config.folders, path));
+    let file =
+        entry.settings.api_key_file.iter().map(|path| config.folders.resolve_in_project(path));
     file.map(Source::File).chain(entry.key_variables().cloned().map(Source::Variable)).collect()
 }
 

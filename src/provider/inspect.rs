@@ -1,24 +1,24 @@
-//! Asking a server about its models. These are quick look-ups: no model is run, except by `probe`.
+//! Asking a server about its models. These are quick look-ups: no model is run.
 
 use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
+use super::ProviderError;
 use super::quirks::Quirk;
 use super::remote::{OLLAMA_WINDOW, Remote};
 use super::wire::count;
-use super::{Provider, ProviderError, Request};
-use crate::config::{Adapter, Config, Dialect, ModelFacts, Price, Strategy};
-use crate::protocol::{Message, Source, StopReason, ToolSpec, UserMessage};
+use crate::config::{Adapter, Dialect, ModelFacts, Price};
 
 const LISTING_PATIENCE: Duration = Duration::from_secs(15);
 /// A request waits for this, so a slow answer is done without.
 const INSPECTION_PATIENCE: Duration = Duration::from_secs(3);
 /// Long enough for a local server to load its model.
-const LOADING_PATIENCE: Duration = Duration::from_secs(180);
+pub(super) const LOADING_PATIENCE: Duration = Duration::from_secs(180);
+/// Lets the first request go ahead of a question that will probably get no answer.
+const HEAD_START: Duration = Duration::from_millis(50);
 const LOADING_POLL: Duration = Duration::from_millis(250);
 /// What Ollama gives a model that is reached through one of its compatible APIs.
 const OLLAMA_DEFAULT_WINDOW: u64 = 4096;
@@ -38,6 +38,7 @@ enum Report {
     Facts(ModelFacts),
     /// llama.cpp answers nothing else until it has its model in memory.
     Loading,
+    Unlisted,
     Unreachable,
 }
 
@@ -95,21 +96,27 @@ impl Remote {
     pub async fn inspect(self) -> Self {
         // The request that follows reports a failure to start.
         _ = self.wake().await;
+        if self.is_unlisted {
+            sleep(HEAD_START).await;
+        }
         let began = Instant::now();
-        let reported = loop {
+        let (reported, is_unlisted) = loop {
             match timeout(INSPECTION_PATIENCE, self.report()).await {
-                Ok(Report::Facts(facts)) => break facts,
+                Ok(Report::Facts(facts)) => break (facts, false),
+                Ok(Report::Unlisted) => break (ModelFacts::default(), true),
                 Ok(Report::Loading) if began.elapsed() < LOADING_PATIENCE => {
                     sleep(LOADING_POLL).await
                 }
                 Ok(Report::Loading | Report::Unreachable) => return self,
-                Err(_) => break ModelFacts::default(),
+                Err(_) => break (ModelFacts::default(), false),
             }
         };
         // A local server is asked every time, as it may have been restarted with other options.
-        if !reported.id.is_empty() && !self.route.address.is_nearby() {
-            self.memory.update(|learned| learned.reported = Some(reported.clone()));
-        }
+        let lasts = !reported.id.is_empty() && !self.route.address.is_nearby();
+        self.memory.update(|learned| {
+            learned.is_unlisted = is_unlisted;
+            learned.reported = lasts.then(|| reported.clone());
+        });
         self.knowing(reported)
     }
 
@@ -122,6 +129,7 @@ impl Remote {
             Err(Some(refusal)) if refusal.status == 503 && refusal.words.contains("loading") => {
                 Report::Loading
             }
+            Err(Some(refusal)) if matches!(refusal.status, 404 | 405) => Report::Unlisted,
             Err(Some(_)) => Report::Facts(ModelFacts::default()),
             Err(None) => Report::Unreachable,
         }
@@ -203,64 +211,11 @@ impl Remote {
         count(&row["context_length"])
     }
 
-    /// Finds out all that can be: from the server, and by a probe if that leaves tools in doubt.
-    pub async fn examine(self, config: &Config) -> anyhow::Result<Self> {
-        self.route.credential.check()?;
-        let remote = if self.inspected { self } else { self.inspect().await };
-        if remote.facts.tools.is_some()
-            || !config.settings.capability_probe
-            || remote.strategy == Strategy::Universal
-        {
-            return Ok(remote);
-        }
-        remote.probe().await.context("the probe for native tools failed")
-    }
-
-    /// Finds out whether the model makes native calls, by asking for one that runs nothing.
-    /// The answer is remembered.
-    async fn probe(mut self) -> Result<Self, ProviderError> {
-        let word = json!({"type": "object", "properties": {"word": {"type": "string"}}, "required": ["word"]});
-        let ask = UserMessage::new(Source::Agent, "Call the echo tool with the word \"ready\".");
-        let request = Request {
-            messages: vec![Message::User(ask).into()],
-            tools: vec![ToolSpec::new("echo", "Repeats a word.", word)],
-            ..Request::default()
-        };
-        let mut native = self.clone();
-        native.strategy = Strategy::NativeOpenai;
-        let late = |_| ProviderError::transient("the model did not answer in time");
-        let outcome =
-            timeout(LOADING_PATIENCE, native.reply(&request, &mut |_| {})).await.map_err(late)?;
-        let works = match outcome {
-            Ok(reply)
-                if reply.calls.is_empty()
-                    && (reply.stop == StopReason::Length || reply.text.is_empty()) =>
-            {
-                return Err(ProviderError::transient("the model gave no answer"));
-            }
-            Ok(reply) => reply.calls.iter().any(|call| call.name == "echo"),
-            Err(error) if error.refuses_tools() => false,
-            Err(error) => return Err(error),
-        };
-        self.probed = Some(works);
-        self.memory.update(|learned| learned.probed = Some(works));
-        Ok(self)
-    }
-
     /// Drops what was learned on earlier runs.
     pub fn afresh(self) -> Self {
         self.memory.update(|learned| *learned = Default::default());
-        let mut remote = self;
-        (remote.inspected, remote.probed) = (remote.route.packaged.context_window.is_some(), None);
-        remote
-    }
-}
-
-impl ProviderError {
-    fn refuses_tools(&self) -> bool {
-        let mut suspects =
-            self.refusal.iter().flat_map(|refusal| super::quirks::suspects(refusal, &Value::Null));
-        suspects.any(|quirk| quirk == Quirk::NoTools)
+        let inspected = self.route.packaged.context_window.is_some();
+        Self { inspected, is_unlisted: false, probed: None, ..self }
     }
 }
 

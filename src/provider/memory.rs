@@ -23,6 +23,8 @@ pub struct Learned {
     pub probed: Option<bool>,
     /// What a distant server said of the model.
     pub reported: Option<ModelFacts>,
+    /// Whether the server has no list of models.
+    pub is_unlisted: bool,
 }
 
 #[derive(Debug, Clone)]

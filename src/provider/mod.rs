@@ -10,12 +10,14 @@ mod credential;
 pub mod discover;
 mod draft;
 mod error;
+mod exchange;
 mod frames;
 mod inspect;
 pub mod local;
 mod memory;
 mod model;
 mod preflight;
+mod probe;
 mod quirks;
 mod record;
 mod remote;
@@ -33,7 +35,7 @@ use async_trait::async_trait;
 pub use choice::Choice;
 pub use credential::Source;
 pub use error::{ErrorKind, ProviderError};
-pub use model::{Model, connect};
+pub use model::Model;
 pub use remote::Remote;
 pub use route::Route;
 
@@ -66,6 +68,8 @@ pub struct Request {
     pub tools: Vec<ToolSpec>,
     /// How long to reason, unless the model's own default will do.
     pub thinking: Option<Thinking>,
+    /// The model keeps making the same calls, and has been told so.
+    pub(crate) is_circling: bool,
 }
 
 /// A piece of a reply.

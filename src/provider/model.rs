@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-
-use super::choice::Choice;
 use super::remote::Remote;
 use super::written::{self, Calling};
 use super::{Provider, Request};
-use crate::config::Config;
+use crate::config::keys;
+use crate::host::Folders;
 
 /// A model and the way to reach it.
 #[derive(Clone)]
@@ -24,14 +22,6 @@ pub struct Model {
     pub key_variables: Vec<String>,
     /// The provider again, unless it is one that a program supplied.
     pub remote: Option<Arc<Remote>>,
-}
-
-/// Chooses the model that the settings name. Nothing is sent yet.
-pub fn connect(config: &Config) -> Result<Model> {
-    let advice = "set AGENT_BASE_URL and AGENT_MODEL, or use --base-url and --model";
-    let choice =
-        Choice::from_settings(config)?.with_context(|| format!("no model is chosen; {advice}"))?;
-    Ok(Remote::new(config, choice)?.into())
 }
 
 impl From<Remote> for Model {
@@ -63,6 +53,16 @@ impl Model {
         } else {
             request.system.clone()
         }
+    }
+
+    /// `text` without the agent's own keys, which must reach neither the log nor a model.
+    pub fn mask_keys(&self, folders: &Folders, text: String) -> String {
+        // Shorter ones are placeholders, such as `lm-studio`, that files may well mention.
+        const SHORTEST: usize = 16;
+        let current = self.remote.as_ref().and_then(|remote| remote.route.credential.key());
+        let stored = keys::stored(folders);
+        let secrets = stored.iter().chain(current).filter(|key| key.expose().len() >= SHORTEST);
+        secrets.fold(text, |text, key| key.mask(&text))
     }
 
     pub fn uses_text_protocol(&self) -> bool {

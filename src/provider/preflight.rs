@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::remote::Remote;
 use super::{Model, Request};
@@ -73,10 +73,13 @@ fn check_tools(tools: &[ToolSpec]) -> Result<()> {
 fn check_messages(request: &Request) -> Result<()> {
     let damaged =
         "the conversation is damaged: a call and its result do not match. Start anew with /clear.";
-    let mut open = HashSet::new();
+    let mut open = Vec::<&String>::new();
     for message in &request.messages {
         match &**message {
-            Message::Tool(result) => ensure!(open.remove(&result.call_id), damaged),
+            Message::Tool(result) => {
+                let call = open.iter().position(|id| **id == result.call_id).context(damaged)?;
+                open.swap_remove(call);
+            }
             _ if !open.is_empty() => bail!(damaged),
             Message::Assistant(reply) => open.extend(reply.calls.iter().map(|call| &call.id)),
             Message::User(_) => {}

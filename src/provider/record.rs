@@ -24,7 +24,7 @@ pub struct Recording {
 impl Recording {
     pub fn start(
         folder: &Path,
-        (method, url, body): (&Method, &Url, Option<&Value>),
+        (method, url, body): (&Method, &Url, Option<&str>),
         response: &Response,
         key: Option<Key>,
     ) -> Result<Self, ProviderError> {
@@ -35,6 +35,7 @@ impl Recording {
         let head =
             format!("HTTP/1.1 {}\nContent-Type: {}\n\n", response.status(), kind.unwrap_or(""));
         let recording = Self { path: folder.join(format!("{name}.txt")), bytes: head.into(), key };
+        let body = body.and_then(|body| serde_json::from_str::<Value>(body).ok());
         let request = json!({"method": method.as_str(), "path": url.path(), "body": body});
         recording
             .save(&folder.join(format!("{name}.request.json")), &format!("{request}\n"))

@@ -9,7 +9,12 @@ const UNSEEN: &str = "\n[an image was left out, as this model cannot see images]
 
 pub fn drop_images(request: &mut Request) {
     for message in &mut request.messages {
-        if matches!(&**message, Message::User(UserMessage { images, .. }) | Message::Tool(ToolResult { images, .. }) if !images.is_empty())
+        let has_images = match &**message {
+            Message::User(user) => !user.images.is_empty(),
+            Message::Tool(result) => !result.images.is_empty(),
+            Message::Assistant(_) => false,
+        };
+        if has_images
             && let Message::User(UserMessage { text, images, .. })
             | Message::Tool(ToolResult { text, images, .. }) = Arc::make_mut(message)
         {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Method, Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -54,19 +54,21 @@ impl Transport {
 
     /// Asks for one JSON document, with a POST if there is a `body`.
     pub async fn fetch(&self, url: Url, body: Option<&Value>) -> Result<Value, ProviderError> {
-        let bytes = self.open(url, body).await?.bytes(LARGEST_EVENT).await?;
+        let body = body.map(Value::to_string);
+        let bytes = self.open(url, body.as_deref()).await?.bytes(LARGEST_EVENT).await?;
         serde_json::from_slice(&bytes)
             .map_err(|_| ProviderError::fatal("the answer is not JSON. Check the base URL."))
     }
 
-    /// Sends a request. A status other than success is an error.
-    pub async fn open(&self, url: Url, body: Option<&Value>) -> Result<Stream, ProviderError> {
+    /// Sends a request, with JSON for a `body`. A status other than success is an error.
+    pub async fn open(&self, url: Url, body: Option<&str>) -> Result<Stream, ProviderError> {
         let client = http::client(&url).map_err(|e| ProviderError::fatal(format!("{e:#}")))?;
         let method = if body.is_some() { Method::POST } else { Method::GET };
-        let mut request = client.request(method.clone(), url.clone()).headers(self.header_map()?);
+        let mut request = client.request(method.clone(), url.clone());
         if let Some(body) = body {
-            request = request.json(body);
+            request = request.header(CONTENT_TYPE, "application/json").body(body.to_owned());
         }
+        let request = request.headers(self.header_map()?);
         let response = patiently(&self.server, self.silence, request.send()).await?;
         let (status, headers) = (response.status(), response.headers());
         let (after, location) = (retry_after(headers), headers.get(LOCATION).cloned());

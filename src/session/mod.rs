@@ -25,7 +25,7 @@ pub use timeline::{Timeline, Turn};
 
 use self::log::{Contents, Header, Log};
 use crate::host::{self, Folders, file};
-use crate::protocol::{Entry, Message, Record, Usage};
+use crate::protocol::{Entry, Message, Record, Source, Usage};
 use crate::text::{sanitise, truncate};
 
 const LONGEST_NAME: usize = 80;
@@ -133,7 +133,9 @@ impl Session {
     fn take(&mut self, record: Arc<Record>) -> bool {
         match (&record.entry, record.message()) {
             (Entry::Name { name }, _) => self.name = name_from(name),
-            (_, Some(Message::User(user))) if self.name.is_empty() => {
+            (_, Some(Message::User(user)))
+                if self.name.is_empty() && user.source != Source::Agent =>
+            {
                 self.name = name_from(&user.text)
             }
             _ => {}

@@ -5,7 +5,7 @@ use std::fs;
 use proptest::prelude::*;
 
 use super::*;
-use crate::protocol::{AssistantMessage, Compaction, Source, ToolCall, ToolResult, UserMessage};
+use crate::protocol::{AssistantMessage, Compaction, ToolCall, ToolResult, UserMessage};
 
 fn folders(root: &Path) -> Folders {
     let [cwd, project, settings, data] = [(); 4].map(|()| root.to_path_buf());

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
 use super::{Context, Output, Prepared};
-use crate::host::{Folders, file, lock};
+use crate::host::{Folders, file, lock, walk};
 use crate::protocol::{FileVersion, Intent};
 use crate::text::diff::Diff;
 use crate::text::{encoding, nearest};
@@ -22,6 +22,10 @@ pub struct Seen(Arc<Mutex<HashMap<PathBuf, String>>>);
 impl Seen {
     pub fn note(&self, version: &FileVersion) {
         lock(&self.0).insert(version.path.clone(), version.hash.clone());
+    }
+
+    pub fn has(&self, path: &Path) -> bool {
+        lock(&self.0).contains_key(path)
     }
 
     /// Whether the model saw the file, and it has been changed since.
@@ -63,6 +67,10 @@ impl Target {
 
     /// The bytes of a file that must exist.
     pub fn read(&self, folders: &Folders) -> Result<Vec<u8>> {
+        if self.real.is_dir() && self.real.starts_with(&folders.project) {
+            let (shown, names) = (&self.shown, walk::overview(&self.real));
+            bail!("{shown} is a directory. It holds: {names}");
+        }
         self.read_if_present()?.ok_or_else(|| self.missing(folders))
     }
 
@@ -100,26 +108,31 @@ impl Target {
     }
 
     pub fn missing(&self, folders: &Folders) -> anyhow::Error {
-        match self.near_name(folders) {
-            Some(near) => {
-                anyhow!("{} does not exist. Did you mean {near}? If so, use that path.", self.shown)
+        // This may run before anyone has approved a look outside the project.
+        let folder = self.real.ancestors().find(|folder| folder.is_dir());
+        let folder = folder.filter(|folder| folder.starts_with(&folders.project));
+        let advice = match (self.near_name(folders), folder) {
+            (Some(near), _) => format!("Did you mean {near}? If so, use that path."),
+            (_, Some(folder)) if folder != folders.cwd => {
+                format!("{} holds: {}", folders.show(folder), walk::overview(folder))
             }
-            None => {
-                anyhow!("{} does not exist. Look for it with `ls` or `find` in bash.", self.shown)
-            }
-        }
+            _ => format!("The working folder holds: {}", walk::overview(&folders.cwd)),
+        };
+        anyhow!("{} does not exist. {advice}", self.shown)
     }
 
     fn near_name(&self, folders: &Folders) -> Option<String> {
-        if let Some(found) = folders.without_invented_prefix(&self.given) {
-            return Some(folders.show(&found));
-        }
+        let found = folders.without_invented_prefix(&self.given).or_else(|| self.near_sibling());
+        Some(folders.show(&found.or_else(|| walk::namesake(&folders.cwd, &self.given))?))
+    }
+
+    fn near_sibling(&self) -> Option<PathBuf> {
         let folder = self.given.parent()?;
         let siblings = folder.read_dir().ok()?.flatten().take(5000);
         let names: Vec<_> =
             siblings.filter_map(|file| file.file_name().into_string().ok()).collect();
         let near = nearest(self.given.file_name()?.to_str()?, names.iter().map(String::as_str))?;
-        Some(folders.show(&folder.join(near)))
+        Some(folder.join(near))
     }
 
     /// A call that turns the file from `old` into `new`, unless someone else changes it first.

@@ -41,7 +41,7 @@ pub use permission::Stopped;
 pub use registry::{Origin, Registered, Registry, Selection};
 pub use todo::checklist;
 
-use crate::config::{Config, keys};
+use crate::config::Config;
 use crate::host::Folders;
 use crate::host::sandbox::Sandbox;
 use crate::policy::grants::Grants;
@@ -169,14 +169,8 @@ impl Context {
         &self.config.folders.cwd
     }
 
-    /// `text` without the agent's own keys, which must reach neither the log nor a model.
     pub(crate) fn mask_keys(&self, text: String) -> String {
-        // Shorter ones are placeholders, such as `lm-studio`, that files may well mention.
-        const SHORTEST: usize = 16;
-        let current = self.model.remote.as_ref().and_then(|remote| remote.route.credential.key());
-        let stored = keys::stored(&self.config.folders);
-        let secrets = stored.iter().chain(current).filter(|key| key.expose().len() >= SHORTEST);
-        secrets.fold(text, |text, key| key.mask(&text))
+        self.model.mask_keys(&self.config.folders, text)
     }
 
     /// Ends when the run is stopped. A call that has not ended soon after is dropped.

@@ -53,6 +53,14 @@ impl Tool for Write {
                 "{} has changed on disk since you read it. Read it again first.",
                 target.shown
             );
+            // A small model that is asked to add a line writes a file of only that line.
+            let is_blind = !bytes.is_empty() && !context.seen.has(&target.real);
+            ensure!(
+                !(is_blind && context.model.uses_text_protocol()),
+                "this would erase what is in {}. To add to it, call `write` with \"append\": true. \
+                 To change it, `read` it first.",
+                target.shown
+            );
         }
         check_whole(&content, &file).with_context(refused)?;
         let text = with_line_ending(&content, line_ending(&file.body).unwrap_or("\n"));

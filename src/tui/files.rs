@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 
+use crate::host::walk;
+
 const MOST_PATHS: usize = 500_000;
 const MOST_MATCHES: usize = 50;
 /// A list older than this is made again, after it has served once more.
@@ -41,14 +43,13 @@ pub struct Index {
 
 impl Index {
     pub fn new(root: &Path) -> Self {
-        let mut walk = ignore::WalkBuilder::new(root);
-        walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
         let name = |entry: ignore::DirEntry| {
             let path = entry.path().strip_prefix(root).ok()?.to_str()?;
             let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
             (!path.is_empty()).then(|| [path, slash].concat())
         };
-        let paths: Vec<_> = walk.build().flatten().filter_map(name).take(MOST_PATHS).collect();
+        let entries = walk::builder(root).build().flatten();
+        let paths: Vec<_> = entries.filter_map(name).take(MOST_PATHS).collect();
         Self { narrowed: (String::new(), (0..paths.len()).collect()), paths, made: Instant::now() }
     }
 

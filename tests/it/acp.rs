@@ -102,3 +102,16 @@ fn a_cancel_a_failure_and_a_wrong_session_are_each_reported() {
     assert_has(&editor.prompt(&session, "Again")["error"].to_string(), "no such model");
     assert_has(&editor.prompt(&json!("nope"), "Hi")["error"].to_string(), "not open");
 }
+
+#[test]
+fn the_editors_mcp_server_supplies_tools() {
+    let project = Project::new([Reply::call("mcp__s__look", json!({}))]);
+    let project = project.file("server.sh", include_str!("fixtures/mcp_server.sh"));
+    let server =
+        json!({"name": "s", "command": "sh", "args": ["server.sh", "2025-06-18"], "env": []});
+    let mut editor = Editor::open(&project);
+    let place = json!({"cwd": project.path(""), "mcpServers": [server]});
+    let session = editor.call("session/new", place)["result"]["sessionId"].clone();
+    assert_eq!(editor.prompt(&session, "Look")["result"]["stopReason"], "end_turn");
+    assert_eq!(project.server.sent("tool"), ["I looked"]);
+}

@@ -161,3 +161,10 @@ fn a_handoff_starts_a_fresh_context_and_so_does_a_plain_chat() {
     assert_eq!(project.server.sent("user"), ["Hi", "Go"]);
     assert_eq!(project.server.sent("assistant"), ["Hello"]);
 }
+
+#[test]
+fn undo_says_when_a_summary_goes_with_the_turn() {
+    let project = cramped(128_000, steps(3, 4000), Reply::text("Three are numbered."));
+    let output = project.chat(&["-y"], &[TASK, "/compact", "/undo conversation"]);
+    assert_has(&output, "The summary covered that turn");
+}

@@ -94,3 +94,22 @@ fn an_invented_absolute_path_is_corrected_without_asking() {
     assert_eq!(project.run(&["-p", "Colour?"]).status, 0);
     assert_has(&project.server.sent("tool")[0], "Did you mean src/a.txt?");
 }
+
+#[test]
+fn a_wrong_path_is_answered_with_what_is_there() {
+    let paths = ["notes.txt", "deep/zebra/x.c", "zebra.c", "deep", "../elsewhere/x"];
+    let project = Project::new([Reply::calls(paths.map(|path| ("read", json!({"path": path}))))]);
+    let project = project.file("deep/er/notes.txt", "").file("../elsewhere/private", "");
+    let advice = [
+        "Did you mean deep/er/notes.txt? If so, use that path.",
+        "deep holds: er/",
+        "The working folder holds: deep/",
+        "It holds: er/",
+        "The working folder holds: deep/",
+    ];
+    let results = project.results();
+    assert_eq!(results.len(), advice.len());
+    for (result, advice) in results.iter().zip(advice) {
+        assert!(result.ends_with(advice), "{result}");
+    }
+}

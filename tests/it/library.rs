@@ -76,3 +76,13 @@ fn the_examples_do_what_they_say() {
     );
     assert_eq!(project.session_files().len(), 2);
 }
+
+#[test]
+fn the_mcp_example_calls_a_servers_tool() {
+    let project = Project::new([Reply::call("mcp__files__grow", json!({}))]);
+    let project = project.file("server.sh", include_str!("fixtures/mcp_server.sh"));
+    let args = [&project.server.url(), "m", "Grow", "sh", "server.sh", "2025-06-18"];
+    let printed = example(&project, "mcp_server", &args).stdout;
+    assert_eq!(printed, "allowing mcp__files__grow {}\nDone.\n");
+    assert_eq!(project.server.sent("tool"), ["Grown"]);
+}

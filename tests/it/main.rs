@@ -28,6 +28,7 @@ mod search;
 mod servers;
 mod sessions;
 mod settings;
+mod small_models;
 mod support;
 mod toolbox;
 mod trace;

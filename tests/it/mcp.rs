@@ -59,7 +59,10 @@ fn every_page_of_tools_is_offered_and_changes_are_followed_in_each_protocol() {
 fn only_a_read_only_tool_runs_in_plan_mode_and_an_odd_name_is_mended() {
     let project = with_server([call("look"), call("grow")]);
     project.run(&["-p", "Go", "--mode", "plan"]);
-    assert_eq!(project.server.sent("tool"), ["I looked", "Refused: plan mode only reads."]);
+    assert_eq!(
+        project.server.sent("tool"),
+        ["I looked", "Refused: plan mode only reads. Do not retry it."]
+    );
 
     let mended = offered(&project).into_iter().find(|name| name.starts_with("do_it")).unwrap();
     project.server.add([call(&mended)]);
@@ -238,5 +241,8 @@ fn real_server_filesystem() {
     project.results();
     project.server.add([Reply::call("mcp__s__read_text_file", json!({"path": path})), write()]);
     project.run(&["-p", "Go", "--mode", "plan"]);
-    assert_eq!(project.server.sent("tool"), ["hello", "Refused: plan mode only reads."]);
+    assert_eq!(
+        project.server.sent("tool"),
+        ["hello", "Refused: plan mode only reads. Do not retry it."]
+    );
 }

@@ -14,7 +14,7 @@ fn a_stored_key_in_a_file_is_neither_passed_on_nor_overwritten() {
     let project = Project::new([Reply::call("read", json!({"path": "env"})), write])
         .file("../.agent/keys/other.key", KEY)
         .file("env", format!("KEY={KEY}\n"));
-    let output = project.chat(&["-y"], &["!cat env", "Add B"]);
+    let output = project.chat(&["-y"], &["!cat env", "Add B to @env"]);
     assert_has(&project.server.sent("tool")[0], "KEY=[hidden]");
     assert_eq!(project.read("env"), format!("KEY={KEY}\n"));
     let log = fs::read_to_string(&project.session_files()[0]).unwrap();
@@ -51,4 +51,17 @@ fn undo_says_that_it_missed_a_job_or_a_crash() {
     let output = project.chat(&["-c"], &["/undo"]);
     assert_has(&output, "[bash] touch begun; sleep 1: interrupted");
     assert_has(&output, "unwatched");
+}
+
+#[test]
+fn a_stored_key_is_not_in_the_news_of_a_job() {
+    let job = Reply::call("bash", json!({"command": "cat env", "background": true}));
+    let project = Project::new([job]).file("../.agent/keys/other.key", KEY).file("env", KEY);
+    let mut dialogue = project.line_mode(&["-y"]);
+    wait_until("the model is told of the job", || {
+        dialogue.say("Go");
+        dialogue.expect("Done.");
+        project.server.sent("user").concat().contains("ended: exit code 0")
+    });
+    assert_has(&project.server.sent("user").concat(), "\n[hidden]");
 }

@@ -181,7 +181,11 @@ fn native_openai_waits_for_the_probe_which_is_remembered() {
 
 #[test]
 fn a_failed_probe_chooses_the_text_protocol_unless_overridden() {
-    let project = Project::new([Reply::text("ready")]);
+    let call = Reply::call("echo", json!({"word": "ready"}));
+    let slipped = Project::new([Reply::text("ready"), call]);
+    assert_has(&slipped.run(&["doctor"]).stdout, "native tools yes");
+
+    let project = Project::new([Reply::text("ready"), Reply::text("ready")]);
     assert_has(&project.run(&["doctor"]).stdout, "through the text protocol");
     answer(&project, &[]);
     let project =
@@ -191,7 +195,7 @@ fn a_failed_probe_chooses_the_text_protocol_unless_overridden() {
     let fields = |body: &serde_json::Value| {
         json!([body["tools"].is_array(), body["parallel_tool_calls"], body["reasoning_effort"]])
     };
-    let sent: Vec<_> = project.server.requests()[1..].iter().map(fields).collect();
+    let sent: Vec<_> = project.server.requests()[2..].iter().map(fields).collect();
     assert_eq!(sent, [json!([false, null, null]), json!([true, false, null])]);
 }
 
@@ -228,10 +232,19 @@ fn a_server_that_is_still_loading_is_waited_for() {
 }
 
 #[test]
-fn in_the_text_protocol_a_read_in_an_invented_folder_is_corrected() {
-    let project = Project::new([Reply::text(&READ.replace("a.txt", "/no/such/folder/a.txt"))]);
-    let project = project.file("a.txt", "green").env("AGENT_EXECUTION_STRATEGY", "universal");
+fn a_server_that_had_no_list_of_models_is_not_waited_for_and_is_asked_again() {
+    let project = Project::new([]);
     answer(&project, &[]);
-    assert_has(&project.server.sent("assistant")[0], r#"{"path":"a.txt"}"#);
-    assert_has(&project.server.sent("user")[1], "green");
+    // Waiting would outlast the test: this server is loading for good.
+    project.server.route("/v1/models", Reply::error(503, "Loading model"));
+    let mut chat = project.line_mode(&[]);
+    chat.say("Hi");
+    chat.expect("Done.");
+    project.server.route("/v1/models", Reply::recorded("llama-v1-models"));
+    project.server.route("/props", Reply::recorded("llama-props-no-tools"));
+    wait_until("the server's account is taken in", || {
+        chat.say("/prompt");
+        chat.say("/max_iterations");
+        chat.expect("Turns in a run").contains("<tool_call>")
+    });
 }

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::host::image;
-use crate::protocol::Op;
+use crate::protocol::{Attachment, Op};
 use crate::tool::mcp::{Server, Transport};
 
 pub fn task(blocks: Vec<acp::ContentBlock>) -> Result<Op> {
@@ -23,10 +23,7 @@ pub fn task(blocks: Vec<acp::ContentBlock>) -> Result<Op> {
             }) => {
                 let name = path(&resource.uri).unwrap_or(resource.uri);
                 text.push_str(&format!(" {name} "));
-                attached.push_str(&format!(
-                    "\n\n<attachment name={name:?}>\n{}\n</attachment>",
-                    resource.text
-                ));
+                attached.push_str(&Attachment { name, text: resource.text }.as_sent());
             }
             acp::ContentBlock::Image(block) => {
                 let bytes =

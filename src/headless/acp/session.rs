@@ -1,7 +1,5 @@
 //! One engine, hosted by an editor.
 
-use std::collections::VecDeque;
-
 use agent_client_protocol::v1::schema::{self as acp, PermissionOptionKind, SessionUpdate};
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{Client, Error};
@@ -32,7 +30,7 @@ pub struct Hosted {
     turns: Turns<Ticket>,
     events: Events,
     /// What the engine said before the editor knew the session.
-    early: VecDeque<Event>,
+    early: Vec<Event>,
 }
 
 #[derive(Clone)]
@@ -44,8 +42,7 @@ struct Editor {
 impl Hosted {
     pub fn new(engine: Handle, mut events: Events, connection: ConnectionTo<Client>) -> Self {
         let mut turns = Turns::new(engine);
-        let mut early: VecDeque<_> = std::iter::from_fn(|| events.try_recv().ok()).collect();
-        early.iter().for_each(|event| drop(turns.observe(event)));
+        let mut early = turns.catch_up(&mut events);
         early.retain(|event| !matches!(event, Event::Status(_)));
         let session = turns.status.session_id.clone().into();
         Self { editor: Editor { connection, session }, turns, events, early }

@@ -82,8 +82,8 @@ impl Library {
     }
 
     async fn follow(&self, path: &str, request: Value, report: &mut Report<'_>) -> Result<()> {
-        let mut stream =
-            self.0.transport.open(self.0.route.address.root_url(path), Some(&request)).await?;
+        let url = self.0.route.address.root_url(path);
+        let mut stream = self.0.transport.open(url, Some(&request.to_string())).await?;
         while let Some(Frame::Event(event)) = stream.next().await? {
             let [done, total] =
                 ["completed", "total"].map(|name| event[name].as_u64().unwrap_or(0));

@@ -1,6 +1,7 @@
 //! Anthropic's Messages API.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 
@@ -22,31 +23,15 @@ impl Wire for Anthropic {
         "messages".into()
     }
 
-    fn encode(&self, ask: &Ask) -> Value {
+    fn fields(&self, ask: &Ask) -> Value {
         let request = ask.request;
         let max_tokens = ask.max_tokens.unwrap_or(USUAL_MAX_TOKENS.min(ask.context_window / 4));
         let mut body = json!({"model": ask.model, "stream": true, "max_tokens": max_tokens});
         if !request.system.is_empty() {
             body["system"] = json!([{"type": "text", "text": request.system}]);
+            mark_for_cache(ask, &mut body["system"]);
         }
-        let mut turns = Vec::new();
-        for message in &request.messages {
-            let role =
-                if matches!(**message, Message::Assistant(_)) { "assistant" } else { "user" };
-            add_turn(&mut turns, role, "content", blocks(ask, message));
-        }
-        if !ask.quirks.has(&Quirk::NoCacheMarks) {
-            // After the instructions, where the last request ended, and at the end of this one.
-            let asked = turns.iter_mut().rev().filter(|turn| turn["role"] == "user").take(2);
-            let lists =
-                body.get_mut("system").into_iter().chain(asked.map(|turn| &mut turn["content"]));
-            for last in lists.filter_map(|blocks| blocks.as_array_mut()?.last_mut()) {
-                last["cache_control"] = json!({"type": "ephemeral"});
-            }
-        }
-        body["messages"] = turns.into();
         if !request.tools.is_empty() {
-            let tool = |spec: &ToolSpec| json!({"name": spec.name, "description": spec.description, "input_schema": spec.parameters});
             body["tools"] = request.tools.iter().map(tool).collect();
             if ask.parallel_calls == Some(false) {
                 body["tool_choice"] = json!({"type": "auto", "disable_parallel_tool_use": true});
@@ -67,8 +52,35 @@ impl Wire for Anthropic {
         body
     }
 
+    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value> {
+        let mut turns = Vec::new();
+        for message in messages {
+            let role =
+                if matches!(**message, Message::Assistant(_)) { "assistant" } else { "user" };
+            add_turn(&mut turns, role, "content", blocks(ask, message));
+        }
+        turns
+    }
+
+    /// Where the last request ended, and where this one does.
+    fn mark_end(&self, ask: &Ask, turns: &mut [Value]) {
+        let asked = turns.iter_mut().rev().filter(|turn| turn["role"] == "user").take(2);
+        asked.for_each(|turn| mark_for_cache(ask, &mut turn["content"]));
+    }
+
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<Events>::default()
+    }
+}
+
+fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+    json!({"name": name, "description": description, "input_schema": parameters})
+}
+
+fn mark_for_cache(ask: &Ask, blocks: &mut Value) {
+    let last = blocks.as_array_mut().and_then(|blocks| blocks.last_mut());
+    if let Some(last) = last.filter(|_| !ask.quirks.has(&Quirk::NoCacheMarks)) {
+        last["cache_control"] = json!({"type": "ephemeral"});
     }
 }
 
@@ -99,7 +111,10 @@ fn blocks(ask: &Ask, message: &Message) -> Vec<Value> {
 }
 
 fn content(text: &str, images: &[Image]) -> Vec<Value> {
-    let image = |Image { media_type, data }: &Image| json!({"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}});
+    let image = |Image { media_type, data }: &Image| {
+        let source = json!({"type": "base64", "media_type": media_type, "data": data});
+        json!({"type": "image", "source": source})
+    };
     let text = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
     images.iter().map(image).chain(text).collect()
 }

@@ -1,5 +1,7 @@
 //! OpenAI's Chat Completions, and the many servers that imitate it.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::fragments::Fragments;
@@ -21,11 +23,11 @@ impl Wire for Chat {
         "chat/completions".into()
     }
 
-    fn encode(&self, ask: &Ask) -> Value {
+    fn fields(&self, ask: &Ask) -> Value {
         let request = ask.request;
         let mut body =
             json!({"model": ask.model, "stream": true, "stream_options": {"include_usage": true}});
-        body["messages"] = messages(ask).into();
+        body["messages"] = system(ask);
         if !request.tools.is_empty() {
             body["tools"] = tools(&request.tools);
             set(&mut body, "parallel_tool_calls", ask.parallel_calls);
@@ -36,8 +38,10 @@ impl Wire for Chat {
             if renamed { "max_completion_tokens" } else { "max_tokens" },
             ask.max_tokens,
         );
-        let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "call", "schema": schema}});
-        set(&mut body, "response_format", ask.schema.map(format));
+        if let Some(schema) = ask.schema {
+            let named = json!({"name": "call", "schema": schema});
+            body["response_format"] = json!({"type": "json_schema", "json_schema": named});
+        }
         if ask.dialect == Some(Dialect::Openrouter) && ask.model.starts_with("anthropic/") {
             body["cache_control"] = json!({"type": "ephemeral"});
         }
@@ -45,9 +49,29 @@ impl Wire for Chat {
         body
     }
 
+    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value> {
+        let turn = |message: &Arc<Message>| match &**message {
+            Message::User(user) => {
+                json!({"role": "user", "content": content(user.full_text(), &user.images)})
+            }
+            Message::Assistant(reply) => assistant(ask, reply),
+            Message::Tool(result) => {
+                let id = ask.call_id(&result.call_id, true);
+                json!({"role": "tool", "tool_call_id": id, "content": result_text(result)})
+            }
+        };
+        messages.iter().map(turn).collect()
+    }
+
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<Chunks>::default()
     }
+}
+
+/// A list that holds the system prompt, if there is one.
+pub fn system(ask: &Ask) -> Value {
+    let prompt = Some(&ask.request.system).filter(|prompt| !prompt.is_empty());
+    prompt.into_iter().map(|prompt| json!({"role": "system", "content": prompt})).collect()
 }
 
 pub fn tools(specs: &[ToolSpec]) -> Value {
@@ -71,22 +95,6 @@ fn add_thinking(body: &mut Value, ask: &Ask) {
         Some(Dialect::Openrouter) => body["reasoning"] = json!({"effort": ask.effort()}),
         Some(Dialect::Budget) | None => set(body, "reasoning_effort", ask.effort()),
     }
-}
-
-fn messages(ask: &Ask) -> Vec<Value> {
-    let system = &ask.request.system;
-    let system = (!system.is_empty()).then(|| json!({"role": "system", "content": system}));
-    let rest = ask.request.messages.iter().map(|message| match &**message {
-        Message::User(user) => {
-            json!({"role": "user", "content": content(user.full_text(), &user.images)})
-        }
-        Message::Assistant(reply) => assistant(ask, reply),
-        Message::Tool(result) => {
-            let id = ask.call_id(&result.call_id, true);
-            json!({"role": "tool", "tool_call_id": id, "content": result_text(result)})
-        }
-    });
-    system.into_iter().chain(rest).collect()
 }
 
 fn content(text: String, images: &[Image]) -> Value {

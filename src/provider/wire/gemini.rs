@@ -1,5 +1,7 @@
 //! Google's Gemini API.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -7,7 +9,7 @@ use super::{
     usage_within,
 };
 use crate::config::Thinking;
-use crate::protocol::{AssistantMessage, Image, Message, Outcome, ToolCall, ToolSpec};
+use crate::protocol::{AssistantMessage, Image, Message, Outcome, ToolCall, ToolResult, ToolSpec};
 use crate::provider::ProviderError;
 use crate::provider::draft::Draft;
 
@@ -22,53 +24,57 @@ impl Wire for Gemini {
         format!("models/{}:streamGenerateContent?alt=sse", model.trim_start_matches("models/"))
     }
 
-    fn encode(&self, ask: &Ask) -> Value {
+    fn list(&self) -> &'static str {
+        "contents"
+    }
+
+    fn fields(&self, ask: &Ask) -> Value {
         let request = ask.request;
-        let (mut turns, mut asked) = (Vec::new(), None);
-        for message in &request.messages {
-            match &**message {
-                Message::User(user) => {
-                    add_turn(&mut turns, "user", "parts", content(user.full_text(), &user.images))
-                }
-                Message::Assistant(reply) => {
-                    asked = Some(reply);
-                    add_turn(&mut turns, "model", "parts", model_parts(ask, reply));
-                }
-                Message::Tool(result) => {
-                    let calls = asked.iter().flat_map(|reply| reply.calls.iter().zip(0..));
-                    let call = { calls }.find(|(call, _)| call.id == result.call_id);
-                    let field = if result.outcome == Outcome::Ok { "output" } else { "error" };
-                    let name = call.map_or(&result.tool, |(call, _)| &call.name);
-                    let mut response =
-                        json!({"name": name, "response": {field: result_text(result)}});
-                    let fields = asked.zip(call).map(|(reply, (_, at))| ask.call_fields(reply, at));
-                    set(&mut response, "id", fields.and_then(|mut fields| fields.remove("id")));
-                    add_turn(
-                        &mut turns,
-                        "user",
-                        "parts",
-                        vec![json!({"functionResponse": response})],
-                    );
-                }
-            }
-        }
-        let mut body = Value::from_iter([("contents", turns)]);
+        let mut body = json!({"generationConfig": {}});
         if !request.system.is_empty() {
             body["systemInstruction"] = json!({"parts": [{"text": request.system}]});
         }
         if !request.tools.is_empty() {
-            let tool = |spec: &ToolSpec| json!({"name": spec.name, "description": spec.description, "parametersJsonSchema": spec.parameters});
-            body["tools"] = json!([{"functionDeclarations": request.tools.iter().map(tool).collect::<Value>()}]);
+            let tools: Value = request.tools.iter().map(tool).collect();
+            body["tools"] = json!([{"functionDeclarations": tools}]);
         }
-        body["generationConfig"] = json!({});
         set(&mut body["generationConfig"], "maxOutputTokens", ask.max_tokens);
         set(&mut body["generationConfig"], "thinkingConfig", thinking(ask));
         body
     }
 
+    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value> {
+        let (mut turns, mut asked) = (Vec::new(), None);
+        for message in messages {
+            let (role, parts) = match &**message {
+                Message::User(user) => ("user", content(user.full_text(), &user.images)),
+                Message::Assistant(reply) => ("model", model_parts(ask, asked.insert(reply))),
+                Message::Tool(result) => ("user", vec![response(ask, result, asked)]),
+            };
+            add_turn(&mut turns, role, "parts", parts);
+        }
+        turns
+    }
+
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<Chunks>::default()
     }
+}
+
+fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+    json!({"name": name, "description": description, "parametersJsonSchema": parameters})
+}
+
+/// `asked` is the reply that made the call.
+fn response(ask: &Ask, result: &ToolResult, asked: Option<&AssistantMessage>) -> Value {
+    let mut calls = asked.into_iter().flat_map(|reply| reply.calls.iter().enumerate());
+    let call = calls.find(|(_, call)| call.id == result.call_id);
+    let name = call.map_or(&result.tool, |(_, call)| &call.name);
+    let field = if result.outcome == Outcome::Ok { "output" } else { "error" };
+    let mut response = json!({"name": name, "response": {field: result_text(result)}});
+    let fields = asked.zip(call).map(|(reply, (position, _))| ask.call_fields(reply, position));
+    set(&mut response, "id", fields.and_then(|mut fields| fields.remove("id")));
+    json!({"functionResponse": response})
 }
 
 fn thinking(ask: &Ask) -> Option<Value> {

@@ -1,6 +1,7 @@
 //! The wire protocols. Each is a pure translation: a request into JSON, and events into a draft.
 
 mod anthropic;
+mod body;
 mod chat;
 mod fragments;
 mod gemini;
@@ -9,19 +10,32 @@ mod responses;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use serde_json::Value;
+
+pub use body::{Body, Encoder};
 
 use super::draft::Draft;
 use super::quirks::{Quirk, Quirks};
 use super::written::json::Object;
 use super::{ProviderError, Request};
 use crate::config::{Adapter, Dialect, Thinking};
-use crate::protocol::{AssistantMessage, Image, Sealed, ToolResult, Usage};
+use crate::protocol::{AssistantMessage, Image, Message, Sealed, ToolResult, Usage};
 
 pub trait Wire: Sync {
     /// Where a request goes, under the base URL.
     fn path(&self, model: &str) -> String;
-    fn encode(&self, ask: &Ask) -> Value;
+    /// The field that lists the conversation.
+    fn list(&self) -> &'static str {
+        "messages"
+    }
+    /// A request without its conversation. The list may hold what goes before that.
+    fn fields(&self, ask: &Ask) -> Value;
+    /// What stands in the list for `messages`.
+    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value>;
+    /// Adds to the last turns what only they carry.
+    fn mark_end(&self, _: &Ask, _: &mut [Value]) {}
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 

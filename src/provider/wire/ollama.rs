@@ -1,5 +1,7 @@
 //! Ollama's own `/api/chat`, the only one of its APIs that can set the window.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{Ask, Decoder, Wire, chat, count, items, result_text, set, text};
@@ -18,17 +20,14 @@ impl Wire for Ollama {
         "api/chat".into()
     }
 
-    fn encode(&self, ask: &Ask) -> Value {
+    fn fields(&self, ask: &Ask) -> Value {
         let request = ask.request;
         // Left to itself, Ollama drops the start of a long prompt without a word.
         let mut body =
             json!({"model": ask.model, "stream": true, "truncate": false, "shift": false});
         body["options"] = json!({"num_ctx": ask.context_window});
         set(&mut body["options"], "num_predict", ask.max_tokens);
-        let system = (!request.system.is_empty())
-            .then(|| json!({"role": "system", "content": request.system}));
-        let messages = request.messages.iter().map(|message| encode(ask, message));
-        body["messages"] = system.into_iter().chain(messages).collect();
+        body["messages"] = chat::system(ask);
         if !request.tools.is_empty() {
             body["tools"] = chat::tools(&request.tools);
         }
@@ -42,12 +41,16 @@ impl Wire for Ollama {
         body
     }
 
+    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value> {
+        messages.iter().map(|message| turn(ask, message)).collect()
+    }
+
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::new(Self)
     }
 }
 
-fn encode(ask: &Ask, message: &Message) -> Value {
+fn turn(ask: &Ask, message: &Message) -> Value {
     match message {
         Message::User(user) => {
             let mut message = json!({"role": "user", "content": user.full_text()});
@@ -58,7 +61,7 @@ fn encode(ask: &Ask, message: &Message) -> Value {
         }
         Message::Assistant(reply) => {
             let mut message = json!({"role": "assistant", "content": reply.text});
-            let call = |call: &ToolCall| json!({"id": call.id, "function": {"name": call.name, "arguments": call.arguments}});
+            let call = |ToolCall { id, name, arguments, .. }: &ToolCall| json!({"id": id, "function": {"name": name, "arguments": arguments}});
             if !reply.calls.is_empty() {
                 message["tool_calls"] = reply.calls.iter().map(call).collect();
             }
@@ -66,7 +69,8 @@ fn encode(ask: &Ask, message: &Message) -> Value {
             message
         }
         Message::Tool(result) => {
-            json!({"role": "tool", "tool_call_id": result.call_id, "tool_name": result.tool, "content": result_text(result)})
+            let (id, tool, text) = (&result.call_id, &result.tool, result_text(result));
+            json!({"role": "tool", "tool_call_id": id, "tool_name": tool, "content": text})
         }
     }
 }

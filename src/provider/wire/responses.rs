@@ -1,5 +1,7 @@
 //! OpenAI's Responses API, without server-side state.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{Ask, Decoder, Wire, count, data_url, items, result_text, set, text, usage_within};
@@ -15,7 +17,11 @@ impl Wire for Responses {
         "responses".into()
     }
 
-    fn encode(&self, ask: &Ask) -> Value {
+    fn list(&self) -> &'static str {
+        "input"
+    }
+
+    fn fields(&self, ask: &Ask) -> Value {
         let request = ask.request;
         let mut body = json!({"model": ask.model, "stream": true, "store": false});
         set(
@@ -23,16 +29,15 @@ impl Wire for Responses {
             "instructions",
             Some(request.system.as_str()).filter(|text| !text.is_empty()),
         );
-        body["input"] = request.messages.iter().flat_map(|message| input(ask, message)).collect();
         if !request.tools.is_empty() {
-            // Strict mode, the default here, would make every optional parameter required.
-            let tool = |ToolSpec { name, description, parameters }: &ToolSpec| json!({"type": "function", "name": name, "description": description, "parameters": parameters, "strict": false});
             body["tools"] = request.tools.iter().map(tool).collect();
             set(&mut body, "parallel_tool_calls", ask.parallel_calls);
         }
         set(&mut body, "max_output_tokens", ask.max_tokens);
-        let format = |schema| json!({"format": {"type": "json_schema", "name": "call", "schema": schema, "strict": false}});
-        set(&mut body, "text", ask.schema.map(format));
+        if let Some(schema) = ask.schema {
+            body["text"]["format"] =
+                json!({"type": "json_schema", "name": "call", "schema": schema, "strict": false});
+        }
         if ask.thinking().map_or(ask.reasons, |level| level != Thinking::Off) {
             body["reasoning"] = json!({"summary": "auto"});
             body["include"] = json!(["reasoning.encrypted_content"]);
@@ -43,23 +48,40 @@ impl Wire for Responses {
         body
     }
 
+    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value> {
+        messages.iter().flat_map(|message| input(ask, message)).collect()
+    }
+
     fn decoder(&self) -> Box<dyn Decoder> {
         Box::<Events>::default()
     }
 }
 
+/// Strict mode, the default here, would make every optional parameter required.
+fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+    json!({
+        "type": "function",
+        "name": name,
+        "description": description,
+        "parameters": parameters,
+        "strict": false,
+    })
+}
+
 fn input(ask: &Ask, message: &Message) -> Vec<Value> {
     match message {
         Message::User(user) => {
-            vec![
-                json!({"type": "message", "role": "user", "content": content(&user.full_text(), &user.images)}),
-            ]
+            let content = content(&user.full_text(), &user.images);
+            vec![json!({"type": "message", "role": "user", "content": content})]
         }
         Message::Assistant(reply) => {
             let call = |call: &ToolCall| {
-                let (id, arguments) =
-                    (ask.call_id(&call.id, false), json!(call.arguments).to_string());
-                json!({"type": "function_call", "call_id": id, "name": call.name, "arguments": arguments})
+                json!({
+                    "type": "function_call",
+                    "call_id": ask.call_id(&call.id, false),
+                    "name": call.name,
+                    "arguments": json!(call.arguments).to_string(),
+                })
             };
             ask.weave(reply, said(&reply.text), reply.calls.iter().map(call).collect())
         }
@@ -75,7 +97,8 @@ fn input(ask: &Ask, message: &Message) -> Vec<Value> {
 }
 
 fn said(text: &str) -> Value {
-    json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
+    let content = json!([{"type": "output_text", "text": text}]);
+    json!({"type": "message", "role": "assistant", "content": content})
 }
 
 fn content(text: &str, images: &[Image]) -> Value {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 pub use scanner::{Calling, Scanner};
 
 use self::calls::{CLOSE, OPEN};
-use self::scanner::{END_OF_TURN, RESPONSE, RESPONSE_END, RESULT};
+use self::scanner::{ANSWER, END_OF_TURN, RESPONSE, RESPONSE_END, RESULT};
 use super::Request;
 use crate::protocol::{
     AssistantMessage, Message, Outcome, Source, ToolCall, ToolSpec, UserMessage,
@@ -109,8 +109,21 @@ fn write_reply(reply: &AssistantMessage, wrapped: bool) -> String {
     lines.join("\n") + if wrapped && reply.calls.is_empty() { END_OF_TURN } else { "" }
 }
 
+/// What the next reply must fit, for a model that has shown that words will not correct it.
+pub fn schema(request: &Request) -> Option<Value> {
+    if !request.is_circling {
+        return retry_schema(request);
+    }
+    Some(json!({
+        "type": "object",
+        "properties": {ANSWER: {"type": "string"}},
+        "required": [ANSWER],
+        "additionalProperties": false,
+    }))
+}
+
 /// If the model's last call failed for its form, a schema that only a well-formed call fits.
-pub fn retry_schema(request: &Request) -> Option<Value> {
+fn retry_schema(request: &Request) -> Option<Value> {
     let mut failed = Vec::new();
     let reply = request.messages.iter().rev().find_map(|message| match &**message {
         Message::Tool(result) => {

@@ -11,13 +11,13 @@ use std::sync::Mutex;
 use anyhow::{Context as _, Result, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 pub use grep::Grep;
-use ignore::{DirEntry, WalkBuilder, WalkState};
+use ignore::{DirEntry, WalkState};
 pub use list::{Glob, Ls};
 
 use super::files::Target;
 use super::page::Page;
 use super::{Context, Output};
-use crate::host::lock;
+use crate::host::{lock, walk};
 
 const PAGE_ROWS: usize = 300;
 const MOST_SKIPPED: usize = 100_000;
@@ -50,10 +50,7 @@ impl Search {
             root.real.read_dir().with_context(|| format!("cannot open {}", root.shown))?;
         }
         let first = Mutex::new(First { needed: self.page.rows_needed(), ..First::default() });
-        let mut walk = WalkBuilder::new(&root.real);
-        walk.hidden(false).require_git(false).max_depth(self.depth);
-        walk.filter_entry(|entry| entry.file_name() != ".git");
-        walk.build_parallel().run(|| {
+        walk::builder(&root.real).max_depth(self.depth).build_parallel().run(|| {
             let (mut visit, first) = (visitor(), &first);
             Box::new(move |entry| match entry {
                 _ if context.cancel.is_cancelled() => WalkState::Quit,

@@ -69,7 +69,6 @@ impl Tool for Fetch {
                 None => {
                     match context.cancel.run_until_cancelled(get(&url, concern, &context)).await {
                         Some(Ok(document)) => document,
-
                         Some(Err(error)) => match error.downcast() {
                             Ok(Stopped(outcome, text)) => {
                                 return Ok(Output::with_outcome(outcome, text));

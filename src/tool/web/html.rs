@@ -1,13 +1,14 @@
 //! Web pages as text.
 
 use anyhow::{Result, ensure};
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8};
+use encoding_rs::Encoding;
 use htmd::element_handler::{Element, HandlerResult, Handlers};
 use htmd::node::Node;
 use htmd::options::{BulletListMarker, Options};
 use htmd::{HtmlToMarkdown, HtmlToMarkdownBuilder};
 use url::Url;
+
+use crate::text::encoding::guess;
 
 /// The converter recurses, and a thread's stack holds this many levels with room to spare.
 const DEEPEST: usize = 200;
@@ -22,16 +23,8 @@ const UNREADABLE: [&str; 11] = [
 pub fn decode(bytes: &[u8], content_type: &str) -> String {
     let start = String::from_utf8_lossy(bytes.get(..PRESCAN).unwrap_or(bytes));
     let own = || charset(&start).filter(|_| content_type.contains("html"));
-    let guess = || {
-        if str::from_utf8(bytes).is_ok() {
-            return UTF_8;
-        }
-        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-        detector.feed(bytes, true);
-        detector.guess(None, Utf8Detection::Deny)
-    };
     let encoding = charset(content_type).or_else(|| own().map(Encoding::output_encoding));
-    encoding.unwrap_or_else(guess).decode(bytes).0.into_owned()
+    encoding.unwrap_or_else(|| guess(bytes)).decode(bytes).0.into_owned()
 }
 
 fn charset(text: &str) -> Option<&'static Encoding> {

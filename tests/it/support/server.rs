@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -76,6 +77,8 @@ pub struct Received {
     /// Names are in lower case.
     pub headers: HashMap<String, String>,
     pub body: String,
+    #[allow(dead_code, reason = "for the benchmark")]
+    pub arrived: Instant,
 }
 
 #[derive(Default)]
@@ -164,7 +167,7 @@ fn serve(mut connection: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         let routed = state.routes.get(path.split('?').next().unwrap()).cloned();
         let is_aside = body.contains("\"messages\":") && !body.contains("\"tools\":");
         let routed = routed.or_else(|| state.without_tools.clone().filter(|_| is_aside));
-        state.received.push(Received { path, headers, body });
+        state.received.push(Received { path, headers, body, arrived: Instant::now() });
         routed.unwrap_or_else(|| match first.starts_with("POST") {
             true => state.script.pop_front().unwrap_or_else(|| Reply::text("Done.")),
             false => Reply::error(404, "no such route"),
