@@ -11,7 +11,7 @@ mod terminal;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use support::{Project, Reply};
 use terminal::Terminal;
 
@@ -73,11 +73,10 @@ fn resume(megabytes: usize) -> Figures {
 }
 
 fn long_run(steps: usize) -> Figures {
-    let step = median(3, || {
-        let project = Project::new((0..steps).map(|n| Reply::bash(&format!("echo {n}"))));
-        timed(|| assert_eq!(project.run(&["-p", "Count", "-y"]).stdout, "Done.\n")) / steps as u32
-    });
-    vec![("a step that runs `echo`, mock server included", step)]
+    let project = Project::new([]);
+    let step =
+        between_requests(&project, "full", (0..steps).map(|n| Reply::bash(&format!("echo {n}"))));
+    vec![("one of the last steps, each of which runs `echo`", step)]
 }
 
 fn tree(files: usize) -> Figures {
@@ -111,21 +110,18 @@ fn tree(files: usize) -> Figures {
     figures
 }
 
-/// The median time from one request to the next, in a run that makes `calls`.
+/// The median time from one request to the next, at the end of a run that makes `calls`.
 fn between_requests(project: &Project, mode: &str, calls: impl Iterator<Item = Reply>) -> Duration {
+    const MOST_GAPS: usize = 52;
+    let earlier = project.server.received().len();
     project.server.add(calls);
-    let trace = project.home().join("trace");
-    _ = std::fs::remove_file(&trace);
-    assert_eq!(
-        project.run(&["-p", "Go", "--mode", mode, "--trace", trace.to_str().unwrap()]).status,
-        0
-    );
-    let text = std::fs::read_to_string(trace).unwrap();
-    let lines = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let requests = lines.filter(|line| line["type"] == "request");
-    let times: Vec<_> = requests.map(|line| line["at_ms"].as_u64().unwrap()).collect();
-    let mut gaps = times.windows(2).map(|pair| Duration::from_millis(pair[1] - pair[0]));
-    median(times.len() - 2, || gaps.next().unwrap())
+    assert_eq!(project.run(&["-p", "Go", "--mode", mode]).stdout, "Done.\n");
+    let requests = project.server.received().into_iter().skip(earlier);
+    let times: Vec<_> =
+        requests.filter(|got| !got.body.is_empty()).map(|got| got.arrived).collect();
+    let count = (times.len() - 1).min(MOST_GAPS);
+    let mut gaps = times[times.len() - 1 - count..].windows(2).map(|pair| pair[1] - pair[0]);
+    median(count - 1, || gaps.next().unwrap())
 }
 
 fn additions(sets: usize) -> Figures {
