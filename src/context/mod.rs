@@ -10,7 +10,7 @@ mod templates;
 
 use std::path::{Path, PathBuf};
 
-pub use prompt::Part;
+pub use prompt::{Audience, Part};
 pub use skills::Skill;
 pub use templates::Template;
 

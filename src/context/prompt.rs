@@ -8,9 +8,17 @@ use crate::config::Config;
 use crate::protocol::ToolSpec;
 
 pub const DEFAULT: &str = include_str!("system_prompt.txt");
+/// It leaves out the working folder's path, which a small model would copy wrongly into its calls.
+const FOR_SMALL_MODEL: &str = include_str!("small_model.txt");
 const WITHOUT_TOOLS: &str = include_str!("text_only.txt");
 const TOOLS_ARE_OFF: &str =
     "Tools are switched off: you cannot read, change or run anything, so answer in text.";
+
+/// The model that the prompt is for.
+pub struct Audience {
+    pub window: u64,
+    pub has_native_tools: bool,
+}
 
 /// A piece of the system prompt, and where it is from.
 #[derive(Debug, Clone, PartialEq)]
@@ -48,24 +56,28 @@ pub fn find(reader: &mut Reader) -> Option<Document> {
 
 impl Library {
     /// The system prompt is these, with an empty line between.
-    pub fn prompt(&self, config: &Config, tools: &[&ToolSpec], window: u64) -> Vec<Part> {
+    pub fn prompt(&self, config: &Config, tools: &[&ToolSpec], model: Audience) -> Vec<Part> {
         let from = |file: &Document, text| Part {
             name: config.folders.show(&file.path),
             scope: file.scope,
             text,
         };
         let filled = |template: &str| fill(template.trim_end(), |name| value(name, config, tools));
+        let packaged = match tools {
+            [] => WITHOUT_TOOLS,
+            _ if model.has_native_tools => DEFAULT,
+            _ => FOR_SMALL_MODEL,
+        };
         let mut parts = vec![match &self.template {
             Some(file) => from(file, filled(&file.text)),
-            None if tools.is_empty() => Part::built_in("system prompt", filled(WITHOUT_TOOLS)),
-            None => Part::built_in("system prompt", filled(DEFAULT)),
+            None => Part::built_in("system prompt", filled(packaged)),
         }];
         for file in &self.instructions {
             let shown = config.folders.show(&file.path);
             parts.push(from(file, format!("# Instructions from {shown}\n{}", file.text)));
         }
         let can_read = tools.iter().any(|tool| tool.name == "read");
-        parts.extend(skills::parts(&self.skills, &config.folders, window, can_read));
+        parts.extend(skills::parts(&self.skills, &config.folders, model.window, can_read));
         if tools.is_empty() {
             parts.push(Part::built_in("text-only mode", TOOLS_ARE_OFF));
         }

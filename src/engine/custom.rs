@@ -11,7 +11,7 @@ use futures_util::future::OptionFuture;
 
 use super::Engine;
 use super::inbox::Cancelled;
-use crate::context::{Discovery, Library, Part, Reader, Scope, instructions};
+use crate::context::{Audience, Discovery, Library, Part, Reader, Scope, instructions};
 use crate::protocol::{Attachment, Event, Level, Message, Source, UserMessage};
 use crate::tool::script::Scripts;
 use crate::tool::{Launch, Origin, Registry, hidden_variables, mcp};
@@ -109,9 +109,11 @@ impl Engine {
         }
         let offered = self.offered_tools();
         let specs: Vec<_> = offered.iter().map(|tool| &tool.spec).collect();
+        let has_native_tools = !self.model.uses_text_protocol();
+        let model = Audience { window: self.model.context_window, has_native_tools };
         self.prompt_parts = match &self.options.discovery {
             Discovery::Bare(prompt) => vec![Part::built_in("system prompt", prompt)],
-            _ => self.custom.library.prompt(&self.config, &specs, self.model.context_window),
+            _ => self.custom.library.prompt(&self.config, &specs, model),
         };
         let texts: Vec<_> = self.prompt_parts.iter().map(|part| part.text.as_str()).collect();
         self.system_prompt = texts.join("\n\n");

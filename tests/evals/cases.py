@@ -1,4 +1,4 @@
-"""The tasks, easiest first. Each is judged only by the files or the answer that it leaves."""
+"""The tasks, easiest first within each group. Each is judged only by the files or the answer that it leaves."""
 
 import json
 import re
@@ -257,5 +257,48 @@ CASES = [
         },
         [runs("import check, units; assert units.MINUTES_PER_HOUR == 60"), kept("check.py")],
         "echo 'MINUTES_PER_HOUR = 60' > units.py",
+    ),
+    # Held out: a change to the agent is never based on the transcripts of these.
+    Case(
+        "held-out-answer-from-a-log",
+        "Which service does logs/app.log say has timed out?",
+        {"logs/app.log": "10:01 started\n10:02 ledger timed out\n10:03 stopped\n"},
+        [says("ledger")],
+        "cat logs/app.log",
+    ),
+    Case(
+        "held-out-make-a-folder",
+        "Make an empty folder named build.",
+        {},
+        [lambda o: (o.folder / "build").is_dir()],
+        "mkdir build",
+    ),
+    Case(
+        "held-out-copy-a-file",
+        "Keep a copy of plan.md as plan.bak.",
+        {"plan.md": "Sow in March.\nReap in August.\n"},
+        [kept("plan.md"), holds("plan.bak", "Sow in March.\nReap in August.")],
+        "cp plan.md plan.bak",
+    ),
+    Case(
+        "held-out-explain-a-crash",
+        "`python3 job.py` crashes. Which key is missing? Change nothing.",
+        {"job.py": "settings = {}\nprint(settings['robrah'[::-1]])\n"},
+        [says("harbor"), kept("job.py")],
+        "python3 job.py 2>&1 | tail -n 1",
+    ),
+    Case(
+        "held-out-remove-a-line",
+        "Take the unused `import os` out of tool.py.",
+        {"tool.py": "import os\nimport sys\n\nNAME = sys.platform\n"},
+        [nowhere("import os"), runs("import sys, tool; assert tool.NAME == sys.platform")],
+        "perl -ni -e 'print unless /import os/' tool.py",
+    ),
+    Case(
+        "held-out-bump-a-version",
+        "Make the version in meta.toml 1.3.0.",
+        {"meta.toml": 'name = "wren"\nversion = "1.2.7"\n'},
+        [holds("meta.toml", 'name = "wren"\nversion = "1.3.0"')],
+        "perl -pi -e s/1.2.7/1.3.0/ meta.toml",
     ),
 ]

@@ -27,6 +27,7 @@ fn the_first_prompt_comes_with_the_names_in_the_folder() {
     project.chat(&[], &["First", "Second"]);
     let first = "The working folder holds: a.txt, src/, .gitignore\n\nFirst";
     assert_eq!(project.server.sent("user"), [first, "Second"]);
+    assert!(!project.server.sent("system")[0].contains(project.home().to_str().unwrap()));
     assert!(project.run(&["sessions"]).stdout.ends_with("  First\n"));
 }
 

@@ -68,7 +68,10 @@ impl Tool for Edit {
                     edits.insert(0, single);
                 }
             }
-            _ => bail!("give both `old_text` and `new_text`, or a list of `edits`."),
+            _ => bail!(
+                "give both `old_text` and `new_text`, or a list of `edits`. To move or delete a file, \
+                 use `bash`."
+            ),
         }
         let target = Target::new(&path, &context.config.folders)?;
         let old = target.read(&context.config.folders)?;
@@ -91,7 +94,10 @@ impl Tool for Edit {
 
 /// Returns the number of places that it changed.
 fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<usize> {
-    ensure!(!edit.old_text.is_empty(), "old_text is empty. To add to a file, use `write`.");
+    ensure!(
+        !edit.old_text.is_empty(),
+        "old_text is empty. To add to the end, call `write` with \"append\": true."
+    );
     // Spell old_text as `read` shows this file, so that `é` finds a Latin-1 `é`.
     let old_bytes = file.encode(&edit.old_text).unwrap_or(edit.old_text.as_bytes().into());
     let old = String::from_utf8_lossy(&old_bytes);
