@@ -19,9 +19,15 @@ use crate::tool::{Attendance, Selection};
 /// A terminal coding agent for any model on any server
 #[derive(Debug, Parser)]
 #[command(name = "agent", version, disable_help_subcommand = true)]
-pub struct Args {
+pub struct CommandLine {
     #[command(subcommand)]
     pub subcommand: Option<Subcommand>,
+    #[command(flatten)]
+    pub args: Args,
+}
+
+#[derive(Debug, Parser)]
+pub struct Args {
     /// The first thing to ask
     #[arg(conflicts_with = "print")]
     pub prompt: Vec<String>,
@@ -186,15 +192,24 @@ fn dollars(text: &str) -> Result<Dollars, &'static str> {
     text.trim_start_matches('$').parse().unwrap_or(0.0).try_into()
 }
 
-impl Args {
+impl CommandLine {
     pub fn from_process() -> Self {
         let mut words: Vec<_> = std::env::args_os().collect();
         if let Some(first) = words.get_mut(1).filter(|first| *first == "yolo") {
             *first = "--mode=full".into();
         }
+        // Clap copies each flag into every subcommand, which would be a tenth of a start.
+        let mut texts = words.iter().filter_map(|word| word.to_str());
+        if !texts.any(<Subcommand as clap::Subcommand>::has_subcommand)
+            && let Ok(args) = Args::try_parse_from(&words)
+        {
+            return Self { subcommand: None, args };
+        }
         Self::parse_from(words)
     }
+}
 
+impl Args {
     pub fn overrides(&self) -> Overrides {
         let settings = json!({
             "profile": self.model.profile,

@@ -20,9 +20,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use futures_util::FutureExt;
 
-use self::args::Args;
+use self::args::{Args, CommandLine};
 use self::local::Local;
 use self::setup::Interrupted;
+use self::subcommand::Subcommand;
 use crate::command;
 use crate::config::{Config, variable};
 use crate::engine::{Engine, Events, Handle, Options};
@@ -37,9 +38,9 @@ use crate::tui;
 
 /// Runs the `agent` program with the process's arguments.
 pub fn main() -> ExitCode {
-    let args = Args::from_process();
+    let CommandLine { subcommand, args } = CommandLine::from_process();
     crash::log_panics();
-    let status = on_runtime(&args).unwrap_or_else(|error| misused(error, &args));
+    let status = on_runtime(subcommand, &args).unwrap_or_else(|error| misused(error, &args));
     provider::local::stop();
     process::end_strays();
     crash::report().iter().for_each(|report| console::err(report));
@@ -58,12 +59,12 @@ fn misused(error: anyhow::Error, args: &Args) -> u8 {
 }
 
 /// An error means wrong usage or configuration.
-fn on_runtime(args: &Args) -> Result<u8> {
+fn on_runtime(subcommand: Option<Subcommand>, args: &Args) -> Result<u8> {
     // One thread starts fastest, and all slow work goes to the blocking pool anyway.
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().on_thread_park(tui::doze::if_requested).build()?;
     let program = async {
-        match &args.subcommand {
+        match subcommand {
             Some(subcommand) => subcommand.run(args).await,
             None if args.session.list_sessions => sessions::run(args, None),
             None => launch(args, None).await,

@@ -3,7 +3,7 @@
 
 use clap::{Arg, CommandFactory};
 
-use super::args::Args;
+use super::args::CommandLine;
 use crate::command;
 use crate::config;
 use crate::tui;
@@ -63,7 +63,7 @@ fn settings(page: &str) -> impl Iterator<Item = [String; 3]> {
 fn the_reference_page_is_true() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/reference.md");
     let page = std::fs::read_to_string(path).unwrap();
-    let mut program = Args::command();
+    let mut program = CommandLine::command();
     program.build();
     let flags = program.get_arguments().filter(|arg| !arg.is_positional());
     let flags = flags.map(|arg| [format!("`{}`", usage(arg)), arg.get_help().unwrap().to_string()]);

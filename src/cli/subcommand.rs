@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clap::CommandFactory;
 
-use super::args::Args;
+use super::args::{Args, CommandLine};
 use crate::config::Config;
 use crate::headless::console;
 
@@ -70,10 +70,12 @@ impl Subcommand {
             Self::Rpc => super::serve::rpc(args).await,
             Self::Acp => super::serve::acp(args).await,
             Self::Completions { shell } => print_with(|text| {
-                clap_complete::generate(*shell, &mut Args::command(), "agent", text);
+                clap_complete::generate(*shell, &mut CommandLine::command(), "agent", text);
                 Ok(())
             }),
-            Self::Man => print_with(|text| clap_mangen::Man::new(Args::command()).render(text)),
+            Self::Man => {
+                print_with(|text| clap_mangen::Man::new(CommandLine::command()).render(text))
+            }
         }
     }
 }
