@@ -22,6 +22,13 @@ jobs:
       - if: github.ref_type == 'tag'
         run: .ci/release-check "$GITHUB_REF_NAME"
 
+  macos:
+    runs-on: macos-latest
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo build --locked
+
   build:
     if: github.ref_type == 'tag'
     needs: check

@@ -8,7 +8,7 @@ mod mounts;
 #[cfg_attr(target_os = "linux", allow(dead_code, reason = "only its profile is tested here"))]
 mod seatbelt;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[cfg(target_os = "linux")]
 pub use linux::{command, describe, name};
@@ -54,10 +54,6 @@ impl Sandbox {
             let line = line.to_lowercase();
             signs.iter().any(|sign| line.contains(sign))
         })
-    }
-
-    fn can_write(&self, path: &Path) -> bool {
-        self.writable.iter().any(|folder| path.starts_with(folder))
     }
 }
 

@@ -39,9 +39,10 @@ impl Mounts {
         fn present(paths: &[PathBuf]) -> impl Iterator<Item = &Path> + Clone {
             paths.iter().map(PathBuf::as_path).filter(|path| path.exists())
         }
-        let outermost = |path: &&Path| !path.parent().is_some_and(|up| sandbox.can_write(up));
+        let can_write = |path: &Path| sandbox.writable.iter().any(|up| path.starts_with(up));
+        let outermost = |path: &&Path| !path.parent().is_some_and(can_write);
         let writable = names(present(&sandbox.writable).filter(outermost))?;
-        let frozen = present(&sandbox.frozen).filter(|path| sandbox.can_write(path));
+        let frozen = present(&sandbox.frozen).filter(|path| can_write(path));
         let parents = frozen.clone().filter_map(Path::parent);
         let mut pinned = names(parents.filter(|parent| parent.ends_with(".git")))?;
         pinned.dedup();
