@@ -30,7 +30,11 @@ impl Engine {
         for path in calls.filter_map(|call| call.arguments.get_mut("path")) {
             let given = Path::new(path.as_str().unwrap_or_default());
             let is_invented = given.is_absolute() && !given.starts_with(&folders.project);
-            if is_invented && let Some(meant) = folders.without_invented_prefix(given) {
+            // If only the file is made up, the error then tells what its folder holds.
+            let by_folder =
+                || Some(folders.without_invented_prefix(given.parent()?)?.join(given.file_name()?));
+            let meant = folders.without_invented_prefix(given).or_else(by_folder);
+            if let Some(meant) = meant.filter(|_| is_invented) {
                 *path = folders.show(&meant).into();
             }
         }

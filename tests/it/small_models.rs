@@ -38,6 +38,9 @@ fn an_invented_folder_is_taken_off_a_read_and_an_edit() {
     assert_has(&told(&project)[1], "green");
     assert_has(&project.server.sent("assistant")[0], r#"{"path":"a.txt"}"#);
     assert_eq!(project.read("a.txt"), "red\n");
+
+    let project = small([call("read", json!({"path": "/no/such/notes/zebra"}))]);
+    assert_has(&told(&project.file("notes/b.txt", ""))[1], "notes holds: b.txt");
 }
 
 #[test]

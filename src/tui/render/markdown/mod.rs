@@ -14,6 +14,9 @@ use crate::tui::theme::Role;
 
 /// Deeper lists and quotes share the margin of this depth.
 const DEEPEST: usize = 12;
+/// The parser reports nothing of a link definition, as in `[1]: text`, so it is shown this in place
+/// of the colon. Cleaned text has none of its own.
+const COLON: &str = "\u{1}";
 
 #[derive(Debug, Default)]
 pub struct Document {
@@ -63,7 +66,6 @@ impl Document {
             numbers: Vec::new(),
             leaf: None,
             style: Style::new(),
-            done: 0,
             settled: (0, count),
         };
         builder.build();
@@ -95,20 +97,19 @@ struct Builder<'a> {
     /// The inline text that is being gathered, and its style.
     leaf: Option<Range<usize>>,
     style: Style,
-    /// The end of the last top-level block.
-    done: usize,
     settled: (usize, usize),
 }
 
 impl<'a> Builder<'a> {
     fn build(&mut self) {
-        let mut events = Parser::new_ext(self.source, Options::ENABLE_TABLES).into_offset_iter();
+        let defused = self.source.replace("]:", &format!("]{COLON}"));
+        let mut events = Parser::new_ext(&defused, Options::ENABLE_TABLES).into_offset_iter();
         while let Some((event, range)) = events.next() {
             match event {
                 Event::Start(Tag::CodeBlock(kind)) => {
                     self.begin_block(&range);
                     let texts = events.by_ref().map_while(|(event, _)| match event {
-                        Event::Text(text) => Some(text.into_string()),
+                        Event::Text(text) => Some(text.replace(COLON, ":")),
                         _ => None,
                     });
                     self.code(&kind, &texts.collect::<String>(), range.start);
@@ -124,14 +125,15 @@ impl<'a> Builder<'a> {
                     self.begin_block(&range);
                     self.push(Body::Rule);
                 }
-                Event::Html(line) => self.push(Body::Line(line.trim_end().to_owned().into())),
+                Event::Html(line) => {
+                    self.push(Body::Line(line.trim_end().replace(COLON, ":").into()))
+                }
                 _ => {
                     let leaf = self.leaf.get_or_insert(range.clone());
                     leaf.end = leaf.end.max(range.end);
                 }
             }
         }
-        self.skipped_text(self.source.len());
     }
 
     fn text(&self, range: Range<usize>) -> &'a str {
@@ -143,32 +145,21 @@ impl<'a> Builder<'a> {
         let before = self.text(0..range.start);
         let line_start = before.rfind('\n').map_or(0, |at| at + 1);
         if self.containers.is_empty() && self.numbers.is_empty() {
-            let follows_block = !self.skipped_text(line_start);
             // Until two lines are whole, as a table needs, this may yet be part of the last block.
             let is_sure = self.text(range.start..self.source.len()).matches('\n').nth(1).is_some();
-            if follows_block && is_sure {
+            if is_sure {
                 self.settled = (line_start, self.pieces.len());
             }
-            self.done = range.end;
             return self.space();
         }
         let is_filler = |line: &str| line.trim_matches([' ', '\t', '>']).is_empty();
         let above = self.text(0..line_start).lines().next_back();
         let starts_line = is_filler(self.text(line_start..range.start));
-        let is_spaced = matches!(self.pieces.last(), Some(Piece { body: Body::Line(line), .. }) if line.spans.is_empty());
+        let last = self.pieces.last().map(|piece| &piece.body);
+        let is_spaced = matches!(last, Some(Body::Line(line)) if line.spans.is_empty());
         if above.is_some_and(is_filler) && starts_line && !is_spaced {
             self.space();
         }
-    }
-
-    /// The parser reports nothing for link definitions, which must still be seen.
-    fn skipped_text(&mut self, until: usize) -> bool {
-        let text = self.text(self.done..until).trim();
-        if !text.is_empty() {
-            self.space();
-            self.pieces.extend(Piece::lines(Margin::default(), text, self.look.theme[Role::Muted]));
-        }
-        !text.is_empty()
     }
 
     fn space(&mut self) {

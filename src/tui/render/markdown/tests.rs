@@ -25,6 +25,10 @@ fn text_that_only_looks_like_markup_survives() {
     {
         assert_eq!(shown(text, 40).trim_end(), text);
     }
+    assert_eq!(
+        shown("- [TODO]: fix\n\n[1]: a\n```\nx[1]: y\n```", 40),
+        "• [TODO]: fix\n\n[1]: a\n\n  x[1]: y\n"
+    );
     assert_eq!(shown("---\na: 1\n\n---\n", 10), "──────────\n\na: 1\n\n──────────\n");
     assert_eq!(shown("\\* a &#27;[2Jb\x1b[2J", 40), "* a [2Jb\n");
 }
