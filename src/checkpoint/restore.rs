@@ -112,7 +112,7 @@ fn create(store: &Store, root: &Path, change: &FileChange) -> Result<(), Obstacl
     if change.after == FileState::Absent {
         return Ok(());
     }
-    if file::real_path(parent) != parent {
+    if file::is_behind_link(path) {
         return Err(Obstacle::Changed);
     }
     fs::create_dir_all(parent)?;

@@ -50,7 +50,7 @@ impl Store {
     /// What is at `path` now. A file's content is kept.
     pub fn snapshot(&self, path: &Path) -> FileState {
         // Behind a folder that has become a link lies some other file.
-        if path.parent().is_some_and(|parent| file::real_path(parent) != parent) {
+        if file::is_behind_link(path) {
             return FileState::Absent;
         }
         match fs::symlink_metadata(path) {

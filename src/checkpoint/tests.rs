@@ -97,6 +97,16 @@ proptest! {
 }
 
 #[test]
+fn a_folder_comes_back_from_under_a_link_to_itself() {
+    let bench = Bench::new(&[("a/b", "text")]);
+    bench.undo(&bench.watch(|root| {
+        fs::remove_dir_all(root.join("a")).unwrap();
+        symlink("a", root.join("a")).unwrap();
+    }));
+    assert_eq!(bench.read("a/b"), "text");
+}
+
+#[test]
 fn a_removed_hard_link_comes_back_as_one() {
     let bench = Bench::new(&[("a", "text")]);
     fs::hard_link(bench.root.join("a"), bench.root.join("b")).unwrap();

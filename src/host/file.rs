@@ -71,6 +71,11 @@ pub fn real_path(path: &Path) -> PathBuf {
     real
 }
 
+/// Whether one of the folders on the way to `path` is a link.
+pub fn is_behind_link(path: &Path) -> bool {
+    path.ancestors().skip(1).any(Path::is_symlink)
+}
+
 /// Creates or replaces a user's file, keeping its mode, owner and links.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let path = real_path(path);
