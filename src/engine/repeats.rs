@@ -21,14 +21,10 @@ impl Repeats {
         (&call.name, &call.arguments, result).hash(&mut hasher);
         self.recent.push(hasher.finish());
         self.recent.drain(..self.recent.len().saturating_sub(STOP_AT * LONGEST_CYCLE));
-        self.is_circling().then_some(
+        (self.rounds() >= NUDGE_AT).then_some(
             "[You keep making this call and getting this result. Do not repeat it: \
              try something else, or give your answer now.]",
         )
-    }
-
-    pub fn is_circling(&self) -> bool {
-        self.rounds() >= NUDGE_AT
     }
 
     pub fn is_stuck(&self) -> bool {

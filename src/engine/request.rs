@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::Engine;
 use super::inbox::Cancelled;
-use super::run::{Halt, Run};
+use super::run::Halt;
 use crate::host;
 use crate::protocol::{AssistantMessage, Event, Message, StopReason, Termination};
 use crate::provider::{ErrorKind, ProviderError, Request, retry};
@@ -17,15 +17,14 @@ impl Engine {
             messages: self.session.history().messages(),
             tools: self.offered_tools().specs(),
             thinking: self.config.settings.thinking,
-            is_circling: false,
         }
     }
 
-    pub(super) async fn next_reply(&mut self, run: &Run) -> Result<AssistantMessage, Halt> {
+    pub(super) async fn next_reply(&mut self, turn: u32) -> Result<AssistantMessage, Halt> {
         loop {
             self.make_room().await?;
             self.publish_status();
-            let error = match self.stream(run).await? {
+            let error = match self.stream(turn).await? {
                 Ok(mut reply) => {
                     self.calibrate(reply.usage.prompt());
                     self.make_ids_unique(&mut reply);
@@ -42,14 +41,14 @@ impl Engine {
 
     async fn stream(
         &mut self,
-        run: &Run,
+        turn: u32,
     ) -> Result<Result<AssistantMessage, ProviderError>, Cancelled> {
-        let request = Request { is_circling: run.repeats.is_circling(), ..self.request() };
+        let request = self.request();
         if let Err(fault) = self.model.preflight(&request) {
             return Ok(Err(ProviderError::new(ErrorKind::Fatal, fault.to_string())));
         }
-        let (turn, messages) = (run.summary.turns + 1, request.messages.len());
-        self.frontend.emit(Event::Request { turn, messages, tokens: self.context_tokens() });
+        let (messages, tokens) = (request.messages.len(), self.context_tokens());
+        self.frontend.emit(Event::Request { turn, messages, tokens });
         let (frontend, mut text) = (self.frontend.clone(), String::new());
         let report = |event: Event| {
             match &event {

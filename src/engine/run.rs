@@ -93,7 +93,7 @@ impl Engine {
             self.give_nested_instructions();
             self.refresh();
             let first_new = self.session.all_records().len();
-            let reply = self.next_reply(run).await;
+            let reply = self.next_reply(run.summary.turns + 1).await;
             // Making room may have taken a summary.
             self.session.all_records()[first_new..]
                 .iter()

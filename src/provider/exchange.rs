@@ -55,7 +55,7 @@ impl Remote {
         }
         request.thinking = request.thinking.filter(|_| self.facts.reasoning != Some(false));
         let constrains = is_written && !quirks.has(&Quirk::NoSchema);
-        let schema = constrains.then(|| written::schema(original)).flatten();
+        let schema = constrains.then(|| written::retry_schema(original)).flatten();
         let wire = wire::of(adapter);
         let ask = Ask {
             request: &request,

@@ -68,8 +68,6 @@ pub struct Request {
     pub tools: Vec<ToolSpec>,
     /// How long to reason, unless the model's own default will do.
     pub thinking: Option<Thinking>,
-    /// The model keeps making the same calls, and has been told so.
-    pub(crate) is_circling: bool,
 }
 
 /// A piece of a reply.

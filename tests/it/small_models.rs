@@ -55,18 +55,17 @@ fn a_file_is_not_replaced_unread() {
 }
 
 #[test]
-fn a_model_that_goes_in_circles_is_held_to_an_answer() {
-    let reads = std::iter::repeat_n(call("read", json!({"path": "a.txt"})), 3);
-    let project = small(reads.chain([Reply::text(r#"{"answer_to_user": "It is green."}"#)]));
-    assert_eq!(project.run(&["-p", "Colour?"]).stdout, "It is green.\n");
-    let required =
-        |body: &Value| body["response_format"]["json_schema"]["schema"]["required"].clone();
-    let held: Value = project.server.requests().iter().map(required).collect();
-    assert_eq!(held, json!([null, null, null, ["answer_to_user"]]));
-}
-
-#[test]
 fn a_broken_call_without_a_name_is_called_broken() {
     let project = small([Reply::text("<tool_call>{\"path\": </tool_call>")]);
     assert_has(&told(&project)[1], "not a JSON object");
+}
+
+#[test]
+fn a_call_that_keeps_failing_is_not_shown_again() {
+    let project = small(std::iter::repeat_n(call("read", json!({"path": "b.txt"})), 3));
+    assert_eq!(told(&project).concat().matches("<tool_result").count(), 1);
+    assert_eq!(project.server.sent("assistant"), [""; 0]);
+
+    let project = small(std::iter::repeat_n(call("bash", json!({"command": "cat b.txt"})), 2));
+    assert_eq!(told(&project).concat().matches("<tool_result").count(), 2);
 }

@@ -7,10 +7,14 @@ use crate::protocol::{ToolCall, ToolSpec, tool_name};
 
 pub const OPEN: &str = "<tool_call>";
 pub const CLOSE: &str = "</tool_call>";
+const NAMED: &str = "<tool_call name";
 const FUNCTION: &str = "<function=";
 pub const MISTRAL: &str = "[TOOL_CALLS]";
 /// What a call can start with.
-pub const STARTS: [&str; 4] = [OPEN, "<tool_call name", FUNCTION, MISTRAL];
+pub const STARTS: [&str; 4] = [OPEN, NAMED, FUNCTION, MISTRAL];
+
+const UNCLOSED_TAG: &str = "a tag is not closed";
+const UNCLOSED_JSON: &str = "the JSON is missing or not closed";
 
 /// Reads the calls at the start of `text`, and returns them with the text that follows.
 pub fn take(mut text: &str) -> (Vec<ToolCall>, &str) {
@@ -18,7 +22,11 @@ pub fn take(mut text: &str) -> (Vec<ToolCall>, &str) {
     while STARTS.iter().any(|start| text.starts_with(start)) {
         let body = [OPEN, MISTRAL].iter().find_map(|start| text.strip_prefix(start));
         let body = body.unwrap_or(text).trim_start();
-        let read = body.strip_prefix(FUNCTION).map_or_else(|| from_json(body), from_xml);
+        let read = match (body.strip_prefix(FUNCTION), body.strip_prefix(NAMED)) {
+            (Some(body), _) => from_xml(body),
+            (_, Some(body)) => from_named(body),
+            _ => from_json(body),
+        };
         let (found, rest) = read.unwrap_or_else(|problem| {
             let (broken, rest) = body.split_once(CLOSE).unwrap_or((body, ""));
             (vec![malformed(broken, problem)], rest)
@@ -49,12 +57,25 @@ fn from_json(body: &str) -> Read<'_> {
     // Newer Mistral models put the name first: `read[ARGS]{...}`.
     let (name, body) = body.split_at(body.find(|c| !is_name(c)).unwrap_or(body.len()));
     let body = body.strip_prefix("[ARGS]").unwrap_or(body).trim_start();
-    let (value, rest) = json::split_value(body).ok_or("the JSON is missing or not closed")?;
+    let (value, rest) = json::split_value(body).ok_or(UNCLOSED_JSON)?;
     let value = json::parse(value).map_err(|error| error.to_string())?;
     let calls =
         if name.is_empty() { from_value(value)? } else { vec![call(name, json::object(value)?)] };
     let unfenced = fenced.and_then(|_| rest.trim_start().strip_prefix("```"));
     Ok((calls, unfenced.unwrap_or(rest)))
+}
+
+/// The name is in the tag, as it is in our results, and the JSON holds the arguments.
+fn from_named(body: &str) -> Read<'_> {
+    let (name, body) = body.split_once('>').ok_or(UNCLOSED_TAG)?;
+    let name = name.trim_matches(['=', '"', '\'', ' ']);
+    if name.is_empty() || !name.chars().all(is_name) {
+        return Err("the arguments belong between the tags".into());
+    }
+    let (value, rest) = json::split_value(body.trim_start()).ok_or(UNCLOSED_JSON)?;
+    let mut fields = json::object(json::parse(value).map_err(|error| error.to_string())?)?;
+    let arguments = fields.remove("arguments").map_or(Ok(fields), json::object)?;
+    Ok((vec![call(name, arguments)], rest))
 }
 
 fn from_value(value: Value) -> Result<Vec<ToolCall>, String> {
@@ -78,12 +99,11 @@ fn from_value(value: Value) -> Result<Vec<ToolCall>, String> {
 
 /// Values stay text. Tools turn them into what their schema asks for.
 fn from_xml(body: &str) -> Read<'_> {
-    let unclosed = "a tag is not closed";
-    let (name, mut rest) = body.split_once('>').ok_or(unclosed)?;
+    let (name, mut rest) = body.split_once('>').ok_or(UNCLOSED_TAG)?;
     let mut arguments = Object::new();
     while let Some(parameter) = rest.trim_start().strip_prefix("<parameter=") {
-        let (key, parameter) = parameter.split_once('>').ok_or(unclosed)?;
-        let (value, after) = parameter.split_once("</parameter>").ok_or(unclosed)?;
+        let (key, parameter) = parameter.split_once('>').ok_or(UNCLOSED_TAG)?;
+        let (value, after) = parameter.split_once("</parameter>").ok_or(UNCLOSED_TAG)?;
         let value = value.strip_prefix('\n').unwrap_or(value);
         arguments.insert(key.trim().into(), value.strip_suffix('\n').unwrap_or(value).into());
         rest = after;
@@ -93,7 +113,7 @@ fn from_xml(body: &str) -> Read<'_> {
         arguments.extend(json::object(json::parse(value).map_err(|error| error.to_string())?)?);
         rest = after;
     }
-    let rest = rest.trim_start().strip_prefix("</function>").ok_or(unclosed)?;
+    let rest = rest.trim_start().strip_prefix("</function>").ok_or(UNCLOSED_TAG)?;
     Ok((vec![call(name.trim(), arguments)], rest))
 }
 

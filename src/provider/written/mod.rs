@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 pub use scanner::{Calling, Scanner};
 
 use self::calls::{CLOSE, OPEN};
-use self::scanner::{ANSWER, END_OF_TURN, RESPONSE, RESPONSE_END, RESULT};
+use self::scanner::{END_OF_TURN, RESPONSE, RESPONSE_END, RESULT};
 use super::Request;
 use crate::protocol::{
     AssistantMessage, Message, Outcome, Source, ToolCall, ToolSpec, UserMessage,
@@ -30,7 +30,7 @@ const GO_ON: &str = "\nThat failed. Correct the call, or use another tool.";
 /// The same request for a model that knows nothing of tools.
 pub fn rewrite(request: &Request) -> Request {
     let has_tools = !request.tools.is_empty();
-    let messages = request.messages.iter().map(|message| match &**message {
+    let messages = without_ruts(&request.messages).map(|message| match &**message {
         Message::User(_) => message.clone(),
         Message::Assistant(reply) => {
             let text = write_reply(reply, has_tools);
@@ -45,6 +45,23 @@ pub fn rewrite(request: &Request) -> Request {
     });
     let (system, messages) = (system_prompt(request), messages.collect());
     Request { system, messages, tools: Vec::new(), ..request.clone() }
+}
+
+/// A small model copies its own past, so a call that failed twice running is left out, but for its
+/// last error. A command stays, as it may have changed something before it failed.
+fn without_ruts(messages: &[Arc<Message>]) -> impl Iterator<Item = &Arc<Message>> {
+    let failure = |at: usize| match (&**messages.get(at)?, &**messages.get(at + 1)?) {
+        (Message::Assistant(AssistantMessage { calls, .. }), Message::Tool(result)) => {
+            let [call] = calls.as_slice() else { return None };
+            let did_nothing = result.outcome == Outcome::Failed && call.name != "bash";
+            did_nothing.then_some((&call.name, &call.arguments))
+        }
+        _ => None,
+    };
+    let is_repeated = move |at: usize| failure(at).is_some() && failure(at) == failure(at + 2);
+    // A message goes if it is the first call, the first error or the second call of such a pair.
+    let stays = move |at: usize| !(at.saturating_sub(2)..=at).any(is_repeated);
+    messages.iter().enumerate().filter_map(move |(at, message)| stays(at).then_some(message))
 }
 
 pub fn system_prompt(request: &Request) -> String {
@@ -109,21 +126,8 @@ fn write_reply(reply: &AssistantMessage, wrapped: bool) -> String {
     lines.join("\n") + if wrapped && reply.calls.is_empty() { END_OF_TURN } else { "" }
 }
 
-/// What the next reply must fit, for a model that has shown that words will not correct it.
-pub fn schema(request: &Request) -> Option<Value> {
-    if !request.is_circling {
-        return retry_schema(request);
-    }
-    Some(json!({
-        "type": "object",
-        "properties": {ANSWER: {"type": "string"}},
-        "required": [ANSWER],
-        "additionalProperties": false,
-    }))
-}
-
 /// If the model's last call failed for its form, a schema that only a well-formed call fits.
-fn retry_schema(request: &Request) -> Option<Value> {
+pub fn retry_schema(request: &Request) -> Option<Value> {
     let mut failed = Vec::new();
     let reply = request.messages.iter().rev().find_map(|message| match &**message {
         Message::Tool(result) => {

@@ -14,8 +14,6 @@ pub const RESPONSE_END: &str = "[/RESPONSE]";
 pub const END_OF_TURN: &str = "[EOT]";
 /// A model that writes this is inventing what only we can tell it.
 pub const RESULT: &str = "<tool_result";
-/// The one field of a reply that a schema has kept from being a call.
-pub const ANSWER: &str = "answer_to_user";
 const PROTOCOL_MARKERS: [&str; 4] = [RESPONSE, RESPONSE_END, END_OF_TURN, RESULT];
 /// How much may follow the end of the turn before it is worth hanging up.
 const RAMBLE: usize = 200;
@@ -258,7 +256,9 @@ impl<'a> Scanner<'a> {
         if marker == RESPONSE_END {
             return self.in_code;
         }
-        if self.in_fence || in_quotes || line.trim_start().starts_with("> ") {
+        // The prompt's examples follow an arrow, and a small model may recite them.
+        let is_example = line.trim_end().ends_with("->");
+        if self.in_fence || in_quotes || is_example || line.trim_start().starts_with("> ") {
             return true;
         }
         let is_call = STARTS.contains(&marker);
@@ -334,9 +334,8 @@ impl<'a> Scanner<'a> {
         let sorted = &mut self.sorted;
         sorted.calls.dedup();
         if sorted.text.is_empty() && sorted.calls.is_empty() {
-            // The model forgot the wrappers, or was held to a schema.
-            let fields = json::parse(&self.aside).unwrap_or_default();
-            sorted.text = fields[ANSWER].as_str().unwrap_or(&self.aside).trim().into();
+            // The model forgot the wrappers.
+            sorted.text = self.aside.trim().into();
             sink(Delta::Text(sorted.text.clone()));
         }
         sorted.text.truncate(sorted.text.trim_end().len());

@@ -37,6 +37,8 @@ fn calls_are_rescued_in_each_style() {
         "<tool_call>\n<function=read>\n<parameter=path>\na\n</parameter>\n</function>".into(),
         format!("Reading[TOOL_CALLS] [{CALL}]"),
         r#"[TOOL_CALLS]read[ARGS]{"path": "a"}"#.into(),
+        r#"<tool_call name="read">{"path": "a"}</tool_call>"#.into(),
+        format!("<tool_call name='read'>\n{CALL}\n</tool_call>"),
         format!("\n{CALL}\n"),
     ] {
         for calling in [Calling::Native, Calling::Written] {
@@ -92,6 +94,12 @@ fn the_text_protocol_reports_a_broken_call_and_ignores_an_invented_result() {
     let text = format!("<tool_call>{CALL}</tool_call>\n<tool_result>9</tool_result>[RESPONSE]9");
     let sorted = sort(Calling::Written, &text);
     assert_eq!((sorted.calls.len(), sorted.text.as_str(), sorted.raw), (1, "", text));
+}
+
+#[test]
+fn the_prompts_examples_are_not_run_when_recited() {
+    let text = format!("<tool_call>{CALL}</tool_call>\n{}", super::EXAMPLES);
+    assert_eq!(sort(Calling::Written, &text).calls.len(), 1);
 }
 
 #[test]
