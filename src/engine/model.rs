@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Engine;
 use super::inbox::Cancelled;
@@ -16,7 +17,13 @@ use crate::text::human;
 const GLANCE: Duration = Duration::from_millis(500);
 
 /// The server's account of the model, on its way.
-pub(super) type Inspection = Shared<BoxFuture<'static, Remote>>;
+type Account = Shared<BoxFuture<'static, Remote>>;
+
+pub(super) struct Inspection {
+    account: Account,
+    /// Ends the asking with the engine, or a slow server would keep the program from ending.
+    _asking: DropGuard,
+}
 
 impl Engine {
     /// For the rest of this session.
@@ -37,22 +44,23 @@ impl Engine {
         let Some(remote) = self.model.remote.as_deref().filter(|remote| !remote.inspected) else {
             return;
         };
-        let inspection = remote.clone().inspect().boxed().shared();
-        let frontend = self.frontend.clone();
-        tokio::spawn(inspection.clone().map(move |_| frontend.status_changed()));
-        self.inspection = Some(inspection);
+        let account = remote.clone().inspect().boxed().shared();
+        let (frontend, stop) = (self.frontend.clone(), CancellationToken::new());
+        let asking = account.clone().map(move |_| frontend.status_changed());
+        tokio::spawn(stop.clone().run_until_cancelled_owned(asking));
+        self.inspection = Some(Inspection { account, _asking: stop.drop_guard() });
     }
 
     /// Takes in the server's account, if it has come.
     pub(super) fn adopt_inspection(&mut self) {
-        if let Some(remote) = self.inspection.as_ref().and_then(Shared::peek) {
+        if let Some(remote) = self.inspection.as_ref().and_then(|asked| asked.account.peek()) {
             self.switch_model(remote.clone());
         }
     }
 
-    fn awaited_inspection(&self) -> Option<Inspection> {
+    fn awaited_inspection(&self) -> Option<Account> {
         let is_unlisted = self.model.remote.as_ref().is_some_and(|remote| remote.is_unlisted);
-        self.inspection.clone().filter(|_| !is_unlisted)
+        self.inspection.as_ref().filter(|_| !is_unlisted).map(|asked| asked.account.clone())
     }
 
     /// Gives the server a moment, so that a command at the very start tells the truth.

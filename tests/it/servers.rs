@@ -232,6 +232,15 @@ fn a_server_that_is_still_loading_is_waited_for() {
 }
 
 #[test]
+fn leaving_does_not_wait_for_a_server_that_is_loading() {
+    let project = Project::new([]);
+    project.server.route("/v1/models", Reply::error(503, "Loading model"));
+    let dialogue = project.line_mode(&[]);
+    wait_until("it has asked", || !project.server.received().is_empty());
+    assert!(!dialogue.finish().contains("error"));
+}
+
+#[test]
 fn a_server_that_had_no_list_of_models_is_not_waited_for_and_is_asked_again() {
     let project = Project::new([]);
     answer(&project, &[]);
