@@ -32,9 +32,10 @@ pub fn session(messages: usize, bytes: usize) -> Project {
         }
     };
     let last = json!({"role": "assistant", "text": LAST_ANSWER});
-    for (mut record, id) in (0..messages / 3 * 3).map(message).chain([last]).zip(100..) {
-        (record["type"], record["id"]) = (json!("message"), json!(id));
-        record["time"] = json!("2026-01-01T00:00:00Z");
+    for (message, id) in (0..messages / 3 * 3).map(message).chain([last]).zip(100..) {
+        // The fields stand in the order in which the program writes them.
+        let mut record = json!({"id": id, "time": "2026-01-01T00:00:00Z", "type": "message"});
+        record.as_object_mut().unwrap().extend(message.as_object().unwrap().clone());
         writeln!(log, "{record}").unwrap();
     }
     project
