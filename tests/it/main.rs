@@ -21,6 +21,7 @@ mod permissions;
 mod profiles;
 mod protocols;
 mod real_servers;
+mod released;
 mod rpc;
 mod safety;
 mod sandbox;

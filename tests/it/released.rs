@@ -1,0 +1,102 @@
+//! What version 0.1.0 accepted and stored keeps working. `tests/fixtures/v1` was written by that
+//! version, with its home folder and server replaced by placeholders. Never regenerate it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::{Project, Reply, assert_has};
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/v1").join(name)
+}
+
+fn install(project: &Project, from: &str, to: &Path) {
+    let from = fixture(from);
+    let walk = ignore::WalkBuilder::new(&from).standard_filters(false).build();
+    for file in walk.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file()) {
+        let text = fs::read_to_string(&file).unwrap();
+        let text = text.replace("{{HOME}}", project.home().to_str().unwrap());
+        let copy = to.join(file.strip_prefix(&from).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::write(copy, text.replace("{{URL}}", &project.server.url())).unwrap();
+    }
+}
+
+/// A project with one session: an edit, a compaction, a removal by the shell, and an undone write.
+fn stored_project(script: impl IntoIterator<Item = Reply>) -> Project {
+    let project = Project::new(script)
+        .file("notes.txt", "second\n")
+        .file(".agents/config.toml", fs::read(fixture("project-config.toml")).unwrap());
+    install(&project, "home", &project.agent_home());
+    let key = blake3::hash(project.home().join("project").as_os_str().as_encoded_bytes());
+    let data = format!("projects/project-{:.12}", key.to_hex().as_str());
+    install(&project, "project-data", &project.agent_home().join(data));
+    project
+}
+
+#[test]
+fn a_stored_session_resumes_from_its_summary() {
+    let project = stored_project([]);
+    assert_eq!(project.run(&["-c", "-p", "Go on"]).status, 0);
+    let sent = project.server.sent("user").join("\n");
+    assert_has(&sent, "SUMMARY-OF-THE-START");
+    assert_has(&sent, "Remove the old file");
+    assert!(!sent.contains("Write a draft"), "the undone turn was sent");
+}
+
+#[test]
+fn stored_checkpoints_redo_and_undo() {
+    let project = stored_project([]);
+    let command = |line| assert_eq!(project.run(&["-c", "-p", line]).status, 0);
+    command("/redo");
+    assert_eq!(project.read("draft.txt"), "undone\n");
+    ["/undo"; 4].into_iter().for_each(command);
+    assert!(!project.path("draft.txt").exists());
+    assert_eq!(project.read("old.txt"), "kept by the checkpoint\n");
+    assert_eq!(project.read("notes.txt"), "first\n");
+}
+
+#[test]
+fn stored_rules_trust_profiles_settings_and_history_apply() {
+    let project = stored_project([Reply::bash("rm old.txt")])
+        .file("old.txt", "")
+        .env("AGENT_BASE_URL", "")
+        .env("AGENT_MODEL", "");
+    assert_eq!(project.run(&["-p", "Go"]).status, 0);
+    assert!(!project.path("old.txt").exists(), "the saved rule did not allow the command");
+    assert_has(&project.server.sent("user").join("\n"), "TRUSTED-HOOK");
+    assert_eq!(project.server.requests()[0]["model"], "saved-model");
+    assert_has(&format!("{:?}", project.server.received()), "Bearer fixture-key-0123456789");
+    assert_has(&project.run(&["-p", "/max_iterations"]).stdout, "77");
+    assert_has(&project.run(&["-p", "/history"]).stdout, "Name a city");
+}
+
+#[test]
+fn released_flags_subcommands_and_commands_still_exist() {
+    let project = Project::new([]);
+    let commands = project.run(&["-p", "/help"]).stdout;
+    let words = |text: &str| -> Vec<String> {
+        text.split(|c: char| c.is_whitespace() || ",[]()|".contains(c)).map(Into::into).collect()
+    };
+    for usage in fs::read_to_string(fixture("usage.txt")).unwrap().lines() {
+        let usage = words(usage);
+        if usage[0].starts_with('/') {
+            assert!(words(&commands).contains(&usage[0]), "{} is gone", usage[0]);
+            continue;
+        }
+        let is_name = |word: &&String| word.starts_with(|c: char| c.is_ascii_lowercase());
+        let path = usage.iter().take_while(is_name).skip(1).map(String::as_str);
+        let help = project.run(&path.chain(["--help"]).collect::<Vec<_>>()).stdout;
+        for word in usage.iter().filter(|word| word.starts_with('-') || is_name(word)) {
+            assert_has(&help, word);
+        }
+    }
+}
+
+#[test]
+fn released_settings_are_accepted_without_a_warning() {
+    let settings = fs::read_to_string(fixture("settings.toml")).unwrap();
+    let project = Project::new([]).file("../.agent/config.toml", settings).env("EDITOR", "true");
+    let finished = project.run(&["config"]);
+    assert_eq!((finished.status, finished.stderr.as_str()), (0, ""));
+}
