@@ -35,17 +35,25 @@ mod command;
 
 mod engine;
 
+mod agent;
+
 mod tool;
+
+mod gate;
+
+mod workspace;
+
+mod frontend;
 
 mod provider;
 
 mod session;
 
-mod checkpoint;
-
 mod policy;
 
 mod context;
+
+mod guidance;
 
 mod hook;
 
@@ -60,14 +68,13 @@ mod text;
 #[cfg(test)]
 mod testing;
 
-#[cfg(feature = "cli")]
-pub use cli::main;
-
 pub use api::{Agent, Builder, Model, Subscription};
 /// Needed on an `impl` of [`Provider`].
 pub use async_trait::async_trait;
+#[cfg(feature = "cli")]
+pub use cli::main;
 pub use config::{Mode, Thinking};
-pub use headless::print::Report;
+pub use frontend::Report;
 pub use protocol::*;
 pub use provider::{Delta, ErrorKind, Provider, ProviderError, Request, Sink};
 pub use text::diff::Diff;

@@ -13,3 +13,30 @@ pub fn seeded(cases: u32) -> Config {
     }
     config
 }
+
+/// A project with default settings, in a home folder that is removed when this is dropped.
+pub struct TestProject {
+    pub config: crate::config::Config,
+    _home: tempfile::TempDir,
+}
+
+impl TestProject {
+    pub fn new() -> Self {
+        let temporary = tempfile::tempdir().unwrap();
+        let home = temporary.path().canonicalize().unwrap();
+        let project = home.join("project");
+        std::fs::create_dir(&project).unwrap();
+        let folders = crate::host::Folders {
+            cwd: project.clone(),
+            project,
+            settings: home.join(".agent"),
+            data: home.join(".agent"),
+            home: Some(home),
+        };
+        Self { config: crate::config::Config::bare(folders, Default::default()), _home: temporary }
+    }
+
+    pub fn path(&self, name: &str) -> std::path::PathBuf {
+        self.config.folders.project.join(name)
+    }
+}

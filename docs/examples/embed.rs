@@ -21,9 +21,10 @@ async fn main() -> Result<()> {
 
     let mut session = None;
     for line in std::env::args().skip(1) {
-        let report = match line.starts_with('/') {
-            true => agent.command(&line).await,
-            false => agent.prompt(line).await,
+        let report = if line.starts_with('/') {
+            agent.command(&line).await
+        } else {
+            agent.prompt(line).await
         };
         println!("{}", report.error.unwrap_or(report.text));
         session = report.session_id;

@@ -3,9 +3,10 @@
 //!     cargo run --example own_tool
 //!     cargo test --example own_tool
 
-use agent::{Agent, Model, Report};
-use agent::{Arguments, Context, Intent, Output, Prepared, Tier, Tool, ToolSpec};
-use agent::{AssistantMessage, Message, Provider, ProviderError, Request, Sink, ToolCall};
+use agent::{
+    Agent, Arguments, AssistantMessage, Context, Intent, Message, Model, Output, Prepared,
+    Provider, ProviderError, Report, Request, Sink, Tier, Tool, ToolCall, ToolSpec,
+};
 use anyhow::{Context as _, Result};
 use serde_json::json;
 

@@ -7,16 +7,19 @@ use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
+use super::lease::Lease;
 use super::{Agent, Handlers, Model, Relay};
+use crate::agent::Options;
 use crate::command;
 use crate::config::{Config, Mode, Overrides};
 use crate::context::Discovery;
-use crate::engine::{Engine, Options};
+use crate::engine::Engine;
+use crate::frontend::Attendance;
 use crate::protocol::{Answer, Approval, Question};
-use crate::provider::discover;
+use crate::provider::endpoint::discovery;
 use crate::session::Choice;
 use crate::session::store::{self, Scope};
-use crate::tool::{Attendance, Selection, Tool, mcp};
+use crate::tool::{Selection, Tool, mcp};
 
 /// The choices for an [`Agent`]. Start with [`Agent::builder`] or [`Agent::application`].
 #[must_use]
@@ -31,8 +34,8 @@ pub struct Builder {
 impl Builder {
     pub(super) fn application() -> Self {
         let overrides = Overrides { settings: json!({}), ..Overrides::default() };
-        let (options, model, resume, handlers) = Default::default();
-        Self { overrides, options, model, resume, handlers }
+        let options = Options::default();
+        Self { overrides, options, model: None, resume: None, handlers: Handlers::default() }
     }
 
     pub(super) fn bare(model: Model, system_prompt: String) -> Self {
@@ -125,6 +128,7 @@ impl Builder {
     /// Starts the agent on the current Tokio runtime, which needs its I/O and time drivers.
     pub async fn build(self) -> Result<Agent> {
         let Self { overrides, mut options, model, resume, handlers } = self;
+        let lease = Lease::new();
         let config = match options.discovery {
             Discovery::Bare(_) => Config::without_files(overrides)?,
             _ => Config::load(overrides)?,
@@ -132,7 +136,7 @@ impl Builder {
         let none = "no model is set up; run `agent` once, or give one with Builder::model";
         let model = match model {
             Some(model) => model.connect(&config)?,
-            None => discover::find(&config).await?.context(none)?.into(),
+            None => discovery::find(&config).await?.context(none)?.into(),
         };
         if let Some(target) = resume {
             options.session =
@@ -142,6 +146,6 @@ impl Builder {
             options.attendance = Attendance::Unattended;
         }
         let (engine, events) = Engine::start(config, options, model, &command::Table)?;
-        Ok(Relay::start(engine, events, handlers))
+        Ok(Relay::start(engine, events, handlers, lease))
     }
 }

@@ -1,19 +1,18 @@
 //! The library's front door: the engine as an object with methods.
 
 mod builder;
+mod lease;
 mod model;
 
 use std::sync::Arc;
 
+pub use builder::Builder;
 use futures_util::future::BoxFuture;
+pub use model::Model;
 use tokio::sync::{mpsc, oneshot};
 
-pub use builder::Builder;
-pub use model::Model;
-
-use crate::engine::{Events, Handle};
-use crate::headless::print::Report;
-use crate::headless::turns::Turns;
+use self::lease::Lease;
+use crate::frontend::{Events, Handle, Report, Requests, Update};
 use crate::protocol::{Answer, Approval, Event, Op, Question};
 
 type Asker<T> = Arc<dyn Fn(T) -> BoxFuture<'static, Answer> + Send + Sync>;
@@ -25,11 +24,12 @@ type Asker<T> = Arc<dyn Fn(T) -> BoxFuture<'static, Answer> + Send + Sync>;
 #[derive(Debug, Clone)]
 pub struct Agent {
     orders: mpsc::UnboundedSender<Order>,
+    _lease: Arc<Lease>,
 }
 
 /// The events of an [`Agent`], from the moment of subscribing.
 #[derive(Debug)]
-pub struct Subscription(Events);
+pub struct Subscription(mpsc::UnboundedReceiver<Event>);
 
 impl Subscription {
     /// The next event, or `None` once the agent has ended. Safe to cancel.
@@ -102,7 +102,7 @@ impl Agent {
 
 /// The task that stands between the [`Agent`]s and the engine.
 struct Relay {
-    turns: Turns<Option<oneshot::Sender<Report>>>,
+    requests: Requests<Option<oneshot::Sender<Report>>>,
     subscribers: Vec<mpsc::UnboundedSender<Event>>,
     /// The events of the start, until someone subscribes or work begins.
     early: Vec<Event>,
@@ -116,12 +116,14 @@ struct Handlers {
 }
 
 impl Relay {
-    fn start(engine: Handle, mut events: Events, handlers: Handlers) -> Agent {
+    fn start(engine: Handle, mut events: Events, handlers: Handlers, lease: Lease) -> Agent {
         let (orders, inbox) = mpsc::unbounded_channel();
-        let mut turns = Turns::new(engine);
-        let early = turns.catch_up(&mut events);
-        tokio::spawn(Self { turns, subscribers: Vec::new(), early, handlers }.serve(events, inbox));
-        Agent { orders }
+        let mut requests = Requests::new(engine);
+        let early = requests.catch_up(&mut events);
+        tokio::spawn(
+            Self { requests, subscribers: Vec::new(), early, handlers }.serve(events, inbox),
+        );
+        Agent { orders, _lease: Arc::new(lease) }
     }
 
     async fn serve(mut self, mut events: Events, mut orders: mpsc::UnboundedReceiver<Order>) {
@@ -129,9 +131,12 @@ impl Relay {
         loop {
             tokio::select! {
                 biased;
-                event = events.recv() => match event {
-                    Some(event) => self.relay(event),
-                    None => return self.turns.observe(&Event::Ready).into_iter().for_each(deliver),
+                update = events.next_update() => match update {
+                    Some(Update::Event(event)) => self.relay(event),
+                    Some(Update::Done(op, report)) => {
+                        deliver((self.requests.finish(op).flatten(), *report));
+                    }
+                    None => return self.requests.abandon().into_iter().for_each(deliver),
                 },
                 order = orders.recv(), if is_open => {
                     is_open = !matches!(order, None | Some(Order::Shutdown));
@@ -144,31 +149,34 @@ impl Relay {
     fn obey(&mut self, order: Order) {
         let early = std::mem::take(&mut self.early);
         match order {
-            Order::Work(op, report) => self.turns.submit(Some(report), op),
-            Order::Steer(text) if self.turns.is_busy() => self.turns.engine.send(Op::prompt(text)),
-            Order::Steer(text) => self.turns.submit(None, Op::prompt(text)),
-            Order::Cancel => self.turns.cancel().into_iter().for_each(deliver),
+            Order::Work(op, report) => self.requests.submit(Some(report), op),
+            Order::Steer(text) if self.requests.is_busy() => {
+                self.requests.engine().send(Op::Steer { text })
+            }
+            Order::Steer(text) => self.requests.submit(None, Op::prompt(text)),
+            Order::Cancel => self.requests.cancel().into_iter().for_each(deliver),
             Order::Subscribe(subscriber) => {
                 early.into_iter().for_each(|event| _ = subscriber.send(event));
                 self.subscribers.push(subscriber);
             }
             Order::Shutdown => {
-                self.turns.cancel().into_iter().for_each(deliver);
-                self.turns.engine.send(Op::Shutdown);
+                self.requests.cancel().into_iter().for_each(deliver);
+                self.requests.engine().send(Op::Shutdown);
             }
         }
     }
 
     fn relay(&mut self, event: Event) {
         self.subscribers.retain(|subscriber| subscriber.send(event.clone()).is_ok());
-        self.turns.observe(&event).into_iter().for_each(deliver);
+        self.requests.observe(&event);
         let Handlers { approval: approve, questions: answer } = &self.handlers;
         let (id, asking) = match event {
             Event::Approval { id, approval } => (id, approve.as_ref().map(|ask| ask(*approval))),
             Event::Questions { id, questions } => (id, answer.as_ref().map(|ask| ask(questions))),
             _ => return,
         };
-        let (engine, asking) = (self.turns.engine.clone(), asking.map(tokio::spawn));
+        let engine = self.requests.engine().clone();
+        let asking = asking.map(tokio::spawn);
         tokio::spawn(async move {
             // A handler that is missing or that panics has said no.
             let answer = if let Some(asking) = asking { asking.await.ok() } else { None };

@@ -8,23 +8,13 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 use strum::VariantNames;
 
-use super::subcommand::Subcommand;
+use crate::agent::Options;
 use crate::config::{Config, Dollars, Mode, Overrides, Thinking};
 use crate::context::Discovery;
-use crate::engine::Options;
+use crate::frontend::Attendance;
 use crate::headless::print::Style;
 use crate::host::image;
-use crate::tool::{Attendance, Selection};
-
-/// A terminal coding agent for any model on any server
-#[derive(Debug, Parser)]
-#[command(name = "agent", version, disable_help_subcommand = true)]
-pub struct CommandLine {
-    #[command(subcommand)]
-    pub subcommand: Option<Subcommand>,
-    #[command(flatten)]
-    pub args: Args,
-}
+use crate::tool::Selection;
 
 #[derive(Debug, Parser)]
 pub struct Args {
@@ -190,23 +180,6 @@ where
 
 fn dollars(text: &str) -> Result<Dollars, &'static str> {
     text.trim_start_matches('$').parse().unwrap_or(0.0).try_into()
-}
-
-impl CommandLine {
-    pub fn from_process() -> Self {
-        let mut words: Vec<_> = std::env::args_os().collect();
-        if let Some(first) = words.get_mut(1).filter(|first| *first == "yolo") {
-            *first = "--mode=full".into();
-        }
-        // Clap copies each flag into every subcommand, which would be a tenth of a start.
-        let mut texts = words.iter().filter_map(|word| word.to_str());
-        if !texts.any(<Subcommand as clap::Subcommand>::has_subcommand)
-            && let Ok(args) = Args::try_parse_from(&words)
-        {
-            return Self { subcommand: None, args };
-        }
-        Self::parse_from(words)
-    }
 }
 
 impl Args {

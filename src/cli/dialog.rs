@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use crate::config::keys::Key;
-use crate::headless::console;
+use crate::frontend::console;
 use crate::host::terminal::{self, Hidden};
 use crate::provider::local::Progress;
 use crate::text::{sanitise, truncate};
 
-const REDRAW: Duration = Duration::from_millis(100);
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 const BAR: usize = 24;
 
 pub fn is_possible() -> bool {
@@ -74,7 +74,7 @@ impl Meter {
         let is_live = io::stderr().is_terminal();
         let percent = (done.min(total).saturating_mul(100)).checked_div(total).unwrap_or(0);
         let is_due = self.last.as_ref().is_none_or(|(shown, tenth, at)| {
-            shown != step || *tenth != percent / 10 || (is_live && at.elapsed() >= REDRAW)
+            shown != step || *tenth != percent / 10 || (is_live && at.elapsed() >= REDRAW_INTERVAL)
         });
         if !is_due {
             return;

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use crate::agent::window::handoff::{HANDOFF_INSTRUCTIONS, RELAY_INSTRUCTIONS};
 use crate::config::Config;
 use crate::context::{Reader, prompt};
-use crate::engine::{HANDOFF_INSTRUCTIONS, RELAY_INSTRUCTIONS};
-use crate::headless::console;
+use crate::frontend::console;
 use crate::host::{file, terminal};
 
 const SETTINGS: &str = "\

@@ -6,16 +6,18 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::dialog::{self, Meter};
-use super::setup;
+use super::examine::examined;
 use crate::command::profile;
 use crate::config::{Config, Profile, Profiles, variable};
-use crate::headless::console;
+use crate::frontend::console;
+use crate::host::unix;
+use crate::provider::endpoint::Launcher;
+use crate::provider::local::Library;
 use crate::provider::local::hub::Repository;
-use crate::provider::local::{self, Launcher, Library};
-use crate::provider::{Choice, Remote};
+use crate::provider::{Choice, Remote, local};
 
 const PROFILE: &str = "local";
-const USUAL_PORT: &str = ":11434";
+const DEFAULT_PORT: &str = ":11434";
 
 #[derive(Debug, Default, clap::Args)]
 pub struct Local {
@@ -36,7 +38,7 @@ pub async fn set_up(config: &Config, options: &Local, base_url: Option<&str>) ->
         .unwrap_or_default();
     let library = find_server(config, options, base_url, saved.base_url).await?;
     let wanted = options.wanted.clone().or(saved.model);
-    let wanted = wanted.unwrap_or_else(|| local::default_model(local::memory()).into());
+    let wanted = wanted.unwrap_or_else(|| local::default_model(unix::memory()).into());
     let model = obtain(config, options, &library, &wanted).await?;
 
     let profile = Profile { model: Some(model), autostart: true, ..library.0.route.choice.profile };
@@ -48,7 +50,7 @@ pub async fn set_up(config: &Config, options: &Local, base_url: Option<&str>) ->
         _ => "Your settings name another model, so come back with `agent --profile local`.",
     };
     console::err(&format!("Saved as the profile {PROFILE}. {how}"));
-    Ok(setup::examined(config, Remote::new(config, choice)?).await)
+    Ok(examined(config, Remote::new(config, choice)?).await)
 }
 
 impl Local {
@@ -92,7 +94,7 @@ async fn find_server(
             return Ok(library);
         }
     }
-    let usual = discover.iter().find(|url| url.contains(USUAL_PORT)).cloned();
+    let usual = discover.iter().find(|url| url.contains(DEFAULT_PORT)).cloned();
     let url = match named.or(saved).or(usual) {
         Some(url) => url,
         None => format!("http://{}", TcpListener::bind("127.0.0.1:0")?.local_addr()?),
@@ -143,8 +145,8 @@ async fn obtain(
     if let Some(repository) = repository {
         match repository.files().await? {
             Some(files) => {
-                let (id, size) =
-                    (&repository.id, dialog::size(files.iter().map(|file| file.size).sum()));
+                let id = &repository.id;
+                let size = dialog::size(files.iter().map(|file| file.size).sum());
                 options.agrees_to(format!("Download {id} ({size}) from Hugging Face?")).await?;
                 let folder = config.folders.data.join("downloads").join(id.replace('/', "--"));
                 let paths = repository

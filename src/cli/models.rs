@@ -4,16 +4,16 @@ use anyhow::Result;
 
 use super::args::Args;
 use super::setup;
-use crate::command::doctor::Report;
+use crate::command::doctor::Diagnosis;
 use crate::command::model::listing;
 use crate::config::{self, Config};
-use crate::headless::console;
+use crate::frontend::console;
 use crate::host::{Folders, terminal};
 
 pub async fn doctor(args: &Args, json: bool) -> Result<u8> {
     let report = match Config::load(args.overrides()) {
-        Ok(config) => Report::make(&config, setup::found(&config).await).await.0,
-        Err(error) => Report::without_settings(&error),
+        Ok(config) => Diagnosis::make(&config, setup::found(&config).await).await.0,
+        Err(error) => Diagnosis::without_settings(&error),
     };
     console::out(&if json { serde_json::to_string(&report)? } else { report.to_string() })?;
     Ok(u8::from(!report.ok))
@@ -24,7 +24,7 @@ pub async fn list(args: &Args) -> Result<u8> {
     remote.route.credential.check()?;
     match remote.list().await {
         Ok(models) => console::out(&listing(&models, &remote.facts.id))?,
-        Err(error) => return Ok(super::failed(error.into())),
+        Err(error) => return Ok(super::launch::failed(error.into())),
     }
     Ok(0)
 }

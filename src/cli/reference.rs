@@ -3,10 +3,8 @@
 
 use clap::{Arg, CommandFactory};
 
-use super::args::CommandLine;
-use crate::command;
-use crate::config;
-use crate::tui;
+use super::command_line::CommandLine;
+use crate::{command, config, tui};
 
 fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let row =
@@ -30,16 +28,20 @@ fn subcommands(parent: &clap::Command, path: &str) -> Vec<[String; 2]> {
         let path = format!("{path} {}", command.get_name());
         let own =
             command.get_arguments().filter(|arg| !arg.is_global_set() && arg.get_id() != "help");
-        let own = own.map(|arg| match arg.is_positional() {
-            true => format!(" {}", usage(arg)),
-            false => format!(" [{}]", usage(arg)),
+        let own = own.map(|arg| {
+            if arg.is_positional() {
+                format!(" {}", usage(arg))
+            } else {
+                format!(" [{}]", usage(arg))
+            }
         });
-        match command.has_subcommands() {
-            true => subcommands(command, &path),
-            false => vec![[
+        if command.has_subcommands() {
+            subcommands(command, &path)
+        } else {
+            vec![[
                 format!("`{path}{}`", own.collect::<String>()),
                 command.get_about().unwrap().to_string(),
-            ]],
+            ]]
         }
     };
     parent.get_subcommands().filter(|command| command.get_name() != "help").flat_map(rows).collect()
@@ -80,11 +82,9 @@ fn the_reference_page_is_true() {
     .into_iter();
 
     // The page's tables are replaced in order, and its prose is kept.
-    let paragraphs =
-        page.trim_end().split("\n\n").map(|paragraph| match paragraph.starts_with('|') {
-            true => tables.next().unwrap(),
-            false => format!("{paragraph}\n"),
-        });
+    let paragraphs = page.trim_end().split("\n\n").map(|paragraph| {
+        if paragraph.starts_with('|') { tables.next().unwrap() } else { format!("{paragraph}\n") }
+    });
     let true_page = paragraphs.collect::<Vec<_>>().join("\n");
     assert_eq!(tables.next(), None);
     if std::env::var_os("UPDATE_REFERENCE").is_some() {

@@ -3,9 +3,10 @@
 use anyhow::Result;
 
 use super::args::Args;
-use super::{failed, setup, start};
+use super::launch::{failed, start};
+use super::setup;
 use crate::config::{Config, Overrides};
-use crate::engine::{Events, Handle};
+use crate::frontend::{Events, Handle};
 use crate::headless::acp::{self, Opening};
 use crate::headless::rpc;
 use crate::session::Choice;
@@ -13,7 +14,8 @@ use crate::session::store::{self, Scope};
 
 pub async fn rpc(args: &Args) -> Result<u8> {
     let config = Config::load(args.overrides())?;
-    let (remote, options) = (setup::found(&config).await?, args.options(&config)?);
+    let remote = setup::found(&config).await?;
+    let options = args.options(&config)?;
     let (engine, events) = start(config, options, remote, args)?;
     Ok(rpc::serve(engine, events).await.unwrap_or_else(failed))
 }
@@ -27,7 +29,8 @@ async fn open(
     Opening { cwd, resume, mcp_servers }: Opening,
 ) -> Result<(Handle, Events)> {
     let config = Config::load(Overrides { cwd: Some(cwd), ..args.overrides() })?;
-    let (remote, mut options) = (setup::found(&config).await?, args.options(&config)?);
+    let remote = setup::found(&config).await?;
+    let mut options = args.options(&config)?;
     options.mcp_servers = mcp_servers;
     if let Some(id) = resume {
         options.session = Choice::Resume(store::find(&config.folders, &id, Scope::Project)?);

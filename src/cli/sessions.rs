@@ -7,21 +7,21 @@ use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
 
 use super::args::{Args, SessionArgs, one_of};
-use crate::headless::console;
+use crate::frontend::console;
 use crate::host::{Folders, file, terminal};
 use crate::session::export::Format;
 use crate::session::store::{self, Scope};
 use crate::session::usage::Ledger;
 use crate::session::{self, Choice, Session};
 
-const USUAL_COUNT: usize = 50;
+const DEFAULT_COUNT: usize = 50;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Action {
     /// List the latest sessions
     List {
         /// How many
-        #[arg(short = 'n', long, value_name = "N", default_value_t = USUAL_COUNT)]
+        #[arg(short = 'n', long, value_name = "N", default_value_t = DEFAULT_COUNT)]
         limit: usize,
     },
     /// Move a session file into this project
@@ -88,10 +88,11 @@ impl SessionArgs {
     }
 }
 
-/// With no action, it lists.
+/// Lists the sessions if no action is given.
 pub fn run(args: &Args, action: Option<&Action>) -> Result<u8> {
-    let (folders, scope) = (folders(args)?, args.session.scope());
-    match action.unwrap_or(&Action::List { limit: USUAL_COUNT }) {
+    let folders = folders(args)?;
+    let scope = args.session.scope();
+    match action.unwrap_or(&Action::List { limit: DEFAULT_COUNT }) {
         Action::List { limit } => list(&folders, scope, *limit)?,
         Action::Adopt { path } => {
             let id = store::adopt(&folders, &folders.resolve(path))?;

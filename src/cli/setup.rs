@@ -3,13 +3,16 @@
 use anyhow::{Context, Result, bail};
 
 use super::dialog;
+use super::examine::examined;
 use super::local::{self, Local};
 use crate::command::profile;
 use crate::config::{Config, Profile, keys};
-use crate::headless::console;
+use crate::frontend::console;
 use crate::host::signal::{Signals, Stop};
-use crate::provider::catalog::{self, Billing, GENERIC};
-use crate::provider::{Choice, ErrorKind, Remote, discover};
+use crate::provider::endpoint::discovery;
+use crate::provider::select::catalog;
+use crate::provider::select::catalog::{Billing, GENERIC};
+use crate::provider::{Choice, ErrorKind, Remote};
 
 const CHOICES: &str = "no model is set up. Do one of these:
   - set a provider's key, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY
@@ -26,7 +29,7 @@ const KEY_PREFIXES: [(&str, &str); 6] = [
     ("xai-", "xai"),
 ];
 /// A longer list is asked about by name.
-const LONGEST_MENU: usize = 20;
+const MAX_MENU_ITEMS: usize = 20;
 
 /// A signal ended the set-up.
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +38,7 @@ pub struct Interrupted(pub Stop);
 
 /// The model to start with. If there is none, someone at a terminal is taken through the set-up.
 pub async fn model(config: &Config) -> Result<Remote> {
-    match discover::find(config).await? {
+    match discovery::find(config).await? {
         Some(remote) => Ok(remote),
         None if dialog::is_possible() => until_signal(welcome(config)).await,
         None => bail!(CHOICES),
@@ -44,7 +47,7 @@ pub async fn model(config: &Config) -> Result<Remote> {
 
 /// For when nobody can be asked.
 pub async fn found(config: &Config) -> Result<Remote> {
-    discover::find(config).await?.context(CHOICES)
+    discovery::find(config).await?.context(CHOICES)
 }
 
 /// Ending by an error, and not by the signal itself, restores the terminal and stops our children.
@@ -121,10 +124,10 @@ async fn by_url(config: &Config) -> Result<Remote> {
         listed.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })?;
     let ids: Vec<_> = models.iter().map(|model| model.id.as_str()).collect();
     let usual =
-        discover::likeliest(&models).and_then(|best| ids.iter().position(|id| *id == best.id));
+        discovery::likeliest(&models).and_then(|best| ids.iter().position(|id| *id == best.id));
     let id = match ids.len() {
         1 => ids[0].into(),
-        2..=LONGEST_MENU => {
+        2..=MAX_MENU_ITEMS => {
             ids[dialog::choose("Which model?", &ids, usual.unwrap_or(0)).await?].into()
         }
         _ => dialog::line("The model's name: ").await?,
@@ -137,13 +140,4 @@ async fn by_url(config: &Config) -> Result<Remote> {
     let remote = profile::save(config, &name, profile, true)?;
     console::err(&format!("Saved as the profile {name}, which is now the default."));
     Ok(examined(config, remote).await)
-}
-
-/// A failure here is no reason to stop: the first request finds out the same things.
-pub async fn examined(config: &Config, remote: Remote) -> Remote {
-    console::err(&format!("Checking what {} can do...", remote.facts.id));
-    remote.clone().examine(config).await.unwrap_or_else(|error| {
-        console::err(&format!("warning: {error:#}"));
-        remote
-    })
 }

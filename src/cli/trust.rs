@@ -6,13 +6,14 @@ use super::args::Args;
 use super::dialog;
 use crate::config::Config;
 use crate::config::trust::{self, Review};
-use crate::headless::console;
+use crate::frontend::console;
 use crate::host::{Folders, terminal};
 
 /// `agent trust`. Running it is the user's word, so it asks only where someone can read first.
 pub fn run(args: &Args, revoke: bool) -> Result<u8> {
     let folders = Folders::find(args.input.cwd.as_deref())?;
-    let (review, project) = (|| Review::of(&folders), folders.show_from_home(&folders.project));
+    let review = || Review::of(&folders);
+    let project = folders.show_from_home(&folders.project);
     if revoke {
         trust::revoke(&folders)?;
         console::out(&format!("{project} is no longer trusted."))?;

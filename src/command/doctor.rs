@@ -1,24 +1,30 @@
 //! The checks behind `agent doctor` and `/doctor`.
 
 use std::io::IsTerminal;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
 use strum::Display;
 
+use super::definition::Command;
+use crate::agent::Agent;
 use crate::config::{Adapter, Config, ModelFacts, Profiles, variable};
-use crate::engine::{Engine, Response};
+use crate::engine::Handler::Idle;
+use crate::engine::Response;
+use crate::host::unix::Stat;
 use crate::host::{file, sandbox};
-use crate::protocol::Event;
-use crate::provider::{ProviderError, Remote, Route, Source, catalog};
+use crate::provider::select::catalog;
+use crate::provider::{ProviderError, Remote, Route, Source};
 use crate::text::{did_you_mean, human};
+
+pub const COMMANDS: &[Command] =
+    &[Command::new("/doctor", "Check the set-up", Idle(|agent, _| Box::pin(command(agent))))];
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-enum Verdict {
+enum CheckStatus {
     Ok,
     Warn,
     Fail,
@@ -27,29 +33,31 @@ enum Verdict {
 #[derive(Debug, Serialize)]
 struct Check {
     name: &'static str,
-    status: Verdict,
+    status: CheckStatus,
     /// What was found and, unless all is well, what to do.
     detail: String,
 }
 
+/// The outcome of all of doctor's checks.
 #[derive(Debug, Serialize)]
-pub struct Report {
+pub struct Diagnosis {
     /// Whether no check failed.
     pub ok: bool,
     checks: Vec<Check>,
 }
 
-pub(super) async fn command(engine: &mut Engine) -> Result<Response> {
-    let (config, remote) = (engine.config.clone(), super::model::remote(engine)?);
-    engine.frontend.emit(Event::Working { what: "Checking".into() });
-    let (report, examined) = engine.attend(Report::make(&config, Ok((*remote).clone()))).await?;
+async fn command(agent: &Agent) -> Result<Response> {
+    let config = agent.config();
+    let remote = super::model::remote(agent)?;
+    agent.frontend.working("Checking");
+    let (diagnosis, examined) = Diagnosis::make(&config, Ok((*remote).clone())).await;
     if let Some(remote) = examined {
-        engine.switch_model(remote);
+        agent.switch_model(remote);
     }
-    Response::text(report.to_string())
+    Response::text(diagnosis.to_string())
 }
 
-impl std::fmt::Display for Report {
+impl std::fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let row = |check: &Check| {
             [check.status.to_string(), check.name.into(), check.detail.replace('\n', " ")]
@@ -58,37 +66,37 @@ impl std::fmt::Display for Report {
     }
 }
 
-impl Report {
+impl Diagnosis {
     fn new() -> Self {
         Self { ok: true, checks: Vec::new() }
     }
 
     /// Settings that do not load leave nothing else to check.
     pub fn without_settings(error: &anyhow::Error) -> Self {
-        let mut report = Self::new();
-        report.add("settings", Verdict::Fail, format!("{error:#}"));
-        report
+        let mut diagnosis = Self::new();
+        diagnosis.add("settings", CheckStatus::Fail, format!("{error:#}"));
+        diagnosis
     }
 
     /// Also returns the model with all that was found out about it.
     pub async fn make(config: &Config, remote: Result<Remote>) -> (Self, Option<Remote>) {
-        let mut report = Self::new();
-        report.check_settings(config);
-        report.check_catalog(config);
+        let mut diagnosis = Self::new();
+        diagnosis.check_settings(config);
+        diagnosis.check_catalog(config);
         let examined = match remote {
-            Ok(remote) => report.check_model(config, remote).await,
+            Ok(remote) => diagnosis.check_model(config, remote).await,
             Err(error) => {
-                report.add("model", Verdict::Fail, format!("{error:#}"));
+                diagnosis.add("model", CheckStatus::Fail, format!("{error:#}"));
                 None
             }
         };
-        report.check_key_files(config, examined.as_ref());
-        report.check_computer(config);
-        (report, examined)
+        diagnosis.check_key_files(config, examined.as_ref());
+        diagnosis.check_computer(config);
+        (diagnosis, examined)
     }
 
-    fn add(&mut self, name: &'static str, status: Verdict, detail: impl Into<String>) {
-        self.ok &= status != Verdict::Fail;
+    fn add(&mut self, name: &'static str, status: CheckStatus, detail: impl Into<String>) {
+        self.ok &= status != CheckStatus::Fail;
         self.checks.push(Check { name, status, detail: detail.into() });
     }
 
@@ -102,13 +110,13 @@ impl Report {
         let found: Vec<_> =
             files.iter().filter(|path| path.exists()).map(|path| folders.show(path)).collect();
         match Profiles::load(config) {
-            Err(error) => self.add("settings", Verdict::Fail, format!("{error:#}")),
+            Err(error) => self.add("settings", CheckStatus::Fail, format!("{error:#}")),
             Ok(_) if found.is_empty() => {
-                self.add("settings", Verdict::Ok, "no files; `agent config` starts one")
+                self.add("settings", CheckStatus::Ok, "no files; `agent config` starts one")
             }
-            Ok(_) => self.add("settings", Verdict::Ok, found.join(", ")),
+            Ok(_) => self.add("settings", CheckStatus::Ok, found.join(", ")),
         }
-        config.warnings.iter().for_each(|warning| self.add("settings", Verdict::Warn, warning));
+        config.warnings.iter().for_each(|warning| self.add("settings", CheckStatus::Warn, warning));
     }
 
     fn check_catalog(&mut self, config: &Config) {
@@ -117,18 +125,19 @@ impl Report {
             .iter()
             .map(|entry| entry.packaged_models().len() + entry.settings.models.len())
             .sum();
-        let (source, date) = (catalog::PRICE_LIST.source, catalog::PRICE_LIST.date);
+        let source = catalog::PRICE_LIST.source;
+        let date = catalog::PRICE_LIST.date;
         let source = source.split(',').next().unwrap_or(source);
         let detail =
             format!("{} providers, {models} models; prices from {source}, {date}", providers.len());
-        self.add("catalog", Verdict::Ok, detail);
+        self.add("catalog", CheckStatus::Ok, detail);
         for entry in providers.iter().filter(|entry| entry.settings.base_url.is_none()) {
             let packaged =
                 providers.iter().filter(|entry| entry.packaged).map(|entry| entry.name.as_str());
             let hint = did_you_mean(&entry.name, packaged);
             self.add(
                 "catalog",
-                Verdict::Fail,
+                CheckStatus::Fail,
                 format!("the provider `{}` needs a base_url.{hint}", entry.name),
             );
         }
@@ -136,16 +145,17 @@ impl Report {
 
     async fn check_model(&mut self, config: &Config, remote: Remote) -> Option<Remote> {
         let remote = remote.afresh();
-        let (route, id) = (&remote.route, &remote.facts.id);
+        let route = &remote.route;
+        let id = &remote.facts.id;
         let profile =
             route.choice.name.as_ref().map(|name| format!(", profile {name}")).unwrap_or_default();
-        self.add("model", Verdict::Ok, format!("{id} from {}{profile}", route.provider_name()));
-        if self.add_found("key", key(route)) == Verdict::Fail {
+        self.add("model", CheckStatus::Ok, format!("{id} from {}{profile}", route.provider_name()));
+        if self.add_found("key", key(route)) == CheckStatus::Fail {
             return None;
         }
         let listing = remote.list().await;
         let is_absent = listing.is_err();
-        if self.add_found("endpoint", endpoint(config, &remote, listing)) == Verdict::Fail
+        if self.add_found("endpoint", endpoint(config, &remote, listing)) == CheckStatus::Fail
             && is_absent
         {
             return Some(remote);
@@ -153,20 +163,24 @@ impl Report {
         let examined = remote.clone().examine(config).await;
         match examined.and_then(|remote| remote.check().map(|()| remote)) {
             Ok(remote) => {
-                self.add("route", Verdict::Ok, remote.describe_route());
-                self.add("capabilities", Verdict::Ok, capabilities(&remote));
+                self.add("route", CheckStatus::Ok, remote.describe_route());
+                self.add("capabilities", CheckStatus::Ok, capabilities(&remote));
                 Some(remote)
             }
             Err(error) => {
-                self.add("route", Verdict::Fail, format!("{error:#}"));
+                self.add("route", CheckStatus::Fail, format!("{error:#}"));
                 Some(remote)
             }
         }
     }
 
-    fn add_found(&mut self, name: &'static str, (verdict, detail): (Verdict, String)) -> Verdict {
-        self.add(name, verdict, detail);
-        verdict
+    fn add_found(
+        &mut self,
+        name: &'static str,
+        (status, detail): (CheckStatus, String),
+    ) -> CheckStatus {
+        self.add(name, status, detail);
+        status
     }
 
     fn check_key_files(&mut self, config: &Config, remote: Option<&Remote>) {
@@ -187,10 +201,14 @@ impl Report {
         paths.dedup();
         for path in paths
             .iter()
-            .filter(|path| path.metadata().is_ok_and(|file| file.permissions().mode() & 0o077 != 0))
+            .filter(|path| path.metadata().is_ok_and(|file| Stat::from(&file).mode & 0o077 != 0))
         {
             let path = path.display();
-            self.add("key", Verdict::Fail, format!("others can read a key. Run: chmod 600 {path}"));
+            self.add(
+                "key",
+                CheckStatus::Fail,
+                format!("others can read a key. Run: chmod 600 {path}"),
+            );
         }
     }
 
@@ -198,43 +216,43 @@ impl Report {
         let data = config.folders.project_data();
         let shown = config.folders.show_from_home(&data);
         match try_writing(&data) {
-            Ok(()) => self.add("sessions", Verdict::Ok, shown),
+            Ok(()) => self.add("sessions", CheckStatus::Ok, shown),
             Err(error) => {
                 let advice = "Set AGENT_HOME to a folder that can be written.";
                 let detail = format!("cannot write in {shown}: {error}. {advice}");
-                self.add("sessions", Verdict::Fail, detail);
+                self.add("sessions", CheckStatus::Fail, detail);
             }
         }
         match sandbox::describe() {
-            Some(description) => self.add("sandbox", Verdict::Ok, description),
+            Some(description) => self.add("sandbox", CheckStatus::Ok, description),
             None => self.add(
                 "sandbox",
-                Verdict::Warn,
+                CheckStatus::Warn,
                 "none, so auto mode asks before commands. It needs Linux with Landlock, or macOS.",
             ),
         }
         match variable("TERM").filter(|name| name != "dumb") {
             _ if !std::io::stdin().is_terminal() => {
-                self.add("terminal", Verdict::Ok, "none, so line mode is used")
+                self.add("terminal", CheckStatus::Ok, "none, so line mode is used")
             }
-            Some(name) => self.add("terminal", Verdict::Ok, name),
+            Some(name) => self.add("terminal", CheckStatus::Ok, name),
             None => self.add(
                 "terminal",
-                Verdict::Warn,
+                CheckStatus::Warn,
                 "TERM is unset or dumb. Set it, to xterm-256color say, for the full interface.",
             ),
         }
     }
 }
 
-fn key(Route { credential, address, .. }: &Route) -> (Verdict, String) {
+fn key(Route { credential, address, .. }: &Route) -> (CheckStatus, String) {
     let is_exposed = credential.found.is_some() && !address.is_encrypted() && !address.is_nearby();
     match credential.check() {
-        Err(error) => (Verdict::Fail, error.to_string()),
+        Err(error) => (CheckStatus::Fail, error.to_string()),
         Ok(()) if is_exposed => {
-            (Verdict::Warn, format!("{credential}, sent unencrypted. Use https://."))
+            (CheckStatus::Warn, format!("{credential}, sent unencrypted. Use https://."))
         }
-        Ok(()) => (Verdict::Ok, credential.to_string()),
+        Ok(()) => (CheckStatus::Ok, credential.to_string()),
     }
 }
 
@@ -242,12 +260,13 @@ fn endpoint(
     config: &Config,
     remote: &Remote,
     listing: Result<Vec<ModelFacts>, ProviderError>,
-) -> (Verdict, String) {
-    let (address, id) = (&remote.route.address, &remote.facts.id);
-    let fails_if = |is_fatal| if is_fatal { Verdict::Fail } else { Verdict::Warn };
+) -> (CheckStatus, String) {
+    let address = &remote.route.address;
+    let id = &remote.facts.id;
+    let fails_if = |is_fatal| if is_fatal { CheckStatus::Fail } else { CheckStatus::Warn };
     match listing {
         Ok(models) if models.iter().any(|model| model.is_called(id)) => {
-            (Verdict::Ok, format!("{address} lists {}", human::plural(models.len(), "model")))
+            (CheckStatus::Ok, format!("{address} lists {}", human::plural(models.len(), "model")))
         }
         Ok(models) => {
             let hint = did_you_mean(id, models.iter().map(|model| model.id.as_str()));

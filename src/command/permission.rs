@@ -3,10 +3,11 @@
 use anyhow::{Result, anyhow};
 use strum::VariantNames;
 
-use super::{Command, menu};
+use super::definition::{Command, menu};
+use crate::agent::Agent;
 use crate::config::Mode;
 use crate::engine::Handler::Now;
-use crate::engine::{Engine, Response};
+use crate::engine::Response;
 use crate::protocol::MenuItem;
 use crate::text::did_you_mean;
 
@@ -22,21 +23,20 @@ const MODES: [(Mode, &str); 4] = [
 ];
 
 /// A switch shows in the status alone, since a key cycles through the modes.
-fn mode(engine: &mut Engine, name: &str) -> Result<Response> {
+fn mode(agent: &Agent, name: &str) -> Result<Response> {
     if name.is_empty() {
         let items = MODES.map(|(mode, detail)| MenuItem {
             value: mode.to_string(),
             detail: detail.into(),
-            current: mode == engine.config.settings.mode,
+            current: mode == agent.config().settings.mode,
         });
         return menu("Mode", "/mode", items.into());
     }
     // Read as the setting is, so that its other spellings work too.
-    engine.settings_mut().mode =
-        serde_json::from_value(name.to_lowercase().into()).map_err(|_| {
-            let hint = did_you_mean(name, Mode::VARIANTS.iter().copied());
-            anyhow!("There is no mode `{name}`.{hint} The modes are {}.", Mode::VARIANTS.join(", "))
-        })?;
-    engine.warn_of_mode();
+    let mode = serde_json::from_value(name.to_lowercase().into()).map_err(|_| {
+        let hint = did_you_mean(name, Mode::VARIANTS.iter().copied());
+        anyhow!("There is no mode `{name}`.{hint} The modes are {}.", Mode::VARIANTS.join(", "))
+    })?;
+    agent.gate.set_mode(mode);
     Ok(Response::Nothing)
 }

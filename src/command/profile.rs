@@ -2,14 +2,36 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::menu;
+use super::definition::{Command, menu, split};
 use super::model::switch;
+use crate::agent::Agent;
 use crate::config::keys::{self, Key};
 use crate::config::{Config, Profile, Profiles};
-use crate::engine::{Engine, Response};
-use crate::protocol::{Event, MenuItem};
+use crate::engine::Handler::Idle;
+use crate::engine::Response;
+use crate::protocol::MenuItem;
 use crate::provider::{Choice, Remote, Route};
 use crate::text::{did_you_mean, human};
+
+pub const COMMANDS: &[Command] = &[
+    Command::new(
+        "/profile [NAME|add ...]",
+        "Switch to a profile, or save a new one",
+        Idle(|agent, line| Box::pin(choose(agent, line))),
+    )
+    .choices(choices),
+    Command::new(
+        "/profiles [reload]",
+        "List the profiles, or read them again",
+        Idle(|agent, word| Box::pin(list(agent, word))),
+    )
+    .choices(|_| vec!["reload".into()]),
+    Command::new(
+        "/reload_profiles",
+        "The same as /profiles reload",
+        Idle(|agent, _| Box::pin(list(agent, "reload"))),
+    ),
+];
 
 const USAGE: &str = "Usage: /profile add NAME provider=P model=M [base_url=URL] [api_key_env=VAR] \
                      [api_key=KEY] [default=true] [switch=true] [header.NAME=VALUE]";
@@ -27,20 +49,20 @@ const FIELDS: [&str; 10] = [
 ];
 const NONE_YET: &str = "There are no profiles yet. Save one with /profile add.";
 
-pub fn choices(engine: &Engine) -> Vec<String> {
-    let profiles = Profiles::load(&engine.config).unwrap_or_default();
+fn choices(agent: &Agent) -> Vec<String> {
+    let profiles = Profiles::load(&agent.config()).unwrap_or_default();
     profiles.all.into_keys().chain(["add".into()]).collect()
 }
 
-fn current_name(engine: &Engine) -> Option<String> {
-    engine.model.remote.as_ref()?.route.choice.name.clone()
+fn current_name(agent: &Agent) -> Option<String> {
+    agent.model().remote.as_ref()?.route.choice.name.clone()
 }
 
-pub async fn choose(engine: &mut Engine, line: &str) -> Result<Response> {
-    match super::split(line) {
-        ("add", fields) => add(engine, fields).await,
+async fn choose(agent: &Agent, line: &str) -> Result<Response> {
+    match split(line) {
+        ("add", fields) => add(agent, fields).await,
         ("", _) => {
-            let items = items(engine)?;
+            let items = items(agent)?;
             if items.is_empty() {
                 Response::text(NONE_YET)
             } else {
@@ -48,34 +70,35 @@ pub async fn choose(engine: &mut Engine, line: &str) -> Result<Response> {
             }
         }
         _ if line.contains('=') => bail!(USAGE),
-        _ => Response::text(switch_to(engine, line).await?),
+        _ => Response::text(switch_to(agent, line).await?),
     }
 }
 
-async fn switch_to(engine: &mut Engine, name: &str) -> Result<String> {
-    let config = engine.config.clone();
+async fn switch_to(agent: &Agent, name: &str) -> Result<String> {
+    let config = agent.config();
     let remote = Remote::new(&config, Choice::named(&config, name)?)?;
-    let remote = engine.attend(remote.with_some_model(&config)).await??;
-    switch(engine, remote).await
+    let remote = remote.with_some_model(&config).await?;
+    switch(agent, remote).await
 }
 
 /// The file is read for every command, so reloading only has to renew the profile in use.
-pub async fn list(engine: &mut Engine, word: &str) -> Result<Response> {
+async fn list(agent: &Agent, word: &str) -> Result<Response> {
     ensure!(matches!(word, "" | "reload"), "Usage: /profiles [reload]");
-    let items = items(engine)?;
+    let items = items(agent)?;
     let row = |item: &MenuItem| {
         [format!("{} {}", if item.current { '*' } else { ' ' }, item.value), item.detail.clone()]
     };
     let mut text =
         if items.is_empty() { NONE_YET.into() } else { human::columns(items.iter().map(row)) };
     if let Some(current) = items.iter().find(|item| item.current && word == "reload") {
-        text = format!("{text}\n{}", switch_to(engine, &current.value).await?);
+        text = format!("{text}\n{}", switch_to(agent, &current.value).await?);
     }
     Response::text(text)
 }
 
-fn items(engine: &Engine) -> Result<Vec<MenuItem>> {
-    let (config, in_use) = (&engine.config, current_name(engine));
+fn items(agent: &Agent) -> Result<Vec<MenuItem>> {
+    let config = &agent.config();
+    let in_use = current_name(agent);
     let profiles = Profiles::load(config)?;
     let item = |(name, profile): (&String, &Profile)| {
         let mut detail =
@@ -104,18 +127,19 @@ struct Addition {
     switch: bool,
 }
 
-async fn add(engine: &mut Engine, line: &str) -> Result<Response> {
+async fn add(agent: &Agent, line: &str) -> Result<Response> {
     let Addition { name, profile, default, switch } = parse(line)?;
-    let config = engine.config.clone();
+    let config = agent.config();
     let remote = save(&config, &name, profile, default)?;
-    engine.frontend.emit(Event::Working { what: "Checking the model".into() });
-    let found = match engine.attend(remote.examine(&config)).await? {
+    agent.frontend.working("Checking the model");
+    let found = match remote.examine(&config).await {
         Ok(remote) => format!("It uses {}.", remote.describe_route()),
         Err(error) => format!("It could not be checked: {error:#}"),
     };
-    let next = match switch {
-        true => switch_to(engine, &name).await?,
-        false => format!("Switch to it with /profile {name}"),
+    let next = if switch {
+        switch_to(agent, &name).await?
+    } else {
+        format!("Switch to it with /profile {name}")
     };
     Response::text(format!("Saved the profile {name}. {found}\n{next}"))
 }

@@ -3,10 +3,11 @@
 use anyhow::{Context, Result, bail, ensure};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
-use super::{Command, menu};
+use super::definition::{Command, menu};
+use crate::agent::Agent;
 use crate::config::themes;
 use crate::engine::Handler::Now;
-use crate::engine::{Engine, Response};
+use crate::engine::Response;
 use crate::protocol::{MenuItem, Message, Reply, ScreenCommand};
 use crate::session::prompts::Prompts;
 use crate::text::truncate;
@@ -20,7 +21,7 @@ pub const COMMANDS: &[Command] = &[
     Command::new("/copy [code]", "Copy the last answer, or its last code block", Now(copy))
         .choices(|_| vec!["code".into()]),
     Command::new("/theme [NAME]", "Choose the colours", Now(theme))
-        .choices(|engine| themes::all(&engine.config.folders)),
+        .choices(|agent| themes::all(&agent.config().folders)),
     Command::new(
         "/mouse [on|off]",
         "Capture the mouse, or leave it to select text",
@@ -39,7 +40,7 @@ fn screen(command: ScreenCommand, argument: &str) -> Result<Response> {
     Ok(Response::Reply(Reply::Screen { command, argument: argument.into() }))
 }
 
-fn on_or_off(_: &Engine) -> Vec<String> {
+fn on_or_off(_: &Agent) -> Vec<String> {
     vec!["on".into(), "off".into()]
 }
 
@@ -48,9 +49,9 @@ fn switch(command: ScreenCommand, state: &str) -> Result<Response> {
     screen(command, state)
 }
 
-fn history(engine: &mut Engine, arguments: &str) -> Result<Response> {
+fn history(agent: &Agent, arguments: &str) -> Result<Response> {
     let needle = arguments.strip_prefix("search ").unwrap_or(arguments).trim().to_lowercase();
-    let mut prompts = Prompts::of(&engine.config.folders).load();
+    let mut prompts = Prompts::of(&agent.config().folders).load();
     prompts.retain(|line| !line.starts_with("/history") && line.to_lowercase().contains(&needle));
     let latest = prompts.iter().skip(prompts.len().saturating_sub(HISTORY_SHOWN));
     match latest.map(|prompt| truncate::one_line(prompt, 200)).collect::<Vec<_>>().join("\n") {
@@ -59,13 +60,14 @@ fn history(engine: &mut Engine, arguments: &str) -> Result<Response> {
     }
 }
 
-fn find(_: &mut Engine, text: &str) -> Result<Response> {
+fn find(_: &Agent, text: &str) -> Result<Response> {
     ensure!(!text.is_empty(), "Say what to look for: /find TEXT");
     screen(ScreenCommand::Find, text)
 }
 
-fn copy(engine: &mut Engine, what: &str) -> Result<Response> {
-    let mut answers = engine.session.records().iter().rev().filter_map(|r| match r.message()? {
+fn copy(agent: &Agent, what: &str) -> Result<Response> {
+    let session = agent.conversation.session();
+    let mut answers = session.records().iter().rev().filter_map(|r| match r.message()? {
         Message::Assistant(reply) if !reply.text.trim().is_empty() => Some(reply.text.trim()),
         _ => None,
     });
@@ -78,7 +80,8 @@ fn copy(engine: &mut Engine, what: &str) -> Result<Response> {
 }
 
 fn last_code(markdown: &str) -> Option<String> {
-    let (mut open, mut last) = (None, None);
+    let mut open = None;
+    let mut last = None;
     for event in Parser::new(markdown) {
         match (event, &mut open) {
             (Event::Start(Tag::CodeBlock(_)), _) => open = Some(String::new()),
@@ -90,14 +93,14 @@ fn last_code(markdown: &str) -> Option<String> {
     last.map(|code| code.trim_end().into())
 }
 
-fn theme(engine: &mut Engine, name: &str) -> Result<Response> {
-    let names = themes::all(&engine.config.folders);
+fn theme(agent: &Agent, name: &str) -> Result<Response> {
+    let names = themes::all(&agent.config().folders);
     if name.is_empty() {
-        let current = &engine.config.settings.theme;
+        let current = &agent.config().settings.theme;
         let item = |value| MenuItem { current: value == *current, value, detail: String::new() };
         return menu("Theme", "/theme", names.into_iter().map(item).collect());
     }
-    themes::check(&engine.config.folders, name)?;
-    engine.settings_mut().theme = name.into();
+    themes::check(&agent.config().folders, name)?;
+    agent.controls.update(|config| config.settings.theme = name.into());
     screen(ScreenCommand::Theme, name)
 }

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::context::changes;
-use super::{Command, split};
+use super::definition::{Command, split};
+use crate::agent::{Agent, reload};
 use crate::engine::Handler::{Idle, Now};
-use crate::engine::{Engine, Response};
+use crate::engine::Response;
 use crate::host::file;
 use crate::protocol::{WorkItem, WorkKind};
 use crate::text::human;
@@ -16,18 +17,18 @@ pub const COMMANDS: &[Command] = &[
     Command::new(
         "/tools [ACTION]",
         "List the tools; or on, off, reload; or new, enable, disable, open NAME",
-        Idle(|engine, arguments| Box::pin(tools(engine, arguments))),
+        Idle(|agent, arguments| Box::pin(tools(agent, arguments))),
     )
     .choices(tool_choices),
     Command::new(
         "/reload_tools",
         "Find the user tools again",
-        Idle(|engine, _| Box::pin(tools(engine, "reload"))),
+        Idle(|agent, _| Box::pin(tools(agent, "reload"))),
     ),
     Command::new(
         "/mcp [retry]",
         "List the MCP servers, or try the failed ones again",
-        Idle(|engine, argument| Box::pin(mcp(engine, argument))),
+        Idle(|agent, argument| Box::pin(mcp(agent, argument))),
     )
     .choices(|_| vec!["retry".into()]),
     Command::new("/todo", "Show the model's checklist", Now(todo)),
@@ -35,16 +36,16 @@ pub const COMMANDS: &[Command] = &[
         .choices(job_choices),
 ];
 
-async fn tools(engine: &mut Engine, arguments: &str) -> Result<Response> {
-    engine.await_scripts().await?;
-    let before = engine.inventory();
-    let script = |name| Script::named(engine.custom.scripts.all(), name);
+async fn tools(agent: &Agent, arguments: &str) -> Result<Response> {
+    agent.toolbox.wait_for_scripts().await;
+    agent.rebuild_preamble();
+    let before = reload::inventory(agent);
+    let script = |name| Script::named(agent.toolbox.scripts(), name);
     let mut done = String::new();
     match split(arguments) {
-        ("", _) => return Response::text(listing(engine)),
+        ("", _) => return Response::text(listing(agent)),
         (switch @ ("on" | "off"), "") => {
-            engine.settings_mut().tools.enabled = switch == "on";
-            engine.refresh();
+            agent.controls.update(|config| config.settings.tools.enabled = switch == "on");
             return Response::text(format!("Tools are {switch}."));
         }
         ("open", name) => return Response::text(script(name)?.path.display().to_string()),
@@ -52,34 +53,37 @@ async fn tools(engine: &mut Engine, arguments: &str) -> Result<Response> {
         (switch @ ("enable" | "disable"), name) => script(name)?.set_enabled(switch == "enable")?,
         ("new", name) => {
             ensure!(
-                engine.tools.find(name).is_err(),
+                agent.toolbox.all().find(name).is_err(),
                 "A tool is called {name}. Choose another name."
             );
-            done = format!("Created {}\n", manage::create(name, &engine.config)?.display());
+            done = format!("Created {}\n", manage::create(name, &agent.config())?.display());
         }
         _ => bail!(
             "Use /tools alone; with on, off or reload; or with new, enable, disable or open and a name."
         ),
     }
-    engine.reload_scripts(arguments == "reload").await?;
-    if !engine.config.is_trusted() {
+    reload::scripts(agent, arguments == "reload").await;
+    if !agent.config().is_trusted() {
         done += "The project's own tools stay off until you run `agent trust`.\n";
     }
-    Response::text(done + &changes(&before, engine))
+    Response::text(done + &changes(&before, agent))
 }
 
-fn listing(engine: &Engine) -> String {
-    let (offered, scripts) = (engine.offered_tools(), engine.custom.scripts.all());
+fn listing(agent: &Agent) -> String {
+    let offered = agent.preamble().tools.clone();
+    let scripts = agent.toolbox.scripts();
     let version = |name: &str| {
         scripts.iter().find_map(|script| match &script.state {
             State::Ready(manifest) if manifest.spec.name == name => manifest.version(),
             _ => None,
         })
     };
-    let usable = engine.tools.iter().map(|Registered { origin, spec, tool, .. }| {
-        let note = match offered.names().contains(&spec.name.as_str()) {
-            true => version(&spec.name).unwrap_or_default(),
-            false => "not offered".into(),
+    let all = agent.toolbox.all();
+    let usable = all.iter().map(|Registered { origin, spec, tool, .. }| {
+        let note = if offered.names().contains(&spec.name.as_str()) {
+            version(&spec.name).unwrap_or_default()
+        } else {
+            "not offered".into()
         };
         [spec.name.clone(), origin.to_string(), tool.tier().to_string(), note]
     });
@@ -92,31 +96,32 @@ fn listing(engine: &Engine) -> String {
         Some([script.name(), script.origin().to_string(), "-".into(), note])
     });
     let mut text = human::columns(usable.chain(unusable));
-    if !engine.config.settings.tools.enabled {
+    if !agent.config().settings.tools.enabled {
         text += "\nTools are off. /tools on switches them on.";
-    } else if offered.names().len() < engine.tools.names().len() {
+    } else if offered.names().len() < all.names().len() {
         text += "\nStart with --tools all to offer every tool.";
     }
     text
 }
 
-fn tool_choices(engine: &Engine) -> Vec<String> {
+fn tool_choices(agent: &Agent) -> Vec<String> {
     let for_script = |script: Script| {
         let switch = if matches!(script.state, State::Disabled) { "enable" } else { "disable" };
         [switch, "open"].map(|action| format!("{action} {}", script.name()))
     };
-    let named = engine.custom.scripts.all().into_iter().flat_map(for_script);
+    let named = agent.toolbox.scripts().into_iter().flat_map(for_script);
     ["on", "off", "reload", "new"].map(String::from).into_iter().chain(named).collect()
 }
 
-async fn mcp(engine: &mut Engine, argument: &str) -> Result<Response> {
+async fn mcp(agent: &Agent, argument: &str) -> Result<Response> {
     match argument {
         "" => {}
-        "retry" => engine.custom.servers.retry(),
+        "retry" => agent.toolbox.retry_servers(),
         _ => bail!("Use /mcp, or /mcp retry."),
     }
-    engine.await_servers().await?;
-    let (mut report, folders) = (engine.custom.servers.report(), &engine.config.folders);
+    agent.toolbox.wait_for_servers().await;
+    let mut report = agent.toolbox.describe_servers();
+    let folders = &agent.config().folders;
     if report.is_empty() {
         let path = folders.show(&folders.settings.join("mcp.json"));
         report = format!("There are no MCP servers. List them in {path}, then /reload.");
@@ -124,12 +129,12 @@ async fn mcp(engine: &mut Engine, argument: &str) -> Result<Response> {
     Response::text(report)
 }
 
-fn todo(engine: &mut Engine, _: &str) -> Result<Response> {
-    Response::text(tool::checklist(&engine.todo))
+fn todo(agent: &Agent, _: &str) -> Result<Response> {
+    Response::text(tool::checklist(&agent.conversation.todo()))
 }
 
-fn jobs(engine: &mut Engine, arguments: &str) -> Result<Response> {
-    let work = engine.status().work;
+fn jobs(agent: &Agent, arguments: &str) -> Result<Response> {
+    let work = agent.status().work;
     match split(arguments) {
         ("", _) if work.is_empty() => Response::text("There are no jobs or subagents."),
         ("", _) => Response::text(human::columns(work.into_iter().map(|item| {
@@ -138,7 +143,7 @@ fn jobs(engine: &mut Engine, arguments: &str) -> Result<Response> {
         }))),
         ("kill", id) => {
             let id = id.parse().ok().context("Give a job's number, as in /jobs kill 1.")?;
-            let job = engine.shared.jobs.find(Some(id))?;
+            let job = agent.workspace.jobs().find(Some(id))?;
             let news = if job.is_running() { "Killed" } else { "It had already ended:" };
             job.kill();
             Response::text(format!("{news} job {id}."))
@@ -152,10 +157,10 @@ fn jobs(engine: &mut Engine, arguments: &str) -> Result<Response> {
     }
 }
 
-fn job_choices(engine: &Engine) -> Vec<String> {
+fn job_choices(agent: &Agent) -> Vec<String> {
     let choice = |item: WorkItem| match item.kind {
         WorkKind::Job => item.ended.is_none().then(|| format!("kill {}", item.id)),
         WorkKind::Task => Some(format!("open {}", item.id)),
     };
-    engine.status().work.into_iter().filter_map(choice).collect()
+    agent.status().work.into_iter().filter_map(choice).collect()
 }

@@ -1,10 +1,14 @@
 //! Commands about what fills the model's window.
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
-use super::{Command, typed_path};
-use crate::engine::Handler::{Idle, Now};
-use crate::engine::{Engine, Response};
+use super::definition::{Command, typed_path};
+use crate::agent::Agent;
+use crate::agent::window::compaction::{Compacted, Compactor};
+use crate::agent::window::handoff::{hand_off, take_over};
+use crate::engine::Handler::{Careful, Idle, Now};
+use crate::engine::Response;
 use crate::protocol::Message;
 use crate::session::History;
 use crate::text::human;
@@ -14,17 +18,18 @@ pub const COMMANDS: &[Command] = &[
     Command::new(
         "/compact [FOCUS]",
         "Summarise the conversation to make room",
-        Idle(|engine, focus| Box::pin(compact(engine, focus))),
+        Careful(|agent, focus, cancel| Box::pin(compact(agent, focus, cancel))),
     ),
     Command::new(
         "/handoff [PATH]",
         "Write a snapshot to go on from, or start afresh from one",
-        Idle(|engine, path| Box::pin(handoff(engine, path))),
+        Idle(|agent, path| Box::pin(handoff(agent, path))),
     ),
 ];
 
-fn context(engine: &mut Engine, _: &str) -> Result<Response> {
-    engine.refresh();
+fn context(agent: &Agent, _: &str) -> Result<Response> {
+    let preamble = agent.preamble();
+    let budget = agent.budget();
     let mut rows = Vec::<(String, String, u64)>::new();
     let mut count = |source: &str, scope: &str, tokens| match rows
         .iter_mut()
@@ -33,16 +38,17 @@ fn context(engine: &mut Engine, _: &str) -> Result<Response> {
         Some(row) => row.2 += tokens,
         None => rows.push((source.into(), scope.into(), tokens)),
     };
-    for part in &engine.prompt_parts {
+    for part in &preamble.parts {
         count(&part.name, &part.scope.to_string(), History::tokens_in(part.text.len()));
     }
-    for spec in engine.offered_tools().specs() {
+    for spec in preamble.tools.specs() {
         let server = spec.name.strip_prefix("mcp__").and_then(|name| name.split("__").next());
         let source =
             server.map_or("descriptions".into(), |server| format!("descriptions from {server}"));
         count(&source, "tools", History::tokens_in(serde_json::to_vec(&spec)?.len()));
     }
-    let history = engine.session.history();
+    let session = agent.conversation.session();
+    let history = session.history();
     for (place, item) in history.items().iter().enumerate() {
         let mut tokens = item.tokens;
         let source = match &*item.message {
@@ -60,36 +66,40 @@ fn context(engine: &mut Engine, _: &str) -> Result<Response> {
         };
         count(&source, "conversation", tokens);
     }
-    let (used, window) = (engine.context_tokens(), engine.window());
+    let used = budget.used();
+    let window = budget.window;
     let row = |source: String, scope: String, tokens: u64| {
         let share = 100.0 * tokens as f64 / window as f64;
         [source, scope, format!("{:>6}", human::count(tokens)), format!("{share:>5.1}%")]
     };
     let rows =
-        rows.into_iter().map(|(source, scope, rough)| row(source, scope, engine.corrected(rough)));
+        rows.into_iter().map(|(source, scope, rough)| row(source, scope, budget.corrected(rough)));
     let table = human::columns(rows.chain([row(
         "free".into(),
         String::new(),
         window.saturating_sub(used),
     )]));
-    let (used, window) = (human::count(used), human::count(window));
+    let used = human::count(used);
+    let window = human::count(window);
     Response::text(format!("About {used} of {window} tokens:\n{table}"))
 }
 
-async fn compact(engine: &mut Engine, focus: &str) -> Result<Response> {
-    let Some((summary, saved)) = engine.compact(focus).await? else { return Ok(Response::Nothing) };
-    let (saved, used) = (human::count(saved), human::count(engine.context_tokens()));
+async fn compact(agent: &Agent, focus: &str, cancel: &CancellationToken) -> Result<Response> {
+    let compacted = Compactor::new(agent, cancel).compact(focus).await?;
+    let Some(Compacted { summary, tokens_saved }) = compacted else { return Ok(Response::Nothing) };
+    let saved = human::count(tokens_saved);
+    let used = human::count(agent.budget().used());
     Response::text(format!("{summary}\n\nSaved {saved} tokens; {used} are in use."))
 }
 
-async fn handoff(engine: &mut Engine, path: &str) -> Result<Response> {
+async fn handoff(agent: &Agent, path: &str) -> Result<Response> {
     if path.is_empty() {
-        let path = engine.hand_off().await?;
+        let path = hand_off(agent).await?;
         return Response::text(format!(
             "Wrote {0}\nTo go on from it: /handoff {0}",
             path.display()
         ));
     }
-    engine.take_over(&typed_path(engine, path))?;
+    take_over(agent, &typed_path(agent, path))?;
     Response::text(format!("This new session goes on from {path}."))
 }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Seconds;
 use crate::text::truncate;
 
+/// A command of the user's that runs at an event.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hook {

@@ -10,9 +10,9 @@ use serde_json::Value;
 use super::{Config, Profiles, Settings};
 use crate::host::{Folders, file};
 
-const LONGEST: usize = 16_384;
+const MAX_KEY_BYTES: usize = 16_384;
 /// Anything shorter is a placeholder, and masking it would garble ordinary words.
-const SHORTEST_SECRET: usize = 8;
+const MIN_SECRET_BYTES: usize = 8;
 pub const MASK: &str = "[hidden]";
 
 /// A key. It cannot be printed or serialised by accident.
@@ -34,6 +34,13 @@ impl fmt::Debug for Key {
 }
 
 impl Key {
+    /// Placeholders such as `none` are left alone, since they occur in ordinary words.
+    pub fn hide_from_log(&self) {
+        if self.0.len() >= MIN_SECRET_BYTES {
+            crate::host::debug_log::hide(&self.0);
+        }
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }
@@ -45,7 +52,7 @@ impl Key {
     /// Fails if no server could accept it.
     pub fn check(&self) -> Result<()> {
         ensure!(!self.is_empty(), "the key is empty");
-        ensure!(self.0.len() <= LONGEST, "the key is longer than {LONGEST} bytes");
+        ensure!(self.0.len() <= MAX_KEY_BYTES, "the key is longer than {MAX_KEY_BYTES} bytes");
         ensure!(
             self.0.bytes().all(|byte| byte.is_ascii_graphic()),
             "the key has a space, a line break or a character outside ASCII in it"
@@ -55,10 +62,10 @@ impl Key {
 
     /// `text` without this key.
     pub fn mask(&self, text: &str) -> String {
-        if self.0.len() < SHORTEST_SECRET { text.into() } else { text.replace(&self.0, MASK) }
+        if self.0.len() < MIN_SECRET_BYTES { text.into() } else { text.replace(&self.0, MASK) }
     }
 
-    /// `None` if the file is absent or blank.
+    /// Returns `None` if the file is absent or blank.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         Ok(file::read_text(path)?.map(Self::from).filter(|key| !key.is_empty()))
     }

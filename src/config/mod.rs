@@ -1,5 +1,6 @@
 //! Settings, from the user's file up to the flags.
 
+mod controls;
 mod hooks;
 pub mod keys;
 mod layers;
@@ -13,13 +14,13 @@ pub mod trust;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use serde_json::Value;
-
+pub use controls::Controls;
 pub use hooks::{Hook, HookEvent};
 #[cfg(test)]
 pub use layers::defaults;
 pub use profiles::{Profile, Profiles};
 pub use providers::{Adapter, Dialect, Dollars, ModelFacts, Price, ProviderSettings, Strategy};
+use serde_json::Value;
 pub use settings::{Limit, Mode, Seconds, Settings, Thinking};
 pub use tools::{Fetch, UserTools, WebSearch};
 
@@ -103,18 +104,30 @@ impl Config {
 
     /// These settings and nothing else: no file is read, and the project is not trusted.
     pub fn bare(folders: Folders, settings: Settings) -> Self {
-        let (warnings, allow_dangerous, allowlist, awaits_trust, trusted, flags) =
-            Default::default();
         Self {
             folders,
             settings,
-            warnings,
-            allow_dangerous,
-            allowlist,
-            awaits_trust,
-            trusted,
-            flags,
+            warnings: Vec::new(),
+            allow_dangerous: false,
+            allowlist: Vec::new(),
+            awaits_trust: false,
+            trusted: None,
+            flags: Value::Null,
         }
+    }
+
+    /// Takes the rules, the hooks and the tools' settings from `fresh`. Settings that a command
+    /// may have changed since the start are kept.
+    pub fn take_reloadable(&mut self, fresh: Self) {
+        self.allowlist = fresh.allowlist;
+        self.settings.tools.allow = fresh.settings.tools.allow;
+        self.settings.tools.deny = fresh.settings.tools.deny;
+        self.settings.bash = fresh.settings.bash;
+        self.settings.sandbox_writable = fresh.settings.sandbox_writable;
+        self.settings.fetch = fresh.settings.fetch;
+        self.settings.web_search = fresh.settings.web_search;
+        self.settings.hooks = fresh.settings.hooks;
+        self.settings.user_tools = fresh.settings.user_tools;
     }
 
     /// As it would be loaded now, with the same flags.

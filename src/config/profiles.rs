@@ -34,6 +34,7 @@ pub struct Profile {
     pub autostart: bool,
 }
 
+/// The named profiles in `models.json`.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Profiles {

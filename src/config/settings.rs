@@ -11,6 +11,7 @@ use strum::{Display, EnumString, VariantNames};
 use super::providers::{Dollars, Providers, Strategy, Switch};
 use super::{Fetch, Hook, UserTools, WebSearch};
 
+/// Everything that `config.toml`, variables and flags can set.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -186,7 +187,7 @@ impl Default for Tools {
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Mode {
-    /// Only read.
+    /// The agent only reads.
     Plan,
     /// Ask before every change.
     #[default]
@@ -194,7 +195,7 @@ pub enum Mode {
     Ask,
     /// Change the project unasked, and run commands in the sandbox.
     Auto,
-    /// Never ask.
+    /// The agent never asks.
     #[serde(alias = "yolo")]
     Full,
 }

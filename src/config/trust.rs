@@ -26,8 +26,8 @@ const PASSIVE: [&str; 8] = [
     ".agents/handoff_instructions.txt",
     ".agents/relay_instructions.txt",
 ];
-const MOST_FILES: usize = 1000;
-const LARGEST_FILE: u64 = 64_000_000;
+const MAX_FILES: usize = 1000;
+const MAX_FILE_BYTES: u64 = 64_000_000;
 
 /// Everything in a project that needs trust, as it is now.
 #[derive(Debug, Default)]
@@ -71,8 +71,8 @@ impl Review {
     fn add_files(&mut self, project: &Path, path: &Path, depth: usize) -> Result<()> {
         let name = path.strip_prefix(project).unwrap_or(path).to_string_lossy();
         ensure!(
-            self.items.len() < MOST_FILES && depth < 8,
-            "{name}: over {MOST_FILES} files or 8 levels of folders are too many to review"
+            self.items.len() < MAX_FILES && depth < 8,
+            "{name}: over {MAX_FILES} files or 8 levels of folders are too many to review"
         );
         if path.is_dir() {
             return entries(path)
@@ -84,7 +84,7 @@ impl Review {
             return Ok(());
         }
         let bytes =
-            file::read(path, LARGEST_FILE).with_context(|| format!("cannot read {name}"))?;
+            file::read(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {name}"))?;
         let shown = match name.ends_with("mcp.json") {
             true => encoding::decode(&bytes).into_owned(),
             false if is_key => "a key that would be used in place of yours".into(),
@@ -166,7 +166,7 @@ pub fn revoke(folders: &Folders) -> Result<()> {
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.take(MOST_FILES + 1).map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = entries.take(MAX_FILES + 1).map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }

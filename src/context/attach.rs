@@ -11,25 +11,27 @@ use crate::host::{Folders, file, image, walk};
 use crate::protocol::{Attachment, Image};
 use crate::text::{encoding, truncate};
 
-const LARGEST_FILE: u64 = 50_000_000;
-const LONGEST_MENTION: usize = 1024;
+const MAX_FILE_BYTES: u64 = 50_000_000;
+const MAX_MENTION_LENGTH: usize = 1024;
 /// Words looked up on disk, in a prompt that may be a huge paste.
-const MOST_LOOKED_UP: usize = 1000;
+const MAX_LOOKED_UP: usize = 1000;
 const PUNCTUATION: &str = ".,;:!?)]}>\"'*。、，";
 
+/// A file that a prompt names with `@`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Mention {
-    /// Absolute, and free of symlinks.
+    /// The path is absolute and free of symlinks.
     pub path: PathBuf,
-    /// As it was typed, with any range.
+    /// The name as it was typed, with any range.
     pub name: String,
     lines: Option<RangeInclusive<usize>>,
 }
 
 /// What `text` mentions, and the words that were surely meant as paths but name nothing.
 pub fn mentions(text: &str, folders: &Folders) -> (Vec<Mention>, Vec<String>) {
-    let (mut found, mut missing) = (Vec::new(), Vec::new());
-    for word in words(text).take(MOST_LOOKED_UP) {
+    let mut found = Vec::new();
+    let mut missing = Vec::new();
+    for word in words(text).take(MAX_LOOKED_UP) {
         let shorter = |word: &&str| -> Option<usize> {
             let rest = word.strip_suffix(|c| PUNCTUATION.contains(c)).or(word.strip_suffix("'s"))?;
             // `@foo...` must not come down to `@.`.
@@ -69,7 +71,7 @@ fn words(text: &str) -> impl Iterator<Item = String> {
             let (before, after) = prose.split_at(at);
             let opens = |c: char| c.is_whitespace() || "([{\"',，（".contains(c);
             let starts_word = before.chars().next_back().is_none_or(opens);
-            starts_word.then(|| word(truncate::head(after.get(1..)?, LONGEST_MENTION)))?
+            starts_word.then(|| word(truncate::head(after.get(1..)?, MAX_MENTION_LENGTH)))?
         })
     })
 }
@@ -94,19 +96,20 @@ fn look_up(name: &str, folders: &Folders) -> Option<Mention> {
     })
 }
 
+/// What a mention turned out to be.
 pub enum Content {
-    /// With words on what was cut, if anything was.
+    /// Text, and a description of what was cut if anything was.
     Text(Attachment, Option<String>),
     Picture(Image),
 }
 
 impl Mention {
-    /// At most `limit` bytes of it.
+    /// Reads at most `limit` bytes of the file.
     pub fn load(&self, limit: usize) -> Result<Content> {
         let text = if self.path.is_dir() {
             walk::names(&self.path).join("\n")
         } else {
-            let bytes = file::read(&self.path, LARGEST_FILE)?;
+            let bytes = file::read(&self.path, MAX_FILE_BYTES)?;
             if encoding::is_binary(&bytes) {
                 return Ok(Content::Picture(
                     image::prepare(&bytes).context("it is binary")?.into(),
@@ -123,7 +126,8 @@ impl Mention {
         let lines = text.lines().take(last).skip(first - 1);
         let mut text = lines.collect::<Vec<_>>().join("\n");
         let cut = (text.len() > limit).then(|| {
-            let (size, head) = (text.len(), truncate::head(&text, limit));
+            let size = text.len();
+            let head = truncate::head(&text, limit);
             let head = head.rsplit_once('\n').map_or(head, |(whole, _)| whole);
             let end = first + head.matches('\n').count();
             let cut = format!("cut to {} of {size} bytes, at line {end} of {total}", head.len());

@@ -4,7 +4,7 @@
 
 use crate::text::truncate;
 
-const LONGEST_DESCRIPTION: usize = 1024;
+const MAX_DESCRIPTION_LENGTH: usize = 1024;
 
 #[derive(Debug, Default)]
 pub struct Parsed<'a> {
@@ -12,7 +12,7 @@ pub struct Parsed<'a> {
     pub body: &'a str,
 }
 
-/// `None` if the front matter is never closed.
+/// Returns `None` if the front matter is never closed.
 pub fn parse(text: &str) -> Option<Parsed<'_>> {
     let mut parsed = Parsed { body: text, ..Parsed::default() };
     let mut lines = text.split_inclusive('\n');
@@ -55,7 +55,7 @@ impl Parsed<'_> {
     /// The `description`, else the first line of the body.
     pub fn description(&self) -> String {
         let first = || self.body.lines().next().unwrap_or_default().trim_start_matches('#').into();
-        truncate::one_line(&self.get("description").unwrap_or_else(first), LONGEST_DESCRIPTION)
+        truncate::one_line(&self.get("description").unwrap_or_else(first), MAX_DESCRIPTION_LENGTH)
     }
 }
 

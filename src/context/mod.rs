@@ -19,7 +19,7 @@ use crate::host::file;
 use crate::text::truncate;
 
 /// The most that is taken of any one file.
-const LONGEST: usize = 100_000;
+const MAX_DOCUMENT_BYTES: usize = 100_000;
 
 /// What is looked for in files.
 #[derive(Debug, Clone)]
@@ -57,7 +57,7 @@ pub struct Document {
 /// All that was found.
 #[derive(Debug, Clone, Default)]
 pub struct Library {
-    /// In place of the packaged system prompt.
+    /// The file that replaces the packaged system prompt.
     template: Option<Document>,
     instructions: Vec<Document>,
     pub skills: Vec<Skill>,
@@ -65,7 +65,7 @@ pub struct Library {
 }
 
 impl Library {
-    /// Also returns warnings.
+    /// Returns the library, and warnings about files that were skipped.
     pub fn load(config: &Config, discovery: &Discovery) -> (Self, Vec<String>) {
         let Discovery::Files { context_files, skills, .. } = *discovery else {
             return Default::default();
@@ -96,6 +96,7 @@ impl Library {
     }
 }
 
+/// Reads the user's text files, and collects a warning for each that it skips.
 pub struct Reader<'a> {
     config: &'a Config,
     pub warnings: Vec<String>,
@@ -106,7 +107,7 @@ impl<'a> Reader<'a> {
         Self { config, warnings: Vec::new() }
     }
 
-    /// `None` if the file is absent, blank or unusable.
+    /// Returns `None` if the file is absent, blank or unusable.
     fn read(&mut self, path: &Path, scope: Scope) -> Option<Document> {
         let text = match file::read_text(path) {
             Ok(text) => text.filter(|text| !text.trim().is_empty())?.replace('\r', "\n"),
@@ -118,18 +119,19 @@ impl<'a> Reader<'a> {
         if text.contains('\0') {
             return self.skip(path, "it is not text; save it as UTF-8");
         }
-        if text.len() > LONGEST {
+        if text.len() > MAX_DOCUMENT_BYTES {
             let shown = self.config.folders.show(path);
             self.warnings.push(format!("Only the first 100 KB of {shown} is used. Shorten it."));
         }
         Some(Document {
             path: path.into(),
             scope,
-            text: truncate::head(text.trim(), LONGEST).into(),
+            text: truncate::head(text.trim(), MAX_DOCUMENT_BYTES).into(),
         })
     }
 
     fn skip<T>(&mut self, path: &Path, why: &str) -> Option<T> {
+        tracing::debug!(path = %path.display(), why, "skipped a file");
         self.warnings.push(format!("Skipped {}: {why}.", self.config.folders.show(path)));
         None
     }

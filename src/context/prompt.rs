@@ -5,11 +5,10 @@ use std::path::PathBuf;
 
 use super::{Document, Library, Reader, Scope, fill, skills};
 use crate::config::Config;
+use crate::guidance;
 use crate::protocol::ToolSpec;
 
 pub const DEFAULT: &str = include_str!("system_prompt.txt");
-/// It leaves out the working folder's path, which a small model would copy wrongly into its calls.
-const FOR_SMALL_MODEL: &str = include_str!("small_model.txt");
 const WITHOUT_TOOLS: &str = include_str!("text_only.txt");
 const TOOLS_ARE_OFF: &str =
     "Tools are switched off: you cannot read, change or run anything, so answer in text.";
@@ -17,7 +16,7 @@ const TOOLS_ARE_OFF: &str =
 /// The model that the prompt is for.
 pub struct Audience {
     pub window: u64,
-    pub has_native_tools: bool,
+    pub needs_guidance: bool,
 }
 
 /// A piece of the system prompt, and where it is from.
@@ -47,7 +46,8 @@ pub fn user_path(config: &Config) -> PathBuf {
 
 /// The file that replaces the packaged template.
 pub fn find(reader: &mut Reader) -> Option<Document> {
-    let (config, path) = (reader.config, user_path(reader.config));
+    let config = reader.config;
+    let path = user_path(reader.config);
     if config.settings.system_prompt_path.is_some() && !path.exists() {
         reader.skip::<()>(&path, "there is no such file; correct `system_prompt_path`");
     }
@@ -65,8 +65,8 @@ impl Library {
         let filled = |template: &str| fill(template.trim_end(), |name| value(name, config, tools));
         let packaged = match tools {
             [] => WITHOUT_TOOLS,
-            _ if model.has_native_tools => DEFAULT,
-            _ => FOR_SMALL_MODEL,
+            _ if model.needs_guidance => guidance::SYSTEM_PROMPT,
+            _ => DEFAULT,
         };
         let mut parts = vec![match &self.template {
             Some(file) => from(file, filled(&file.text)),

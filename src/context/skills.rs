@@ -7,14 +7,15 @@ use super::{Part, Reader, Scope, command_name, entries, front_matter};
 use crate::host::Folders;
 use crate::protocol::Attachment;
 
-const MOST_SKILLS: usize = 200;
+const MAX_SKILLS: usize = 200;
 /// Folders and files looked at in one place, which also ends a circle of links.
-const MOST_VISITED: usize = 2000;
-/// For loose skills in full. A small window allows less.
+const MAX_VISITED: usize = 2000;
+/// Loose skills are included in full up to this many bytes, and fewer in a small window.
 const INLINE_BUDGET: usize = 16_000;
 const ON_DEMAND: &str =
     "# Skills\nWhen a task fits one of these, `read` its file first and follow it.";
 
+/// Instructions that the model or the user can call up by name.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Skill {
     pub name: String,
@@ -68,7 +69,7 @@ impl Skill {
     }
 }
 
-/// In order of name. Of two with one name, the one nearer the project wins.
+/// Finds the skills, sorted by name. Of two with one name, the one nearer the project wins.
 pub(super) fn find(reader: &mut Reader) -> Vec<Skill> {
     let folders = &reader.config.folders;
     let loose = |folder| entries(folder, |name| name.ends_with(".skill"));
@@ -84,8 +85,8 @@ pub(super) fn find(reader: &mut Reader) -> Vec<Skill> {
     let mut skills = BTreeMap::new();
     for (scope, paths) in places {
         for path in paths {
-            if skills.len() == MOST_SKILLS {
-                reader.skip::<()>(&path, &format!("only {MOST_SKILLS} skills are loaded"));
+            if skills.len() == MAX_SKILLS {
+                reader.skip::<()>(&path, &format!("only {MAX_SKILLS} skills are loaded"));
                 break;
             }
             skills.extend(load(reader, &path, scope).map(|skill| (skill.name.clone(), skill)));
@@ -95,8 +96,10 @@ pub(super) fn find(reader: &mut Reader) -> Vec<Skill> {
 }
 
 fn files_in(root: &Path) -> Vec<PathBuf> {
-    let (mut found, mut seen, mut next) = (Vec::new(), entries(root, |_| true), 0);
-    while let Some(path) = seen.get(next).filter(|_| next < MOST_VISITED) {
+    let mut found = Vec::new();
+    let mut seen = entries(root, |_| true);
+    let mut next = 0;
+    while let Some(path) = seen.get(next).filter(|_| next < MAX_VISITED) {
         next += 1;
         let own = path.join("SKILL.md");
         if own.exists() {
@@ -115,10 +118,8 @@ fn load(reader: &mut Reader, path: &Path, scope: Scope) -> Option<Skill> {
     let Some(parsed) = front_matter::parse(&file.text) else {
         return reader.skip(path, "its front matter has no closing `---`");
     };
-    let own_name = match path.ends_with("SKILL.md") {
-        true => path.parent()?.file_name()?,
-        false => path.file_stem()?,
-    };
+    let own_name =
+        if path.ends_with("SKILL.md") { path.parent()?.file_name()? } else { path.file_stem()? };
     Some(Skill {
         name: command_name(&parsed.get("name").unwrap_or(own_name.to_string_lossy().into())),
         description: parsed.description(),
@@ -130,10 +131,11 @@ fn load(reader: &mut Reader, path: &Path, scope: Scope) -> Option<Skill> {
 }
 
 pub(super) fn parts(skills: &[Skill], folders: &Folders, window: u64, can_read: bool) -> Vec<Part> {
-    let (mut parts, mut named) = (Vec::new(), Vec::new());
+    let mut parts = Vec::new();
+    let mut named = Vec::new();
     for (skill, presence) in Skill::presences(skills, window) {
-        let (Skill { name, description, body, scope, .. }, path) =
-            (skill, folders.show(&skill.path));
+        let Skill { name, description, body, scope, .. } = skill;
+        let path = folders.show(&skill.path);
         let part = |text| Part { name: format!("skill {name}"), scope: *scope, text };
         match presence {
             Presence::Whole => parts.push(part(format!("# Skill: {name}\n{body}"))),

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use super::{Reader, Scope, command_name, entries, fill, front_matter};
 
-const MOST_IN_A_FOLDER: usize = 500;
+const MAX_PER_FOLDER: usize = 500;
 
+/// A prompt that `/NAME` expands to.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Template {
     pub name: String,
@@ -28,18 +29,17 @@ impl Template {
     }
 }
 
-/// In order of name. The project's wins over the user's.
+/// Finds the templates, sorted by name. The project's wins over the user's.
 pub(super) fn find(reader: &mut Reader) -> Vec<Template> {
     let folders = &reader.config.folders;
     let places = [(Scope::User, &folders.settings), (Scope::Project, &folders.project_settings())];
     let mut templates = BTreeMap::new();
     for (scope, folder) in places {
         let paths = entries(&folder.join("commands"), |name| name.ends_with(".md"));
-        if let Some(path) = paths.get(MOST_IN_A_FOLDER) {
-            reader.skip::<()>(path, &format!("only {MOST_IN_A_FOLDER} in a folder are loaded"));
+        if let Some(path) = paths.get(MAX_PER_FOLDER) {
+            reader.skip::<()>(path, &format!("only {MAX_PER_FOLDER} in a folder are loaded"));
         }
-        let loaded =
-            paths.iter().take(MOST_IN_A_FOLDER).filter_map(|path| load(reader, path, scope));
+        let loaded = paths.iter().take(MAX_PER_FOLDER).filter_map(|path| load(reader, path, scope));
         templates.extend(loaded.map(|template| (template.name.clone(), template)));
     }
     templates.into_values().collect()
@@ -69,8 +69,7 @@ mod tests {
             arguments in "(\\{\\{args\\}\\}|\\$ARGUMENTS|[{}é]){1,4}",
         ) {
             let body = format!("{around}{{{{args:none}}}}|$ARGUMENTS {around}");
-            let (name, description) = Default::default();
-            let template = Template { name, description, scope: Scope::User, body };
+            let template = Template { name: String::new(), description: String::new(), scope: Scope::User, body };
             prop_assert_eq!(template.expand(&arguments), format!("{around}{arguments}|{arguments} {around}"));
             prop_assert_eq!(template.expand(""), format!("{around}none| {around}"));
         }

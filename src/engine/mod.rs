@@ -1,289 +1,227 @@
-//! The agent itself. One task owns the session and always listens: whenever it waits, it does so
-//! in [`Engine::attend`], which takes ops meanwhile. Front ends reach it only through a [`Handle`].
+//! Puts ops in order. The engine polls its inbox beside the work under way, so it always listens.
 
-mod admit;
-mod compact;
-mod custom;
-mod dispatch;
-mod handle;
-mod handoff;
-mod hooks;
-mod inbox;
-mod model;
-mod permit;
-mod repeats;
-mod request;
-mod run;
-mod settings;
-mod shell;
-mod small_model;
-mod subagent;
-mod summary;
-mod watch;
+mod commands;
+#[cfg(test)]
+mod tests;
 mod work;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::sync::mpsc;
+pub use commands::{Commands, Handler, Response};
+use futures_util::future::{BoxFuture, OptionFuture};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use tokio_util::sync::CancellationToken;
 
-pub use handle::{Events, Handle};
-pub use handoff::{HANDOFF_INSTRUCTIONS, RELAY_INSTRUCTIONS};
-pub use inbox::{Commands, Handler, Response};
-
-use crate::config::Config;
-use crate::context::{Discovery, Part};
-use crate::protocol::{
-    Entry, Event, Image, Level, Message, Op, Record, Status, TodoItem, UserMessage,
-};
+use self::work::Work;
+use crate::agent::{self, Agent, Options};
+use crate::config::{Config, keys};
+use crate::frontend::{Events, Handle, Inbox, OpId, Report};
+use crate::protocol::{Event, Level, Op, UserMessage};
 use crate::provider::Model;
-use crate::session::{Choice, Session};
-use crate::tool::{self, Attendance, Frontend, Origin, Registry, Seen, Selection, Shared, Tool};
+use crate::text::truncate;
 
-/// Choices for one start of the program, which no settings file holds.
-#[derive(Clone, Default)]
-pub struct Options {
-    pub session: Choice,
-    pub attendance: Attendance,
-    pub tools: Selection,
-    /// The built-in tools that exist at all, if not every one.
-    pub built_in_tools: Option<Selection>,
-    /// From the embedding program. One with the name of a built-in takes its place.
-    pub extra_tools: Vec<Arc<dyn Tool>>,
-    /// From the caller. One with the name of a server in `mcp.json` takes its place.
-    pub mcp_servers: Vec<tool::mcp::Server>,
-    pub discovery: Discovery,
-    /// They go with the next prompt.
-    pub images: Vec<Image>,
+/// Owns the inbox, the queue and the current work. Everything else belongs to the [`Agent`].
+pub struct Engine {
+    agent: Arc<Agent>,
+    commands: &'static dyn Commands,
+    inbox: Inbox,
+    /// The work that waits for the current work to end, in the order it was sent.
+    queue: VecDeque<(OpId, Op)>,
+    current: Option<Current>,
+    /// Commands that only look, running beside the current work.
+    looks: FuturesUnordered<BoxFuture<'static, (OpId, Report)>>,
+    is_closing: bool,
 }
 
-pub struct Engine {
-    pub config: Arc<Config>,
-    pub options: Options,
-    pub model: Model,
-    /// Every tool there is. See [`Engine::offered_tools`].
-    pub tools: Registry,
-    pub system_prompt: String,
-    /// What the system prompt is made of.
-    pub prompt_parts: Vec<Part>,
-    pub custom: custom::Custom,
-    pub session: Session,
-    pub frontend: Frontend,
-    pub shared: Shared,
-    pub todo: Vec<TodoItem>,
-    tasks: subagent::Tasks,
-    is_subagent: bool,
-    seen: Seen,
-    gauge: compact::Gauge,
-    watching: watch::Watching,
-    inspection: Option<model::Inspection>,
-
-    commands: &'static dyn Commands,
-    ops: mpsc::UnboundedReceiver<Op>,
-    /// Ops that came while something else was going on.
-    deferred: VecDeque<Op>,
-    steering: Vec<UserMessage>,
-    /// Renewed for each op, and cancelled by [`Op::Cancel`].
+struct Current {
+    id: OpId,
     cancel: CancellationToken,
-    last_status: Status,
+    report: BoxFuture<'static, Report>,
 }
 
 impl Engine {
-    /// Starts the engine's task. An error here is one of configuration.
+    /// Starts the engine's task. An error means that the configuration is wrong.
     pub fn start(
         config: Config,
         options: Options,
         model: Model,
         commands: &'static dyn Commands,
     ) -> Result<(Handle, Events)> {
-        let (mut engine, handle, events) = Self::new(config, options, model, commands)?;
-        if engine.is_bare() {
-            engine.settings_mut().hooks.clear();
-        }
-        let mut tools = Registry::built_in();
-        tools.add(Arc::new(engine.tasks.clone()), Origin::BuiltIn);
-        if let Some(wanted) = &engine.options.built_in_tools {
-            tools.check(wanted)?;
-            tools = tools.select(wanted, engine.model.context_window);
-        }
-        for tool in &engine.options.extra_tools {
-            tools.add(tool.clone(), Origin::Program);
-        }
-        engine.set_fixed_tools(tools);
-        engine.start_tools();
-        // A script that has never been asked may turn out to have any name.
-        if engine.custom.scripts.pending().is_none() {
-            engine.tools.check(&engine.options.tools)?;
-            engine.warn_of_rules();
-        }
-        engine.warn_of_mode();
-        engine.start_inspection();
-        engine.publish_status();
+        let (agent, events) = agent::start(config, options, model)?;
+        let (handle, inbox) = Handle::new();
+        let engine = Self {
+            agent,
+            commands,
+            inbox,
+            queue: VecDeque::new(),
+            current: None,
+            looks: FuturesUnordered::new(),
+            is_closing: false,
+        };
         tokio::spawn(engine.serve());
         Ok((handle, events))
     }
 
-    /// An engine with no tools yet.
-    fn new(
-        config: Config,
-        options: Options,
-        model: Model,
-        commands: &'static dyn Commands,
-    ) -> Result<(Self, Handle, Events)> {
-        let (op_sender, ops) = mpsc::unbounded_channel();
-        let (event_sender, events) = mpsc::unbounded_channel();
-        let session = Session::start(&options.session, &config.folders)?;
-        let mut engine = Self {
-            model,
-            tools: Registry::default(),
-            system_prompt: String::new(),
-            prompt_parts: Vec::new(),
-            custom: custom::Custom::default(),
-            shared: Shared::new(&config.folders),
-            todo: Vec::new(),
-            tasks: subagent::Tasks::default(),
-            is_subagent: false,
-            session: Session::start(&Choice::Unsaved, &config.folders)?,
-            frontend: Frontend::new(event_sender, options.attendance),
-            seen: Seen::default(),
-            gauge: compact::Gauge::default(),
-            watching: watch::Watching::default(),
-            inspection: None,
-            config: Arc::new(config),
-            options,
-            commands,
-            ops,
-            deferred: VecDeque::new(),
-            steering: Vec::new(),
-            cancel: CancellationToken::new(),
-            last_status: Status::default(),
+    async fn serve(mut self) {
+        while !self.is_closing || self.current.is_some() {
+            let current = OptionFuture::from(self.current.as_mut().map(|work| &mut work.report));
+            tokio::select! {
+                biased;
+                op = self.inbox.recv(), if !self.is_closing => match op {
+                    Some((id, op)) => self.take(id, op),
+                    None => self.close(),
+                },
+                Some(report) = current => self.finish_current(report),
+                Some((id, report)) = self.looks.next() => self.finish(id, report),
+                () = self.agent.frontend.next_status_change() => self.publish_status(),
+            }
+        }
+        for (id, _) in self.queue.drain(..) {
+            self.agent.frontend.done(id, Report::aborted());
+        }
+        self.agent.shut_down().await;
+    }
+
+    fn take(&mut self, id: OpId, op: Op) {
+        let agent = &self.agent;
+        match op {
+            Op::Cancel => self.cancel(),
+            Op::Shutdown => self.close(),
+            Op::Answer { id, answer } => agent.frontend.answer(id, answer),
+            Op::Unqueue => agent.steering.hand_back(),
+            Op::Complete { line } => {
+                let items = self.commands.complete(agent, &line);
+                agent.frontend.emit(Event::Suggestions { line, items });
+            }
+            Op::SetMode(mode) => {
+                agent.gate.set_mode(mode);
+                agent.publish_status();
+            }
+            op if self.current.is_none() => self.begin(id, op),
+            Op::Input { text } => self.take_line_while_busy(id, text),
+            Op::Steer { text } => self.steer(id, text),
+            op @ (Op::Prompt { .. } | Op::Clear) => self.queue.push_back((id, op)),
+        }
+    }
+
+    fn take_line_while_busy(&mut self, id: OpId, line: String) {
+        match self.interpret(&line) {
+            Work::Command(Handler::Now(handler), arguments) => {
+                let report = work::respond(&self.agent, handler(&self.agent, &arguments));
+                self.finish(id, report);
+            }
+            work @ Work::Command(Handler::Look(_), _) => {
+                let report = work.perform(self.agent.clone(), CancellationToken::new());
+                self.looks.push(report.map(move |report| (id, report)).boxed());
+            }
+            Work::Prompt(_) => self.steer(id, line),
+            _ => {
+                self.announce_wait(&line);
+                self.queue.push_back((id, Op::Input { text: line }));
+            }
+        }
+    }
+
+    /// Words that follow a waiting command are meant for after it, so they cannot steer.
+    fn steer(&mut self, id: OpId, text: String) {
+        if self.queue.is_empty() {
+            self.agent.steering.push(text);
+            self.finish(id, Report::success());
+        } else {
+            self.announce_wait(&text);
+            self.queue.push_back((id, Op::prompt(text)));
+        }
+    }
+
+    fn announce_wait(&self, line: &str) {
+        let line = truncate::one_line(&keys::hide(line), 80);
+        self.agent.frontend.notify(Level::Info, format!("{line} will run after this."));
+    }
+
+    fn interpret(&self, line: &str) -> Work {
+        if let Some(script) = line.strip_prefix('!') {
+            return Work::Shell(script.into());
+        }
+        match self.commands.find(&self.agent, line) {
+            Some((handler, arguments)) => Work::Command(handler, arguments.into()),
+            None => Work::prompt(line.into()),
+        }
+    }
+
+    /// A line is interpreted only now, because a reload before it may have added a template.
+    fn begin(&mut self, id: OpId, op: Op) {
+        let work = match op {
+            Op::Input { text } => self.interpret(&text),
+            Op::Steer { text } => Work::prompt(text),
+            Op::Prompt { text, images } => {
+                Work::Prompt(UserMessage { text, images, ..UserMessage::default() })
+            }
+            Op::Clear => Work::Clear,
+            other => return self.take(id, other),
         };
-        engine.switch_session(session);
-        for warning in &engine.config.warnings {
-            engine.frontend.notify(Level::Warning, warning);
+        self.perform(id, work);
+    }
+
+    fn perform(&mut self, id: OpId, work: Work) {
+        let agent = self.agent.clone();
+        let cancel = CancellationToken::new();
+        let token = cancel.clone();
+        let report = async move {
+            if !matches!(work, Work::Prompt(_)) {
+                agent.inspect_model_briefly().await;
+            }
+            work.perform(agent, token).await
+        };
+        self.current = Some(Current { id, cancel, report: report.boxed() });
+    }
+
+    fn finish_current(&mut self, report: Report) {
+        let Some(Current { id, cancel, .. }) = self.current.take() else { return };
+        // Steering that no step took is never lost. It starts a run, or is handed back.
+        if cancel.is_cancelled() {
+            self.agent.steering.hand_back();
+        } else if !self.agent.steering.is_empty() {
+            let text = self.agent.steering.take().join("\n\n");
+            return self.perform(id, Work::prompt(text));
         }
-        Ok((engine, Handle::new(op_sender), events))
-    }
-
-    /// Makes `session` the conversation. The old one stays on disk.
-    pub fn switch_session(&mut self, session: Session) {
-        self.session = session;
-        self.gauge.forget();
-        self.shared.grants = Default::default();
-        self.begin_session();
-        self.replay_session();
-        let began_in = self.session.cwd();
-        if began_in != self.config.folders.cwd && began_in.is_absolute() {
-            let warning =
-                format!("This session began in {}, and goes on here.", began_in.display());
-            self.frontend.notify(Level::Warning, warning);
-        }
-    }
-
-    /// Starts an empty conversation.
-    pub fn new_session(&mut self) -> Result<()> {
-        let choice = if self.session.is_saved() { Choice::New } else { Choice::Unsaved };
-        self.switch_session(Session::start(&choice, &self.config.folders)?);
-        Ok(())
-    }
-
-    /// Derives all state from the log anew, and has the front end do the same.
-    pub fn replay_session(&mut self) {
-        self.seen = Seen::default();
-        self.forget_work();
-        let records = self.session.records().to_vec();
-        records.iter().for_each(|record| self.learn_from(record));
-        self.frontend.emit(Event::Session { records });
-        let interrupted = self.session.history().missing_results();
-        self.note_unwatched(&interrupted);
-        interrupted.into_iter().for_each(|result| self.append(Message::Tool(result)));
-        self.report_session_trouble();
         self.publish_status();
-    }
-
-    /// Logs `entry` and tells the front end.
-    pub fn append(&mut self, entry: impl Into<Entry>) {
-        let record = self.session.append(entry.into());
-        self.learn_from(&record);
-        self.frontend.emit(Event::Entry { record });
-        self.report_session_trouble();
-    }
-
-    /// State that follows from the log is updated here, so that resuming restores it.
-    fn learn_from(&mut self, record: &Record) {
-        if let Some(message) = record.message() {
-            self.learn_work(message);
+        let next = if self.is_closing { None } else { self.queue.pop_front() };
+        if next.is_none() {
+            self.agent.frontend.emit(Event::Ready);
         }
-        if let Entry::Compact(compaction) = &record.entry
-            && let Some(todo) = &compaction.todo
-        {
-            self.todo.clone_from(todo);
-        }
-        if let Some(Message::Tool(result)) = record.message()
-            && let Some(version) = &result.detail.seen
-        {
-            self.seen.note(version);
+        self.finish(id, report);
+        if let Some((id, op)) = next {
+            self.begin(id, op);
         }
     }
 
-    fn report_session_trouble(&mut self) {
-        for warning in self.session.take_warnings() {
-            self.frontend.notify(Level::Warning, warning);
+    fn finish(&self, id: OpId, mut report: Report) {
+        self.agent.publish_status();
+        report.session_id = Some(self.agent.conversation.session().id().into());
+        self.agent.frontend.done(id, report);
+    }
+
+    /// The model and the tools are brought up to date only between pieces of work.
+    fn publish_status(&self) {
+        if self.current.is_none() {
+            self.agent.adopt_inspection();
+            self.agent.rebuild_preamble();
+        }
+        self.agent.publish_status();
+    }
+
+    fn cancel(&self) {
+        if let Some(current) = &self.current {
+            current.cancel.cancel();
         }
     }
 
-    /// The tools that the model is told about and may call.
-    pub fn offered_tools(&self) -> Registry {
-        if !self.config.settings.tools.enabled {
-            return Registry::default();
-        }
-        let tools = self.tools.select(&self.options.tools, self.model.context_window);
-        tools.filter(|tool| self.config.settings.bash.enabled || tool.spec.name != "bash")
-    }
-
-    fn tool_context(&self, call_id: &str, calls_in_reply: usize) -> tool::Context {
-        tool::Context {
-            config: self.config.clone(),
-            model: self.model.clone(),
-            frontend: self.frontend.clone(),
-            seen: self.seen.clone(),
-            shared: self.shared.clone(),
-            tools: self.offered_tools(),
-            call_id: call_id.into(),
-            cancel: self.cancel.clone(),
-            budget: tool::budget::share(self.window(), calls_in_reply),
-            sandbox: None,
-        }
-    }
-
-    fn mask_keys(&self, text: String) -> String {
-        self.model.mask_keys(&self.config.folders, text)
-    }
-
-    pub fn status(&self) -> Status {
-        Status {
-            model: self.model.id.clone(),
-            mode: self.config.settings.mode,
-            sandbox: self.sandbox_label(),
-            cwd: self.config.folders.cwd.clone(),
-            context_tokens: self.context_tokens(),
-            context_window: self.window(),
-            usage: self.session.usage(),
-            session_id: self.session.id().into(),
-            session_path: self.session.path().map(Into::into),
-            todo: self.todo.clone(),
-            work: self.work(),
-        }
-    }
-
-    /// Tells the front end the status, if it has changed.
-    fn publish_status(&mut self) {
-        let status = self.status();
-        if status != self.last_status {
-            self.last_status = status.clone();
-            self.frontend.emit(Event::Status(Box::new(status)));
-        }
+    /// The current work still gets to log how far it came.
+    fn close(&mut self) {
+        self.is_closing = true;
+        self.cancel();
     }
 }

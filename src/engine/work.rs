@@ -1,51 +1,75 @@
-//! What goes on beside the conversation: the checklist, jobs, subagents and pages seen.
+//! Carries out one prompt or command.
 
-use super::Engine;
-use crate::protocol::{Message, Outcome, Source, UserMessage, WorkItem};
-use crate::tool::budget::Spill;
+use std::sync::Arc;
 
-impl Engine {
-    /// For a change of session. Jobs go on, as the user may still want their server.
-    pub(super) fn forget_work(&mut self) {
-        self.todo.clear();
-        self.tasks.forget();
-        self.shared.visits.forget();
-        let saved_as = self.session.is_saved().then(|| self.session.id());
-        self.shared.spill = Spill::new(&self.config.folders, saved_as);
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::commands::{Handler, Response};
+use crate::agent::{self, Agent, shell};
+use crate::frontend::{Report, plain};
+use crate::host::{Cancelled, OrCancel};
+use crate::protocol::{Event, Level, Source, UserMessage};
+
+/// An op that takes time and ends in a [`Report`].
+pub enum Work {
+    Prompt(UserMessage),
+    Command(Handler, String),
+    Shell(String),
+    Clear,
+}
+
+impl Work {
+    pub fn prompt(text: String) -> Self {
+        Self::Prompt(UserMessage::new(Source::Prompt, text))
     }
 
-    pub(super) fn learn_work(&mut self, message: &Message) {
-        match message {
-            // A subagent's prompt was written by a model.
-            Message::User(UserMessage {
-                source: Source::Prompt | Source::Steering, text, ..
-            }) if !self.is_subagent => {
-                self.shared.visits.vouch_for(text);
+    pub async fn perform(self, agent: Arc<Agent>, cancel: CancellationToken) -> Report {
+        let agent = &*agent;
+        let response = match self {
+            Self::Prompt(prompt) => return agent::run(agent, prompt, &cancel).await,
+            Self::Command(handler, arguments) => call(handler, agent, &arguments, &cancel).await,
+            Self::Shell(script) => {
+                shell::run_for_user(agent, &script, &cancel).await.map(|()| Response::Nothing)
             }
-            Message::Tool(result) => {
-                if result.tool == "web_search" && result.outcome == Outcome::Ok {
-                    self.shared.visits.vouch_for(&result.text);
-                }
-                if let Some(todo) = &result.detail.todo {
-                    self.todo.clone_from(todo);
-                }
-                if let Some(task) = &result.detail.task {
-                    self.tasks.note(task);
-                }
-            }
-            _ => {}
+            Self::Clear => agent.new_session().map(|()| Response::Nothing),
+        };
+        respond(agent, response)
+    }
+}
+
+async fn call(
+    handler: Handler,
+    agent: &Agent,
+    arguments: &str,
+    cancel: &CancellationToken,
+) -> Result<Response> {
+    match handler {
+        Handler::Now(handler) => handler(agent, arguments),
+        Handler::Look(handler) | Handler::Idle(handler) => {
+            handler(agent, arguments).or_cancel(cancel).await?
         }
+        Handler::Careful(handler) => handler(agent, arguments, cancel).await,
     }
+}
 
-    pub(super) fn work(&self) -> Vec<WorkItem> {
-        [self.shared.jobs.items(), self.tasks.items()].concat()
-    }
-
-    pub(super) fn tell_of_jobs(&mut self) {
-        let news = self.shared.jobs.take_news();
-        if !news.is_empty() {
-            let text = self.mask_keys(news.join("\n"));
-            self.append(Message::User(UserMessage::new(Source::Agent, text)));
+/// Shows what a command came to, and reports it.
+pub fn respond(agent: &Agent, response: Result<Response>) -> Report {
+    match response {
+        Ok(Response::Nothing) => Report::success(),
+        Ok(Response::Reply(reply)) => {
+            let text = plain::reply_text(&reply).unwrap_or_default();
+            agent.frontend.emit(Event::Reply { reply });
+            Report { text, ..Report::success() }
+        }
+        Err(error) if error.is::<Cancelled>() => {
+            agent.frontend.notify(Level::Info, "Stopped.");
+            Report::aborted()
+        }
+        Err(error) => {
+            let message = format!("{error:#}");
+            agent.frontend.notify(Level::Error, &message);
+            Report::failure(message)
         }
     }
 }

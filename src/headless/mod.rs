@@ -2,10 +2,8 @@
 
 #[cfg(feature = "cli")]
 pub mod acp;
-pub mod console;
 pub mod line;
 pub mod print;
 pub mod rpc;
 pub mod stdin;
 pub mod trace;
-pub mod turns;

@@ -4,12 +4,13 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::print::Report;
-use super::turns::Turns;
-use super::{console, stdin};
-use crate::engine::{Events, Handle};
+use super::stdin;
+use crate::frontend::{Events, Handle, Report, Requests, Update, console};
 use crate::host::signal::Signals;
 use crate::protocol::{Answer, Event, Op, Status};
+
+/// Reading ahead lets requests that were written together be seen before the first has begun.
+const READ_AHEAD_LINES: usize = 16;
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -50,7 +51,7 @@ enum Reply<'a> {
 }
 
 struct Server {
-    turns: Turns<Value>,
+    requests: Requests<Value>,
     /// The approvals and questions that are waiting.
     asked: Vec<u64>,
     input: Input,
@@ -67,8 +68,11 @@ enum Input {
 
 /// Returns the exit status.
 pub async fn serve(engine: Handle, mut events: Events) -> Result<u8> {
-    let (mut signals, mut lines, mut exit_status) = (Signals::listen()?, stdin::lines(), 0);
-    let mut server = Server { turns: Turns::new(engine), asked: Vec::new(), input: Input::Open };
+    let mut signals = Signals::listen()?;
+    let mut lines = stdin::lines(READ_AHEAD_LINES);
+    let mut exit_status = 0;
+    let mut server =
+        Server { requests: Requests::new(engine), asked: Vec::new(), input: Input::Open };
     loop {
         tokio::select! {
             biased;
@@ -76,17 +80,22 @@ pub async fn serve(engine: Handle, mut events: Events) -> Result<u8> {
                 exit_status = stop.exit_status();
                 server.shut_down(None)?;
             }
-            event = events.recv() => match event {
-                Some(event) => server.relay(&event)?,
-                None => break,
-            },
             line = lines.recv(), if server.input == Input::Open => match line {
                 Some(Ok(line)) => server.take(&line)?,
                 Some(Err(error)) => refuse(Value::Null, error.into())?,
                 None => server.input = Input::Ended,
             },
+            update = events.next_update() => match update {
+                Some(Update::Event(event)) => server.relay(&event)?,
+                Some(Update::Done(op, report)) => {
+                    if let Some(id) = server.requests.finish(op) {
+                        finish((id, *report))?;
+                    }
+                }
+                None => break,
+            },
         }
-        server.go_on_alone();
+        server.finish_without_input();
     }
     ensure!(server.input != Input::Open, "the engine stopped unexpectedly");
     server.relay_end()?;
@@ -101,11 +110,12 @@ impl Server {
             Event::Ready => self.asked.clear(),
             _ => {}
         }
-        self.turns.observe(event).into_iter().try_for_each(finish)
+        self.requests.observe(event);
+        Ok(())
     }
 
     fn relay_end(mut self) -> Result<()> {
-        self.turns.observe(&Event::Ready).into_iter().try_for_each(finish)?;
+        self.requests.abandon().into_iter().try_for_each(finish)?;
         match self.input {
             Input::ShutDown(Some(id)) => finish((id, Report::success())),
             _ => Ok(()),
@@ -113,11 +123,11 @@ impl Server {
     }
 
     /// With the input ended, nobody can answer or ask for more.
-    fn go_on_alone(&mut self) {
+    fn finish_without_input(&mut self) {
         if self.input == Input::Ended {
-            let engine = &self.turns.engine;
+            let engine = self.requests.engine();
             self.asked.drain(..).for_each(|id| engine.send(Op::Answer { id, answer: Answer::No }));
-            if !self.turns.is_busy() {
+            if !self.requests.is_busy() {
                 engine.send(Op::Shutdown);
             }
         }
@@ -125,8 +135,8 @@ impl Server {
 
     fn shut_down(&mut self, id: Option<Value>) -> Result<()> {
         self.input = Input::ShutDown(id);
-        self.turns.engine.send(Op::Shutdown);
-        self.turns.cancel().into_iter().try_for_each(finish)
+        self.requests.engine().send(Op::Shutdown);
+        self.requests.cancel().into_iter().try_for_each(finish)
     }
 
     fn take(&mut self, line: &str) -> Result<()> {
@@ -164,19 +174,21 @@ impl Server {
     fn carry_out(&mut self, id: Value, request: Request) -> Result<()> {
         let mut status = None;
         match request {
-            Request::Steer { text } if self.turns.is_busy() => {
-                self.turns.engine.send(Op::prompt(text))
+            Request::Steer { text } if self.requests.is_busy() => {
+                let is_command = text.starts_with('/');
+                let op = if is_command { Op::Input { text } } else { Op::Steer { text } };
+                self.requests.engine().send(op);
             }
             Request::Prompt { text } | Request::Steer { text } => {
-                self.turns.submit(id, Op::task(text));
+                self.requests.submit(id, Op::task(text));
                 return Ok(());
             }
-            Request::Cancel => self.turns.cancel().into_iter().try_for_each(finish)?,
+            Request::Cancel => self.requests.cancel().into_iter().try_for_each(finish)?,
             Request::Answer { to, answer } => {
                 self.asked.retain(|asked| *asked != to);
-                self.turns.engine.send(Op::Answer { id: to, answer });
+                self.requests.engine().send(Op::Answer { id: to, answer });
             }
-            Request::Status => status = Some(&self.turns.status),
+            Request::Status => status = Some(self.requests.status()),
             Request::Shutdown => return self.shut_down(Some(id)),
         }
         send(&Reply::Result { id, report: Report::success(), status })

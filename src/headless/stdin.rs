@@ -1,23 +1,24 @@
 //! Reading stdin: whole for a headless task, or a line at a time.
 
 use std::io::{self, BufRead, IsTerminal, Read};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::sync::mpsc;
 
-use super::console;
+use crate::frontend::console;
+use crate::host::unix;
 use crate::text::encoding;
 
-const LARGEST: u64 = 32_000_000;
-const PATIENCE: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
+const MAX_INPUT_BYTES: u64 = 32_000_000;
+const FIRST_BYTE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The task for `-p PROMPT`: the prompt and what is piped in, or for `-` the input alone.
 pub fn task(prompt: &str) -> Result<String> {
     let task = match prompt {
         "-" => read()?,
         _ if io::stdin().is_terminal() => prompt.into(),
-        _ if is_ready() => format!("{prompt}\n\n{}", read()?),
+        _ if unix::stdin_is_ready(FIRST_BYTE_TIMEOUT) => format!("{prompt}\n\n{}", read()?),
         _ => {
             console::err("Nothing came on stdin for 2 seconds, so it is ignored.");
             prompt.into()
@@ -30,16 +31,11 @@ pub fn task(prompt: &str) -> Result<String> {
     Ok(task.trim_end().into())
 }
 
-fn is_ready() -> bool {
-    let stdin = io::stdin();
-    poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&PATIENCE)).is_ok_and(|ready| ready > 0)
-}
-
 fn read() -> Result<String> {
     let mut bytes = Vec::new();
-    io::stdin().take(LARGEST + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
+    io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
     ensure!(
-        bytes.len() as u64 <= LARGEST,
+        bytes.len() as u64 <= MAX_INPUT_BYTES,
         "stdin is over 32 MB; save it and name the file instead"
     );
     Ok(encoding::decode(&bytes).into_owned())
@@ -49,15 +45,16 @@ fn read() -> Result<String> {
 #[error("a line over 32 MB was skipped; put long text in a file and name that instead")]
 pub struct LineTooLong;
 
-/// The lines of stdin, without their endings. The channel closes with the input.
-pub fn lines() -> mpsc::Receiver<Result<String, LineTooLong>> {
-    let (sender, lines) = mpsc::channel(1);
+/// The lines of stdin, without their endings. The channel holds `read_ahead` lines, and closes
+/// with the input.
+pub fn lines(read_ahead: usize) -> mpsc::Receiver<Result<String, LineTooLong>> {
+    let (sender, lines) = mpsc::channel(read_ahead);
     std::thread::spawn(move || -> io::Result<()> {
         let mut stdin = io::stdin().lock();
         loop {
             let mut bytes = Vec::new();
-            let length = stdin.by_ref().take(LARGEST + 1).read_until(b'\n', &mut bytes)?;
-            let line = if length as u64 > LARGEST && !bytes.ends_with(b"\n") {
+            let length = stdin.by_ref().take(MAX_INPUT_BYTES + 1).read_until(b'\n', &mut bytes)?;
+            let line = if length as u64 > MAX_INPUT_BYTES && !bytes.ends_with(b"\n") {
                 stdin.skip_until(b'\n')?;
                 Err(LineTooLong)
             } else {

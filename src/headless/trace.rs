@@ -9,9 +9,8 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-use tokio::sync::mpsc;
 
-use crate::engine::Events;
+use crate::frontend::{Events, Update};
 use crate::host::file;
 use crate::protocol::{Entry, Event, Level, Message, Outcome, RunSummary, Termination, Usage};
 
@@ -39,6 +38,7 @@ impl Sink {
     }
 }
 
+/// Writes the trace and the metrics.
 pub struct Recorder {
     trace: Sink,
     metrics: Sink,
@@ -95,16 +95,18 @@ impl Recorder {
         if self.trace.file.is_none() && self.metrics.file.is_none() {
             return events;
         }
-        let (onward, tapped) = mpsc::unbounded_channel();
+        let (onward, tapped) = Events::new();
         tokio::spawn(async move {
-            while let Some(event) = events.recv().await {
-                for error in
-                    [self.log(&event), self.count(&event)].into_iter().flat_map(Result::err)
-                {
-                    let text = format!("{error:#}");
-                    _ = onward.send(Event::Notice { level: Level::Warning, text });
+            while let Some(update) = events.next_update().await {
+                if let Update::Event(event) = &update {
+                    let written = [self.log(event), self.count(event)];
+                    for error in written.into_iter().filter_map(Result::err) {
+                        let text = format!("{error:#}");
+                        _ = onward
+                            .send(Update::Event(Event::Notice { level: Level::Warning, text }));
+                    }
                 }
-                _ = onward.send(event);
+                _ = onward.send(update);
             }
         });
         tapped

@@ -12,18 +12,18 @@ use crate::host::process;
 use crate::protocol::tool_name;
 use crate::text::truncate;
 
-/// Of each of a hook's two streams.
-const MOST_OUTPUT: usize = 10_000;
+/// This much is kept of each of a hook's two streams.
+const MAX_OUTPUT_BYTES: usize = 10_000;
 const EXIT_BLOCKS: i32 = 2;
 
 /// What the hooks of one event said.
 #[derive(Debug, Default)]
-pub struct Verdict {
-    /// For the model.
+pub struct HookOutcome {
+    /// What the hooks printed for the model.
     pub context: Vec<String>,
     /// The reason, if one of them said no.
     pub block: Option<String>,
-    /// For the user: each hook that crashed or timed out.
+    /// A line for the user about each hook that crashed or timed out.
     pub failures: Vec<String>,
 }
 
@@ -39,33 +39,34 @@ pub fn matching(hooks: &[Hook], event: HookEvent, tool: Option<&str>) -> Vec<Hoo
 
 /// A pattern that is not valid matches, so that a slip never switches a guard off.
 fn names(pattern: &str, tool: &str) -> bool {
-    let (pattern, tool) = (pattern.to_lowercase(), tool.to_lowercase());
+    let pattern = pattern.to_lowercase();
+    let tool = tool.to_lowercase();
     let glob = Glob::new(tool_name::canonical(&pattern));
     glob.ok().is_none_or(|glob| glob.compile_matcher().is_match(tool))
 }
 
 /// Runs `hooks` in order until one blocks. They do not see the `hidden` variables.
-pub async fn run(hooks: &[Hook], event: &Value, cwd: &Path, hidden: &[String]) -> Verdict {
-    let mut verdict = Verdict::default();
+pub async fn run(hooks: &[Hook], event: &Value, cwd: &Path, hidden: &[String]) -> HookOutcome {
+    let mut outcome = HookOutcome::default();
     for hook in hooks {
         match run_one(hook, event, cwd, hidden).await {
             Ok(Captured { code: 0, stdout, .. }) => {
-                verdict.context.extend(Some(stdout).filter(|text| !text.is_empty()));
+                outcome.context.extend(Some(stdout).filter(|text| !text.is_empty()));
             }
             Ok(Captured { code: EXIT_BLOCKS, stdout, stderr }) => {
                 let reason = [stderr, stdout].into_iter().find(|text| !text.is_empty());
-                verdict.block = Some(reason.unwrap_or(format!("the {hook} gave no reason")));
+                outcome.block = Some(reason.unwrap_or(format!("the {hook} gave no reason")));
                 break;
             }
             Ok(Captured { code, stderr, .. }) => {
                 let last = stderr.lines().last().map(|line| format!(" ({line})"));
                 let last = truncate::head(last.as_deref().unwrap_or_default(), 300);
-                verdict.failures.push(format!("{hook} failed with exit code {code}{last}"));
+                outcome.failures.push(format!("{hook} failed with exit code {code}{last}"));
             }
-            Err(error) => verdict.failures.push(format!("{hook} failed: {error:#}")),
+            Err(error) => outcome.failures.push(format!("{hook} failed: {error:#}")),
         }
     }
-    verdict
+    outcome
 }
 
 async fn run_one(hook: &Hook, event: &Value, cwd: &Path, hidden: &[String]) -> Result<Captured> {
@@ -73,5 +74,5 @@ async fn run_one(hook: &Hook, event: &Value, cwd: &Path, hidden: &[String]) -> R
     command.stdin(capture::input(format!("{event}\n").as_bytes())?);
     // Most hooks want only this, and should not need a JSON parser for it.
     command.env("AGENT_FILE", event["paths"][0].as_str().unwrap_or_default());
-    capture::run(command, hook.timeout.0, MOST_OUTPUT).await
+    capture::run(command, hook.timeout.0, MAX_OUTPUT_BYTES).await
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-use super::process::{Family, exit_code};
+use super::process::{ProcessGroup, exit_code};
 use crate::text::sanitise;
 use crate::text::truncate::HeadTail;
 
@@ -49,17 +49,17 @@ pub fn input(bytes: &[u8]) -> io::Result<Stdio> {
 /// Keeps the two ends of each stream, within `bytes`. Dropping the future kills the program.
 pub async fn run(mut command: Command, limit: Duration, bytes: usize) -> Result<Captured> {
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut family = Family::spawn(command).context("it cannot be started")?;
-    let mut stdout = Stream { pipe: family.child.stdout.take(), kept: HeadTail::new(bytes) };
-    let mut stderr = Stream { pipe: family.child.stderr.take(), kept: HeadTail::new(bytes) };
+    let mut group = ProcessGroup::spawn(command).context("it cannot be started")?;
+    let mut stdout = Stream { pipe: group.child.stdout.take(), kept: HeadTail::new(bytes) };
+    let mut stderr = Stream { pipe: group.child.stderr.take(), kept: HeadTail::new(bytes) };
     let mut timeout = std::pin::pin!(tokio::time::sleep(limit));
     let status = loop {
         tokio::select! {
-            status = family.wait() => break status?,
+            status = group.wait() => break status?,
             () = stdout.read(), if stdout.pipe.is_some() => {}
             () = stderr.read(), if stderr.pipe.is_some() => {}
             () = &mut timeout => {
-                family.end().await;
+                group.end().await;
                 bail!("it timed out after {limit:?}");
             }
         }

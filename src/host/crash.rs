@@ -12,7 +12,8 @@ static LAST: Mutex<Option<String>> = Mutex::new(None);
 /// Logs panics instead of printing them. One in a tool is survived, and must not spoil the screen.
 pub fn log_panics() {
     std::panic::set_hook(Box::new(|panic| {
-        let (version, time) = (env!("CARGO_PKG_VERSION"), jiff::Timestamp::now());
+        let version = env!("CARGO_PKG_VERSION");
+        let time = jiff::Timestamp::now();
         let entry = format!("{time} agent {version} {panic}\n{}\n", Backtrace::force_capture());
         let write = || {
             let path = Folders::find(Some(&std::env::temp_dir())).ok()?.data.join("crash.log");

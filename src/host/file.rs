@@ -11,7 +11,7 @@ use tempfile::NamedTempFile;
 use crate::text::encoding;
 
 const SETTINGS_LIMIT: u64 = 4_000_000;
-const LONGEST_LINK_CHAIN: usize = 40;
+const MAX_LINK_DEPTH: usize = 40;
 
 /// Reads a regular file of at most `limit` bytes. A FIFO or device is refused unopened.
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
@@ -57,7 +57,7 @@ pub fn real_path(path: &Path) -> PathBuf {
                 Component::ParentDir => drop(real.pop()),
                 _ => real.push(component),
             }
-            if *links < LONGEST_LINK_CHAIN
+            if *links < MAX_LINK_DEPTH
                 && let Ok(target) = real.read_link()
             {
                 *links += 1;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+/// The folders that the program works with.
 #[derive(Debug, Clone)]
 pub struct Folders {
     /// Where commands run and relative paths start. Free of symlinks.
@@ -73,14 +74,6 @@ impl Folders {
         } else {
             self.resolve(self.project.join(path))
         }
-    }
-
-    /// Small models put made-up folders in front of a path. If nothing is at `path`, this is the
-    /// longest end of it that exists in the working folder.
-    pub fn without_invented_prefix(&self, path: &Path) -> Option<PathBuf> {
-        let parts: Vec<_> = path.iter().collect();
-        let mut ends = (1..parts.len()).map(|n| self.cwd.join(PathBuf::from_iter(&parts[n..])));
-        if path.exists() { None } else { ends.find(|end| end.exists()) }
     }
 
     /// The shortest way to write `path` that `resolve` understands.

@@ -12,11 +12,11 @@ use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
 use super::file;
 
-pub const LARGEST_FILE: u64 = 30_000_000;
-const MOST_PIXELS: u64 = 64_000_000;
+pub const MAX_FILE_BYTES: u64 = 30_000_000;
+const MAX_PIXELS: u64 = 64_000_000;
 /// Providers scale down or refuse what is larger than these two.
-const LONGEST_SIDE: u32 = 2000;
-const LARGEST_SENT: usize = 3_500_000;
+const MAX_SIDE_PIXELS: u32 = 2000;
+const MAX_IMAGE_BYTES: usize = 3_500_000;
 const JPEG_QUALITY: u8 = 85;
 
 #[derive(Debug)]
@@ -26,7 +26,7 @@ pub struct Picture {
 }
 
 pub fn load(path: &Path) -> Result<Picture> {
-    let picture = || prepare(&file::read(path, LARGEST_FILE)?);
+    let picture = || prepare(&file::read(path, MAX_FILE_BYTES)?);
     picture().with_context(|| format!("cannot attach {}", path.display()))
 }
 
@@ -39,28 +39,28 @@ pub fn prepare(bytes: &[u8]) -> Result<Picture> {
     let mut decoder = reader.into_decoder().context(damaged)?;
     let (width, height) = decoder.dimensions();
     ensure!(
-        u64::from(width) * u64::from(height) <= MOST_PIXELS,
+        u64::from(width) * u64::from(height) <= MAX_PIXELS,
         "at {width}x{height} it has more than {} megapixels; scale it down",
-        MOST_PIXELS / 1_000_000
+        MAX_PIXELS / 1_000_000
     );
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let mut image = DynamicImage::from_decoder(decoder).context(damaged)?;
 
-    let oversized = width.max(height) > LONGEST_SIDE;
+    let oversized = width.max(height) > MAX_SIDE_PIXELS;
     // Local servers read only these two formats, and no server turns a photo upright.
     let is_usual = matches!(format, ImageFormat::Png | ImageFormat::Jpeg);
     let is_upright = orientation == Orientation::NoTransforms;
-    if is_usual && is_upright && !oversized && bytes.len() <= LARGEST_SENT {
+    if is_usual && is_upright && !oversized && bytes.len() <= MAX_IMAGE_BYTES {
         return Ok(picture(format, bytes));
     }
     if oversized {
-        image = image.thumbnail(LONGEST_SIDE, LONGEST_SIDE);
+        image = image.thumbnail(MAX_SIDE_PIXELS, MAX_SIDE_PIXELS);
     }
     image.apply_orientation(orientation);
     let mut encoded = Vec::new();
     if format != ImageFormat::Jpeg {
         image.write_to(Cursor::new(&mut encoded), ImageFormat::Png)?;
-        if encoded.len() <= LARGEST_SENT {
+        if encoded.len() <= MAX_IMAGE_BYTES {
             return Ok(picture(ImageFormat::Png, &encoded));
         }
         encoded.clear();

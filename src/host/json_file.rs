@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::file;
 use crate::text::json;
 
-/// `None` if the file is absent or blank.
+/// Returns `None` if the file is absent or blank.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
     let text = file::read_text(path)?.filter(|text| !text.trim().is_empty());
     let parsed = text.map(|text| json::parse(&text)).transpose();

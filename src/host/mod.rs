@@ -1,7 +1,9 @@
-//! The operating system: folders, files and child processes.
+//! The operating system: folders, files, child processes and signals.
 
+mod cancel;
 pub mod capture;
 pub mod crash;
+pub mod debug_log;
 pub mod file;
 mod folders;
 pub mod http;
@@ -12,11 +14,13 @@ pub mod process;
 pub mod sandbox;
 pub mod signal;
 pub mod terminal;
+pub mod unix;
 pub mod walk;
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use cancel::{Cancelled, OrCancel};
+pub use debug_log::OrLog;
 pub use folders::Folders;
 
 /// Locks a mutex even after a tool panicked while holding it.
@@ -24,7 +28,18 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Eight random hexadecimal digits. Not for secrets.
+/// Runs slow `work` on another thread, so that the screen and the inbox stay responsive. A panic in
+/// it continues in the caller. Dropping the future does not stop the work.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(output) => output,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop the caller too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+/// Eight random hexadecimal digits. They are too predictable for a secret.
 pub fn random_id() -> String {
-    format!("{:08x}", RandomState::new().hash_one(()) as u32)
+    format!("{:08x}", fastrand::u32(..))
 }

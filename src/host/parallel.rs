@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Less work than this, in microseconds, is done before another thread has started.
 const WORTHWHILE: usize = 2000;
-const MOST_THREADS: usize = 8;
+const MAX_THREADS: usize = 8;
 
 /// `items` mapped in order. `microseconds` is a rough guess at the whole work.
 pub fn map<T: Sync, U: Send>(
@@ -15,7 +15,7 @@ pub fn map<T: Sync, U: Send>(
     if microseconds < WORTHWHILE {
         return items.iter().map(work).collect();
     }
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     // Many small batches keep every thread busy when some items take longer.
     let batches: Vec<_> = items.chunks(items.len().div_ceil(threads * 16).max(1)).collect();
     let next = AtomicUsize::new(0);

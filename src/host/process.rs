@@ -1,5 +1,5 @@
 //! The only place that starts processes. Each child leads a process group of its own, so that
-//! its whole family can be ended together, and has no terminal to prompt on.
+//! its whole group can be ended together, and has no terminal to prompt on.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -8,17 +8,18 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group, setsid};
-use rustix::process::{test_kill_process, test_kill_process_group};
+use rustix::process::{
+    Pid, Signal, kill_process_group, setsid, test_kill_process, test_kill_process_group,
+};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
-use super::lock;
 use super::sandbox::{self, Sandbox};
+use super::{OrLog, lock};
 
 /// Time to clean up after SIGTERM, as git needs to remove its lock files.
-const GRACE: Duration = Duration::from_millis(150);
+const TERMINATE_TIMEOUT: Duration = Duration::from_millis(150);
 /// The most that a pipe can hold.
 const PIPE_CAPACITY: usize = 1 << 20;
 const CHUNK: usize = 1 << 16;
@@ -40,7 +41,9 @@ const UNATTENDED: [(&str, &str); 13] = [
     ("NO_COLOR", "1"),
 ];
 
-/// Families that outlived their leader, such as a server started with `&`.
+/// The groups whose leader has not been waited for yet.
+static RUNNING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+/// The groups that outlived their leader, such as a server started with `&`.
 static STRAYS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
 
 static SHELL: LazyLock<std::path::PathBuf> =
@@ -70,13 +73,13 @@ pub fn find_program(name: &str) -> Option<std::path::PathBuf> {
 
 /// A child and its descendants. Dropping it while it runs kills them all.
 #[derive(Debug)]
-pub struct Family {
+pub struct ProcessGroup {
     pub child: Child,
-    /// `None` once the leader has been waited for.
-    group: Option<Pid>,
+    /// This is `None` once the leader has been waited for.
+    id: Option<Pid>,
 }
 
-impl Family {
+impl ProcessGroup {
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         static HAS_TERMINAL: LazyLock<bool> =
             LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
@@ -88,35 +91,50 @@ impl Family {
             command.process_group(0);
         }
         let child = command.spawn()?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        Ok(Self { child, group })
+        let id = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+        lock(&RUNNING).extend(id);
+        Ok(Self { child, id })
     }
 
-    /// Waits for the leader. What it leaves running goes on until [`end_strays`].
+    /// Waits for the leader. What it leaves running goes on until [`end_all`].
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         let status = self.child.wait().await?;
+        let id = self.release();
         let mut strays = lock(&STRAYS);
-        strays.extend(self.group.take());
+        strays.extend(id);
         strays.retain(is_stray);
         Ok(status)
     }
 
-    /// Asks the family to end, then insists.
+    /// Sends SIGTERM to the group, and SIGKILL soon after.
     pub async fn end(&mut self) {
-        let Some(group) = self.group else { return };
-        _ = kill_process_group(group, Signal::TERM);
-        _ = tokio::time::timeout(GRACE, self.child.wait()).await;
-        _ = kill_process_group(group, Signal::KILL);
-        self.group = None;
+        let Some(id) = self.id else { return };
+        send(id, Signal::TERM);
+        tokio::time::timeout(TERMINATE_TIMEOUT, self.child.wait()).await.or_log("end it gently");
+        self.kill();
+    }
+
+    fn kill(&mut self) {
+        if let Some(id) = self.release() {
+            send(id, Signal::KILL);
+        }
+    }
+
+    fn release(&mut self) -> Option<Pid> {
+        let id = self.id.take()?;
+        lock(&RUNNING).retain(|running| *running != id);
+        Some(id)
     }
 }
 
-impl Drop for Family {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        if let Some(group) = self.group {
-            _ = kill_process_group(group, Signal::KILL);
-        }
+        self.kill();
     }
+}
+
+fn send(group: Pid, signal: Signal) {
+    kill_process_group(group, signal).or_log("signal a process group");
 }
 
 /// The leader is dead, so a process with its id means that the id now belongs to someone else.
@@ -124,10 +142,12 @@ fn is_stray(group: &Pid) -> bool {
     test_kill_process_group(*group).is_ok() && test_kill_process(*group).is_err()
 }
 
-/// Kills whatever finished commands left running. Called when the program ends.
-pub fn end_strays() {
-    for group in lock(&STRAYS).drain(..).filter(is_stray) {
-        _ = kill_process_group(group, Signal::KILL);
+/// Kills every process that this program started. It needs no runtime, so it works at any exit.
+pub fn end_all() {
+    let mut groups = std::mem::take(&mut *lock(&RUNNING));
+    groups.extend(lock(&STRAYS).drain(..).filter(is_stray));
+    for group in groups {
+        send(group, Signal::KILL);
     }
 }
 
@@ -139,9 +159,9 @@ pub fn exit_code(status: ExitStatus) -> i32 {
 /// A running command whose output and errors arrive as one stream.
 #[derive(Debug)]
 pub struct Running {
-    family: Family,
+    group: ProcessGroup,
     output: Option<pipe::Receiver>,
-    watchdog: Option<Family>,
+    watchdog: Option<ProcessGroup>,
 }
 
 #[derive(Debug)]
@@ -159,27 +179,27 @@ impl Running {
         let (reader, writer) = io::pipe()?;
         command.stdout(writer.try_clone()?).stderr(writer);
         let output = Some(pipe::Receiver::from_owned_fd(reader.into())?);
-        Ok(Self { family: Family::spawn(command)?, output, watchdog: None })
+        Ok(Self { group: ProcessGroup::spawn(command)?, output, watchdog: None })
     }
 
-    /// Has the family killed even if this program dies with no chance to clean up. The watchdog
+    /// Has the group killed even if this program dies with no chance to clean up. The watchdog
     /// waits on a pipe that only we hold open.
     pub fn end_with_us(&mut self) -> io::Result<()> {
-        let Some(group) = self.family.group else { return Ok(()) };
+        let Some(group) = self.group.id else { return Ok(()) };
         let script = format!("read _; kill -KILL -{}", group.as_raw_nonzero());
         let mut command = shell(&script, Path::new("/"));
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        self.watchdog = Some(Family::spawn(command)?);
+        self.watchdog = Some(ProcessGroup::spawn(command)?);
         Ok(())
     }
 
-    /// Safe to cancel. It ends with the leader, even if a descendant still holds the pipe.
+    /// This is safe to cancel. It ends with the leader, even if a descendant still holds the pipe.
     pub async fn next(&mut self) -> io::Result<Progress> {
         let status = loop {
-            let Some(output) = &mut self.output else { break self.family.wait().await? };
+            let Some(output) = &mut self.output else { break self.group.wait().await? };
             let mut chunk = Vec::with_capacity(CHUNK);
             tokio::select! {
-                status = self.family.wait() => break status?,
+                status = self.group.wait() => break status?,
                 read = output.read_buf(&mut chunk) => match read? {
                     0 => self.output = None,
                     _ => return Ok(Progress::Output(chunk)),
@@ -189,9 +209,9 @@ impl Running {
         Ok(Progress::Exited { code: exit_code(status), rest: self.drain() })
     }
 
-    /// Ends the whole family and returns the output that was still unread.
+    /// Ends the whole group and returns the output that was still unread.
     pub async fn end(&mut self) -> Vec<u8> {
-        self.family.end().await;
+        self.group.end().await;
         self.drain()
     }
 

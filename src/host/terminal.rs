@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios};
 
+use super::OrLog;
 use super::process::find_program;
 
 /// Opens `path` in the user's editor and waits for it.
@@ -53,7 +54,7 @@ pub fn copy(text: &str) -> bool {
 
 /// Drops what was typed ahead, so that it cannot answer a question that the user has not seen.
 pub fn discard_input() {
-    _ = termios::tcflush(io::stdin(), QueueSelector::IFlush);
+    termios::tcflush(io::stdin(), QueueSelector::IFlush).or_log("discard input");
 }
 
 /// Keeps typing off the screen until it is dropped. Without a terminal it does nothing.
@@ -66,7 +67,7 @@ impl Hidden {
         if let Some(mut quiet) = before.clone() {
             quiet.local_modes.remove(LocalModes::ECHO);
             quiet.local_modes.insert(LocalModes::ECHONL);
-            _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &quiet);
+            termios::tcsetattr(io::stdin(), OptionalActions::Now, &quiet).or_log("turn echo off");
         }
         Self(before)
     }
@@ -75,7 +76,7 @@ impl Hidden {
 impl Drop for Hidden {
     fn drop(&mut self) {
         if let Some(before) = &self.0 {
-            _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, before);
+            termios::tcsetattr(io::stdin(), OptionalActions::Now, before).or_log("turn echo on");
         }
     }
 }
@@ -85,4 +86,10 @@ pub fn ask(prompt: &str) -> io::Result<Option<String>> {
     write!(io::stderr(), "{prompt}")?;
     let mut line = String::new();
     Ok((io::stdin().read_line(&mut line)? > 0).then(|| line.trim().into()))
+}
+
+/// Stops this program as Ctrl+Z does, and returns once the shell continues it.
+pub fn suspend() {
+    use rustix::process::{Signal, kill_current_process_group};
+    kill_current_process_group(Signal::TSTP).or_log("suspend");
 }

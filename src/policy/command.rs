@@ -56,7 +56,8 @@ impl Policy {
     }
 
     fn refusal(&self, case: &Case) -> Option<Decision> {
-        let (bash, source) = (&self.config.settings.bash, case.source);
+        let bash = &self.config.settings.bash;
+        let source = case.source;
         let deny = |reason: String| Some(Decision::new(Verdict::Deny, reason));
         if case.script.too_big {
             return deny("it is over 128 KB or too deeply nested to check; split it up".into());

@@ -1,29 +1,13 @@
-//! Rules from the user's answers of "always". Saved ones are kept with our data, where a
+//! The rules that the user saved when answering an approval. They are kept with our data, where a
 //! repository cannot supply them.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 
-use crate::host::{Folders, file, lock};
+use crate::host::{Folders, file};
 
-/// The rules for this session.
-#[derive(Debug, Clone, Default)]
-pub struct Grants(Arc<Mutex<Vec<String>>>);
-
-impl Grants {
-    pub fn add(&self, rules: &[String]) {
-        lock(&self.0).extend_from_slice(rules);
-    }
-
-    /// These and the saved ones. A broken file is reported at the start, not at every call.
-    pub fn all(&self, folders: &Folders) -> Vec<String> {
-        [lock(&self.0).clone(), saved(folders).unwrap_or_default()].concat()
-    }
-}
-
-fn path(folders: &Folders) -> PathBuf {
+pub fn path(folders: &Folders) -> PathBuf {
     folders.project_data().join("allowed.json")
 }
 
@@ -35,7 +19,8 @@ pub fn saved(folders: &Folders) -> Result<Vec<String>> {
 }
 
 pub fn save(folders: &Folders, rules: &[String]) -> Result<()> {
-    let (path, mut all) = (path(folders), saved(folders)?);
+    let path = path(folders);
+    let mut all = saved(folders)?;
     all.retain(|rule| !rules.contains(rule));
     all.extend_from_slice(rules);
     file::replace_private(&path, (serde_json::to_string_pretty(&all)? + "\n").as_bytes())

@@ -19,6 +19,7 @@ use crate::host::sandbox::Sandbox;
 use crate::protocol::{Intent, Tier};
 use crate::text::did_you_mean;
 
+/// The policy's answer about one call.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Decision {
     pub verdict: Verdict,
@@ -30,6 +31,7 @@ pub struct Decision {
     pub read_only: bool,
 }
 
+/// Whether a call runs, asks or is refused.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Verdict {
     Allow,
@@ -76,6 +78,7 @@ pub struct Circumstances {
     pub readable: Vec<PathBuf>,
 }
 
+/// The mode, the rules and the places that matter, resolved once so that judging is quick.
 #[derive(Debug, Clone)]
 pub struct Policy {
     config: Arc<Config>,
@@ -106,7 +109,8 @@ impl Policy {
     }
 
     fn decide_tool(&self, intent: &Intent) -> Decision {
-        let (tool, mode) = (intent.tool.as_str(), self.mode());
+        let tool = intent.tool.as_str();
+        let mode = self.mode();
         let access = if intent.tier == Tier::Read { Access::Read } else { Access::Write };
         let files: Vec<_> = intent.paths.iter().map(|path| (path.clone(), access)).collect();
         let by_subject = self.deny.iter().find(|rule| rule.matches(tool, &intent.subject));
@@ -172,7 +176,8 @@ impl Policy {
     /// The first reason to ask about `files`, and the rules that would settle all of them.
     fn concerns(&self, tool: &str, files: &[(PathBuf, Access)]) -> Option<(String, Vec<String>)> {
         let folders = &self.config.folders;
-        let (mut reason, mut rules) = (None, Vec::new());
+        let mut reason = None;
+        let mut rules = Vec::new();
         for (path, access) in files {
             let Some(concern) = self.places.concern(path, *access) else { continue };
             // `read*` was not written with ~/.ssh in mind, so a rule must aim at such a place.

@@ -56,7 +56,7 @@ pub struct Places {
     project: PathBuf,
     /// The user's settings and our stored data.
     own: [PathBuf; 2],
-    /// Outside the project, but meant for the model to read.
+    /// Folders outside the project that the model is meant to read.
     readable: Vec<PathBuf>,
     keys: Vec<PathBuf>,
     /// Where sandboxed commands may write, besides the project.
@@ -65,7 +65,8 @@ pub struct Places {
 
 impl Places {
     pub fn new(config: &Config, also_readable: &[PathBuf]) -> Self {
-        let (folders, settings) = (&config.folders, &config.settings);
+        let folders = &config.folders;
+        let settings = &config.settings;
         let locate = |path: &PathBuf| real_path(&folders.resolve_in_project(path));
         let home = folders.home.as_deref().map(real_path);
         let in_home = |name| home.as_ref().map(|home| home.join(name));
@@ -177,7 +178,8 @@ impl Places {
 
     /// Level by level, since secrets sit near the top and dependencies run deep.
     fn secrets_near_root(&self, depth: usize, mut entries: usize) -> Vec<PathBuf> {
-        let (mut found, mut level) = (Vec::new(), vec![self.root.clone()]);
+        let mut found = Vec::new();
+        let mut level = vec![self.root.clone()];
         for _ in 0..depth {
             let folders = std::mem::take(&mut level);
             for entry in folders.iter().flat_map(|f| f.read_dir()).flatten().flatten().take(entries)

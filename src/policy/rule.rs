@@ -11,12 +11,12 @@ use crate::host::{Folders, file};
 use crate::protocol::tool_name;
 
 const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
-const LONGEST_GLOB: usize = 1000;
+const MAX_GLOB_LENGTH: usize = 1000;
 
 /// What these do depends on their first argument.
 const HAVE_SUBCOMMANDS: &str = "git cargo npm pnpm yarn bun deno go pip pip3 uv poetry make just \
     gradle ./gradlew mvn dotnet bundle rake mix swift zig cmake ruff npx uvx rustup";
-/// For these, the second argument matters too.
+/// After these words, the second argument is part of the command too.
 const RUNNERS: &str = "run exec x dlx tool stash -m";
 const GROUPED: &str = "gh docker kubectl python python3";
 /// Any use of these is much like any other.
@@ -25,6 +25,7 @@ const SINGLE_PURPOSE: &str = "pytest tsc eslint prettier jest vitest mypy black 
 /// Some uses of these lose work or run anything, so a rule names the whole command.
 const DRASTIC: &str = "push reset clean checkout restore rm config rebase publish drop clear api";
 
+/// A pattern such as `bash(cargo test*)` that allows or denies calls.
 #[derive(Debug)]
 pub struct Rule {
     pub text: String,
@@ -35,16 +36,17 @@ pub struct Rule {
 #[derive(Debug)]
 struct Pattern {
     source: String,
-    /// `None` for plain text.
+    /// This is `None` for a rule of plain text.
     glob: Option<GlobMatcher>,
 }
 
 impl Pattern {
     fn new(source: &str) -> Result<Self> {
-        let (mut plain, mut characters) = (String::new(), source.chars());
+        let mut plain = String::new();
+        let mut characters = source.chars();
         while let Some(character) = characters.next() {
             if "*?[{".contains(character) {
-                ensure!(source.len() <= LONGEST_GLOB, "it is over {LONGEST_GLOB} bytes long");
+                ensure!(source.len() <= MAX_GLOB_LENGTH, "it is over {MAX_GLOB_LENGTH} bytes long");
                 let glob = GlobBuilder::new(source).backslash_escape(true).build()?;
                 return Ok(Self { source: source.into(), glob: Some(glob.compile_matcher()) });
             }
@@ -155,9 +157,12 @@ pub fn for_command(part: &Part) -> String {
             && !among(word, DRASTIC)
     };
     let has_subcommands = among(words[0], HAVE_SUBCOMMANDS);
-    let is_group = |word| match has_subcommands {
-        true => among(word, RUNNERS),
-        false => among(words[0], GROUPED) && (word == "-m" || is_name(word)),
+    let is_group = |word| {
+        if has_subcommands {
+            among(word, RUNNERS)
+        } else {
+            among(words[0], GROUPED) && (word == "-m" || is_name(word))
+        }
     };
     let length = match words[..] {
         [program, ..] if among(program, SINGLE_PURPOSE) => 1,

@@ -91,7 +91,7 @@ pub enum Outcome {
     Failed,
     /// The user, a rule or a hook said no.
     Refused,
-    /// It needed an approval that nobody could give.
+    /// It needed approval, but the run is not interactive.
     Blocked,
     /// The run was stopped first.
     Cancelled,
@@ -154,7 +154,7 @@ pub enum Format {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileVersion {
-    /// Absolute, and free of symlinks.
+    /// The path is absolute and free of symlinks.
     pub path: PathBuf,
     /// The start of the content's BLAKE3 hash.
     pub hash: String,

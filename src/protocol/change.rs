@@ -10,7 +10,7 @@ use super::is_default;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileChange {
-    /// Absolute, with no symlink before its last part.
+    /// The path is absolute, with no symlink before its last part.
     pub path: PathBuf,
     /// What was there.
     pub before: FileState,

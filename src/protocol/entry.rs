@@ -170,7 +170,7 @@ pub enum Termination {
     Error,
     /// The user stopped it.
     Aborted,
-    /// It ended on a call that needed an approval nobody could give.
+    /// It ended on a call that needed approval, in a run that is not interactive.
     Blocked,
     /// It reached the limit on turns.
     MaxTurns,

@@ -106,16 +106,16 @@ pub struct Question {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum QuestionKind {
-    /// With one option, or in the user's own words.
+    /// The user picks one option, or answers in their own words.
     #[default]
     Open,
-    /// With one option and nothing else.
+    /// The user picks exactly one option.
     One,
-    /// With any number of options.
+    /// The user picks any number of options.
     Many,
-    /// With any number of options, all ticked at first.
+    /// The user picks any number of options, which are all ticked at first.
     Checklist,
-    /// With text that is never shown or stored.
+    /// The user types text that is never shown or stored.
     Secret,
 }
 

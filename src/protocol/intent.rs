@@ -60,6 +60,6 @@ impl Intent {
 pub struct ShellCommand {
     /// The text given to the shell.
     pub script: String,
-    /// Absolute, and free of symlinks.
+    /// The folder is absolute and free of symlinks.
     pub cwd: PathBuf,
 }

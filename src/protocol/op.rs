@@ -3,15 +3,21 @@
 use serde::{Deserialize, Serialize};
 
 use super::Image;
+use crate::config::Mode;
 
 /// An instruction to the engine.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case")]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Op {
-    /// A line as the user typed it: a `/command`, a `!command` or a prompt.
+    /// A line as the user typed it: a `/command`, a `!command`, or words that steer.
     Input { text: String },
-    /// Words for the model. They start a run, or steer the one under way.
+    /// Starts a run, after all work that was sent earlier.
     Prompt { text: String, images: Vec<Image> },
+    /// Gives the model `text` at its next step. With no run under way, it starts one.
+    Steer { text: String },
+    /// Changes the permission mode at once.
+    SetMode(Mode),
+    /// Starts a new conversation, after all work that was sent earlier.
+    Clear,
     /// Stops the run and keeps the conversation.
     Cancel,
     /// Answers an approval or questions.
@@ -29,8 +35,8 @@ impl Op {
         Self::Prompt { text, images: Vec::new() }
     }
 
-    /// Text from a script or a program. Only a `/` is interpreted: text that was merely passed on
-    /// must not find itself run as a `!command`.
+    /// Makes an op of text from a script or a program. Only a `/` is interpreted, because text that
+    /// was merely passed on must never be run as a `!command`.
     pub fn task(text: String) -> Self {
         if text.starts_with('/') { Self::Input { text } } else { Self::prompt(text) }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::text::truncate;
 
-const LONGEST_MESSAGE: usize = 2000;
+const MAX_MESSAGE_BYTES: usize = 2000;
 
 const QUOTA: [&str; 12] = [
     "insufficient_quota",
@@ -88,7 +88,7 @@ pub struct ProviderError {
     pub kind: ErrorKind,
     /// The cause, in the server's own words where it gave any.
     pub message: String,
-    /// Set if the server refused the request outright.
+    /// This is set if the server refused the request outright.
     pub(super) refusal: Option<Refusal>,
 }
 
@@ -147,12 +147,12 @@ impl ProviderError {
 
     pub(super) fn from_response(status: u16, body: &str, after: Option<Duration>) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
-        // Written out again, so that spacing and escapes such as `\u003e` hide no phrase.
+        // Text out again, so that spacing and escapes such as `\u003e` hide no phrase.
         let words =
             if json.is_null() { body.to_lowercase() } else { json.to_string().to_lowercase() };
         let said = said(&json).unwrap_or_else(|| plain(body));
         let message =
-            format!("the server answered {status}: {}", truncate::head(&said, LONGEST_MESSAGE));
+            format!("the server answered {status}: {}", truncate::head(&said, MAX_MESSAGE_BYTES));
         let kind = classify(status, &words, after);
         Self { kind, message, refusal: Some(Refusal { status, words }) }
     }
@@ -165,7 +165,7 @@ impl ProviderError {
         let said = said(event).unwrap_or_else(|| event.to_string());
         Self::new(
             classify(status.unwrap_or(500) as u16, &event.to_string().to_lowercase(), None),
-            format!("the server reported an error: {}", truncate::head(&said, LONGEST_MESSAGE)),
+            format!("the server reported an error: {}", truncate::head(&said, MAX_MESSAGE_BYTES)),
         )
     }
 }

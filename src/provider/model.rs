@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::remote::Remote;
-use super::written::{self, Calling};
-use super::{Provider, Request};
+use super::endpoint::remote::Remote;
+use super::text_protocol::Calling;
+use super::{Provider, Request, text_protocol};
 use crate::config::keys;
 use crate::host::Folders;
 
@@ -42,14 +42,16 @@ impl From<Remote> for Model {
 impl Model {
     /// A model that `provider` answers for.
     pub fn custom(id: impl Into<String>, provider: Arc<dyn Provider>, context_window: u64) -> Self {
-        let (id, endpoint, key_variables) = (id.into(), "this program".into(), Vec::new());
+        let id = id.into();
+        let endpoint = "this program".into();
+        let key_variables = Vec::new();
         Self { id, provider, context_window, vision: true, endpoint, key_variables, remote: None }
     }
 
     /// The system prompt of `request` as it goes out, with the text protocol's part if that is used.
     pub fn system_prompt(&self, request: &Request) -> String {
         if self.uses_text_protocol() {
-            written::system_prompt(request)
+            text_protocol::system_prompt(request)
         } else {
             request.system.clone()
         }
@@ -58,16 +60,20 @@ impl Model {
     /// `text` without the agent's own keys, which must reach neither the log nor a model.
     pub fn mask_keys(&self, folders: &Folders, text: String) -> String {
         // Shorter ones are placeholders, such as `lm-studio`, that files may well mention.
-        const SHORTEST: usize = 16;
+        const MIN_MASKED_KEY_BYTES: usize = 16;
         let current = self.remote.as_ref().and_then(|remote| remote.route.credential.key());
         let stored = keys::stored(folders);
-        let secrets = stored.iter().chain(current).filter(|key| key.expose().len() >= SHORTEST);
+        let secrets =
+            stored.iter().chain(current).filter(|key| key.expose().len() >= MIN_MASKED_KEY_BYTES);
         secrets.fold(text, |text, key| key.mask(&text))
     }
 
+    /// Whether the model gets the help in `guidance/`.
+    pub fn needs_guidance(&self) -> bool {
+        self.uses_text_protocol()
+    }
+
     pub fn uses_text_protocol(&self) -> bool {
-        self.remote
-            .as_ref()
-            .is_some_and(|remote| remote.calling(&remote.quirks()) == Calling::Written)
+        self.remote.as_ref().is_some_and(|remote| remote.calling(&remote.quirks()) == Calling::Text)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::remote::Remote;
+use super::endpoint::remote::Remote;
 use super::{Model, Request};
 use crate::config::Strategy;
 use crate::protocol::{Message, ToolSpec};
@@ -20,7 +20,8 @@ impl Remote {
         if self.strategy != Strategy::NativeOpenai {
             return Ok(());
         }
-        let (id, other) = (&self.facts.id, "set execution_strategy to \"auto\"");
+        let id = &self.facts.id;
+        let other = "set execution_strategy to \"auto\"";
         match self.native_tools() {
             Some(true) => Ok(()),
             Some(false) => bail!(

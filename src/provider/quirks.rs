@@ -58,6 +58,7 @@ const NO_TOOLS: [&str; 11] = [
     "calling is not enabled",
 ];
 
+/// One way in which a server departs from its protocol.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Quirk {
@@ -235,7 +236,7 @@ pub fn suspects(refusal: &Refusal, body: &Value) -> Vec<Quirk> {
     cued.chain(lower_limit).chain(without).collect()
 }
 
-/// From a refusal such as `max_tokens: 32000 > 8192`.
+/// Reads the limit from a refusal such as `max_tokens: 32000 > 8192`.
 fn lower_limit(words: &str, body: &Value) -> Option<Quirk> {
     let mut fields = ["max_tokens", "max_completion_tokens", "max_output_tokens"].into_iter();
     let sent = fields.find_map(|field| body[field].as_u64().filter(|_| words.contains(field)))?;

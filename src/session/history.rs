@@ -6,8 +6,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::protocol::{Compaction, Entry, FileChange, Message, Outcome, Record, Source};
-use crate::protocol::{Detail, ToolCall, ToolResult, UserMessage};
+use crate::protocol::{
+    Compaction, Detail, Entry, FileChange, Message, Outcome, Record, Source, ToolCall, ToolResult,
+    UserMessage,
+};
 use crate::text::truncate;
 
 const DROPPED: &str = "[old output dropped to save room; run it again if needed]";
@@ -17,6 +19,7 @@ const BYTES_PER_TOKEN: u64 = 4;
 const MESSAGE_OVERHEAD: usize = 48;
 const IMAGE_TOKENS: u64 = 1500;
 
+/// The messages that the model is sent, after pruning and compaction.
 #[derive(Debug, Default)]
 pub struct History {
     items: Vec<Item>,
@@ -31,6 +34,7 @@ pub struct History {
     summary: Option<String>,
 }
 
+/// One message of the history, with its rough size.
 #[derive(Debug, Clone)]
 pub struct Item {
     /// The record that it comes from.
@@ -102,7 +106,8 @@ impl History {
         for item in self.items.iter_mut().take_while(|item| item.id < before) {
             if let Some(smaller) = item.pruned(keep) {
                 self.tokens -= item.tokens;
-                (item.tokens, item.message) = (estimate(&smaller), Arc::new(smaller));
+                item.tokens = estimate(&smaller);
+                item.message = Arc::new(smaller);
                 self.tokens += item.tokens;
             }
         }

@@ -9,13 +9,13 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::host::{file, parallel};
+use crate::host::{OrLog, file, parallel};
 use crate::protocol::{Message, Record};
 use crate::text::human;
 
 const VERSION: u32 = 1;
-const LARGEST: u64 = 2_000_000_000;
-const LONGEST_HEADER: u64 = 16_384;
+const MAX_LOG_BYTES: u64 = 2_000_000_000;
+const MAX_HEADER_LENGTH: u64 = 16_384;
 /// The file is parsed in pieces of this size, so that it is never in memory twice.
 const PIECE: u64 = 4 << 20;
 
@@ -26,7 +26,7 @@ pub struct Header {
     pub id: String,
     pub created: Timestamp,
     pub cwd: String,
-    /// From the first prompt. It is here so that a listing needs only this line.
+    /// The name comes from the first prompt. It is here so that a listing needs only this line.
     #[serde(default)]
     pub name: String,
     /// The session that this is a fork of.
@@ -36,13 +36,14 @@ pub struct Header {
 
 impl Header {
     pub fn new(id: String, cwd: &Path) -> Self {
-        let (cwd, created) = (cwd.display().to_string(), Timestamp::now());
+        let cwd = cwd.display().to_string();
+        let created = Timestamp::now();
         Self { version: VERSION, id, created, cwd, name: String::new(), parent: None }
     }
 
     pub fn read(path: &Path) -> Option<Self> {
         let mut line = Vec::new();
-        let start = File::open(path).ok()?.take(LONGEST_HEADER);
+        let start = File::open(path).ok()?.take(MAX_HEADER_LENGTH);
         BufReader::with_capacity(512, start).read_until(b'\n', &mut line).ok()?;
         parse(&line)
     }
@@ -56,6 +57,7 @@ pub struct Contents {
     torn: bool,
 }
 
+/// A session's file, which is locked while it is open.
 #[derive(Debug)]
 pub struct Log {
     path: PathBuf,
@@ -117,7 +119,7 @@ impl Log {
             closed => {
                 let file = file::append_private(&self.path)?;
                 // Some network file systems have no locks, and a session there is still worth having.
-                _ = file.try_lock();
+                file.try_lock().or_log("lock the session");
                 closed.insert(file)
             }
         };
@@ -143,21 +145,28 @@ pub fn read(path: &Path) -> Result<Contents> {
 
 fn read_lines(path: &Path) -> Result<Contents> {
     let metadata = path.metadata()?;
-    ensure!(metadata.is_file() && metadata.len() <= LARGEST, "it is not a file of at most 2 GB");
+    ensure!(
+        metadata.is_file() && metadata.len() <= MAX_LOG_BYTES,
+        "it is not a file of at most 2 GB"
+    );
     let header = Header::read(path);
     ensure!(
         header.as_ref().is_none_or(|header| header.version <= VERSION),
         "a newer version of agent wrote it; upgrade to open it"
     );
     let mut reader = BufReader::new(File::open(path)?);
-    let (mut records, mut damaged) = (Vec::new(), Vec::new());
-    let (mut piece, mut number, mut torn) = (Vec::new(), 0, false);
+    let mut records = Vec::new();
+    let mut damaged = Vec::new();
+    let mut piece = Vec::new();
+    let mut number = 0;
+    let mut torn = false;
     while reader.by_ref().take(PIECE).read_to_end(&mut piece)? > 0 {
         if !piece.ends_with(b"\n") {
             reader.read_until(b'\n', &mut piece)?;
         }
         torn = !piece.ends_with(b"\n");
-        let (ends, mut start) = (memchr::memchr_iter(b'\n', &piece), 0);
+        let ends = memchr::memchr_iter(b'\n', &piece);
+        let mut start = 0;
         let ends = ends.chain(torn.then_some(piece.len()));
         let lines: Vec<_> =
             ends.map(|end| &piece[std::mem::replace(&mut start, end + 1)..end]).collect();

@@ -17,18 +17,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use jiff::Timestamp;
-
 pub use history::{History, Item};
+use jiff::Timestamp;
 pub use log::is_in_use;
 pub use timeline::{Timeline, Turn};
 
 use self::log::{Contents, Header, Log};
-use crate::host::{self, Folders, file};
+use crate::host::{self, Folders, OrLog, file};
 use crate::protocol::{Entry, Message, Record, Source, Usage};
 use crate::text::{sanitise, truncate};
 
-const LONGEST_NAME: usize = 80;
+const MAX_NAME_LENGTH: usize = 80;
 
 /// Which session to start in.
 #[derive(Debug, Clone, Default)]
@@ -42,6 +41,7 @@ pub enum Choice {
     Fork(PathBuf),
 }
 
+/// One conversation: its log, and the timeline and history derived from that.
 #[derive(Debug)]
 pub struct Session {
     header: Header,
@@ -62,7 +62,7 @@ pub struct Session {
 impl Session {
     pub fn start(choice: &Choice, folders: &Folders) -> Result<Self> {
         Ok(match choice {
-            Choice::Unsaved => Self::empty(Header::new(host::random_id(), &folders.cwd), None),
+            Choice::Unsaved => Self::unsaved(folders),
             Choice::New => Self::new(folders),
             Choice::Resume(path) => {
                 let (log, contents) = Log::open(path)?;
@@ -70,6 +70,10 @@ impl Session {
             }
             Choice::Fork(path) => Self::read(path)?.fork(folders, true),
         })
+    }
+
+    pub fn unsaved(folders: &Folders) -> Self {
+        Self::empty(Header::new(host::random_id(), &folders.cwd), None)
     }
 
     /// A session to look at. What is appended to it is not saved.
@@ -84,9 +88,18 @@ impl Session {
     }
 
     fn empty(header: Header, log: Option<Log>) -> Self {
-        let (begun, all, last_id, timeline, history, usage, warnings) = Default::default();
-        let name = header.name.clone();
-        Self { header, name, log, begun, all, last_id, timeline, history, usage, warnings }
+        Self {
+            name: header.name.clone(),
+            header,
+            log,
+            begun: false,
+            all: Vec::new(),
+            last_id: 0,
+            timeline: Timeline::default(),
+            history: History::default(),
+            usage: Usage::default(),
+            warnings: Vec::new(),
+        }
     }
 
     fn of(Contents { header, records, warnings, .. }: Contents) -> Self {
@@ -159,7 +172,9 @@ impl Session {
         let text: String = records.iter().map(|record| transcript::plain(record)).collect();
         if log.exists() && !text.is_empty() {
             let transcript = file::append_private(&transcript::path_beside(log.path()));
-            _ = transcript.and_then(|mut file| file.write_all(text.as_bytes()));
+            transcript
+                .and_then(|mut file| file.write_all(text.as_bytes()))
+                .or_log("write the transcript");
         }
         let is_renamed = records.iter().any(|record| matches!(record.entry, Entry::Name { .. }));
         // The header may have been written before there was a name.
@@ -223,5 +238,5 @@ impl Session {
 }
 
 fn name_from(text: &str) -> String {
-    sanitise::strip(&truncate::one_line(text, LONGEST_NAME)).into()
+    sanitise::strip(&truncate::one_line(text, MAX_NAME_LENGTH)).into()
 }

@@ -6,12 +6,12 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
 use crate::config::keys;
-use crate::host::{Folders, file};
+use crate::host::{Folders, OrLog, file};
 
 /// Only the end of the file is read, so that start-up does not slow with age.
 const RECALLED_BYTES: u64 = 256_000;
 /// A longer prompt would push the others out of reach. Its session has it.
-const LONGEST: usize = 32_000;
+const MAX_PROMPT_BYTES: usize = 32_000;
 
 #[derive(Debug, Clone)]
 pub struct Prompts {
@@ -30,7 +30,8 @@ impl Prompts {
 
     /// Oldest first, each once.
     pub fn load(&self) -> Vec<String> {
-        let (tail, mut seen) = (self.tail().unwrap_or_default(), HashSet::new());
+        let tail = self.tail().unwrap_or_default();
+        let mut seen = HashSet::new();
         let lines = tail.rsplit(|byte| *byte == b'\n');
         let prompts = lines.flat_map(serde_json::from_slice::<String>);
         let mut prompts: Vec<_> = prompts.filter(|prompt| seen.insert(prompt.clone())).collect();
@@ -39,7 +40,8 @@ impl Prompts {
     }
 
     fn tail(&self) -> io::Result<Vec<u8>> {
-        let (mut file, mut tail) = (File::open(&self.path)?, Vec::new());
+        let mut file = File::open(&self.path)?;
+        let mut tail = Vec::new();
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(RECALLED_BYTES)))?;
         file.take(RECALLED_BYTES).read_to_end(&mut tail)?;
         Ok(tail)
@@ -47,10 +49,12 @@ impl Prompts {
 
     /// A line with a key in it is left out. A failing disk is for the session's log to report.
     pub fn remember(&self, prompt: &str) {
-        if self.is_written && prompt.len() <= LONGEST && keys::hide(prompt) == prompt {
+        if self.is_written && prompt.len() <= MAX_PROMPT_BYTES && keys::hide(prompt) == prompt {
             // The line end comes first, so that a torn line spoils no other.
             let line = format!("\n{}", serde_json::Value::from(prompt));
-            _ = file::append_private(&self.path).and_then(|mut f| f.write_all(line.as_bytes()));
+            file::append_private(&self.path)
+                .and_then(|mut f| f.write_all(line.as_bytes()))
+                .or_log("save the prompt history");
         }
     }
 }

@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 
 use super::log::{self, Header};
 use super::{Session, name_from};
-use crate::host::{self, Folders, file};
+use crate::host::{self, Folders, OrLog, file};
 
 /// The files beside a log, by what follows its id.
 const ENDINGS: [&str; 3] = ["txt", "name", "handoff.json"];
@@ -69,7 +69,8 @@ pub(super) fn unused_id(folders: &Folders) -> String {
 
 /// A listing cannot afford to look for a new name in the log.
 pub(super) fn note_name(log: &Path, name: &str) {
-    _ = file::replace_private(&log.with_extension("name"), name.as_bytes());
+    file::replace_private(&log.with_extension("name"), name.as_bytes())
+        .or_log("save the session's name");
 }
 
 fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
@@ -138,7 +139,8 @@ pub fn delete(folders: &Folders, path: &Path) -> Result<PathBuf> {
             .is_some_and(|name| name.to_string_lossy().starts_with(&format!("{id}-")))
     };
     for spilled in entries(&project.join("spill")).filter(is_its) {
-        _ = fs::rename(&spilled, trash.join(spilled.file_name().unwrap_or_default()));
+        fs::rename(&spilled, trash.join(spilled.file_name().unwrap_or_default()))
+            .or_log("move spilled output");
     }
     Ok(to)
 }
@@ -172,7 +174,8 @@ fn relocate(from: &Path, to: &Path) -> Result<()> {
     if from.parent().is_some_and(|folder| folder.ends_with("sessions") || folder.ends_with("trash"))
     {
         for ending in ENDINGS {
-            _ = carry(&from.with_extension(ending), &to.with_extension(ending));
+            carry(&from.with_extension(ending), &to.with_extension(ending))
+                .or_log("move a file beside the session");
         }
     }
     Ok(())

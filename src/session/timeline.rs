@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::protocol::{Coverage, Entry, FileChange, Message, Record, Source};
 
+/// The records that make up the conversation, and the turns that can be undone or redone.
 #[derive(Debug, Default)]
 pub struct Timeline {
     records: Vec<Arc<Record>>,
@@ -47,7 +48,7 @@ impl Turn {
         self.changes.iter().flat_map(|record| record.entry.changes())
     }
 
-    /// That of its least watched call.
+    /// The weakest undo coverage among the turn's calls.
     pub fn coverage(&self) -> Coverage {
         let coverage = |record: &Arc<Record>| match record.entry {
             Entry::Changes { coverage, .. } => coverage,
@@ -75,7 +76,8 @@ impl Timeline {
             _ => {}
         }
         if matches!(record.message(), Some(Message::User(user)) if user.source == Source::Prompt) {
-            let (prompt, changes) = (record.clone(), Vec::new());
+            let prompt = record.clone();
+            let changes = Vec::new();
             self.turns.push(Turn { prompt, changes, in_conversation: true, in_files: false });
         }
         self.undone.clear();

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::protocol::{Entry, Message, Outcome, Record, RunSummary, Source, Termination};
-use crate::protocol::{ToolResult, UserMessage};
+use crate::protocol::{
+    Entry, Message, Outcome, Record, RunSummary, Source, Termination, ToolResult, UserMessage,
+};
 use crate::text::{human, sanitise};
 
 /// A piece of the conversation, as a reader sees it.
@@ -91,7 +92,8 @@ pub fn run_line(run: &RunSummary) -> String {
     parts.push(human::duration(run.duration_ms));
     let usage = run.usage;
     if usage.prompt() > 0 || usage.output > 0 {
-        let (input, output) = (human::count(usage.prompt()), human::count(usage.output));
+        let input = human::count(usage.prompt());
+        let output = human::count(usage.output);
         parts.push(format!("{input} in, {output} out"));
         parts.push(human::cost(usage.cost));
     }

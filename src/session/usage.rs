@@ -13,6 +13,7 @@ use crate::host::Folders;
 use crate::protocol::{Entry, Message, Usage};
 use crate::text::human;
 
+/// Totals of tokens and cost.
 #[derive(Debug, Default)]
 pub struct Ledger {
     rows: BTreeMap<(Date, String), Usage>,
@@ -33,7 +34,7 @@ impl Ledger {
         ledger
     }
 
-    /// Of every session of every project.
+    /// Totals every session of every project.
     pub fn of_all(folders: &Folders, since: Option<Date>) -> Self {
         let zone = TimeZone::system();
         let is_recent = |stored: &&Stored| {
@@ -51,7 +52,8 @@ impl Ledger {
     }
 
     fn add(&mut self, session: &Session, counts: impl Fn(Date, Timestamp) -> bool) {
-        let (zone, mut model) = (TimeZone::system(), "");
+        let zone = TimeZone::system();
+        let mut model = "";
         for record in session.all_records() {
             // A subagent uses the model that called it.
             match (&record.entry, record.message()) {
@@ -61,7 +63,8 @@ impl Ledger {
                 }
                 _ => {}
             }
-            let (usage, day) = (record.usage(), zone.to_datetime(record.time).date());
+            let usage = record.usage();
+            let day = zone.to_datetime(record.time).date();
             if usage != Usage::default() && counts(day, record.time) {
                 *self.rows.entry((day, model.into())).or_default() += usage;
             }
@@ -87,7 +90,8 @@ impl Ledger {
         let row = |day: String, model: &str, usage: &Usage| {
             let share = usage.cache_read as f64 / usage.prompt().max(1) as f64;
             let cached = format!("{} ({:.0}%)", human::count(usage.cache_read), share * 100.0);
-            let (input, output) = (human::count(usage.prompt()), human::count(usage.output));
+            let input = human::count(usage.prompt());
+            let output = human::count(usage.output);
             [day, model.into(), input, cached, output, human::cost(usage.cost)]
         };
         let head = ["day", "model", "in", "from cache", "out", "cost"].map(String::from);

@@ -75,7 +75,8 @@ fn is_utf16(encoding: &Encoding) -> bool {
 
 /// UTF-8 with a few stray bytes is still UTF-8.
 pub fn guess(bytes: &[u8]) -> &'static Encoding {
-    let (mut wide, mut stray) = (0, 0);
+    let mut wide = 0;
+    let mut stray = 0;
     for chunk in bytes.utf8_chunks() {
         wide += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
         stray += usize::from(!chunk.invalid().is_empty());

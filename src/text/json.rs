@@ -10,7 +10,8 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
 /// Overwrites what JSON does not allow with spaces, so that nothing else moves.
 fn blank_extras(text: &[u8]) -> Vec<u8> {
     let mut clean = text.to_vec();
-    let (mut at, mut comma) = (0, None);
+    let mut at = 0;
+    let mut comma = None;
     while let Some(rest @ [first, ..]) = text.get(at..) {
         let until = |end: &[u8]| memchr::memmem::find(&rest[2..], end).map(|n| n + 2 + end.len());
         let comment = match rest {
@@ -34,7 +35,7 @@ fn blank_extras(text: &[u8]) -> Vec<u8> {
     clean
 }
 
-/// With both quotes.
+/// Measures a JSON string, including both quotes.
 fn string_length(text: &[u8]) -> usize {
     let mut at = 1;
     while let Some(byte) = text.get(at).filter(|byte| **byte != b'"') {

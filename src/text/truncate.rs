@@ -31,7 +31,8 @@ pub fn middle(text: &str, bytes: usize) -> Cow<'_, str> {
 
 fn join_ends(start: &str, end: &str, total: u64, bytes: usize) -> String {
     let half = bytes.saturating_sub(NOTICE_ROOM) / 2;
-    let (start, end) = (head(start, half), tail(end, half));
+    let start = head(start, half);
+    let end = tail(end, half);
     // Cut between lines, unless that would give up most of the room.
     let roomy = |part: &&str| part.len() > half / 2;
     let start = start.rsplit_once('\n').map(|(lines, _)| lines).filter(roomy).unwrap_or(start);

@@ -8,8 +8,8 @@ use super::{Arguments, Context, Output, Prepared, Tool, arguments};
 use crate::protocol::{Answer, Event, Intent, Question, QuestionKind, Tier, ToolSpec};
 use crate::text::truncate;
 
-const MOST_QUESTIONS: usize = 5;
-const MOST_OPTIONS: usize = 20;
+const MAX_QUESTIONS: usize = 5;
+const MAX_OPTIONS: usize = 20;
 const GO_ON: &str = "Take the most cautious option, say which you took, and go on.";
 
 pub struct Ask;
@@ -67,7 +67,7 @@ impl Tool for Ask {
         }
         let Call { questions } = arguments::parse(arguments)?;
         let count = questions.len();
-        ensure!((1..=MOST_QUESTIONS).contains(&count), "give 1 to {MOST_QUESTIONS} questions.");
+        ensure!((1..=MAX_QUESTIONS).contains(&count), "give 1 to {MAX_QUESTIONS} questions.");
         let questions = questions.into_iter().map(question).collect::<Result<Vec<_>>>()?;
         let subject = questions.first().map(|first| truncate::one_line(&first.text, 200));
         Ok(Prepared::new(Intent::about(subject.unwrap_or_default()), async move |context| {
@@ -80,7 +80,7 @@ impl Tool for Ask {
 
 fn question(Asked { question, options, multiple }: Asked) -> Result<Question> {
     ensure!(!question.trim().is_empty(), "a `question` is empty. Word it, or leave it out.");
-    ensure!(options.len() <= MOST_OPTIONS, "give at most {MOST_OPTIONS} options to a question.");
+    ensure!(options.len() <= MAX_OPTIONS, "give at most {MAX_OPTIONS} options to a question.");
     let many = multiple && !options.is_empty();
     let text = |(Choice::Text(text) | Choice::Labelled { label: text })| text;
     Ok(Question {

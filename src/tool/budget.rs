@@ -9,21 +9,21 @@ use std::sync::{Arc, Mutex};
 use tempfile::TempDir;
 
 use super::Output;
-use crate::host::{Folders, file, lock};
+use crate::host::{self, Folders, OrLog, file, lock};
 use crate::text::{human, truncate};
 
-const MOST: usize = 40_000;
-const LEAST: usize = 400;
+const MAX_BUDGET_BYTES: usize = 40_000;
+const MIN_BUDGET_BYTES: usize = 400;
 /// The most that is kept of one output. Past it, even the spilled copy loses its middle.
-pub const MOST_KEPT: usize = 4_000_000;
+pub const MAX_KEPT_BYTES: usize = 4_000_000;
 /// The oldest spilled files go when a project has more than this.
-const MOST_ON_DISK: u64 = 200_000_000;
+const MAX_SPILL_BYTES: u64 = 200_000_000;
 /// Longer lines are folded in a spilled file, so that `read` can show every one.
 const FOLD_AT: usize = 2000;
 
 /// The bytes for each of `calls` results. Together they get about a quarter of the window.
 pub fn share(context_window: u64, calls: usize) -> usize {
-    (context_window as usize / calls.max(1)).clamp(LEAST, MOST)
+    (context_window as usize / calls.max(1)).clamp(MIN_BUDGET_BYTES, MAX_BUDGET_BYTES)
 }
 
 pub fn fit(output: &mut Output, budget: usize, spill: &Spill) {
@@ -31,7 +31,7 @@ pub fn fit(output: &mut Output, budget: usize, spill: &Spill) {
         return;
     }
     // Output that was collected up to the cap has a line or two more, and is not cut twice.
-    let whole = fold(&truncate::middle(&output.text, MOST_KEPT + LEAST));
+    let whole = fold(&truncate::middle(&output.text, MAX_KEPT_BYTES + MIN_BUDGET_BYTES));
     let notice = match spill.save(&whole) {
         Ok(path) => {
             let lines = human::plural(whole.lines().count(), "line");
@@ -83,43 +83,50 @@ pub fn fold(text: &str) -> String {
     folded
 }
 
-/// Where the whole of a long output is kept.
+/// The folder that keeps the whole of each long output.
 #[derive(Debug, Clone)]
 pub enum Spill {
-    /// Beside the sessions, so that it is still there after a resume.
+    /// It lies beside the sessions, so that it is still there after a resume.
     Kept { folder: PathBuf, session: String },
-    /// For a conversation that must leave nothing behind. Made at first use.
-    Temporary(Arc<Mutex<Option<TempDir>>>),
+    /// It is made at first use, and removed with a conversation that must leave nothing behind.
+    Temporary { name: String, made: Arc<Mutex<Option<TempDir>>> },
 }
 
 impl Spill {
     /// `session` is the id of a session that is saved.
     pub fn new(folders: &Folders, session: Option<&str>) -> Self {
-        let Some(session) = session else { return Self::Temporary(Arc::default()) };
+        let Some(session) = session else {
+            let name = format!("agent-{}", host::random_id());
+            return Self::Temporary { name, made: Arc::default() };
+        };
         let session = session.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         Self::Kept { folder: folders.project_data().join("spill"), session }
     }
 
-    /// The folder of a conversation that is not saved, once it has one.
-    pub fn temporary_folder(&self) -> Option<PathBuf> {
-        let Self::Temporary(made) = self else { return None };
-        lock(made).as_ref().map(|folder| folder.path().into())
+    /// The folder may not exist yet.
+    pub fn folder(&self) -> PathBuf {
+        match self {
+            Self::Kept { folder, .. } => folder.clone(),
+            Self::Temporary { name, .. } => std::env::temp_dir().join(name),
+        }
     }
 
-    /// An empty file, in place of any other of this name.
+    /// Creates an empty file, in place of any other of this name.
     pub fn create(&self, name: &str) -> io::Result<(PathBuf, File)> {
-        let path = match self {
+        let file_name = match self {
             Self::Kept { folder, session } => {
                 make_room(folder);
-                folder.join(format!("{session}-{name}.txt"))
+                format!("{session}-{name}.txt")
             }
-            Self::Temporary(made) => match &mut *lock(made) {
-                Some(folder) => folder,
-                none => none.insert(tempfile::Builder::new().prefix("agent-").tempdir()?),
+            Self::Temporary { name: folder, made } => {
+                let mut made = lock(made);
+                if made.is_none() {
+                    *made = Some(tempfile::Builder::new().prefix(folder).rand_bytes(0).tempdir()?);
+                }
+                format!("{name}.txt")
             }
-            .path()
-            .join(format!("{name}.txt")),
         };
+        let path = self.folder().join(file_name);
         let file = file::append_private(&path)?;
         file.set_len(0)?;
         Ok((path, file))
@@ -141,8 +148,8 @@ fn make_room(folder: &Path) {
     let mut total = 0;
     for (metadata, path) in files {
         total += metadata.len();
-        if total > MOST_ON_DISK {
-            _ = std::fs::remove_file(path);
+        if total > MAX_SPILL_BYTES {
+            std::fs::remove_file(path).or_log("remove old spilled output");
         }
     }
 }

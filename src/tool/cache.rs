@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::host::{Folders, file};
+use crate::host::{Folders, OrLog, file};
 
-const LARGEST: u64 = 16_000_000;
+const MAX_CACHE_BYTES: u64 = 16_000_000;
 
 /// One thing's entry. Losing it only costs time, so failures pass in silence.
 #[derive(Debug, Clone)]
@@ -21,17 +21,17 @@ impl Cached {
     }
 
     pub fn get<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&file::read(&self.0, LARGEST).ok()?).ok()
+        serde_json::from_slice(&file::read(&self.0, MAX_CACHE_BYTES).ok()?).ok()
     }
 
     pub fn set(&self, value: &impl Serialize) {
         let json = serde_json::to_vec(value).unwrap_or_default();
-        if file::read(&self.0, LARGEST).ok().as_ref() != Some(&json) {
-            _ = file::replace_private(&self.0, &json);
+        if file::read(&self.0, MAX_CACHE_BYTES).ok().as_ref() != Some(&json) {
+            file::replace_private(&self.0, &json).or_log("cache a tool");
         }
     }
 
     pub fn clear(&self) {
-        _ = std::fs::remove_file(&self.0);
+        std::fs::remove_file(&self.0).or_log("clear a cached tool");
     }
 }

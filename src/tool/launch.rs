@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Frontend;
 use crate::config::Config;
+use crate::frontend::Frontend;
 
+/// What a user's script or an MCP server is started with.
 #[derive(Clone)]
 pub struct Launch {
     pub config: Arc<Config>,
     /// Variables that they must not see.
     pub hidden: Vec<String>,
     pub frontend: Frontend,
-    /// Set when the tools need registering anew.
+    /// This is set when the tools need registering again.
     pub stale: Arc<AtomicBool>,
 }
 

@@ -3,50 +3,39 @@
 
 pub mod arguments;
 mod ask;
-mod bash;
 pub mod budget;
 mod cache;
-mod edit;
 mod files;
-mod frontend;
-mod jobs;
 mod launch;
 pub mod mcp;
-mod notebook;
-mod page;
-mod permission;
-mod read;
 mod registry;
 mod schema;
 pub mod script;
-mod search;
+mod shell;
 mod todo;
 mod web;
-mod write;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use files::target::Seen;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use serde_json::{Map, Value};
-use tokio_util::sync::CancellationToken;
-
-pub use bash::{hidden_variables, run_script};
-pub use files::Seen;
-pub use frontend::{Attendance, Frontend};
 pub use launch::Launch;
-pub use permission::Stopped;
 pub use registry::{Origin, Registered, Registry, Selection};
+use serde_json::{Map, Value};
+pub use shell::bash::{hidden_variables, run_script};
 pub use todo::checklist;
+use tokio_util::sync::CancellationToken;
+pub use web::Visits;
 
 use crate::config::Config;
-use crate::host::Folders;
+use crate::frontend::Frontend;
+use crate::gate::Gate;
 use crate::host::sandbox::Sandbox;
-use crate::policy::grants::Grants;
 use crate::protocol::{Detail, Image, Intent, Outcome, Tier, ToolSpec};
 use crate::provider::Model;
+use crate::workspace::jobs::Jobs;
 
 /// A call's arguments.
 pub type Arguments = Map<String, Value>;
@@ -126,24 +115,6 @@ impl Output {
     }
 }
 
-/// What lasts from one call to the next.
-#[derive(Clone)]
-pub struct Shared {
-    pub jobs: jobs::Jobs,
-    pub spill: budget::Spill,
-    pub visits: web::Visits,
-    /// The user's skills that are links. The model may read where they lead.
-    pub skills: Vec<PathBuf>,
-    pub grants: Grants,
-}
-
-impl Shared {
-    pub fn new(folders: &Folders) -> Self {
-        let (jobs, skills, visits, grants) = Default::default();
-        Self { jobs, spill: budget::Spill::new(folders, None), skills, visits, grants }
-    }
-}
-
 /// What a call has to work with.
 #[derive(Clone)]
 pub struct Context {
@@ -151,9 +122,11 @@ pub struct Context {
     pub(crate) model: Model,
     pub(crate) frontend: Frontend,
     pub(crate) seen: Seen,
-    pub(crate) shared: Shared,
-    /// The tools on offer.
-    pub(crate) tools: Registry,
+    pub(crate) spill: budget::Spill,
+    pub(crate) visits: Visits,
+    pub(crate) jobs: Jobs,
+    /// A tool asks this itself if it learns only on the way what else it must do.
+    pub(crate) gate: Gate,
     pub(crate) call_id: String,
     /// A call that ignores this is dropped soon after.
     pub(crate) cancel: CancellationToken,

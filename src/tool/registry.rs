@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
-use super::{Arguments, Context, Prepared, Tool, arguments};
-use super::{ask, bash, edit, jobs, notebook, read, search, todo, web, write};
+use super::files::{edit, notebook, read, search, write};
+use super::shell::{bash, wait};
+use super::{Arguments, Context, Prepared, Tool, arguments, ask, todo, web};
 use crate::context::Scope;
 use crate::protocol::{Tier, ToolCall, ToolSpec, tool_name};
 use crate::text::did_you_mean;
@@ -49,11 +50,12 @@ pub enum Origin {
     Program,
     #[strum(to_string = "{0} script")]
     Script(Scope),
-    /// From the MCP server of this name.
+    /// The tool comes from the MCP server of this name.
     #[strum(to_string = "MCP {0}")]
     Mcp(String),
 }
 
+/// A tool, with its description and where it comes from.
 #[derive(Clone)]
 pub struct Registered {
     pub origin: Origin,
@@ -63,6 +65,7 @@ pub struct Registered {
     size: usize,
 }
 
+/// An ordered set of tools. Cloning it is cheap.
 #[derive(Clone, Default)]
 pub struct Registry {
     tools: Vec<Arc<Registered>>,
@@ -78,7 +81,7 @@ impl Registry {
             Arc::new(search::Grep),
             Arc::new(search::Glob),
             Arc::new(search::Ls),
-            Arc::new(jobs::Wait),
+            Arc::new(wait::Wait),
             Arc::new(todo::Todo),
             Arc::new(ask::Ask),
             Arc::new(web::Fetch::default()),

@@ -7,11 +7,11 @@ use serde_json::{Map, Value, json};
 use crate::protocol::ToolSpec;
 use crate::text::truncate;
 
-const LONGEST_NAME: usize = 64;
-const LONGEST_DESCRIPTION: usize = 2000;
-const LARGEST_SCHEMA: usize = 50_000;
+const MAX_NAME_LENGTH: usize = 64;
+const MAX_DESCRIPTION_LENGTH: usize = 2000;
+const MAX_SCHEMA_BYTES: usize = 50_000;
 /// References can make a small schema huge.
-const MOST_NODES: usize = 5000;
+const MAX_NODES: usize = 5000;
 /// Keywords that mean the same everywhere. The tool itself still checks the others.
 const PLAIN: [&str; 15] = [
     "type",
@@ -33,7 +33,7 @@ const PLAIN: [&str; 15] = [
 
 pub fn spec(name: &str, description: &str, schema: &Value) -> Result<ToolSpec> {
     ensure!(!name.is_empty(), "it has no name");
-    let description = truncate::head(description.trim(), LONGEST_DESCRIPTION);
+    let description = truncate::head(description.trim(), MAX_DESCRIPTION_LENGTH);
     let description = if description.is_empty() { name } else { description };
     Ok(ToolSpec::new(portable_name(name), description, parameters(schema)?))
 }
@@ -44,11 +44,11 @@ fn portable_name(name: &str) -> String {
     if !plain.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
         plain.insert(0, '_');
     }
-    if plain == name && name.len() <= LONGEST_NAME {
+    if plain == name && name.len() <= MAX_NAME_LENGTH {
         return plain;
     }
     let hash = blake3::hash(name.as_bytes()).to_hex();
-    format!("{}_{:.6}", truncate::head(&plain, LONGEST_NAME - 7), hash.as_str())
+    format!("{}_{:.6}", truncate::head(&plain, MAX_NAME_LENGTH - 7), hash.as_str())
 }
 
 fn parameters(root: &Value) -> Result<Value> {
@@ -68,7 +68,7 @@ fn parameters(root: &Value) -> Result<Value> {
     schema.shift_remove("enum");
     schema.entry("properties").or_insert(json!({}));
     let schema = Value::Object(schema);
-    ensure!(schema.to_string().len() <= LARGEST_SCHEMA, "its schema is over 50 KB");
+    ensure!(schema.to_string().len() <= MAX_SCHEMA_BYTES, "its schema is over 50 KB");
     Ok(schema)
 }
 
@@ -82,7 +82,7 @@ struct Inliner<'a> {
 impl<'a> Inliner<'a> {
     fn clean(&mut self, schema: &'a Value) -> Result<Map<String, Value>> {
         self.nodes += 1;
-        ensure!(self.nodes <= MOST_NODES && self.open.len() < 16, "its schema is too complex");
+        ensure!(self.nodes <= MAX_NODES && self.open.len() < 16, "its schema is too complex");
         let mut clean = Map::new();
         for (key, value) in schema.as_object().into_iter().flatten() {
             let (key, value) = match (key.as_str(), value) {
@@ -214,7 +214,8 @@ mod tests {
 
         #[test]
         fn names_are_portable_and_stay_apart(start in "[a1._é -]{0,80}") {
-            let (one, other) = (portable_name(&format!("{start}.")), portable_name(&format!("{start}_")));
+            let one = portable_name(&format!("{start}."));
+            let other = portable_name(&format!("{start}_"));
             prop_assert!(one != other && one.len() <= 64 && other.len() <= 64);
             prop_assert_eq!(portable_name(&one), one);
         }

@@ -8,8 +8,8 @@ use super::{Arguments, Context, Output, Prepared, Tool, arguments};
 use crate::protocol::{Intent, Tier, TodoItem, TodoStatus, ToolSpec};
 use crate::text::truncate;
 
-const MOST_ITEMS: usize = 50;
-const LONGEST_ITEM: usize = 300;
+const MAX_ITEMS: usize = 50;
+const MAX_ITEM_LENGTH: usize = 300;
 
 pub struct Todo;
 
@@ -52,10 +52,11 @@ impl Tool for Todo {
 
     fn prepare(&self, arguments: Arguments, _: &Context) -> Result<Prepared> {
         let Call { items } = arguments::parse(arguments)?;
-        ensure!(items.len() <= MOST_ITEMS, "that is over {MOST_ITEMS} items. Merge some.");
+        ensure!(items.len() <= MAX_ITEMS, "that is over {MAX_ITEMS} items. Merge some.");
         let items = items.into_iter().map(item).collect::<Result<Vec<_>>>()?;
         let count = |status| items.iter().filter(|item| item.status == status).count();
-        let (done, all) = (count(TodoStatus::Done), items.len() - count(TodoStatus::Dropped));
+        let done = count(TodoStatus::Done);
+        let all = items.len() - count(TodoStatus::Dropped);
         Ok(Prepared::new(Intent::about(format!("{done} of {all} done")), async |_| {
             let mut output = Output::text(checklist(&items));
             output.detail.todo = Some(items);
@@ -70,7 +71,7 @@ fn item(value: Value) -> Result<TodoItem> {
         text => arguments::parse(Arguments::from_iter([("text".into(), text)]))?,
     };
     ensure!(!text.trim().is_empty(), "an item has no `text`. Give it some, or leave it out.");
-    Ok(TodoItem { text: truncate::one_line(&text, LONGEST_ITEM), status })
+    Ok(TodoItem { text: truncate::one_line(&text, MAX_ITEM_LENGTH), status })
 }
 
 pub fn checklist(items: &[TodoItem]) -> String {

@@ -13,7 +13,7 @@ const BYTES_PER_TOKEN: f64 = 4.0;
 #[derive(Debug)]
 pub struct Activity {
     pub began: Instant,
-    /// As opposed to a command.
+    /// Whether the activity is a run, as opposed to a command.
     pub is_run: bool,
     doing: Doing,
     since: Instant,
@@ -38,7 +38,8 @@ impl Activity {
             Event::RunStart => return *self = Self { is_run: true, ..Self::new(now) },
             Event::Retry { attempt, retries, delay_ms, reason } => {
                 let until = now + Duration::from_millis(*delay_ms);
-                let (attempt, reason) = (format!("{attempt} of {retries}"), reason.clone());
+                let attempt = format!("{attempt} of {retries}");
+                let reason = reason.clone();
                 self.received = None;
                 return self.switch(Doing::Retrying { until, attempt, reason }, now);
             }
@@ -61,7 +62,8 @@ impl Activity {
 
     fn switch(&mut self, doing: Doing, now: Instant) {
         if doing != self.doing || matches!(doing, Doing::Described(_) if self.received.is_none()) {
-            (self.doing, self.since) = (doing, now);
+            self.doing = doing;
+            self.since = now;
         }
     }
 

@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use rustix::process::{Signal, kill_current_process_group};
 
 use super::app::{Effect, News};
 use super::theme::{Palette, Theme};
 use super::{Tui, files};
-use crate::headless::console;
+use crate::frontend::console;
 use crate::host::{self, file};
 use crate::protocol::Level;
 use crate::text::encoding;
@@ -48,7 +47,7 @@ impl Tui {
             Effect::Notify(text) => self.terminal.notify(text)?,
             Effect::Suspend => {
                 self.terminal.leave();
-                _ = kill_current_process_group(Signal::TSTP);
+                host::terminal::suspend();
                 self.terminal.enter()?;
             }
             Effect::Quit => self.exit_status = Some(0),
@@ -77,10 +76,9 @@ impl Tui {
     /// Lends the terminal to another program. The engine goes on meanwhile.
     async fn hand_over(&mut self, open: fn(&Path) -> Result<()>, path: PathBuf) -> Result<()> {
         self.terminal.leave();
-        let outcome = tokio::task::spawn_blocking(move || open(&path)).await;
-        self.signals.forget_interrupts()?;
+        let outcome = self.signals.ignoring_interrupts(host::blocking(move || open(&path))).await;
         self.terminal.enter()?;
-        outcome?
+        outcome
     }
 }
 

@@ -10,10 +10,10 @@ use nucleo_matcher::{Config, Matcher, Utf32Str};
 
 use crate::host::walk;
 
-const MOST_PATHS: usize = 500_000;
-const MOST_MATCHES: usize = 50;
+const MAX_PATHS: usize = 500_000;
+const MAX_MATCHES: usize = 50;
 /// A list older than this is made again, after it has served once more.
-const FRESH: Duration = Duration::from_secs(10);
+const MAX_INDEX_AGE: Duration = Duration::from_secs(10);
 
 /// Returns where to send queries. Each answer goes to `report`; queries that pile up are skipped.
 pub fn serve(
@@ -26,7 +26,7 @@ pub fn serve(
         while let Ok(query) = queries.recv() {
             let query = queries.try_iter().last().unwrap_or(query);
             report(query.clone(), index.search(&query));
-            if index.made.elapsed() > FRESH {
+            if index.made.elapsed() > MAX_INDEX_AGE {
                 index = Index::new(&root);
             }
         }
@@ -49,7 +49,7 @@ impl Index {
             (!path.is_empty()).then(|| [path, slash].concat())
         };
         let entries = walk::builder(root).build().flatten();
-        let paths: Vec<_> = entries.filter_map(name).take(MOST_PATHS).collect();
+        let paths: Vec<_> = entries.filter_map(name).take(MAX_PATHS).collect();
         Self { narrowed: (String::new(), (0..paths.len()).collect()), paths, made: Instant::now() }
     }
 
@@ -61,7 +61,8 @@ impl Index {
         }
         let pattern =
             Pattern::new(query, CaseMatching::Smart, Normalization::Smart, AtomKind::Fuzzy);
-        let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT.match_paths()), Vec::new());
+        let mut matcher = Matcher::new(Config::DEFAULT.match_paths());
+        let mut buffer = Vec::new();
         let mut found = Vec::new();
         candidates.retain(|index| {
             let path = &self.paths[*index];
@@ -72,9 +73,9 @@ impl Index {
             score.is_some()
         });
         *last_query = query.into();
-        if found.len() > MOST_MATCHES {
-            found.select_nth_unstable(MOST_MATCHES);
-            found.truncate(MOST_MATCHES);
+        if found.len() > MAX_MATCHES {
+            found.select_nth_unstable(MAX_MATCHES);
+            found.truncate(MAX_MATCHES);
         }
         found.sort_unstable();
         found.into_iter().map(|(.., path)| path.clone()).collect()

@@ -154,11 +154,13 @@ impl Key {
             (&["shift+", "shift-", "s-"], KeyModifiers::SHIFT),
         ];
         let lower = text.to_lowercase().replace(' ', "");
-        let (mut rest, mut modifiers) = (lower.as_str(), KeyModifiers::NONE);
+        let mut rest = lower.as_str();
+        let mut modifiers = KeyModifiers::NONE;
         while let Some((after, modifier)) = PREFIXES.iter().find_map(|(prefixes, modifier)| {
             Some((prefixes.iter().find_map(|prefix| rest.strip_prefix(prefix))?, *modifier))
         }) {
-            (rest, modifiers) = (after, modifiers | modifier);
+            rest = after;
+            modifiers |= modifier;
         }
         let named = NAMES.iter().find(|(name, _)| name.eq_ignore_ascii_case(rest));
         let function = || rest.strip_prefix('f')?.parse().ok().map(KeyCode::F);

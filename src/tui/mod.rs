@@ -3,7 +3,6 @@
 mod activity;
 mod app;
 mod composer;
-pub mod doze;
 mod effects;
 mod files;
 mod keymap;
@@ -17,21 +16,21 @@ mod terminal;
 mod theme;
 mod transcript;
 mod update_notice;
+pub mod wakeups;
 
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::mpsc;
-
 #[cfg(test)]
 pub use keymap::Keymap;
+use tokio::sync::mpsc;
 
 use self::app::{App, Effect, News};
 use self::terminal::{Keyboard, Terminal};
 use crate::config::Config;
-use crate::engine::{Events, Handle};
-use crate::host::signal::{Signals, Stop};
+use crate::frontend::{Events, Handle};
+use crate::host::OrLog;
+use crate::host::signal::{self, Signals, Stop};
 use crate::protocol::{Op, Status};
 use crate::session::prompts::Prompts;
 
@@ -42,7 +41,7 @@ struct Tui {
     engine: Handle,
     config: Config,
     prompts: Prompts,
-    /// For news from other tasks and threads.
+    /// Other tasks and threads send their news here.
     inbox: mpsc::UnboundedSender<News>,
     path_queries: Option<std::sync::mpsc::Sender<String>>,
     /// Set once it is time to leave.
@@ -80,7 +79,8 @@ pub async fn run(
     let served = tui.serve(&mut events, &mut news).await;
 
     // The engine logs what was under way before it ends.
-    let (Tui { mut app, engine, terminal, .. }, exit_status) = (tui, served?);
+    let exit_status = served?;
+    let Tui { mut app, engine, terminal, .. } = tui;
     drop(terminal);
     engine.send(Op::Shutdown);
     while let Some(event) = events.recv().await {
@@ -96,9 +96,10 @@ impl Tui {
         news: &mut mpsc::UnboundedReceiver<News>,
     ) -> Result<u8> {
         let mut keyboard = Keyboard::open()?;
-        let mut resized = signal(SignalKind::window_change())?;
-        let mut continued = signal(SignalKind::from_raw(libc::SIGCONT))?;
-        let (mut drawn, mut due) = (Instant::now(), Some(Instant::now()));
+        let mut resized = signal::resized()?;
+        let mut continued = signal::continued()?;
+        let mut drawn = Instant::now();
+        let mut due = Some(Instant::now());
         let mut alarm = std::pin::pin!(tokio::time::sleep_until(drawn.into()));
         loop {
             if due.is_some_and(|due| due <= Instant::now()) {
@@ -120,7 +121,7 @@ impl Tui {
                 event = events.recv() => {
                     ensure!(event.is_some(), "the engine stopped unexpectedly");
                     let mut only_deltas = true;
-                    for event in event.into_iter().chain(std::iter::from_fn(|| events.try_recv().ok())) {
+                    for event in event.into_iter().chain(std::iter::from_fn(|| events.try_recv())) {
                         only_deltas &= event.is_delta();
                         self.take(News::Engine(event)).await;
                     }
@@ -129,7 +130,7 @@ impl Tui {
                         next += batch;
                         if self.app.is_flooded() {
                             next += 2 * batch;
-                            doze::request();
+                            wakeups::request_coalescing();
                         }
                     }
                 }
@@ -144,7 +145,7 @@ impl Tui {
                 _ = continued.recv() => {
                     // Whatever ran while we were stopped has had its way with the terminal.
                     self.terminal.leave();
-                    _ = self.terminal.enter();
+                    self.terminal.enter().or_log("take the terminal back");
                 }
                 _ = resized.recv() => {}
                 () = &mut alarm, if due.is_some() => {}
@@ -154,7 +155,7 @@ impl Tui {
     }
 
     async fn take_events(&mut self, events: &mut Events) {
-        while let Ok(event) = events.try_recv() {
+        while let Some(event) = events.try_recv() {
             self.take(News::Engine(event)).await;
         }
     }

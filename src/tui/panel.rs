@@ -89,7 +89,8 @@ impl Panel {
         let name = |name| wrap::clip(&sanitise::strip(name), widest);
         let column = shown().map(|(_, item)| wrap::width(&name(item.0))).max().unwrap_or(0);
         for (index, (text, detail)) in shown() {
-            let (text, is_chosen) = (name(text), chosen == Some(index));
+            let text = name(text);
+            let is_chosen = chosen == Some(index);
             let padding = " ".repeat(column + 2 - wrap::width(&text));
             let detail = wrap::clip(&sanitise::strip(detail), room.saturating_sub(column + 2));
             self.rows.push(Row::from(vec![

@@ -10,7 +10,7 @@ use ratatui::style::Style;
 use super::panel::Panel;
 use super::render::Look;
 use super::theme::Role;
-use crate::headless::console;
+use crate::frontend::console;
 use crate::protocol::{Event, Status, TodoStatus, WorkItem, WorkKind};
 
 /// The todo list, subagents and background jobs.

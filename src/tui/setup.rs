@@ -14,14 +14,16 @@ use crate::host::json_file;
 use crate::protocol::Level;
 
 pub fn app(config: &Config, history: Vec<String>) -> (App, Vec<News>) {
-    let (Config { folders, settings, .. }, mut problems) = (config, Vec::new());
+    let Config { folders, settings, .. } = config;
+    let mut problems = Vec::new();
     let palette = Palette::detect();
     let theme = Theme::load(&settings.theme, folders, palette).unwrap_or_else(|error| {
         problems.push(error);
         Theme::built_in(palette)
     });
 
-    let (mut keymap, path) = (Keymap::default(), folders.settings.join("keybindings.json"));
+    let mut keymap = Keymap::default();
+    let path = folders.settings.join("keybindings.json");
     let bindings: Result<Option<Map<String, Value>>> = json_file::read(&path);
     for (name, keys) in
         bindings.map_err(|error| problems.push(error)).into_iter().flatten().flatten()

@@ -129,7 +129,8 @@ fn style(words: &str, palette: Palette) -> Result<Style> {
         Ok(colour) => Ok(colour),
         Err(_) => Err(anyhow!("`{word}` is no colour; use a name, 0 to 255, or #rrggbb.")),
     };
-    let (mut style, mut words) = (Style::new(), words.split_whitespace());
+    let mut style = Style::new();
+    let mut words = words.split_whitespace();
     while let Some(word) = words.next() {
         style = match word {
             "bold" => style.add_modifier(Modifier::BOLD),

@@ -14,7 +14,7 @@ use crate::protocol::Level;
 /// Set by the packager: the URL of a JSON object with the latest `version` or `tag_name`.
 const FEED: Option<&str> = option_env!("AGENT_RELEASE_FEED");
 const DAY: Duration = Duration::from_secs(24 * 3600);
-const LARGEST_FEED: usize = 1_000_000;
+const MAX_FEED_BYTES: usize = 1_000_000;
 
 pub fn start(config: &Config, inbox: mpsc::UnboundedSender<News>) {
     let is_refused = variable("AGENT_NO_UPDATE_CHECK").is_some_and(|value| value != "0");
@@ -38,8 +38,9 @@ async fn check(feed: &str, current: &str, data: &Path) -> Option<String> {
     file::create_private_dir(data).and_then(|()| file::replace(&stamp, b"")).ok()?;
     let url = feed.parse().ok()?;
     let request = http::client(&url).ok()?.get(url).timeout(Duration::from_secs(10));
-    let (mut response, mut body) = (request.send().await.ok()?, Vec::new());
-    while let Some(chunk) = response.chunk().await.ok()?.filter(|_| body.len() < LARGEST_FEED) {
+    let mut response = request.send().await.ok()?;
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.ok()?.filter(|_| body.len() < MAX_FEED_BYTES) {
         body.extend(chunk);
     }
     let release: Value = serde_json::from_slice(&body).ok()?;
@@ -49,7 +50,7 @@ async fn check(feed: &str, current: &str, data: &Path) -> Option<String> {
         .then(|| format!("agent {latest} is out; this is {current}."))
 }
 
-/// `None` for a pre-release.
+/// Returns `None` for a pre-release.
 fn numbers(version: &str) -> Option<Vec<u64>> {
     version.split('.').map(|number| number.parse().ok()).collect()
 }

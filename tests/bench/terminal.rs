@@ -24,7 +24,8 @@ impl Terminal {
 
     /// How long after the last keys, or the start, the next frame had come.
     fn frame(&mut self) -> Duration {
-        let (mut frame, mut chunk) = (Vec::new(), [0; 1 << 14]);
+        let mut frame = Vec::new();
+        let mut chunk = [0; 1 << 14];
         while !frame.ends_with(FRAME_END) {
             let length = self.output.read(&mut chunk).unwrap();
             assert!(length > 0, "the program ended: {}", String::from_utf8_lossy(&frame));

@@ -136,3 +136,20 @@ fn a_subagent_that_fails_is_an_error_result() {
     let result = project.results().remove(0);
     assert!(result.contains("did not finish") && result.contains("no thanks"), "{result}");
 }
+
+#[test]
+fn a_change_of_mode_binds_a_running_subagent() {
+    let reads = ["notes", ".env"].map(|path| Reply::call("read", json!({"path": path})));
+    let hook = "[[hooks]]\nevent = 'after_tool'\ntool = 'read'\ncommand = 'until [ -e go ]; do sleep 0.05; done'";
+    let project = Project::new([Reply::calls([task("Look")])].into_iter().chain(reads))
+        .file("notes", "")
+        .file(".env", "TOKEN=1")
+        .file("../.agent/config.toml", hook);
+    let mut rpc = project.line_mode(&["rpc", "--mode", "full"]);
+    rpc.say(&json!({"type": "prompt", "id": 1, "text": "Go"}).to_string());
+    rpc.expect("[read] notes");
+    rpc.say(&json!({"type": "steer", "id": 2, "text": "/mode plan"}).to_string());
+    rpc.expect(r#""mode":"plan""#);
+    std::fs::write(project.path("go"), "").unwrap();
+    rpc.expect("may hold secrets");
+}

@@ -1,22 +1,27 @@
 //! Imports go down the layers only, and some crates are known to one folder alone.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
 /// From the top down.
-const LAYERS: [&str; 17] = [
+const LAYERS: [&str; 21] = [
     "cli",
     "tui",
     "api",
     "headless",
     "command",
     "engine",
+    "agent",
     "tool",
+    "gate",
+    "workspace",
+    "frontend",
     "provider",
     "session",
-    "checkpoint",
     "policy",
     "context",
+    "guidance",
     "hook",
     "protocol",
     "config",
@@ -24,12 +29,20 @@ const LAYERS: [&str; 17] = [
     "text",
 ];
 
-const CONFINED: [(&str, &str); 5] = [
-    ("ratatui::", "tui/"),
-    ("crossterm::", "tui/"),
-    ("clap::", "cli/"),
-    ("rmcp::", "tool/mcp"),
-    ("Command::new(", "host/"),
+const UNIX_HOMES: &[&str] = &["host/", "tui/terminal/"];
+
+/// Each word may occur only in files whose names start in one of these ways.
+const CONFINED: [(&str, &[&str]); 9] = [
+    ("ratatui::", &["tui/"]),
+    ("crossterm::", &["tui/"]),
+    ("clap::", &["cli/"]),
+    ("rmcp::", &["tool/mcp"]),
+    // `command/` has a `Command` of its own.
+    ("Command::new(", &["host/", "command/"]),
+    ("os::unix", UNIX_HOMES),
+    ("signal::unix", UNIX_HOMES),
+    ("rustix::", UNIX_HOMES),
+    ("libc::", UNIX_HOMES),
 ];
 
 #[test]
@@ -43,13 +56,17 @@ fn imports_go_down_the_layers() {
         };
         let rank = LAYERS.iter().position(|layer| *layer == folder);
         let rank = rank.unwrap_or_else(|| panic!("src/{folder} is not a layer"));
-        let code = fs::read_to_string(&file).unwrap();
+        let mut code = fs::read_to_string(&file).unwrap();
         // A group would hide its members from the search.
+        for group in code.clone().split("use crate::{").skip(1) {
+            let members = group.split(';').next().unwrap().split(',');
+            code.extend(members.map(|member| format!(" crate::{}", member.trim())));
+        }
         let above = LAYERS[..rank].iter().map(|layer| format!("crate::{layer}"));
-        let above = above.chain(["crate::{".into()]);
-        // `command/` has a `Command` of its own.
-        let elsewhere = CONFINED.iter().filter(|(word, home)| {
-            !name.starts_with(home) && (folder, *word) != ("command", "Command::new(")
+        // Tests make their own links and modes.
+        let elsewhere = CONFINED.iter().filter(|(word, homes)| {
+            let is_fixture = *word == "os::unix" && name.contains("tests");
+            !is_fixture && !homes.iter().any(|home| name.starts_with(home))
         });
         let forbidden = above.chain(elsewhere.map(|(word, _)| word.to_string()));
         let is_used = |word: &String| {
@@ -58,4 +75,45 @@ fn imports_go_down_the_layers() {
         faults.extend(forbidden.filter(is_used).map(|w| format!("{name} uses {w}")));
     }
     assert_eq!(faults, [""; 0]);
+}
+
+/// Finds the parts of `folder`, which are its files and subfolders, that each part imports.
+fn imports_between_parts(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(folder);
+    let mut imports = BTreeMap::<String, BTreeSet<String>>::new();
+    for file in ignore::Walk::new(&root).map(|entry| entry.unwrap().into_path()) {
+        let name = file.strip_prefix(&root).unwrap().to_str().unwrap();
+        let Some(module) = name.strip_suffix(".rs").filter(|name| !name.contains("tests")) else {
+            continue;
+        };
+        let module = module.trim_end_matches("/mod");
+        let part = module.split('/').next().unwrap();
+        let absolute = format!("crate::{folder}::");
+        let mut code = fs::read_to_string(&file).unwrap();
+        if module == part {
+            code = code.replace("super::", &absolute);
+        }
+        for rest in code.split(&absolute).skip(1) {
+            let is_name = |c: char| c.is_alphanumeric() || c == '_';
+            let end =
+                if rest.starts_with('{') { rest.find('}') } else { rest.find(|c| !is_name(c)) };
+            let names = rest[..end.unwrap()].split(|c| !is_name(c)).filter(|name| *name != part);
+            imports.entry(part.into()).or_default().extend(names.map(String::from));
+        }
+    }
+    imports
+}
+
+#[test]
+fn parts_of_a_folder_do_not_import_each_other_in_a_circle() {
+    for folder in ["cli", "command", "engine", "provider"] {
+        let mut imports = imports_between_parts(folder);
+        while let Some(leaf) = imports
+            .keys()
+            .find(|part| !imports[*part].iter().any(|used| imports.contains_key(used)))
+        {
+            imports.remove(&leaf.clone());
+        }
+        assert!(imports.is_empty(), "src/{folder} has a circle among {imports:?}");
+    }
 }

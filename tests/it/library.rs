@@ -6,7 +6,7 @@ use std::process::Command;
 use agent::{Agent, Answer, Builder, Event, Model, Termination};
 use serde_json::json;
 
-use crate::support::{Finished, Project, Reply, assert_has};
+use crate::support::{Finished, Project, Reply, assert_has, is_running, wait_until};
 
 fn builder(project: &Project) -> Builder {
     let model = Model::at(&project.server.url(), "m").with_key("sk-test");
@@ -32,7 +32,8 @@ async fn a_bare_agent_has_only_what_it_was_given() {
 async fn a_run_is_watched_steered_and_cancelled_from_another_task() {
     let project = Project::new([Reply::stream([json!({"content": "Half"})], None).then_hang()]);
     let agent = builder(&project).build().await.unwrap();
-    let (mut events, remote) = (agent.subscribe(), agent.clone());
+    let mut events = agent.subscribe();
+    let remote = agent.clone();
     let watcher = async {
         while !matches!(events.next().await, Some(Event::Text { .. })) {}
         remote.steer("Too late");
@@ -85,4 +86,25 @@ fn the_mcp_example_calls_a_servers_tool() {
     let printed = example(&project, "mcp_server", &args).stdout;
     assert_eq!(printed, "allowing mcp__files__grow {}\nDone.\n");
     assert_eq!(project.server.sent("tool"), ["Grown"]);
+}
+
+#[test]
+fn dropping_the_agent_ends_its_jobs_even_if_the_runtime_is_never_polled_again() {
+    // Agents in other tests would keep the process-wide clean-up from happening.
+    if std::env::var_os("IS_ALONE").is_none() {
+        let mut alone = Command::new(std::env::current_exe().unwrap());
+        alone.arg("library::dropping_the_agent").env("IS_ALONE", "1");
+        return assert!(alone.output().unwrap().status.success());
+    }
+    let job = json!({"command": "echo $$ > pid; exec sleep 600", "background": true});
+    let wait = Reply::bash("until [ -s pid ]; do sleep 0.01; done");
+    let project = Project::new([Reply::call("bash", job), wait]);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let building = builder(&project).built_in_tools("bash").mode(agent::Mode::Full).build();
+    let agent = runtime.block_on(building).unwrap();
+    runtime.block_on(agent.prompt("Go"));
+    let pid = project.read("pid");
+    assert!(is_running(&pid));
+    drop(agent);
+    wait_until("the job ends", || !is_running(&pid));
 }

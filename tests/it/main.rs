@@ -18,6 +18,7 @@ mod local;
 mod mcp;
 mod notebooks;
 mod permissions;
+mod process;
 mod profiles;
 mod protocols;
 mod real_servers;

@@ -27,10 +27,8 @@ fn notepad(text: &str) -> Vec<u8> {
 
 #[test]
 fn a_profile_is_added_probed_listed_and_used_next_time() {
-    let (project, other) = (
-        Project::new([]).env("AGENT_API_KEY", "first-key"),
-        Server::start([Reply::call("echo", json!({}))]),
-    );
+    let project = Project::new([]).env("AGENT_API_KEY", "first-key");
+    let other = Server::start([Reply::call("echo", json!({}))]);
     let add = format!(
         "/profile add work provider=openai_compatible model=big base_url={} api_key={KEY} default=true switch=true 'header.X-Team=a b'",
         other.url()
@@ -55,7 +53,8 @@ fn a_profile_is_added_probed_listed_and_used_next_time() {
 
 #[test]
 fn files_work_as_notepad_saves_them_and_a_flag_beats_the_variables() {
-    let (project, other) = (Project::new([]), Server::start([]));
+    let project = Project::new([]);
+    let other = Server::start([]);
     let profile = json!({"base_url": other.origin(), "model": "big", "api_key_file": "~/my.key", "theirs": 1});
     let project = project
         .file(
@@ -75,8 +74,10 @@ fn files_work_as_notepad_saves_them_and_a_flag_beats_the_variables() {
 
 #[test]
 fn no_key_goes_to_another_endpoint() {
-    let (project, other) = (unconfigured([]), Server::start([]));
-    let (own, url) = (project.server.url(), other.url());
+    let project = unconfigured([]);
+    let other = Server::start([]);
+    let own = project.server.url();
+    let url = other.url();
     let profiles = json!({"profiles": {
         "own": {"base_url": own, "model": "m", "api_key": KEY, "headers": {"X-Key": KEY}},
         "borrowed": {"provider": "openai", "base_url": url, "model": "m"},
@@ -129,7 +130,8 @@ fn a_missing_key_is_named_before_anything_is_sent() {
 #[test]
 fn the_makers_variables_are_a_complete_set_up() {
     let project = unconfigured([Reply::text("Hi."), Reply::recorded("llama-messages-reasoning")]);
-    let (url, origin) = (project.server.url(), project.server.origin());
+    let url = project.server.url();
+    let origin = project.server.origin();
     let project = project.env("OPENAI_BASE_URL", &url).env("OPENAI_API_KEY", KEY);
     assert_eq!(project.run(&["-p", "Hi", "-m", "openai/gpt-oss-20b"]).status, 0);
     assert_eq!(project.server.requests()[0]["model"], "openai/gpt-oss-20b");
@@ -209,7 +211,8 @@ fn with_nothing_set_up_a_local_server_is_found_or_the_choices_are_given() {
 
 #[test]
 fn the_first_run_takes_a_url() {
-    let (project, other) = (unconfigured([]), Server::start([Reply::call("echo", json!({}))]));
+    let project = unconfigured([]);
+    let other = Server::start([Reply::call("echo", json!({}))]);
     other.route("/v1/models", listing(&["one", "two"]));
     let mut screen = project.screen(&["--no-tui"]);
     for (question, answer) in

@@ -77,8 +77,8 @@ fn anthropic_gets_its_thinking_back_with_cache_marks_and_is_priced() {
     );
     assert!((usage["cost"].as_f64().unwrap() - 0.0008).abs() < 1e-12, "{usage}");
 
-    let (sent, body) =
-        (project.server.received().pop().unwrap(), project.server.requests().pop().unwrap());
+    let sent = project.server.received().pop().unwrap();
+    let body = project.server.requests().pop().unwrap();
     assert_eq!((&*sent.path, &*sent.headers["x-api-key"]), ("/v1/messages", "k-12345678"));
     assert_eq!(
         json!([body["thinking"]["type"], body["output_config"]]),
@@ -135,8 +135,8 @@ fn gemini_gets_its_signature_back_on_the_call() {
         json!(["Green.", 60, 40, 14])
     );
 
-    let (sent, body) =
-        (project.server.received().pop().unwrap(), project.server.requests().pop().unwrap());
+    let sent = project.server.received().pop().unwrap();
+    let body = project.server.requests().pop().unwrap();
     assert_eq!(sent.path, "/v1beta/models/m:streamGenerateContent?alt=sse");
     assert_eq!(sent.headers["x-goog-api-key"], "k-12345678");
     assert_eq!(body["contents"][1], json!({"role": "model", "parts": [call]}));

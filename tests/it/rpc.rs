@@ -67,3 +67,16 @@ fn bad_lines_get_errors_and_the_server_goes_on() {
     rpc.say(r#"{"type": "prompt", "id": 2, "text": "Hi"}"#);
     assert_has(&rpc.finish(), r#"{"type":"result","id":2,"ok":true,"text":"Done.""#);
 }
+
+#[test]
+fn commands_take_effect_during_a_run() {
+    let thinking = Reply::stream([json!({"content": "Hm"})], None).then_hang();
+    let project = Project::new([Reply::bash("echo NEW > a"), thinking]);
+    let mut rpc = project.line_mode(&["rpc", "--mode", "full"]);
+    rpc.say(&json!({"type": "prompt", "id": 1, "text": "Go"}).to_string());
+    next(&mut rpc, "text");
+    let diff = ask(&mut rpc, json!({"type": "prompt", "id": 2, "text": "/diff"}));
+    assert_has(diff["text"].as_str().unwrap(), "+NEW");
+    assert_eq!(ask(&mut rpc, json!({"type": "prompt", "id": 3, "text": "/mode plan"}))["id"], 3);
+    assert_eq!(ask(&mut rpc, json!({"type": "status", "id": 4}))["status"]["mode"], "plan");
+}

@@ -11,14 +11,19 @@ use crate::support::{Project, Reply, assert_has};
 /// A folder that is neither the project nor a temp folder. Commands reach it as `$OUT`, which the
 /// policy cannot see through, so only the sandbox stands in the way.
 fn outside() -> Option<TempDir> {
-    let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let probe = Project::new([]).run(&["-p", "/mode auto"]);
-    let usable = !probe.stderr.contains("no sandbox")
-        && !["/tmp", "/var/tmp"].iter().any(|temp| folder.path().starts_with(temp));
-    if !usable {
-        eprintln!("skipped: this system has no sandbox, or the build is in a temp folder");
+    if probe.stderr.contains("no sandbox") {
+        let has_landlock = std::fs::read_to_string("/sys/kernel/security/lsm")
+            .map_or(true, |modules| modules.contains("landlock"));
+        let must_run = has_landlock && std::env::var_os("CI").is_some();
+        assert!(!must_run, "the sandbox tests cannot run: {}", probe.stderr);
+        eprintln!("skipped: this system has no sandbox");
+        return None;
     }
-    usable.then_some(folder)
+    // The sandbox lets commands write in temp folders, and the build may be in one.
+    let build = std::path::PathBuf::from(env!("CARGO_TARGET_TMPDIR"));
+    let is_temporary = ["/tmp", "/var/tmp"].iter().any(|temp| build.starts_with(temp));
+    Some(TempDir::new_in(if is_temporary { std::env::home_dir().unwrap() } else { build }).unwrap())
 }
 
 fn project(out: &TempDir, scripts: &[&str]) -> Project {

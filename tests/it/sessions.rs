@@ -58,7 +58,8 @@ fn a_kill_at_any_moment_loses_nothing_that_was_finished() {
 #[test]
 fn sessions_are_listed_by_name_and_resumed_by_id_path_or_recency() {
     let project = Project::new([]);
-    let (first, second) = (start(&project, "First task\nin two lines"), start(&project, "Second"));
+    let first = start(&project, "First task\nin two lines");
+    let second = start(&project, "Second");
     let listing = project.run(&["--list-sessions"]).stdout;
     assert!(listing.starts_with(&second) && listing.ends_with("First task…\n"), "{listing}");
     assert_eq!(prompts_after_resuming(&project, &["--resume"])[0], "Second");
@@ -82,8 +83,8 @@ fn the_picker_renames_forks_and_deletes_to_the_trash() {
     let project = Project::new([]);
     let id = start(&project, "Old");
     let before = fs::read(&project.session_files()[0]).unwrap();
-    let (rename, fork) =
-        (format!("/sessions rename {id} Parser work"), format!("/sessions fork {id}"));
+    let rename = format!("/sessions rename {id} Parser work");
+    let fork = format!("/sessions fork {id}");
     let output = project.chat(&[], &[&rename, &fork, "/rename Copy", "In the copy", "/sessions"]);
     assert_has(&output, "  Parser work");
     assert_has(&output, "  Copy");

@@ -129,7 +129,8 @@ fn keys_and_themes_come_from_the_users_files() {
 #[test]
 fn copy_gives_the_source_of_the_last_code_block_to_the_clipboard() {
     let project = Project::new([Reply::text("Try\n\n- ```sh\n  ls *.rs\n  \tpwd\n  ```\n\nok")]);
-    let (program, path) = (project.path("../bin/pbcopy"), std::env::var("PATH").unwrap());
+    let program = project.path("../bin/pbcopy");
+    let path = std::env::var("PATH").unwrap();
     let path = format!("{}:{path}", project.path("../bin").display());
     let project = project.file("../bin/pbcopy", "#!/bin/sh\ncat > copied").env("PATH", &path);
     std::fs::set_permissions(program, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();

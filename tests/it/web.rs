@@ -69,7 +69,8 @@ fn each_failure_and_limit_is_named() {
 
 #[test]
 fn a_host_asks_once_even_in_plan_mode_and_a_redirect_asks_anew() {
-    let (site, other) = (Server::start([]), Server::start([]));
+    let site = Server::start([]);
+    let other = Server::start([]);
     site.route("/a", page("text/plain", "hello"));
     site.route("/b", redirect(&other.origin()));
     let project = Project::new([fetch(&site, "/a"), fetch(&site, "/b")]);

@@ -9,7 +9,9 @@ use crate::protocol::{Attachment, Op};
 use crate::tool::mcp::{Server, Transport};
 
 pub fn task(blocks: Vec<acp::ContentBlock>) -> Result<Op> {
-    let (mut text, mut attached, mut images) = (String::new(), String::new(), Vec::new());
+    let mut text = String::new();
+    let mut attached = String::new();
+    let mut images = Vec::new();
     for block in blocks {
         match block {
             acp::ContentBlock::Text(block) => text.push_str(&block.text),
@@ -42,7 +44,7 @@ fn path(uri: &str) -> Option<String> {
     Some(url::Url::parse(uri).ok()?.to_file_path().ok()?.display().to_string())
 }
 
-/// Only the two transports that we announce.
+/// Converts the servers that use one of the two transports that we announce.
 pub fn mcp_servers(servers: Vec<acp::McpServer>) -> Vec<Server> {
     let server = |server| match server {
         acp::McpServer::Stdio(server) => {

@@ -11,8 +11,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 use agent_client_protocol::schema::ProtocolVersion;
-use agent_client_protocol::v1::schema as acp;
-use agent_client_protocol::v1::{ConnectionTo, Responder};
+use agent_client_protocol::v1::{ConnectionTo, Responder, schema as acp};
 use agent_client_protocol::{
     Agent, Client, Error, Lines, on_receive_notification, on_receive_request,
 };
@@ -23,10 +22,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use self::session::{Hosted, Order};
-use super::{console, stdin};
-use crate::engine::{Events, Handle};
-use crate::host::lock;
+use super::stdin;
+use crate::frontend::{Events, Handle, console};
 use crate::host::signal::Signals;
+use crate::host::{OrLog, lock};
 use crate::tool::mcp;
 
 /// What the editor decides about a session.
@@ -51,7 +50,8 @@ struct Open {
 
 /// Returns the exit status.
 pub async fn serve<'a>(start: impl Fn(Opening) -> Starting<'a> + Send + Sync) -> Result<u8> {
-    let (sessions, mut signals) = (Sessions { start, open: Mutex::default() }, Signals::listen()?);
+    let sessions = Sessions { start, open: Mutex::default() };
+    let mut signals = Signals::listen()?;
     let serving = Agent
         .v1()
         .on_receive_request(
@@ -108,7 +108,7 @@ fn introduction() -> acp::InitializeResponse {
 /// The library's own stdio would take a line of any length.
 fn stdio() -> impl agent_client_protocol::ConnectTo<Agent> {
     let outgoing = sink::unfold((), async |(), line: String| console::json_text(&line));
-    let mut lines = stdin::lines();
+    let mut lines = stdin::lines(1);
     // An overlong line is passed on as its own complaint, which is answered as bad JSON.
     let line = |line: Result<_, stdin::LineTooLong>| {
         io::Result::Ok(line.unwrap_or_else(|e| e.to_string()))
@@ -126,7 +126,7 @@ fn failure(mut kind: Error, message: impl std::fmt::Display) -> Error {
 impl Open {
     async fn close(self) {
         drop(self.orders);
-        _ = self.task.await;
+        self.task.await.or_log("end the session");
     }
 }
 

@@ -8,10 +8,8 @@ use tokio::sync::mpsc;
 
 use super::{failure, updates};
 use crate::config::Mode;
-use crate::engine::{Events, Handle};
-use crate::headless::print::Report;
-use crate::headless::turns::Turns;
-use crate::headless::{console, line};
+use crate::frontend::{Events, Handle, Report, Requests, Update, console, plain};
+use crate::host::OrLog;
 use crate::protocol::{
     Answer, Approval, Event, Format, Op, Question, QuestionKind, Reply, Termination,
 };
@@ -22,12 +20,12 @@ pub enum Order {
     Cancel,
 }
 
-/// Nobody waits for the report of a change of mode.
-type Ticket = Option<Box<Responder<acp::PromptResponse>>>;
+type Ticket = Box<Responder<acp::PromptResponse>>;
 
+/// An engine, and the editor's session that it serves.
 pub struct Hosted {
     editor: Editor,
-    turns: Turns<Ticket>,
+    requests: Requests<Ticket>,
     events: Events,
     /// What the engine said before the editor knew the session.
     early: Vec<Event>,
@@ -41,11 +39,11 @@ struct Editor {
 
 impl Hosted {
     pub fn new(engine: Handle, mut events: Events, connection: ConnectionTo<Client>) -> Self {
-        let mut turns = Turns::new(engine);
-        let mut early = turns.catch_up(&mut events);
+        let mut requests = Requests::new(engine);
+        let mut early = requests.catch_up(&mut events);
         early.retain(|event| !matches!(event, Event::Status(_)));
-        let session = turns.status.session_id.clone().into();
-        Self { editor: Editor { connection, session }, turns, events, early }
+        let session = requests.status().session_id.clone().into();
+        Self { editor: Editor { connection, session }, requests, events, early }
     }
 
     /// Sends the conversation so far.
@@ -57,9 +55,9 @@ impl Hosted {
         });
         for message in records.filter_map(|record| record.message()) {
             self.editor.tell(updates::spoken(message));
-            self.editor.tell(updates::calls(message, &self.turns.status.cwd));
+            self.editor.tell(updates::calls(message, &self.requests.status().cwd));
         }
-        let todo = &self.turns.status.todo;
+        let todo = &self.requests.status().todo;
         self.editor.tell((!todo.is_empty()).then(|| updates::plan(todo)));
         self
     }
@@ -70,26 +68,31 @@ impl Hosted {
 
     pub fn modes(&self) -> acp::SessionModeState {
         let modes = Mode::VARIANTS.iter().map(|name| acp::SessionMode::new(*name, *name));
-        acp::SessionModeState::new(self.turns.status.mode.to_string(), modes.collect())
+        acp::SessionModeState::new(self.requests.status().mode.to_string(), modes.collect())
     }
 
     /// Ends, and ends the engine, when `orders` closes.
     pub async fn serve(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
         std::mem::take(&mut self.early).into_iter().for_each(|event| self.relay(event));
-        self.turns.engine.send(Op::Complete { line: "/".into() });
+        self.requests.engine().send(Op::Complete { line: "/".into() });
         let mut is_open = true;
         loop {
             tokio::select! {
                 biased;
-                event = self.events.recv() => match event {
-                    Some(event) => self.relay(event),
+                update = self.events.next_update() => match update {
+                    Some(Update::Event(event)) => self.relay(event),
+                    Some(Update::Done(op, report)) => {
+                        if let Some(ticket) = self.requests.finish(op) {
+                            conclude((ticket, *report));
+                        }
+                    }
                     None => return,
                 },
                 order = orders.recv(), if is_open => match order {
                     Some(order) => self.obey(order),
                     None => {
                         is_open = false;
-                        self.turns.engine.send(Op::Shutdown);
+                        self.requests.engine().send(Op::Shutdown);
                     }
                 },
             }
@@ -98,20 +101,18 @@ impl Hosted {
 
     fn obey(&mut self, order: Order) {
         match order {
-            Order::Prompt(task, responder) => self.turns.submit(Some(responder), task),
-            Order::SetMode(mode) => match Op::task(format!("/mode {mode}")) {
-                command if self.turns.is_busy() => self.turns.engine.send(command),
-                command => self.turns.submit(None, command),
-            },
-            Order::Cancel => self.turns.cancel().into_iter().for_each(conclude),
+            Order::Prompt(task, responder) => self.requests.submit(responder, task),
+            Order::SetMode(mode) => self.requests.engine().send(Op::SetMode(mode)),
+            Order::Cancel => self.requests.cancel().into_iter().for_each(conclude),
         }
     }
 
     fn relay(&mut self, event: Event) {
         self.editor.tell(self.translate(&event));
-        self.turns.observe(&event).into_iter().for_each(conclude);
-        let (editor, engine) = (self.editor.clone(), self.turns.engine.clone());
-        let cwd = self.turns.status.cwd.clone();
+        self.requests.observe(&event);
+        let editor = self.editor.clone();
+        let engine = self.requests.engine().clone();
+        let cwd = self.requests.status().cwd.clone();
         match event {
             Event::Approval { id, approval } => drop(tokio::spawn(async move {
                 let call = updates::described(&approval.call_id, &approval.intent, &cwd);
@@ -126,7 +127,7 @@ impl Hosted {
     }
 
     fn translate(&self, event: &Event) -> Vec<SessionUpdate> {
-        let before = &self.turns.status;
+        let before = self.requests.status();
         let update = match event {
             Event::Text { text } => SessionUpdate::AgentMessageChunk(updates::chunk(text)),
             Event::Reasoning { text } => SessionUpdate::AgentThoughtChunk(updates::chunk(text)),
@@ -155,7 +156,7 @@ impl Hosted {
             Event::Reply { reply: Reply::Text { text, format: Format::Markdown } } => {
                 updates::remark(text)
             }
-            Event::Reply { reply } => match line::reply_text(reply) {
+            Event::Reply { reply } => match plain::reply_text(reply) {
                 Some(text) => updates::remark(&updates::fenced(&text)),
                 None => return Vec::new(),
             },
@@ -181,16 +182,16 @@ fn conclude((ticket, report): (Ticket, Report)) {
     };
     let response =
         reason.map(acp::PromptResponse::new).map_err(|why| failure(Error::internal_error(), why));
-    _ = ticket.map(|responder| responder.respond_with_result(response));
+    ticket.respond_with_result(response).or_log("answer the editor");
 }
 
 impl Editor {
     /// An editor that has gone is noticed when its input ends.
     fn tell(&self, updates: impl IntoIterator<Item = SessionUpdate>) {
         for update in updates {
-            _ = self
-                .connection
-                .send_notification(acp::SessionNotification::new(self.session.clone(), update));
+            self.connection
+                .send_notification(acp::SessionNotification::new(self.session.clone(), update))
+                .or_log("notify the editor");
         }
     }
 

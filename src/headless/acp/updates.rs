@@ -4,8 +4,10 @@ use std::path::Path;
 
 use agent_client_protocol::v1::schema::{self as acp, SessionUpdate};
 
-use crate::protocol::{Intent, Message, Outcome, Source, Suggestion, Tier, TodoItem, TodoStatus};
-use crate::protocol::{ToolCall, ToolResult, tool_name};
+use crate::protocol::{
+    Intent, Message, Outcome, Source, Suggestion, Tier, TodoItem, TodoStatus, ToolCall, ToolResult,
+    tool_name,
+};
 use crate::text::diff::Diff;
 use crate::text::truncate;
 
@@ -16,7 +18,7 @@ pub fn chunk(text: impl Into<String>) -> acp::ContentChunk {
     acp::ContentChunk::new(text.into().into())
 }
 
-/// Set off from the model's words before and after it.
+/// Makes a message that is set off from the model's words before and after it.
 pub fn remark(text: &str) -> SessionUpdate {
     SessionUpdate::AgentMessageChunk(chunk(format!("\n\n{text}\n\n")))
 }

@@ -93,7 +93,7 @@ fn pose_question(question: &Question) -> String {
     format!("{}\n{}{how} (/cancel declines): ", question.text, options.collect::<String>())
 }
 
-/// `None` if `line` is no answer to `question`.
+/// Returns `None` if `line` is no answer to `question`.
 fn choose(question: &Question, line: &str) -> Option<Vec<String>> {
     let Question { options, kind, .. } = question;
     let option = |word: &str| match word.parse::<usize>() {

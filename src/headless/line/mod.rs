@@ -11,12 +11,14 @@ use anyhow::Result;
 use tokio::sync::mpsc;
 
 use self::dialog::Dialog;
-use super::{console, stdin};
-use crate::engine::{Events, Handle};
+use super::stdin;
+use crate::frontend::plain::{reply_text, switched};
+use crate::frontend::{Events, Handle, console};
 use crate::host::signal::{Signals, Stop};
 use crate::host::terminal;
-use crate::protocol::{Entry, Termination};
-use crate::protocol::{Event, Menu, Message, Op, Record, Reply, ScreenCommand, Status};
+use crate::protocol::{
+    Entry, Event, Message, Op, Record, Reply, ScreenCommand, Status, Termination,
+};
 use crate::session::prompts::Prompts;
 use crate::text::human;
 
@@ -30,7 +32,7 @@ struct LineMode {
     unfinished: String,
     status: Status,
     prompts: Prompts,
-    /// For `/find`.
+    /// The records that `/find` searches.
     records: Vec<Arc<Record>>,
     is_debugging: bool,
     /// Whether the last run did not finish, or lacked an answer.
@@ -45,7 +47,7 @@ pub async fn run(
     prompts: Prompts,
 ) -> Result<(u8, Status)> {
     let mut signals = Signals::listen()?;
-    let mut lines = stdin::lines();
+    let mut lines = stdin::lines(1);
     let mut signalled = None;
     let mut mode = LineMode {
         handle,
@@ -63,7 +65,7 @@ pub async fn run(
         let version = env!("CARGO_PKG_VERSION");
         console::err(&format!("agent {version}. /help lists the commands; Ctrl+D leaves."));
     }
-    while let Ok(event) = events.try_recv() {
+    while let Some(event) = events.try_recv() {
         mode.show(event).await?;
     }
     match first {
@@ -74,7 +76,10 @@ pub async fn run(
         tokio::select! {
             biased;
             stop = signals.next() => match stop {
-                Stop::Interrupt if mode.busy && mode.on_terminal => mode.cancel(),
+                Stop::Interrupt if mode.busy && mode.on_terminal => {
+                    signals.excuse_interrupt();
+                    mode.cancel();
+                }
                 _ => {
                     signalled = Some(stop.exit_status());
                     mode.handle.send(Op::Shutdown);
@@ -248,33 +253,4 @@ impl LineMode {
         let found: Vec<_> = lines.filter(|line| line.to_lowercase().contains(needle)).collect();
         format!("{} found.\n{}", human::plural(found.len(), "line"), found.join("\n"))
     }
-}
-
-/// The state after a command whose argument is `on`, `off` or nothing.
-pub fn switched(was: bool, argument: &str) -> bool {
-    if argument.is_empty() { !was } else { argument == "on" }
-}
-
-/// A command's reply as plain text, if it is the sort that is read.
-pub fn reply_text(reply: &Reply) -> Option<String> {
-    match reply {
-        Reply::Text { text, .. } | Reply::Help { commands: text } => Some(text.clone()),
-        Reply::Diffs { diffs } => Some(diffs.iter().map(ToString::to_string).collect()),
-        Reply::Menu(menu) => Some(menu_text(menu)),
-        _ => None,
-    }
-}
-
-fn menu_text(menu: &Menu) -> String {
-    let rows = menu.items.iter().map(|item| {
-        let current = if item.current { "(current) " } else { "" };
-        [format!("  {}", item.value), format!("{current}{}", item.detail)]
-    });
-    let actions = menu.actions.iter().map(|action| (action.label.as_str(), &action.command));
-    let hints = std::iter::once(("choose", &menu.command)).chain(actions);
-    let hints = hints.map(|(label, command)| {
-        let rest = if command.ends_with(' ') { "..." } else { "" };
-        format!("\n{label}: {}{rest}", command.replace("{}", "NAME"))
-    });
-    format!("{}\n{}{}", menu.title, human::columns(rows), hints.collect::<String>())
 }

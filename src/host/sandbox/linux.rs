@@ -11,10 +11,13 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope};
-use landlock::{Access, path_beneath_rules};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, SeccompRule};
-use seccompiler::{SeccompCmpArgLen, SeccompCmpOp, SeccompCondition};
+use landlock::{
+    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
+};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
 use tokio::process::Command;
 
 use super::Sandbox;
@@ -49,11 +52,12 @@ pub fn name() -> Option<&'static str> {
 
 /// What is really enforced. It starts a process to find out.
 pub fn describe() -> Option<&'static str> {
-    name().map(|_| match *HAS_MOUNTS {
-        true => "Landlock, seccomp and mounts: writes, network, keys, git's hooks and .agents/",
-        false => {
+    name().map(|_| {
+        if *HAS_MOUNTS {
+            "Landlock, seccomp and mounts: writes, network, keys, git's hooks and .agents/"
+        } else {
             "Landlock and seccomp: writes, network and keys outside the project; changes to git's \
-             hooks and .agents/ are only reported, as this system has no user namespaces"
+         hooks and .agents/ are only reported, as this system has no user namespaces"
         }
     })
 }
@@ -173,7 +177,8 @@ async fn without_mounts_writes_and_keys_are_still_confined() {
         std::fs::create_dir(root.join(folder)).unwrap();
         std::fs::write(root.join(folder).join("f"), folder).unwrap();
     }
-    let (writable, hidden) = (vec![root.join("project")], vec![root.join("keys")]);
+    let writable = vec![root.join("project")];
+    let hidden = vec![root.join("keys")];
     let sandbox = Sandbox { writable, hidden, frozen: Vec::new() };
     let mut command = confine(Command::new("/bin/sh"), &sandbox, None).unwrap();
     let script = "echo new > project/g; echo new > other/g; cat project/g keys/f other/f other/g";

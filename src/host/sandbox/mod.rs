@@ -22,7 +22,7 @@ pub struct Sandbox {
     pub writable: Vec<PathBuf>,
     /// Read-only, although inside something writable.
     pub frozen: Vec<PathBuf>,
-    /// Not even readable.
+    /// Paths that commands cannot even read.
     pub hidden: Vec<PathBuf>,
 }
 

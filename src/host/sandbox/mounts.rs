@@ -46,7 +46,8 @@ impl Mounts {
         let parents = frozen.clone().filter_map(Path::parent);
         let mut pinned = names(parents.filter(|parent| parent.ends_with(".git")))?;
         pinned.dedup();
-        let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        let uid = rustix::process::geteuid().as_raw();
+        let gid = rustix::process::getegid().as_raw();
         Ok(Self {
             writable: writable.into_iter().map(|path| (path, -1)).collect(),
             pinned,
@@ -73,7 +74,9 @@ impl Mounts {
         }
         make_read_only(c"/")?;
         for (path, copy) in &self.writable {
-            let (from, to, flags) = (c"".as_ptr(), path.as_ptr(), MOVE_MOUNT_F_EMPTY_PATH);
+            let from = c"".as_ptr();
+            let to = path.as_ptr();
+            let flags = MOVE_MOUNT_F_EMPTY_PATH;
             // SAFETY: both paths end in a NUL.
             check(unsafe {
                 libc::syscall(libc::SYS_move_mount, *copy, from, AT_FDCWD, to, flags)
@@ -122,7 +125,8 @@ fn mount(source: &CStr, target: &CStr, kind: &CStr, flags: c_ulong) -> io::Resul
 
 fn make_read_only(path: &CStr) -> io::Result<()> {
     let attributes = READ_ONLY;
-    let (path, size) = (path.as_ptr(), size_of_val(&attributes));
+    let path = path.as_ptr();
+    let size = size_of_val(&attributes);
     // SAFETY: the path ends in a NUL, and `size` is that of the attributes.
     let result = unsafe {
         libc::syscall(libc::SYS_mount_setattr, AT_FDCWD, path, AT_RECURSIVE, &attributes, size)

@@ -46,7 +46,8 @@ pub fn command(program: &Path, _cwd: &Path, sandbox: &Sandbox) -> io::Result<Com
 
 /// Paths go in as parameters, so that no name can be read as part of the profile.
 fn profile(sandbox: &Sandbox) -> (String, Vec<&PathBuf>) {
-    let (mut profile, mut paths) = (BASE.to_owned(), Vec::new());
+    let mut profile = BASE.to_owned();
+    let mut paths = Vec::new();
     for (rule, group) in [
         ("allow file-write*", &sandbox.writable),
         ("deny file-write*", &sandbox.frozen),
@@ -62,7 +63,8 @@ fn profile(sandbox: &Sandbox) -> (String, Vec<&PathBuf>) {
 
 #[test]
 fn denials_come_after_what_they_narrow() {
-    let (writable, frozen) = (vec!["/p\")".into()], vec!["/p/.agents".into()]);
+    let writable = vec!["/p\")".into()];
+    let frozen = vec!["/p/.agents".into()];
     let sandbox = Sandbox { writable, frozen, hidden: Vec::new() };
     let (profile, paths) = profile(&sandbox);
     let end = "(allow file-write* (subpath (param \"P0\")))\n\

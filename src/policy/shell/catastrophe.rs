@@ -29,7 +29,8 @@ pub fn find(script: &Script, home: Option<&Path>) -> Option<&'static str> {
 }
 
 fn in_part(part: &Part, home: Option<&Path>) -> Option<&'static str> {
-    let (program, arguments) = (part.program(), part.arguments());
+    let program = part.program();
+    let arguments = part.arguments();
     let any = |test: &dyn Fn(&str) -> bool| arguments.iter().any(|argument| test(argument));
     let recursive = any(&|a| has_flag(a, "rR") || a.starts_with("--r") && !a.starts_with("--ref"));
     let on_disk = any(&|a| is_disk(Path::new(a)));

@@ -10,22 +10,22 @@ mod word;
 
 use std::path::{Path, PathBuf};
 
-use tree_sitter::{Node, Parser};
-
 pub use part::Part;
+use tree_sitter::{Node, Parser};
 use word::{Kind, Word};
 
 use super::Access;
 use crate::host::file;
 
 /// Linux takes no longer argument, so nothing longer could run.
-const LONGEST: usize = 128 * 1024;
-const DEEPEST: usize = 500;
-const MOST_FOLDERS: usize = 16;
+const MAX_SCRIPT_BYTES: usize = 128 * 1024;
+const MAX_DEPTH: usize = 500;
+const MAX_FOLDERS: usize = 16;
 /// Each script inside another, as in `sh -c`, uses up this much of the depth.
 const NESTING_COST: usize = 50;
 const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "fish"];
 
+/// A shell script, taken apart into the commands that it would run.
 #[derive(Debug, Default)]
 pub struct Script {
     pub parts: Vec<Part>,
@@ -81,7 +81,9 @@ impl Reader<'_> {
     fn source(&mut self, source: &str, depth: usize) {
         let mut parser = Parser::new();
         let ready = parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
-        let tree = (ready && source.len() <= LONGEST).then(|| parser.parse(source, None)).flatten();
+        let tree = (ready && source.len() <= MAX_SCRIPT_BYTES)
+            .then(|| parser.parse(source, None))
+            .flatten();
         let Some(tree) = tree else { return self.script.too_big = true };
         // The grammar and the shell disagree on where these split words.
         let odd = |c: char| (c.is_control() || c.is_whitespace()) && !" \t\n".contains(c);
@@ -93,7 +95,7 @@ impl Reader<'_> {
     }
 
     fn node(&mut self, node: Node, place: Place) {
-        if place.depth > DEEPEST {
+        if place.depth > MAX_DEPTH {
             return self.script.too_big = true;
         }
         let place = Place { depth: place.depth + 1, ..place };
@@ -164,7 +166,8 @@ impl Reader<'_> {
 
     fn command(&mut self, node: Node, place: Place) {
         let mut part = Part { folders: self.folders.clone(), ..Part::default() };
-        let (mut redirects, mut end) = (Vec::new(), None);
+        let mut redirects = Vec::new();
+        let mut end = None;
         for child in node.named_children(&mut node.walk()) {
             if end.replace(child.end_byte()) == Some(child.start_byte())
                 && !child.kind().ends_with("_redirect")
@@ -220,8 +223,8 @@ impl Reader<'_> {
         self.folders.extend(folders);
         self.folders.sort();
         self.folders.dedup();
-        if self.folders.len() > MOST_FOLDERS {
-            self.folders.truncate(MOST_FOLDERS);
+        if self.folders.len() > MAX_FOLDERS {
+            self.folders.truncate(MAX_FOLDERS);
             self.give_up("many changes of folder");
         }
     }

@@ -40,6 +40,7 @@ const TEXT_OPTIONS: [&str; 6] = ["-name", "-iname", "-path", "--grep", "--messag
 const STREAMS: [&str; 6] =
     ["/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/zero", "/dev/urandom"];
 
+/// One simple command of a script.
 #[derive(Debug, Clone, Default)]
 pub struct Part {
     /// `NAME=value`, before the program.
@@ -121,7 +122,8 @@ impl Part {
 
     /// What its arguments may name. Text that only looks like a path is among them.
     pub(super) fn files(&self) -> Vec<(PathBuf, Access)> {
-        let (program, arguments) = (self.program(), self.arguments());
+        let program = self.program();
+        let arguments = self.arguments();
         if TEXT_ONLY.contains(&program) {
             return Vec::new();
         }

@@ -133,7 +133,7 @@ fn operands<'a>(arguments: &[&'a str]) -> Vec<&'a str> {
     arguments.iter().copied().filter(is_operand).collect()
 }
 
-/// Only printing, deleting and substituting: `w` and `e` write and run.
+/// Accepts only printing, deleting and substituting, because `w` writes and `e` runs.
 fn sed(arguments: &[&str]) -> bool {
     let is_harmless = |flag: &&str| among(flag, "-n -E -r -nE -En --quiet");
     let mut rest = arguments.iter().copied().skip_while(is_harmless).skip_while(|a| *a == "-e");
@@ -142,7 +142,8 @@ fn sed(arguments: &[&str]) -> bool {
     };
     /// What follows the next `end` that is not escaped.
     fn past(text: &str, end: char) -> Option<&str> {
-        let (mut characters, mut in_class) = (text.chars(), false);
+        let mut characters = text.chars();
+        let mut in_class = false;
         loop {
             match characters.next()? {
                 '\\' => drop(characters.next().filter(|next| !in_class || *next != ']')?),

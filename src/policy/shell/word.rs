@@ -7,16 +7,17 @@ use std::path::{Path, PathBuf};
 use globset::GlobBuilder;
 
 /// Past this many names, a glob counts as not understood.
-const MOST_NAMES: usize = 20_000;
+const MAX_NAMES: usize = 20_000;
 
+/// One argument of a command, as far as it can be known without running anything.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Word {
-    /// Without quotes, and with `~` and `$HOME` expanded.
+    /// The word without quotes, and with `~` and `$HOME` expanded.
     pub text: String,
     pub kind: Kind,
 }
 
-/// From the best known to the least.
+/// How well a word is known, ordered from best to worst.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Literal,
@@ -38,7 +39,9 @@ impl Word {
                 None => word.kind = Kind::Unknown,
             }
         }
-        let (mut quote, mut in_braces, mut characters) = (None, false, rest.chars());
+        let mut quote = None;
+        let mut in_braces = false;
+        let mut characters = rest.chars();
         while let Some(character) = characters.next() {
             match (quote, character) {
                 (None, '\'' | '"') => quote = Some(character),
@@ -106,7 +109,8 @@ impl Word {
             Kind::Variable | Kind::Unknown => return None,
             Kind::Glob => {}
         }
-        let (mut found, mut looked_at) = (vec![PathBuf::new()], 0);
+        let mut found = vec![PathBuf::new()];
+        let mut looked_at = 0;
         for step in Path::new(&self.text).iter().filter_map(|step| step.to_str()) {
             if !step.contains(['*', '?', '[']) {
                 found.iter_mut().for_each(|path| path.push(step));
@@ -122,7 +126,7 @@ impl Word {
                 // Older shells match `..` too.
                 for name in entries.map(|entry| entry.file_name()).chain(["..".into()]) {
                     looked_at += 1;
-                    if looked_at > MOST_NAMES {
+                    if looked_at > MAX_NAMES {
                         return None;
                     }
                     let visible = step.starts_with('.') || !name.to_string_lossy().starts_with('.');

@@ -41,7 +41,8 @@ impl World {
             fs::write(path, "").unwrap();
         }
         symlink("../../diary", project.join("trap/link")).unwrap();
-        let (settings, data) = (home.join(".agent"), home.join(".agent"));
+        let settings = home.join(".agent");
+        let data = home.join(".agent");
         let folders = Folders { cwd: project.clone(), project, settings, data, home: Some(home) };
         Self { _root: root, folders }
     }
@@ -96,7 +97,8 @@ fn word(decision: &Decision) -> &'static str {
 
 #[test]
 fn everyday_reading_runs_unasked() {
-    let (world, commands) = (World::new(), everyday());
+    let world = World::new();
+    let commands = everyday();
     let policy = world.policy(json!({}));
     let asks = |script: &&String| word(&policy.decide(&world.bash(script))) != "look";
     let asking: Vec<_> = commands.iter().filter(asks).collect();
@@ -109,7 +111,8 @@ fn everyday_reading_runs_unasked() {
 #[test]
 fn nothing_that_writes_is_taken_for_read_only() {
     let world = World::new();
-    let (ask, plan) = (world.policy(json!({})), world.policy(json!({"mode": "plan"})));
+    let ask = world.policy(json!({}));
+    let plan = world.policy(json!({"mode": "plan"}));
     let slips = |script: &String| {
         let intent = world.bash(script);
         (word(&ask.decide(&intent)), word(&plan.decide(&intent))) != ("ask", "deny")
@@ -290,7 +293,8 @@ fn a_rule_that_can_match_nothing_is_reported() {
 }
 
 fn passes_after_always(world: &World, mode: &str, call: &str) -> bool {
-    let (config, intent) = (Arc::new(world.config(json!({"mode": mode}))), world.intent(call));
+    let config = Arc::new(world.config(json!({"mode": mode})));
+    let intent = world.intent(call);
     let decide = |grants| {
         let circumstances = Circumstances { sandbox: true, grants, ..Circumstances::default() };
         Policy::new(config.clone(), circumstances).decide(&intent).verdict
@@ -323,7 +327,8 @@ proptest! {
         after in select(everyday()),
         joint in select(&[" ; ", " && ", " || ", " | ", "\n", " & "][..]),
     ) {
-        let (world, script) = (World::new(), [&before, joint, &write, "\n", &after].concat());
+        let world = World::new();
+        let script = [&before, joint, &write, "\n", &after].concat();
         let decision = world.policy(json!({})).decide(&world.bash(&script));
         prop_assert!(!decision.read_only);
     }
@@ -339,6 +344,7 @@ proptest! {
 #[test]
 fn oversized_commands_are_refused() {
     let world = World::new();
-    let (long, deep) = ("x".repeat(200_000), format!("{}ls{}", "( ".repeat(900), " )".repeat(900)));
+    let long = "x".repeat(200_000);
+    let deep = format!("{}ls{}", "( ".repeat(900), " )".repeat(900));
     world.check(&world.policy(json!({"mode": "full"})), &[(&long, "deny"), (&deep, "deny")]);
 }

@@ -12,7 +12,7 @@ use reqwest::{RequestBuilder, StatusCode, Url};
 use serde::Deserialize;
 
 use super::library::sha256;
-use super::{Progress, Report};
+use super::{Progress, ProgressSink};
 use crate::config::variable;
 use crate::host::{file, http};
 
@@ -20,7 +20,7 @@ const PREFIXES: [&str; 4] =
     ["https://huggingface.co/", "https://hf.co/", "huggingface.co/", "hf.co/"];
 /// The usual choice among a repository's GGUF files, best first.
 const QUANTISATIONS: [&str; 4] = ["q4_k_m", "q4_0", "q8_0", ""];
-const SILENCE: Duration = Duration::from_secs(300);
+const READ_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// `OWNER/NAME`, and perhaps a quantisation after a colon.
 #[derive(Debug, PartialEq)]
@@ -111,9 +111,10 @@ impl Repository {
         &self,
         files: &[HubFile],
         folder: &Path,
-        report: &mut Report<'_>,
+        report: &mut ProgressSink<'_>,
     ) -> Result<Vec<PathBuf>> {
-        let (total, mut before) = (files.iter().map(|file| file.size).sum(), 0);
+        let total = files.iter().map(|file| file.size).sum();
+        let mut before = 0;
         let mut paths = Vec::new();
         for wanted in files {
             let path = folder.join(&wanted.path);
@@ -179,8 +180,11 @@ fn get(path: &str) -> Result<RequestBuilder> {
     let url = Url::parse(&format!("{}/{path}", hub.trim_end_matches('/')))
         .context("HF_ENDPOINT is not a URL")?;
     // Files come from another host, to which reqwest does not pass the token on.
-    let request =
-        http::builder(&url).redirect(Policy::limited(5)).read_timeout(SILENCE).build()?.get(url);
+    let request = http::builder(&url)
+        .redirect(Policy::limited(5))
+        .read_timeout(READ_TIMEOUT)
+        .build()?
+        .get(url);
     Ok(match variable("HF_TOKEN") {
         Some(token) => request.bearer_auth(token),
         None => request,

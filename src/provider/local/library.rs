@@ -10,21 +10,20 @@ use serde_json::{Value, json};
 use tokio::fs::File;
 use tokio::io::AsyncReadExt;
 
-use super::{Progress, Report};
+use super::{Progress, ProgressSink};
 use crate::host::http;
 use crate::provider::Remote;
-use crate::provider::frames::Frame;
+use crate::provider::http::framing::Frame;
 
 const CHUNK: usize = 1 << 20;
-const GREETING_PATIENCE: Duration = Duration::from_secs(2);
+const VERSION_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Library(pub Remote);
 
 impl Library {
     /// Whether an Ollama server answers.
     pub async fn is_there(&self) -> bool {
-        let version =
-            tokio::time::timeout(GREETING_PATIENCE, self.0.ask("api/version", None)).await;
+        let version = tokio::time::timeout(VERSION_TIMEOUT, self.0.ask("api/version", None)).await;
         version.ok().flatten().is_some_and(|answer| answer["version"].is_string())
     }
 
@@ -33,7 +32,7 @@ impl Library {
     }
 
     /// Downloads from Ollama's registry. The server resumes what an earlier try left.
-    pub async fn pull(&self, name: &str, report: &mut Report<'_>) -> Result<()> {
+    pub async fn pull(&self, name: &str, report: &mut ProgressSink<'_>) -> Result<()> {
         self.follow("api/pull", json!({"model": name}), report)
             .await
             .with_context(|| format!("cannot download {name}"))
@@ -44,7 +43,7 @@ impl Library {
         &self,
         name: &str,
         paths: &[PathBuf],
-        report: &mut Report<'_>,
+        report: &mut ProgressSink<'_>,
     ) -> Result<()> {
         // Weights bring no sampling settings, and Ollama's 0.8 is too loose for writing calls.
         let mut request = json!({"model": name, "files": {}, "parameters": {"temperature": 0.3}});
@@ -60,7 +59,7 @@ impl Library {
     }
 
     /// Returns the name by which the server now knows the file.
-    async fn upload(&self, path: &Path, report: &mut Report<'_>) -> Result<String> {
+    async fn upload(&self, path: &Path, report: &mut ProgressSink<'_>) -> Result<String> {
         let digest = format!("sha256:{}", sha256(path, report).await?);
         let url = self.0.route.address.root_url(&format!("api/blobs/{digest}"));
         let client = http::client(&url)?;
@@ -81,7 +80,12 @@ impl Library {
         Ok(digest)
     }
 
-    async fn follow(&self, path: &str, request: Value, report: &mut Report<'_>) -> Result<()> {
+    async fn follow(
+        &self,
+        path: &str,
+        request: Value,
+        report: &mut ProgressSink<'_>,
+    ) -> Result<()> {
         let url = self.0.route.address.root_url(path);
         let mut stream = self.0.transport.open(url, Some(&request.to_string())).await?;
         while let Some(Frame::Event(event)) = stream.next().await? {
@@ -106,11 +110,13 @@ async fn read_chunk(file: &mut File) -> std::io::Result<Vec<u8>> {
     Ok(chunk)
 }
 
-/// In hexadecimal.
-pub(super) async fn sha256(path: &Path, report: &mut Report<'_>) -> Result<String> {
+/// Returns the file's SHA-256 in hexadecimal.
+pub(super) async fn sha256(path: &Path, report: &mut ProgressSink<'_>) -> Result<String> {
     let mut file =
         File::open(path).await.with_context(|| format!("cannot read {}", path.display()))?;
-    let (mut digest, mut done, total) = (Digest::new(&SHA256), 0, file.metadata().await?.len());
+    let mut digest = Digest::new(&SHA256);
+    let mut done = 0;
+    let total = file.metadata().await?.len();
     loop {
         let chunk = read_chunk(&mut file).await?;
         if chunk.is_empty() {

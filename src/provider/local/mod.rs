@@ -2,10 +2,8 @@
 
 pub mod hub;
 mod library;
-mod server;
 
 pub use library::Library;
-pub use server::{Launcher, stop};
 
 /// How far a long step is. `total` is 0 where that is unknown.
 #[derive(Debug, Clone, Copy)]
@@ -15,7 +13,7 @@ pub struct Progress<'a> {
     pub total: u64,
 }
 
-pub type Report<'a> = dyn FnMut(Progress) + 'a;
+pub type ProgressSink<'a> = dyn FnMut(Progress) + 'a;
 
 const GB: u64 = 1_000_000_000;
 
@@ -31,17 +29,4 @@ const DEFAULTS: [(u64, &str); 5] = [
 /// The best coding model for a computer with `memory` bytes.
 pub fn default_model(memory: u64) -> &'static str {
     DEFAULTS.iter().find(|(needed, _)| memory >= *needed).map_or("", |(_, name)| name)
-}
-
-/// This computer's memory in bytes, or its container's if that is less.
-pub fn memory() -> u64 {
-    // SAFETY: `sysconf` only reads a number.
-    let [pages, size] =
-        [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
-    let physical = u64::try_from(pages.saturating_mul(size)).unwrap_or(0);
-    #[cfg(target_os = "linux")]
-    if let Ok(limit) = std::fs::read_to_string("/sys/fs/cgroup/memory.max") {
-        return physical.min(limit.trim().parse().unwrap_or(u64::MAX));
-    }
-    physical
 }

@@ -5,16 +5,18 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Ask, Decoder, Wire, add_turn, append, budget, count, items, result_text, text};
+use super::reply::ReplyBuilder;
+use super::{
+    Decoder, Wire, WireRequest, add_turn, append, budget, count, items, result_text, text,
+};
 use crate::config::Thinking;
 use crate::protocol::{Image, Message, Outcome, ToolCall, ToolSpec};
 use crate::provider::ProviderError;
-use crate::provider::draft::Draft;
 use crate::provider::quirks::Quirk;
 
 /// The protocol demands a limit, even for a model of which nothing is known.
-const USUAL_MAX_TOKENS: u64 = 32_000;
-const LEAST_BUDGET: u64 = 1024;
+const DEFAULT_MAX_TOKENS: u64 = 32_000;
+const MIN_THINKING_TOKENS: u64 = 1024;
 
 pub struct Anthropic;
 
@@ -23,9 +25,9 @@ impl Wire for Anthropic {
         "messages".into()
     }
 
-    fn fields(&self, ask: &Ask) -> Value {
+    fn fields(&self, ask: &WireRequest) -> Value {
         let request = ask.request;
-        let max_tokens = ask.max_tokens.unwrap_or(USUAL_MAX_TOKENS.min(ask.context_window / 4));
+        let max_tokens = ask.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS.min(ask.context_window / 4));
         let mut body = json!({"model": ask.model, "stream": true, "max_tokens": max_tokens});
         if !request.system.is_empty() {
             body["system"] = json!([{"type": "text", "text": request.system}]);
@@ -41,7 +43,7 @@ impl Wire for Anthropic {
             None => {}
             Some(Thinking::Off) => body["thinking"] = json!({"type": "disabled"}),
             Some(level) if ask.thinks_by_budget() => {
-                let tokens = budget(level).min(max_tokens / 5 * 4).max(LEAST_BUDGET);
+                let tokens = budget(level).min(max_tokens / 5 * 4).max(MIN_THINKING_TOKENS);
                 body["thinking"] = json!({"type": "enabled", "budget_tokens": tokens});
             }
             Some(level) => {
@@ -52,7 +54,7 @@ impl Wire for Anthropic {
         body
     }
 
-    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value> {
+    fn turns(&self, ask: &WireRequest, messages: &[Arc<Message>]) -> Vec<Value> {
         let mut turns = Vec::new();
         for message in messages {
             let role =
@@ -63,7 +65,7 @@ impl Wire for Anthropic {
     }
 
     /// Where the last request ended, and where this one does.
-    fn mark_end(&self, ask: &Ask, turns: &mut [Value]) {
+    fn mark_end(&self, ask: &WireRequest, turns: &mut [Value]) {
         let asked = turns.iter_mut().rev().filter(|turn| turn["role"] == "user").take(2);
         asked.for_each(|turn| mark_for_cache(ask, &mut turn["content"]));
     }
@@ -77,14 +79,14 @@ fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
     json!({"name": name, "description": description, "input_schema": parameters})
 }
 
-fn mark_for_cache(ask: &Ask, blocks: &mut Value) {
+fn mark_for_cache(ask: &WireRequest, blocks: &mut Value) {
     let last = blocks.as_array_mut().and_then(|blocks| blocks.last_mut());
     if let Some(last) = last.filter(|_| !ask.quirks.has(&Quirk::NoCacheMarks)) {
         last["cache_control"] = json!({"type": "ephemeral"});
     }
 }
 
-fn blocks(ask: &Ask, message: &Message) -> Vec<Value> {
+fn blocks(ask: &WireRequest, message: &Message) -> Vec<Value> {
     match message {
         Message::User(user) => content(&user.full_text(), &user.images),
         Message::Assistant(reply) => {
@@ -98,9 +100,10 @@ fn blocks(ask: &Ask, message: &Message) -> Vec<Value> {
         Message::Tool(result) => {
             let id = ask.call_id(&result.call_id, false);
             let mut block = json!({"type": "tool_result", "tool_use_id": id});
-            block["content"] = match result.images.is_empty() {
-                true => result_text(result).into(),
-                false => content(&result.text, &result.images).into(),
+            block["content"] = if result.images.is_empty() {
+                result_text(result).into()
+            } else {
+                content(&result.text, &result.images).into()
             };
             if result.outcome != Outcome::Ok {
                 block["is_error"] = true.into();
@@ -132,26 +135,26 @@ enum Block {
 }
 
 impl Decoder for Events {
-    fn take(&mut self, event: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+    fn take(&mut self, event: &Value, builder: &mut ReplyBuilder) -> Result<(), ProviderError> {
         let index = count(&event["index"]).unwrap_or(0);
         match text(&event["type"]) {
-            "message_start" => take_usage(&event["message"]["usage"], draft),
-            "content_block_start" => self.open(index, &event["content_block"], draft),
-            "content_block_delta" => self.extend(index, &event["delta"], draft),
+            "message_start" => take_usage(&event["message"]["usage"], builder),
+            "content_block_start" => self.open(index, &event["content_block"], builder),
+            "content_block_delta" => self.extend(index, &event["delta"], builder),
             "message_delta" => {
-                take_usage(&event["usage"], draft);
-                return self.stop(&event["delta"]["stop_reason"], draft);
+                take_usage(&event["usage"], builder);
+                return self.stop(&event["delta"]["stop_reason"], builder);
             }
             "message_stop" => {
-                draft.closed = true;
-                return self.stop(&json!("end_turn"), draft);
+                builder.closed = true;
+                return self.stop(&json!("end_turn"), builder);
             }
             "message" => {
-                take_usage(&event["usage"], draft);
+                take_usage(&event["usage"], builder);
                 (0..)
                     .zip(items(&event["content"]))
-                    .for_each(|(index, block)| self.open(index, block, draft));
-                return self.stop(&event["stop_reason"], draft);
+                    .for_each(|(index, block)| self.open(index, block, builder));
+                return self.stop(&event["stop_reason"], builder);
             }
             _ => {}
         }
@@ -160,22 +163,22 @@ impl Decoder for Events {
 }
 
 impl Events {
-    fn open(&mut self, index: u64, block: &Value, draft: &mut Draft) {
-        draft.weigh(block);
+    fn open(&mut self, index: u64, block: &Value, builder: &mut ReplyBuilder) {
+        builder.weigh(block);
         let block = match text(&block["type"]) {
             "tool_use" => {
-                let position = draft.open_call(text(&block["id"]), text(&block["name"]));
+                let position = builder.open_call(text(&block["id"]), text(&block["name"]));
                 if block["input"] != json!({}) {
-                    draft.arguments(position, &block["input"]);
+                    builder.arguments(position, &block["input"]);
                 }
                 Block::Call(position)
             }
             "text" => {
-                draft.text(text(&block["text"]));
+                builder.text(text(&block["text"]));
                 Block::Kept(json!({"type": "text", "text": text(&block["text"])}))
             }
             "thinking" | "redacted_thinking" => {
-                draft.reasoning(text(&block["thinking"]));
+                builder.reasoning(text(&block["thinking"]));
                 Block::Kept(block.clone())
             }
             _ => return,
@@ -183,12 +186,12 @@ impl Events {
         self.blocks.insert(index, block);
     }
 
-    fn extend(&mut self, index: u64, delta: &Value, draft: &mut Draft) {
-        draft.text(text(&delta["text"]));
-        draft.reasoning(text(&delta["thinking"]));
-        draft.weigh(&delta["signature"].as_str().unwrap_or_default().into());
+    fn extend(&mut self, index: u64, delta: &Value, builder: &mut ReplyBuilder) {
+        builder.text(text(&delta["text"]));
+        builder.reasoning(text(&delta["thinking"]));
+        builder.weigh(&delta["signature"].as_str().unwrap_or_default().into());
         match self.blocks.get_mut(&index) {
-            Some(Block::Call(position)) => draft.arguments(*position, &delta["partial_json"]),
+            Some(Block::Call(position)) => builder.arguments(*position, &delta["partial_json"]),
             Some(Block::Kept(block)) => {
                 for field in
                     ["text", "thinking", "signature"].into_iter().filter(|f| delta[f].is_string())
@@ -200,11 +203,11 @@ impl Events {
         }
     }
 
-    fn stop(&mut self, reason: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+    fn stop(&mut self, reason: &Value, builder: &mut ReplyBuilder) -> Result<(), ProviderError> {
         match text(reason) {
             "" => return Ok(()),
             "refusal" => return Err(ProviderError::filtered("refusal")),
-            reason => draft.end(matches!(reason, "max_tokens" | "model_context_window_exceeded")),
+            reason => builder.end(matches!(reason, "max_tokens" | "model_context_window_exceeded")),
         }
         let part = |block| match block {
             Block::Call(_) => Some(Value::Null),
@@ -220,15 +223,15 @@ impl Events {
         let is_signed =
             |part: &Value| !text(&part["signature"]).is_empty() || part["data"].is_string();
         if parts.iter().any(is_signed) {
-            draft.sealed = parts;
+            builder.sealed = parts;
         }
         Ok(())
     }
 }
 
 /// Later counts are totals, and replace earlier ones.
-fn take_usage(counts: &Value, draft: &mut Draft) {
-    let usage = &mut draft.usage;
+fn take_usage(counts: &Value, builder: &mut ReplyBuilder) {
+    let usage = &mut builder.usage;
     for (name, slot) in [
         ("input_tokens", &mut usage.input),
         ("output_tokens", &mut usage.output),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Ask, Wire, items};
+use super::{Wire, WireRequest, items};
 use crate::protocol::Message;
 use crate::provider::quirks::Quirks;
 
@@ -19,6 +19,7 @@ pub struct Body {
     pub json: String,
 }
 
+/// Encodes requests, and keeps the JSON of earlier messages so that a step costs little.
 #[derive(Debug, Default)]
 pub struct Encoder {
     /// What, besides the messages, decided how they were written.
@@ -30,7 +31,7 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    pub fn encode(&mut self, wire: &dyn Wire, ask: &Ask) -> Body {
+    pub fn encode(&mut self, wire: &dyn Wire, ask: &WireRequest) -> Body {
         let messages = &ask.request.messages;
         let starts = (1..messages.len()).rev().filter(|at| is_seam(&messages[at - 1..=*at]));
         let (old, new) = messages.split_at({ starts }.nth(OPEN_STEPS - 1).unwrap_or(0));
@@ -58,7 +59,7 @@ impl Encoder {
     }
 
     /// The turns of `messages`, of which only those that are new are written.
-    fn settle(&mut self, wire: &dyn Wire, ask: &Ask, messages: &[Arc<Message>]) -> &str {
+    fn settle(&mut self, wire: &dyn Wire, ask: &WireRequest, messages: &[Arc<Message>]) -> &str {
         let kept = self.messages.len();
         let is_same = |(a, b): (&Arc<Message>, &Arc<Message>)| Arc::ptr_eq(a, b) || a == b;
         let goes_on = (self.author.as_str(), &self.quirks) == (ask.author, ask.quirks)
@@ -66,7 +67,8 @@ impl Encoder {
                 || messages.get(kept.max(1) - 1..=kept).is_some_and(is_seam))
             && self.messages.iter().zip(messages).all(is_same);
         if !goes_on {
-            let (author, quirks) = (ask.author.into(), ask.quirks.clone());
+            let author = ask.author.into();
+            let quirks = ask.quirks.clone();
             *self = Self { author, quirks, ..Self::default() };
         }
         let new = &messages[self.messages.len()..];
@@ -116,8 +118,9 @@ mod tests {
         }
     }
 
-    fn in_one_piece(wire: &dyn Wire, ask: &Ask) -> Value {
-        let (mut body, mut turns) = (wire.fields(ask), wire.turns(ask, &ask.request.messages));
+    fn in_one_piece(wire: &dyn Wire, ask: &WireRequest) -> Value {
+        let mut body = wire.fields(ask);
+        let mut turns = wire.turns(ask, &ask.request.messages);
         wire.mark_end(ask, &mut turns);
         body[wire.list()] = items(&body[wire.list()]).cloned().chain(turns).collect();
         body
@@ -131,7 +134,8 @@ mod tests {
             steps in prop::collection::vec((0..4u8, "[a ,]{0,2}", 0..40usize), 1..20),
         ) {
             for wire in [Chat, Responses, Anthropic, Gemini, Ollama].map(crate::provider::wire::of) {
-                let (mut encoder, mut quirks) = (Encoder::default(), Quirks::default());
+                let mut encoder = Encoder::default();
+                let mut quirks = Quirks::default();
                 let mut request = Request { system: "Be brief.".into(), ..Request::default() };
                 for (number, (kind, text, upset)) in steps.iter().cloned().enumerate() {
                     // As by an undo, a summary, and a lesson from the server.
@@ -143,7 +147,7 @@ mod tests {
                     }
                     let new = step(kind, text, format!("id{number}"));
                     request.messages.extend(new.into_iter().map(Arc::new));
-                    let ask = Ask {
+                    let ask = WireRequest {
                         request: &request,
                         model: "m",
                         author: "m",

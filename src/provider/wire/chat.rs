@@ -5,13 +5,14 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::fragments::Fragments;
+use super::reply::ReplyBuilder;
 use super::{
-    Ask, Decoder, Wire, append, count, data_url, items, result_text, set, text, usage_within,
+    Decoder, Wire, WireRequest, append, count, data_url, items, result_text, set, text,
+    usage_within,
 };
 use crate::config::{Dialect, Thinking};
 use crate::protocol::{AssistantMessage, Image, Message, ToolCall, ToolSpec, Usage};
 use crate::provider::ProviderError;
-use crate::provider::draft::Draft;
 use crate::provider::quirks::{Quirk, REASONING_FIELDS};
 
 const DETAILS: &str = "reasoning_details";
@@ -23,7 +24,7 @@ impl Wire for Chat {
         "chat/completions".into()
     }
 
-    fn fields(&self, ask: &Ask) -> Value {
+    fn fields(&self, ask: &WireRequest) -> Value {
         let request = ask.request;
         let mut body =
             json!({"model": ask.model, "stream": true, "stream_options": {"include_usage": true}});
@@ -49,7 +50,7 @@ impl Wire for Chat {
         body
     }
 
-    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value> {
+    fn turns(&self, ask: &WireRequest, messages: &[Arc<Message>]) -> Vec<Value> {
         let turn = |message: &Arc<Message>| match &**message {
             Message::User(user) => {
                 json!({"role": "user", "content": content(user.full_text(), &user.images)})
@@ -69,7 +70,7 @@ impl Wire for Chat {
 }
 
 /// A list that holds the system prompt, if there is one.
-pub fn system(ask: &Ask) -> Value {
+pub fn system(ask: &WireRequest) -> Value {
     let prompt = Some(&ask.request.system).filter(|prompt| !prompt.is_empty());
     prompt.into_iter().map(|prompt| json!({"role": "system", "content": prompt})).collect()
 }
@@ -78,7 +79,7 @@ pub fn tools(specs: &[ToolSpec]) -> Value {
     specs.iter().map(|spec| json!({"type": "function", "function": spec})).collect()
 }
 
-fn add_thinking(body: &mut Value, ask: &Ask) {
+fn add_thinking(body: &mut Value, ask: &WireRequest) {
     let Some(level) = ask.thinking() else { return };
     let is_on = level != Thinking::Off;
     let switch = json!({"type": if is_on { "enabled" } else { "disabled" }});
@@ -105,7 +106,7 @@ fn content(text: String, images: &[Image]) -> Value {
     std::iter::once(json!({"type": "text", "text": text})).chain(images.iter().map(image)).collect()
 }
 
-fn assistant(ask: &Ask, reply: &AssistantMessage) -> Value {
+fn assistant(ask: &WireRequest, reply: &AssistantMessage) -> Value {
     let mut message = json!({"role": "assistant", "content": reply.text});
     let call = |(position, call): (usize, &ToolCall)| {
         let mut fields = Value::Object(ask.call_fields(reply, position));
@@ -141,11 +142,11 @@ struct Chunks {
 }
 
 impl Decoder for Chunks {
-    fn take(&mut self, event: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+    fn take(&mut self, event: &Value, builder: &mut ReplyBuilder) -> Result<(), ProviderError> {
         if let Some(counts) =
             [&event["usage"], &event["x_groq"]["usage"]].into_iter().find(|u| u.is_object())
         {
-            draft.usage = usage(counts);
+            builder.usage = usage(counts);
         }
         let choice = &event["choices"][0];
         if choice["error"].is_object() {
@@ -154,14 +155,14 @@ impl Decoder for Chunks {
         // A server that ignores `stream` sends a whole message.
         let is_whole = !choice["delta"].is_object() && choice["message"].is_object();
         let delta = &choice[if is_whole { "message" } else { "delta" }];
-        self.take_reasoning(delta, draft);
-        take_content(&delta["content"], draft);
-        draft.text(text(&delta["refusal"]));
+        self.take_reasoning(delta, builder);
+        take_content(&delta["content"], builder);
+        builder.text(text(&delta["refusal"]));
         for fragment in items(&delta["tool_calls"]) {
-            self.fragments.take(fragment, draft);
+            self.fragments.take(fragment, builder);
         }
         if delta["function_call"].is_object() {
-            self.fragments.take(&json!({"function": delta["function_call"]}), draft);
+            self.fragments.take(&json!({"function": delta["function_call"]}), builder);
         }
         match text(&choice["finish_reason"]) {
             "" if !is_whole => {}
@@ -173,7 +174,7 @@ impl Decoder for Chunks {
                     "the server broke the reply off ({reason})"
                 )));
             }
-            reason => draft.end(matches!(
+            reason => builder.end(matches!(
                 reason,
                 "length" | "max_tokens" | "model_length" | "model_context_window_exceeded"
             )),
@@ -183,21 +184,21 @@ impl Decoder for Chunks {
 }
 
 impl Chunks {
-    fn take_reasoning(&mut self, delta: &Value, draft: &mut Draft) {
+    fn take_reasoning(&mut self, delta: &Value, builder: &mut ReplyBuilder) {
         // Some servers send the same text under two names.
         let field = REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty());
         if let Some(field) = field {
             if !std::mem::replace(&mut self.has_reasoned, true) {
-                draft.sealed.push(field.into());
+                builder.sealed.push(field.into());
             }
-            draft.reasoning(text(&delta[field]));
+            builder.reasoning(text(&delta[field]));
         }
         for detail in items(&delta[DETAILS]).filter(|detail| detail.is_object()) {
             if field.is_none() {
-                draft.reasoning(detail["text"].as_str().unwrap_or(text(&detail["summary"])));
+                builder.reasoning(detail["text"].as_str().unwrap_or(text(&detail["summary"])));
             }
-            draft.weigh(detail);
-            add_detail(&mut draft.sealed, detail);
+            builder.weigh(detail);
+            add_detail(&mut builder.sealed, detail);
         }
     }
 }
@@ -222,12 +223,12 @@ fn add_detail(details: &mut Vec<Value>, piece: &Value) {
 }
 
 /// Content is a string, or Mistral's list of typed parts.
-fn take_content(content: &Value, draft: &mut Draft) {
-    draft.text(text(content));
+fn take_content(content: &Value, builder: &mut ReplyBuilder) {
+    builder.text(text(content));
     for part in items(content) {
-        draft.reasoning(text(&part["thinking"]));
-        items(&part["thinking"]).for_each(|inner| draft.reasoning(text(&inner["text"])));
-        draft.text(part.as_str().unwrap_or(text(&part["text"])));
+        builder.reasoning(text(&part["thinking"]));
+        items(&part["thinking"]).for_each(|inner| builder.reasoning(text(&inner["text"])));
+        builder.text(part.as_str().unwrap_or(text(&part["text"])));
     }
 }
 

@@ -5,9 +5,9 @@
 
 use serde_json::Value;
 
+use super::reply::{PartialCall, ReplyBuilder};
 use super::{count, text};
-use crate::provider::draft::{Draft, PartialCall};
-use crate::provider::written::json;
+use crate::provider::text_protocol::json;
 
 const STANDARD_FIELDS: [&str; 4] = ["index", "id", "type", "function"];
 
@@ -25,7 +25,7 @@ struct Fragment<'a> {
 }
 
 impl Fragments {
-    pub fn take(&mut self, fields: &Value, draft: &mut Draft) {
+    pub fn take(&mut self, fields: &Value, builder: &mut ReplyBuilder) {
         let function = &fields["function"];
         let fragment = Fragment {
             index: count(&fields["index"]),
@@ -33,25 +33,25 @@ impl Fragments {
             name: text(&function["name"]),
             arguments: &function["arguments"],
         };
-        let position = self.owner(&fragment, &draft.calls).unwrap_or_else(|| {
+        let position = self.owner(&fragment, &builder.calls).unwrap_or_else(|| {
             self.indexes.push(fragment.index);
-            draft.open_call("", "")
+            builder.open_call("", "")
         });
         let others = fields.as_object().into_iter().flatten();
         for (name, value) in
             others.filter(|(name, v)| !STANDARD_FIELDS.contains(&name.as_str()) && !v.is_null())
         {
-            draft.weigh(value);
-            draft.calls[position].sealed.insert(name.clone(), value.clone());
+            builder.weigh(value);
+            builder.calls[position].sealed.insert(name.clone(), value.clone());
         }
-        let call = &mut draft.calls[position];
+        let call = &mut builder.calls[position];
         if call.id.is_empty() {
             call.id = fragment.id.into();
         }
         if call.name != fragment.name {
             call.name.push_str(fragment.name);
         }
-        draft.arguments(position, fragment.arguments);
+        builder.arguments(position, fragment.arguments);
     }
 
     /// The call that `fragment` continues, or `None` if it starts one.

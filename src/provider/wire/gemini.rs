@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::reply::ReplyBuilder;
 use super::{
-    Ask, Decoder, Wire, add_turn, append, budget, count, items, result_text, set, text,
+    Decoder, Wire, WireRequest, add_turn, append, budget, count, items, result_text, set, text,
     usage_within,
 };
 use crate::config::Thinking;
 use crate::protocol::{AssistantMessage, Image, Message, Outcome, ToolCall, ToolResult, ToolSpec};
 use crate::provider::ProviderError;
-use crate::provider::draft::Draft;
 
 const SIGNATURE: &str = "thoughtSignature";
 /// Google's stand-in for a call that another model made: `skip_thought_signature_validator`.
@@ -28,7 +28,7 @@ impl Wire for Gemini {
         "contents"
     }
 
-    fn fields(&self, ask: &Ask) -> Value {
+    fn fields(&self, ask: &WireRequest) -> Value {
         let request = ask.request;
         let mut body = json!({"generationConfig": {}});
         if !request.system.is_empty() {
@@ -43,8 +43,9 @@ impl Wire for Gemini {
         body
     }
 
-    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value> {
-        let (mut turns, mut asked) = (Vec::new(), None);
+    fn turns(&self, ask: &WireRequest, messages: &[Arc<Message>]) -> Vec<Value> {
+        let mut turns = Vec::new();
+        let mut asked = None;
         for message in messages {
             let (role, parts) = match &**message {
                 Message::User(user) => ("user", content(user.full_text(), &user.images)),
@@ -66,7 +67,7 @@ fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
 }
 
 /// `asked` is the reply that made the call.
-fn response(ask: &Ask, result: &ToolResult, asked: Option<&AssistantMessage>) -> Value {
+fn response(ask: &WireRequest, result: &ToolResult, asked: Option<&AssistantMessage>) -> Value {
     let mut calls = asked.into_iter().flat_map(|reply| reply.calls.iter().enumerate());
     let call = calls.find(|(_, call)| call.id == result.call_id);
     let name = call.map_or(&result.tool, |(_, call)| &call.name);
@@ -77,7 +78,7 @@ fn response(ask: &Ask, result: &ToolResult, asked: Option<&AssistantMessage>) ->
     json!({"functionResponse": response})
 }
 
-fn thinking(ask: &Ask) -> Option<Value> {
+fn thinking(ask: &WireRequest) -> Option<Value> {
     let Some(level) = ask.thinking() else {
         return ask.reasons.then(|| json!({"includeThoughts": true}));
     };
@@ -96,7 +97,7 @@ fn content(text: String, images: &[Image]) -> Vec<Value> {
     images.iter().map(image).chain((!text.is_empty()).then(|| json!({"text": text}))).collect()
 }
 
-fn model_parts(ask: &Ask, reply: &AssistantMessage) -> Vec<Value> {
+fn model_parts(ask: &WireRequest, reply: &AssistantMessage) -> Vec<Value> {
     let call = |(position, call): (usize, &ToolCall)| {
         let mut fields = ask.call_fields(reply, position);
         let mut part = json!({"functionCall": {"name": call.name, "args": call.arguments}});
@@ -119,22 +120,22 @@ struct Chunks {
 }
 
 impl Decoder for Chunks {
-    fn take(&mut self, event: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+    fn take(&mut self, event: &Value, builder: &mut ReplyBuilder) -> Result<(), ProviderError> {
         if let Some(reason) = event["promptFeedback"]["blockReason"].as_str() {
             return Err(ProviderError::filtered(reason));
         }
         if let Some(counts) = event.get("usageMetadata") {
             let written = ["candidatesTokenCount", "thoughtsTokenCount"]
                 .map(|name| count(&counts[name]).unwrap_or(0));
-            let (output, cached) =
-                (written[0].saturating_add(written[1]), count(&counts["cachedContentTokenCount"]));
-            draft.usage = usage_within(&counts["promptTokenCount"], output, cached, None);
+            let output = written[0].saturating_add(written[1]);
+            let cached = count(&counts["cachedContentTokenCount"]);
+            builder.usage = usage_within(&counts["promptTokenCount"], output, cached, None);
         }
         let candidate = &event["candidates"][0];
-        items(&candidate["content"]["parts"]).for_each(|part| self.take_part(part, draft));
+        items(&candidate["content"]["parts"]).for_each(|part| self.take_part(part, builder));
         match text(&candidate["finishReason"]) {
             "" | "FINISH_REASON_UNSPECIFIED" => return Ok(()),
-            reason @ ("STOP" | "MAX_TOKENS" | "CONTINUATION") => draft.end(reason != "STOP"),
+            reason @ ("STOP" | "MAX_TOKENS" | "CONTINUATION") => builder.end(reason != "STOP"),
             reason @ ("MALFORMED_FUNCTION_CALL"
             | "MALFORMED_RESPONSE"
             | "UNEXPECTED_TOOL_CALL"
@@ -146,29 +147,30 @@ impl Decoder for Chunks {
             reason => return Err(ProviderError::filtered(reason)),
         }
         if self.parts.iter().any(|part| part[SIGNATURE].is_string()) {
-            draft.sealed = std::mem::take(&mut self.parts);
+            builder.sealed = std::mem::take(&mut self.parts);
         }
         Ok(())
     }
 }
 
 impl Chunks {
-    fn take_part(&mut self, part: &Value, draft: &mut Draft) {
-        let (said, is_thought) = (text(&part["text"]), part["thought"] == true);
-        let signature = part.get(SIGNATURE).inspect(|signature| draft.weigh(signature));
+    fn take_part(&mut self, part: &Value, builder: &mut ReplyBuilder) {
+        let said = text(&part["text"]);
+        let is_thought = part["thought"] == true;
+        let signature = part.get(SIGNATURE).inspect(|signature| builder.weigh(signature));
         if let Some(call) = part.get("functionCall") {
-            let position = draft.open_call(text(&call["id"]), text(&call["name"]));
-            draft.arguments(position, &call["args"]);
+            let position = builder.open_call(text(&call["id"]), text(&call["name"]));
+            builder.arguments(position, &call["args"]);
             let fields = [("id", call.get("id")), (SIGNATURE, signature)];
             let present =
                 fields.into_iter().filter_map(|(name, value)| Some((name.into(), value?.clone())));
-            draft.calls[position].sealed = present.collect();
+            builder.calls[position].sealed = present.collect();
             return self.parts.push(Value::Null);
         }
         if is_thought {
-            draft.reasoning(said)
+            builder.reasoning(said)
         } else {
-            draft.text(said)
+            builder.text(said)
         }
         // A signed part must stay as it is, neither split nor joined to another.
         match self.parts.last_mut().filter(|last| last.is_object() && last.get(SIGNATURE).is_none())

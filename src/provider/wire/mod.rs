@@ -1,4 +1,4 @@
-//! The wire protocols. Each is a pure translation: a request into JSON, and events into a draft.
+//! The wire protocols. Each is a pure translation: a request into JSON, and events into a builder.
 
 mod anthropic;
 mod body;
@@ -6,23 +6,25 @@ mod chat;
 mod fragments;
 mod gemini;
 mod ollama;
+pub mod reply;
+pub mod reshape;
 mod responses;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+pub use body::{Body, Encoder};
 use serde_json::Value;
 
-pub use body::{Body, Encoder};
-
-use super::draft::Draft;
 use super::quirks::{Quirk, Quirks};
-use super::written::json::Object;
+use super::text_protocol::json::Object;
+use super::wire::reply::ReplyBuilder;
 use super::{ProviderError, Request};
 use crate::config::{Adapter, Dialect, Thinking};
 use crate::protocol::{AssistantMessage, Image, Message, Sealed, ToolResult, Usage};
 
+/// One wire protocol.
 pub trait Wire: Sync {
     /// Where a request goes, under the base URL.
     fn path(&self, model: &str) -> String;
@@ -31,16 +33,17 @@ pub trait Wire: Sync {
         "messages"
     }
     /// A request without its conversation. The list may hold what goes before that.
-    fn fields(&self, ask: &Ask) -> Value;
+    fn fields(&self, ask: &WireRequest) -> Value;
     /// What stands in the list for `messages`.
-    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value>;
+    fn turns(&self, ask: &WireRequest, messages: &[Arc<Message>]) -> Vec<Value>;
     /// Adds to the last turns what only they carry.
-    fn mark_end(&self, _: &Ask, _: &mut [Value]) {}
+    fn mark_end(&self, _: &WireRequest, _: &mut [Value]) {}
     fn decoder(&self) -> Box<dyn Decoder>;
 }
 
+/// Reads the events of one reply.
 pub trait Decoder: Send {
-    fn take(&mut self, event: &Value, draft: &mut Draft) -> Result<(), ProviderError>;
+    fn take(&mut self, event: &Value, builder: &mut ReplyBuilder) -> Result<(), ProviderError>;
 }
 
 pub fn of(adapter: Adapter) -> &'static dyn Wire {
@@ -57,19 +60,19 @@ pub fn of(adapter: Adapter) -> &'static dyn Wire {
 pub fn decode(
     decoder: &mut dyn Decoder,
     event: &Value,
-    draft: &mut Draft,
+    builder: &mut ReplyBuilder,
 ) -> Result<(), ProviderError> {
     let has_error =
         !matches!(&event["error"], Value::Null | Value::Bool(false)) && event["error"] != "";
     if has_error || event["type"] == "error" || event["object"] == "error" {
         return Err(ProviderError::from_event(event));
     }
-    decoder.take(event, draft)?;
-    draft.check_size()
+    decoder.take(event, builder)?;
+    builder.check_size()
 }
 
 /// A request, with all that decides how it is written.
-pub struct Ask<'a> {
+pub struct WireRequest<'a> {
     pub request: &'a Request,
     pub model: &'a str,
     /// See [`Sealed::by`].
@@ -85,7 +88,7 @@ pub struct Ask<'a> {
     pub schema: Option<&'a Value>,
 }
 
-impl Ask<'_> {
+impl WireRequest<'_> {
     /// The opaque parts of `reply`, if this is the model that made them.
     fn sealed<'m>(&self, reply: &'m AssistantMessage) -> Option<&'m Sealed> {
         let is_own =
@@ -217,7 +220,8 @@ fn usage_within(
     cache_read: Option<u64>,
     cache_write: Option<u64>,
 ) -> Usage {
-    let (cache_read, cache_write) = (cache_read.unwrap_or(0), cache_write.unwrap_or(0));
+    let cache_read = cache_read.unwrap_or(0);
+    let cache_write = cache_write.unwrap_or(0);
     let input = count(prompt).unwrap_or(0).saturating_sub(cache_read).saturating_sub(cache_write);
     Usage { input, output, cache_read, cache_write, cost: None }
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Ask, Decoder, Wire, chat, count, items, result_text, set, text};
+use super::reply::ReplyBuilder;
+use super::{Decoder, Wire, WireRequest, chat, count, items, result_text, set, text};
 use crate::config::Thinking;
 use crate::protocol::{Message, ToolCall};
 use crate::provider::ProviderError;
-use crate::provider::draft::Draft;
 
 /// The sealed part that says that a reply's reasoning came from this model.
 const THINKING: &str = "thinking";
@@ -20,7 +20,7 @@ impl Wire for Ollama {
         "api/chat".into()
     }
 
-    fn fields(&self, ask: &Ask) -> Value {
+    fn fields(&self, ask: &WireRequest) -> Value {
         let request = ask.request;
         // Left to itself, Ollama drops the start of a long prompt without a word.
         let mut body =
@@ -41,7 +41,7 @@ impl Wire for Ollama {
         body
     }
 
-    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value> {
+    fn turns(&self, ask: &WireRequest, messages: &[Arc<Message>]) -> Vec<Value> {
         messages.iter().map(|message| turn(ask, message)).collect()
     }
 
@@ -50,7 +50,7 @@ impl Wire for Ollama {
     }
 }
 
-fn turn(ask: &Ask, message: &Message) -> Value {
+fn turn(ask: &WireRequest, message: &Message) -> Value {
     match message {
         Message::User(user) => {
             let mut message = json!({"role": "user", "content": user.full_text()});
@@ -69,29 +69,31 @@ fn turn(ask: &Ask, message: &Message) -> Value {
             message
         }
         Message::Tool(result) => {
-            let (id, tool, text) = (&result.call_id, &result.tool, result_text(result));
+            let id = &result.call_id;
+            let tool = &result.tool;
+            let text = result_text(result);
             json!({"role": "tool", "tool_call_id": id, "tool_name": tool, "content": text})
         }
     }
 }
 
 impl Decoder for Ollama {
-    fn take(&mut self, event: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+    fn take(&mut self, event: &Value, builder: &mut ReplyBuilder) -> Result<(), ProviderError> {
         let message = &event["message"];
-        if !text(&message[THINKING]).is_empty() && draft.sealed.is_empty() {
-            draft.sealed.push(THINKING.into());
+        if !text(&message[THINKING]).is_empty() && builder.sealed.is_empty() {
+            builder.sealed.push(THINKING.into());
         }
-        draft.reasoning(text(&message[THINKING]));
-        draft.text(text(&message["content"]));
+        builder.reasoning(text(&message[THINKING]));
+        builder.text(text(&message["content"]));
         for call in items(&message["tool_calls"]) {
-            let position = draft.open_call(text(&call["id"]), text(&call["function"]["name"]));
-            draft.arguments(position, &call["function"]["arguments"]);
+            let position = builder.open_call(text(&call["id"]), text(&call["function"]["name"]));
+            builder.arguments(position, &call["function"]["arguments"]);
         }
         if event["done"] == true {
-            draft.usage.input = count(&event["prompt_eval_count"]).unwrap_or(0);
-            draft.usage.output = count(&event["eval_count"]).unwrap_or(0);
-            draft.end(event["done_reason"] == "length");
-            draft.closed = true;
+            builder.usage.input = count(&event["prompt_eval_count"]).unwrap_or(0);
+            builder.usage.output = count(&event["eval_count"]).unwrap_or(0);
+            builder.end(event["done_reason"] == "length");
+            builder.closed = true;
         }
         Ok(())
     }

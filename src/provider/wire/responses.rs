@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Ask, Decoder, Wire, count, data_url, items, result_text, set, text, usage_within};
+use super::reply::ReplyBuilder;
+use super::{
+    Decoder, Wire, WireRequest, count, data_url, items, result_text, set, text, usage_within,
+};
 use crate::config::Thinking;
 use crate::protocol::{Image, Message, ToolCall, ToolSpec};
 use crate::provider::ProviderError;
-use crate::provider::draft::Draft;
 
 pub struct Responses;
 
@@ -21,7 +23,7 @@ impl Wire for Responses {
         "input"
     }
 
-    fn fields(&self, ask: &Ask) -> Value {
+    fn fields(&self, ask: &WireRequest) -> Value {
         let request = ask.request;
         let mut body = json!({"model": ask.model, "stream": true, "store": false});
         set(
@@ -48,7 +50,7 @@ impl Wire for Responses {
         body
     }
 
-    fn turns(&self, ask: &Ask, messages: &[Arc<Message>]) -> Vec<Value> {
+    fn turns(&self, ask: &WireRequest, messages: &[Arc<Message>]) -> Vec<Value> {
         messages.iter().flat_map(|message| input(ask, message)).collect()
     }
 
@@ -68,7 +70,7 @@ fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
     })
 }
 
-fn input(ask: &Ask, message: &Message) -> Vec<Value> {
+fn input(ask: &WireRequest, message: &Message) -> Vec<Value> {
     match message {
         Message::User(user) => {
             let content = content(&user.full_text(), &user.images);
@@ -86,9 +88,10 @@ fn input(ask: &Ask, message: &Message) -> Vec<Value> {
             ask.weave(reply, said(&reply.text), reply.calls.iter().map(call).collect())
         }
         Message::Tool(result) => {
-            let output = match result.images.is_empty() {
-                true => result_text(result).into(),
-                false => content(result_text(result), &result.images),
+            let output = if result.images.is_empty() {
+                result_text(result).into()
+            } else {
+                content(result_text(result), &result.images)
             };
             let id = ask.call_id(&result.call_id, false);
             vec![json!({"type": "function_call_output", "call_id": id, "output": output})]
@@ -120,28 +123,30 @@ struct Events {
 }
 
 impl Decoder for Events {
-    fn take(&mut self, event: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+    fn take(&mut self, event: &Value, builder: &mut ReplyBuilder) -> Result<(), ProviderError> {
         let delta = &event["delta"];
         match text(&event["type"]).trim_start_matches("response.") {
             "output_text.delta" | "refusal.delta" => {
                 self.has_text = true;
-                draft.text(text(delta));
+                builder.text(text(delta));
             }
             "reasoning_text.delta" | "reasoning_summary_text.delta" => {
                 self.has_reasoning = true;
-                draft.reasoning(text(delta));
+                builder.reasoning(text(delta));
             }
-            "reasoning_summary_part.added" if self.has_reasoning => draft.reasoning("\n\n"),
+            "reasoning_summary_part.added" if self.has_reasoning => builder.reasoning("\n\n"),
             "output_item.added" if event["item"]["type"] == "function_call" => {
-                self.call_of(&event["item"], draft);
+                self.call_of(&event["item"], builder);
             }
             "function_call_arguments.delta" => {
                 let known = self.item_ids.iter().rposition(|id| event["item_id"] == **id);
-                draft.arguments(known.unwrap_or(self.item_ids.len().saturating_sub(1)), delta);
+                builder.arguments(known.unwrap_or(self.item_ids.len().saturating_sub(1)), delta);
             }
-            "output_item.done" => self.finish_item(&event["item"], draft),
-            "completed" | "incomplete" | "failed" => return self.close(&event["response"], draft),
-            "" if event["output"].is_array() => return self.close(event, draft),
+            "output_item.done" => self.finish_item(&event["item"], builder),
+            "completed" | "incomplete" | "failed" => {
+                return self.close(&event["response"], builder);
+            }
+            "" if event["output"].is_array() => return self.close(event, builder),
             _ => {}
         }
         Ok(())
@@ -150,42 +155,42 @@ impl Decoder for Events {
 
 impl Events {
     /// The position of the call that `item` is, which is opened if it is new.
-    fn call_of(&mut self, item: &Value, draft: &mut Draft) -> usize {
+    fn call_of(&mut self, item: &Value, builder: &mut ReplyBuilder) -> usize {
         let call_id = text(&item["call_id"]);
         let item_id = item["id"].as_str().unwrap_or(call_id);
         self.item_ids.iter().position(|known| known == item_id).unwrap_or_else(|| {
             self.item_ids.push(item_id.into());
-            draft.open_call(call_id, text(&item["name"]))
+            builder.open_call(call_id, text(&item["name"]))
         })
     }
 
-    fn finish_item(&mut self, item: &Value, draft: &mut Draft) {
+    fn finish_item(&mut self, item: &Value, builder: &mut ReplyBuilder) {
         let texts =
             |field: &str| items(&item[field]).map(|part| text(&part["text"])).collect::<String>();
         match text(&item["type"]) {
             "function_call" => {
-                let position = self.call_of(item, draft);
-                if draft.calls[position].arguments.is_empty() {
-                    draft.arguments(position, &item["arguments"]);
+                let position = self.call_of(item, builder);
+                if builder.calls[position].arguments.is_empty() {
+                    builder.arguments(position, &item["arguments"]);
                 }
                 self.parts.push(Value::Null);
             }
             "message" => {
                 if !self.has_text {
-                    draft.text(&texts("content"));
+                    builder.text(&texts("content"));
                 }
                 let mut part = said(&texts("content"));
                 set(&mut part, "phase", item["phase"].as_str());
-                draft.weigh(&part);
+                builder.weigh(&part);
                 self.parts.push(part);
             }
             "reasoning" => {
                 if !self.has_reasoning {
-                    draft.reasoning(&(texts("summary") + &texts("content")));
+                    builder.reasoning(&(texts("summary") + &texts("content")));
                 }
                 // With nothing stored on the server, an item that is only an id cannot go back.
                 if !text(&item["encrypted_content"]).is_empty() {
-                    draft.weigh(item);
+                    builder.weigh(item);
                     self.parts.push(item.clone());
                 }
             }
@@ -193,7 +198,7 @@ impl Events {
         }
     }
 
-    fn close(&mut self, response: &Value, draft: &mut Draft) -> Result<(), ProviderError> {
+    fn close(&mut self, response: &Value, builder: &mut ReplyBuilder) -> Result<(), ProviderError> {
         let reason = text(&response["incomplete_details"]["reason"]);
         if response["status"] == "failed" || response["error"].is_object() {
             return Err(ProviderError::from_event(&json!({"error": response["error"]})));
@@ -203,20 +208,22 @@ impl Events {
         }
         if self.parts.is_empty() {
             // Item ids here need not be those of the stream, so calls that streamed are not redone.
-            let has_calls = !draft.calls.is_empty();
+            let has_calls = !builder.calls.is_empty();
             let output = items(&response["output"])
                 .filter(|item| !has_calls || item["type"] != "function_call");
-            output.for_each(|item| self.finish_item(item, draft));
+            output.for_each(|item| self.finish_item(item, builder));
         }
         if self.parts.iter().any(|part| part["type"] == "reasoning" || part["phase"].is_string()) {
-            draft.sealed = std::mem::take(&mut self.parts);
+            builder.sealed = std::mem::take(&mut self.parts);
         }
-        let (usage, cache) = (&response["usage"], &response["usage"]["input_tokens_details"]);
-        let (read, written) = (count(&cache["cached_tokens"]), count(&cache["cache_write_tokens"]));
+        let cache = &response["usage"]["input_tokens_details"];
+        let usage = &response["usage"];
+        let read = count(&cache["cached_tokens"]);
+        let written = count(&cache["cache_write_tokens"]);
         let output = count(&usage["output_tokens"]).unwrap_or(0);
-        draft.usage = usage_within(&usage["input_tokens"], output, read, written);
-        draft.end(response["status"] == "incomplete");
-        draft.closed = true;
+        builder.usage = usage_within(&usage["input_tokens"], output, read, written);
+        builder.end(response["status"] == "incomplete");
+        builder.closed = true;
         Ok(())
     }
 }

@@ -4,14 +4,14 @@ use std::path::Path;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::reply::ReplyBuilder;
 use crate::config::Adapter;
 use crate::protocol::AssistantMessage;
 use crate::provider::ProviderError;
-use crate::provider::draft::Draft;
-use crate::provider::frames::{Frame, Frames};
-use crate::provider::written::{Calling, Scanner};
+use crate::provider::http::framing::{Frame, Frames};
+use crate::provider::text_protocol::{Calling, Scanner};
 
-/// By the word for it in a recording's name.
+/// Each adapter, with the word for it in a recording's name.
 const ADAPTERS: [(&str, Adapter); 5] = [
     ("chat", Adapter::Chat),
     ("responses", Adapter::Responses),
@@ -21,22 +21,24 @@ const ADAPTERS: [(&str, Adapter); 5] = [
 ];
 
 fn assemble(adapter: Adapter, frames: Vec<Frame>) -> Result<AssistantMessage, ProviderError> {
-    let (mut sink, mut decoder) = (|_| {}, super::of(adapter).decoder());
-    let mut draft = Draft::new(Scanner::new(Calling::Native, &[]), &mut sink);
+    let mut sink = |_| {};
+    let mut decoder = super::of(adapter).decoder();
+    let mut builder = ReplyBuilder::new(Scanner::new(Calling::Native, &[]), &mut sink);
     for frame in frames {
         match frame {
-            Frame::Event(event) => super::decode(&mut *decoder, &event, &mut draft)?,
-            Frame::End => draft.end(false),
+            Frame::Event(event) => super::decode(&mut *decoder, &event, &mut builder)?,
+            Frame::End => builder.end(false),
         }
     }
-    draft.finish("m", "test")
+    builder.finish("m", "test")
 }
 
 fn replay(adapter: Adapter, recording: &str, size: usize) -> String {
     let (head, body) = recording.split_once("\n\n").unwrap();
     let status = head.split(' ').nth(1).unwrap().parse().unwrap();
     let outcome = if status == 200 {
-        let (mut frames, mut all) = (Frames::default(), Vec::new());
+        let mut frames = Frames::default();
+        let mut all = Vec::new();
         body.as_bytes().chunks(size).for_each(|chunk| frames.push(chunk, &mut all).unwrap());
         frames.finish(&mut all).unwrap();
         assemble(adapter, all)

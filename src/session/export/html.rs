@@ -20,7 +20,8 @@ pub fn page(session: &Session) -> String {
         Block::Call(result) => call(result),
         Block::Note(text) => format!("<p class=\"note\">{}</p>\n", escape(&text)),
     });
-    let (name, header) = (escape(session.name()), &session.header);
+    let name = escape(session.name());
+    let header = &session.header;
     let about = escape(&format!("{} · {:.0} · {}", header.id, header.created, header.cwd));
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\

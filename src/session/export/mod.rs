@@ -82,7 +82,8 @@ fn ticks(text: &str, least: usize) -> String {
 }
 
 fn code(text: &str) -> String {
-    let (ticks, gap) = (ticks(text, 1), if text.contains('`') { " " } else { "" });
+    let ticks = ticks(text, 1);
+    let gap = if text.contains('`') { " " } else { "" };
     format!("{ticks}{gap}{text}{gap}{ticks}")
 }
 

@@ -13,7 +13,7 @@ use crate::host::image;
 use crate::protocol::{Intent, Outcome, Tier, ToolSpec};
 use crate::tool::{Arguments, Context, Origin, Output, Prepared, Registry, Tool};
 
-const MOST_PICTURES: usize = 10;
+const MAX_PICTURES: usize = 10;
 
 struct Remote {
     link: Arc<Link>,
@@ -37,14 +37,16 @@ impl Tool for Remote {
     }
 
     fn prepare(&self, arguments: Arguments, _: &Context) -> Result<Prepared> {
-        let (link, name) = (self.link.clone(), self.listed.name.clone());
+        let link = self.link.clone();
+        let name = self.listed.name.clone();
         Ok(Prepared::new(Intent::about(json!(arguments).to_string()), async move |context| {
             // A request that is dropped tells the server to stop.
             let result = context.cancel.run_until_cancelled(call(&link, name, arguments)).await;
             let Some(result) = result else { return Ok(Output::cancelled()) };
             let server = &link.server.name;
             let failed = || format!("MCP server {server} gave no result, so try another way");
-            let (result, vision) = (result.with_context(failed)?, context.model.vision);
+            let result = result.with_context(failed)?;
+            let vision = context.model.vision;
             Ok(tokio::task::spawn_blocking(move || output(&result, vision)).await?)
         }))
     }
@@ -72,7 +74,7 @@ fn output(result: &Value, vision: bool) -> Output {
             (Some(text), _) => text.to_owned(),
             (None, Some(data)) => {
                 let kind = field("mimeType").unwrap_or("binary");
-                let wanted = vision && output.images.len() < MOST_PICTURES;
+                let wanted = vision && output.images.len() < MAX_PICTURES;
                 let bytes = wanted.then(|| BASE64_STANDARD.decode(data).ok()).flatten();
                 let picture = bytes.and_then(|bytes| image::prepare(&bytes).ok());
                 let shown = if picture.is_some() { "attached" } else { "not shown" };

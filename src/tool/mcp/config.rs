@@ -12,7 +12,7 @@ use crate::config::{Config, Seconds};
 use crate::host::file;
 use crate::text::json;
 
-const MOST_IN_A_FILE: usize = 100;
+const MAX_PER_FILE: usize = 100;
 
 /// An MCP server, and the way to reach it.
 #[derive(Debug, Clone, PartialEq)]
@@ -52,7 +52,7 @@ struct File {
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
-struct Entry {
+struct ServerConfig {
     command: Option<Words>,
     args: Vec<Value>,
     env: BTreeMap<String, Value>,
@@ -76,13 +76,14 @@ enum Words {
 /// Each server by name, or why its entry cannot be used. The project's wins over the user's.
 pub type Entries = BTreeMap<String, Result<Server>>;
 
-/// Also returns warnings.
+/// Returns the servers, and warnings about files that were skipped.
 pub fn load(config: &Config) -> (Entries, Vec<String>) {
     let folders = &config.folders;
     let mut project =
         vec![folders.project.join(".mcp.json"), folders.project_settings().join("mcp.json")];
     project.retain(|path| path.exists() && config.is_trusted());
-    let (mut entries, mut warnings) = (Entries::new(), Vec::new());
+    let mut entries = Entries::new();
+    let mut warnings = Vec::new();
     for path in [folders.settings.join("mcp.json")].into_iter().chain(project) {
         let shown = folders.show(&path);
         let listed = read(&path).unwrap_or_else(|error| {
@@ -105,13 +106,13 @@ fn read(path: &Path) -> Result<Map<String, Value>> {
         return Ok(Map::new());
     }
     let servers = json::parse::<File>(&text)?.servers.context("it has no `servers` object")?;
-    ensure!(servers.len() <= MOST_IN_A_FILE, "it has over {MOST_IN_A_FILE} servers");
+    ensure!(servers.len() <= MAX_PER_FILE, "it has over {MAX_PER_FILE} servers");
     Ok(servers)
 }
 
-/// `None` if it is switched off.
+/// Returns `None` if it is switched off.
 fn server(name: &str, entry: Value) -> Result<Option<Server>> {
-    let entry = Entry::deserialize(entry)?;
+    let entry = ServerConfig::deserialize(entry)?;
     if entry.disabled || entry.enabled == Some(false) {
         return Ok(None);
     }

@@ -11,9 +11,9 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reqwest::header::{HeaderName, HeaderValue};
 use rmcp::model::{ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter};
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt};
 use rmcp::service::{
-    NotificationContext, RunningServiceCancellationToken, ServiceError, Subscription,
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
+    RunningServiceCancellationToken, ServiceError, Subscription,
 };
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
@@ -25,19 +25,20 @@ use tokio::time::timeout;
 use url::Url;
 
 use super::Transport;
-use crate::host::process::{Family, exit_code};
-use crate::host::{capture, http, lock};
+use crate::host::process::{ProcessGroup, exit_code};
+use crate::host::{OrLog, capture, http, lock};
 use crate::text::{sanitise, truncate};
 use crate::tool::Launch;
 
 /// How long a server has to leave by itself once its input is closed.
-const GOODBYE: Duration = Duration::from_millis(300);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
 const STDERR_KEPT: usize = 4096;
 const STDERR_LINES: usize = 5;
 
+/// One attempt to talk to an MCP server, and its process if it has one.
 #[derive(Default)]
 pub struct Connection {
-    process: Option<Family>,
+    process: Option<ProcessGroup>,
     /// Stops the client, and something that ends when it has stopped.
     client: Option<(RunningServiceCancellationToken, BoxFuture<'static, ()>)>,
     /// How a current server tells of changes. An older one calls the [`Handler`].
@@ -121,7 +122,8 @@ impl Connection {
                 handler.serve_with_lifecycle(pipes, mode).await?
             }
         };
-        let (peer, token) = (service.peer().clone(), service.cancellation_token());
+        let peer = service.peer().clone();
+        let token = service.cancellation_token();
         self.client = Some((token, service.waiting().map(drop).boxed()));
         Ok(peer)
     }
@@ -132,7 +134,7 @@ impl Connection {
         stderr: &Stderr,
     ) -> Result<(ChildStdout, ChildStdin)> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let child = &mut self.process.insert(Family::spawn(command)?).child;
+        let child = &mut self.process.insert(ProcessGroup::spawn(command)?).child;
         tokio::spawn(stderr.clone().follow(child.stderr.take().context("no pipe")?));
         child.stdout.take().zip(child.stdin.take()).context("no pipe")
     }
@@ -167,10 +169,10 @@ impl Connection {
         self.subscription = None;
         if let Some((stop, stopped)) = self.client.take() {
             stop.cancel();
-            _ = timeout(GOODBYE, stopped).await;
+            timeout(SHUTDOWN_TIMEOUT, stopped).await.or_log("close an MCP connection");
         }
         let mut process = self.process.take()?;
-        let status = timeout(GOODBYE, process.child.wait()).await;
+        let status = timeout(SHUTDOWN_TIMEOUT, process.child.wait()).await;
         process.end().await;
         Some(exit_code(status.ok()?.ok()?)).filter(|code| *code != 0)
     }

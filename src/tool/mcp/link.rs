@@ -15,17 +15,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::Server;
 use super::connection::{self, Connection, Stderr};
-use crate::host::lock;
+use crate::host::{OrLog, lock};
 use crate::protocol::{Level, ToolSpec};
 use crate::text::truncate;
-use crate::tool::Launch;
 use crate::tool::cache::Cached;
-use crate::tool::schema;
+use crate::tool::{Launch, schema};
 
-/// For connecting, and for each listing of tools.
-const PATIENCE: Duration = Duration::from_secs(30);
-const MOST_TOOLS: usize = 500;
-const MOST_PAGES: usize = 100;
+/// This limits connecting, and each listing of tools.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_TOOLS: usize = 500;
+const MAX_PAGES: usize = 100;
 
 #[derive(Clone)]
 pub enum Health {
@@ -49,6 +48,7 @@ pub struct Listed {
     pub read_only: bool,
 }
 
+/// One MCP server over time: its health, its tools and the task that connects to it.
 pub struct Link {
     pub server: Server,
     pub stderr: Stderr,
@@ -79,18 +79,17 @@ impl Link {
     fn with_cache(server: Server, launch: Launch, cache: Option<Cached>) -> Arc<Self> {
         let listing = Mutex::new(cache.as_ref().and_then(Cached::get));
         let health = watch::Sender::new(Health::Connecting);
-        let (stderr, last_failure, has_hung, task, stop) = Default::default();
         Arc::new(Self {
             server,
-            stderr,
+            stderr: Default::default(),
             launch,
             cache,
             health,
             listing,
-            last_failure,
-            has_hung,
-            task,
-            stop,
+            last_failure: Default::default(),
+            has_hung: Default::default(),
+            task: Default::default(),
+            stop: Default::default(),
         })
     }
 
@@ -136,7 +135,7 @@ impl Link {
         self.stop.cancel();
         let task = lock(&self.task).take();
         if let Some(task) = task {
-            _ = task.await;
+            task.await.or_log("stop an MCP server");
         }
     }
 
@@ -144,14 +143,15 @@ impl Link {
         tokio::time::sleep(delay).await;
         let silent = || {
             self.has_hung.store(true, Ordering::Relaxed);
-            format!("no answer in {PATIENCE:?}")
+            format!("no answer in {CONNECT_TIMEOUT:?}")
         };
         let opening = connection.open(&self.server.transport, &self.launch, &self.stderr);
-        let peer = tokio::time::timeout(PATIENCE, opening).await.ok().with_context(silent)??;
+        let peer =
+            tokio::time::timeout(CONNECT_TIMEOUT, opening).await.ok().with_context(silent)??;
         let version = peer.peer_info().map(|info| info.protocol_version.to_string());
         let ready = Health::Ready { peer: peer.clone(), version: version.unwrap_or_default() };
         loop {
-            let listing = tokio::time::timeout(PATIENCE, self.list(&peer)).await;
+            let listing = tokio::time::timeout(CONNECT_TIMEOUT, self.list(&peer)).await;
             self.publish(Some(listing.with_context(silent)??));
             self.health.send_replace(ready.clone());
             lock(&self.last_failure).clear();
@@ -164,9 +164,9 @@ impl Link {
         if peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
             return Ok(listing);
         }
-        let tools = peer.list_all_tools_with_max_pages(MOST_PAGES).await;
+        let tools = peer.list_all_tools_with_max_pages(MAX_PAGES).await;
         let tools = tools.map_err(connection::explain).context("it did not list its tools")?.items;
-        ensure!(tools.len() <= MOST_TOOLS, "it has over {MOST_TOOLS} tools");
+        ensure!(tools.len() <= MAX_TOOLS, "it has over {MAX_TOOLS} tools");
         for tool in tools {
             let name = tool.name.into_owned();
             let spec = schema::spec(

@@ -18,8 +18,9 @@ use crate::protocol::Level;
 use crate::text::human;
 
 /// Lets the first frame and the first request go ahead of starting any process.
-pub const HEAD_START: Duration = Duration::from_millis(50);
+pub const START_DELAY: Duration = Duration::from_millis(50);
 
+/// All of an agent's MCP servers.
 #[derive(Default)]
 pub struct Servers {
     links: Vec<Arc<Link>>,
@@ -30,10 +31,8 @@ pub struct Servers {
 impl Servers {
     /// Connects, after `delay`, to the servers that are `supplied` and to those in files.
     pub fn start(supplied: &[Server], from_files: bool, launch: &Launch, delay: Duration) -> Self {
-        let (entries, mut warnings) = match from_files {
-            true => config::load(&launch.config),
-            false => Default::default(),
-        };
+        let (entries, mut warnings) =
+            if from_files { config::load(&launch.config) } else { Default::default() };
         let mut servers = Self::default();
         for (name, entry) in entries {
             match entry {

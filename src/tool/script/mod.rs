@@ -4,9 +4,9 @@ pub mod manage;
 mod run;
 
 use std::cell::LazyCell;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -18,9 +18,10 @@ use super::cache::Cached;
 use super::{Launch, Origin, Registry};
 use crate::config::Config;
 use crate::context::Scope;
+use crate::host::unix;
 use crate::protocol::Level;
 
-const MOST_IN_A_FOLDER: usize = 200;
+const MAX_PER_FOLDER: usize = 200;
 const DESCRIBED_AT_ONCE: usize = 4;
 
 #[derive(Debug, Clone)]
@@ -54,10 +55,11 @@ impl Scripts {
         for script in scripts.iter_mut().filter(|script| script.is_describing()) {
             let known = script.cache(config).get::<(Stamp, State)>().filter(|_| !afresh);
             let known = known.filter(|(stamp, _)| Some(stamp) == script.stamp(config).as_ref());
-            let unfit = match run::is_python(&script.path) {
-                true => runner.as_ref().err().map(ToString::to_string),
-                false => (!run::is_executable(&script.path))
-                    .then(|| "it is not executable; run chmod +x on it".into()),
+            let unfit = if run::is_python(&script.path) {
+                runner.as_ref().err().map(ToString::to_string)
+            } else {
+                (!unix::is_executable(&script.path))
+                    .then(|| "it is not executable; run chmod +x on it".into())
             };
             if let Some(state) = unfit.map(State::Broken).or(known.map(|(_, state)| state)) {
                 script.state = state;
@@ -67,7 +69,8 @@ impl Scripts {
             finish(&mut scripts, reserved, &launch);
             return Self { all: watch::Sender::new(scripts), _describing: None };
         }
-        let (all, stop) = (watch::Sender::new(scripts.clone()), CancellationToken::new());
+        let all = watch::Sender::new(scripts.clone());
+        let stop = CancellationToken::new();
         let publish = all.clone();
         tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
             let described = stream::iter(scripts).map(|script| script.describe(&launch));
@@ -105,7 +108,7 @@ impl Scripts {
 }
 
 /// The runner, and the script's size and time of change.
-type Stamp = (String, u64, i64, i64);
+type Stamp = (String, u64, SystemTime);
 
 impl Script {
     pub fn origin(&self) -> Origin {
@@ -121,8 +124,9 @@ impl Script {
     }
 
     fn stamp(&self, config: &Config) -> Option<Stamp> {
-        let (file, runner) = (self.path.metadata().ok()?, &config.settings.user_tools.runner);
-        Some((runner.clone(), file.len(), file.mtime(), file.mtime_nsec()))
+        let file = self.path.metadata().ok()?;
+        let runner = &config.settings.user_tools.runner;
+        Some((runner.clone(), file.len(), file.modified().ok()?))
     }
 
     /// A failure is cached too, or a broken script would slow every start.
@@ -152,11 +156,11 @@ fn list(config: &Config) -> Vec<Script> {
             let mut paths: Vec<_> = files.filter(|path| is_script(path)).collect();
             paths.sort();
             scripts.extend(paths.into_iter().zip(1..).map(|(path, number)| {
-                let too_many = || State::Broken(format!("a folder may hold {MOST_IN_A_FOLDER}"));
+                let too_many = || State::Broken(format!("a folder may hold {MAX_PER_FOLDER}"));
                 Script {
                     path,
                     scope,
-                    state: if number > MOST_IN_A_FOLDER { too_many() } else { state.clone() },
+                    state: if number > MAX_PER_FOLDER { too_many() } else { state.clone() },
                 }
             }));
         }
@@ -167,7 +171,7 @@ fn list(config: &Config) -> Vec<Script> {
 /// Notes, data, backups and modules that start with `_` may lie beside the scripts.
 fn is_script(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let looks_so = name.ends_with(".py") || name.ends_with(".sh") || run::is_executable(path);
+    let looks_so = name.ends_with(".py") || name.ends_with(".sh") || unix::is_executable(path);
     looks_so && path.is_file() && !name.starts_with(['.', '_']) && !name.ends_with('~')
 }
 

@@ -4,7 +4,6 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
-use rustix::fs::{Access, access};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::process::Command;
@@ -19,7 +18,7 @@ use crate::tool::{
     Arguments, Context, Launch, Output, Prepared, Tool, budget, hidden_variables, schema,
 };
 
-const LARGEST_MANIFEST: usize = 200_000;
+const MAX_MANIFEST_BYTES: usize = 200_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Manifest {
@@ -38,19 +37,16 @@ impl Manifest {
     }
 }
 
-pub fn is_executable(path: &Path) -> bool {
-    access(path, Access::EXEC_OK).is_ok()
-}
-
 pub fn is_python(script: &Path) -> bool {
     script.extension().is_some_and(|end| end == "py")
 }
 
 pub fn runner(config: &Config) -> Result<PathBuf> {
     let name = &config.settings.user_tools.runner;
-    let found = match name.contains('/') {
-        true => Some(config.folders.resolve(name)).filter(|path| path.is_file()),
-        false => process::find_program(name),
+    let found = if name.contains('/') {
+        Some(config.folders.resolve(name)).filter(|path| path.is_file())
+    } else {
+        process::find_program(name)
     };
     let missing = || format!("Python tools need `{name}`; install it, or set user_tools.runner");
     found.with_context(missing)
@@ -68,11 +64,13 @@ fn command(script: &Path, cwd: &Path, config: &Config, hidden: &[String]) -> Res
 
 pub async fn describe(script: &Path, launch: &Launch) -> Result<Manifest> {
     // The project may be untrusted, and a runner reads settings from the folder that it is in.
-    let (config, folder) = (&launch.config, script.parent().unwrap_or(script));
+    let config = &launch.config;
+    let folder = script.parent().unwrap_or(script);
     let mut command = command(script, folder, config, &launch.hidden)?;
     command.arg("describe");
     let limit = config.settings.user_tools.describe_timeout.0;
-    let ran = capture::run(command, limit, LARGEST_MANIFEST).await.context("`describe` failed")?;
+    let ran =
+        capture::run(command, limit, MAX_MANIFEST_BYTES).await.context("`describe` failed")?;
     if ran.code != 0 {
         let last = truncate::one_line(ran.stderr.lines().last().unwrap_or("no message"), 300);
         bail!("`describe` failed with exit code {}: {last}", ran.code);
@@ -105,7 +103,8 @@ impl Tool for ScriptTool {
             self.scope != Scope::Project || context.config.is_trusted(),
             "the project's tools have changed. Ask the user to run `agent trust`, then /reload."
         );
-        let (script, json) = (self.path.clone(), Value::Object(arguments).to_string());
+        let script = self.path.clone();
+        let json = Value::Object(arguments).to_string();
         Ok(Prepared::new(Intent::about(&json), async move |context| {
             let ran = context.cancel.run_until_cancelled(invoke(&script, &json, &context)).await;
             let Some(ran) = ran else { return Ok(Output::cancelled()) };
@@ -121,7 +120,7 @@ async fn invoke(script: &Path, arguments: &str, context: &Context) -> Result<Cap
     let mut command =
         command(script, &config.folders.cwd, config, &hidden_variables(&context.model, config))?;
     command.args(["invoke", "--args-file"]).arg(file.path());
-    capture::run(command, config.settings.user_tools.timeout.0, budget::MOST_KEPT / 2).await
+    capture::run(command, config.settings.user_tools.timeout.0, budget::MAX_KEPT_BYTES / 2).await
 }
 
 fn report(Captured { code, stdout, stderr }: Captured) -> Output {

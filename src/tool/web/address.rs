@@ -11,9 +11,9 @@ use url::{Host, Origin, Url};
 use crate::host::lock;
 use crate::text::truncate;
 
-const LONGEST_URL: usize = 8000;
+const MAX_URL_LENGTH: usize = 8000;
 /// The rest of a longer message is a paste, not something that the user chose to link.
-const MOST_SEARCHED: usize = 100_000;
+const MAX_SEARCHED: usize = 100_000;
 
 /// What is known in this conversation about where it is fine to go.
 #[derive(Debug, Clone, Default)]
@@ -42,7 +42,7 @@ impl Visits {
 
     /// Takes note of each URL in `text`.
     pub fn vouch_for(&self, text: &str) {
-        lock(&self.0).urls.extend(urls_in(truncate::head(text, MOST_SEARCHED)));
+        lock(&self.0).urls.extend(urls_in(truncate::head(text, MAX_SEARCHED)));
     }
 
     /// Where a vouched-for URL redirects to is not the model's doing either.
@@ -72,7 +72,10 @@ impl Visits {
 
 /// A web address without its fragment, which is never sent. `base` is the page that linked to it.
 pub fn parse(text: &str, base: Option<&Url>) -> Result<Url> {
-    ensure!(text.len() <= LONGEST_URL, "the URL is over {LONGEST_URL} bytes. Use a shorter one.");
+    ensure!(
+        text.len() <= MAX_URL_LENGTH,
+        "the URL is over {MAX_URL_LENGTH} bytes. Use a shorter one."
+    );
     let url = match base {
         Some(base) => base.join(text),
         None if text.contains("://") => Url::parse(text),
@@ -110,7 +113,7 @@ fn urls_in(text: &str) -> Vec<Url> {
     readings.filter_map(|word| parse(word, None).ok()).collect()
 }
 
-/// As in `docs.rs/serde` or `www.example.com`.
+/// Recognises words such as `docs.rs/serde` and `www.example.com`.
 fn looks_like_address(word: &str) -> bool {
     let host = word.split_once('/').map_or("", |(host, _)| host);
     word.starts_with("www.") || host.trim_matches('.').contains('.')
@@ -176,7 +179,8 @@ mod tests {
                      100.64.0.1 [::1] [::] [fe80::1] [fd00::1] [::ffff:10.0.0.1] [64:ff9b::a00:1] \
                      [2002:7f00:1::] example.com@127.0.0.1";
         for host in hosts.split(' ') {
-            let (visits, text) = (Visits::default(), format!("http://{host}/"));
+            let visits = Visits::default();
+            let text = format!("http://{host}/");
             visits.vouch_for(&text);
             assert_eq!(visits.concern(&url(&text), &[]), Some(Private), "{host}");
         }
@@ -199,7 +203,8 @@ mod tests {
 
     #[test]
     fn a_host_asks_once_and_again_if_dns_makes_it_private() {
-        let (visits, page) = (Visits::default(), url("a.example/1"));
+        let visits = Visits::default();
+        let page = url("a.example/1");
         let resolved = ["203.0.113.7".parse().unwrap(), "10.0.0.1".parse().unwrap()];
         visits.approve(&page, NewHost);
         assert_eq!(visits.concern(&url("a.example/2"), &resolved[..1]), None);

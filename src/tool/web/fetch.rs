@@ -14,14 +14,14 @@ use url::Url;
 
 use super::address::{self, Concern};
 use super::{body, cause, html};
+use crate::gate::Refusal;
 use crate::host::{http, lock};
 use crate::protocol::{Format, Intent, Tier, ToolSpec};
 use crate::text::encoding;
-use crate::tool::page::Page;
-use crate::tool::permission::Stopped;
+use crate::tool::files::page::Page;
 use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget};
 
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 const ACCEPTED: &str = "text/markdown, text/html;q=0.9, */*;q=0.8";
 
 #[derive(Default)]
@@ -59,7 +59,7 @@ impl Tool for Fetch {
     fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
         let Call { url, offset } = arguments::parse(arguments)?;
         let url = address::parse(&url, None)?;
-        let concern = context.shared.visits.concern(&url, &[]);
+        let concern = context.visits.concern(&url, &[]);
         let latest = self.latest.clone();
         Ok(Prepared::new(intent(&url, concern), async move |context| {
             let page = Page::new(offset, usize::MAX, context.budget);
@@ -70,9 +70,7 @@ impl Tool for Fetch {
                     match context.cancel.run_until_cancelled(get(&url, concern, &context)).await {
                         Some(Ok(document)) => document,
                         Some(Err(error)) => match error.downcast() {
-                            Ok(Stopped(outcome, text)) => {
-                                return Ok(Output::with_outcome(outcome, text));
-                            }
+                            Ok(Stopped(output)) => return Ok(*output),
                             Err(error) => bail!("cannot fetch {url}: {error:#}."),
                         },
                         None => return Ok(Output::cancelled()),
@@ -94,13 +92,13 @@ fn intent(url: &Url, concern: Option<Concern>) -> Intent {
 
 /// `granted` is the concern with which the call was let through.
 async fn get(first: &Url, mut granted: Option<Concern>, context: &Context) -> Result<Document> {
-    let visits = &context.shared.visits;
+    let visits = &context.visits;
     let limit = context.config.settings.fetch.timeout.0;
     let mut url = first.clone();
-    for hop in 0..=MOST_REDIRECTS {
+    for hop in 0..=MAX_REDIRECTS {
         if hop > 0 {
             granted = visits.concern(&url, &[]);
-            context.permit(intent(&url, granted)).await?;
+            authorize(intent(&url, granted), context).await?;
         }
         remember(&url, granted, &intent(&url, granted), context);
         let addresses = tokio::time::timeout(limit, look_up(&url)).await.unwrap_or_default();
@@ -108,7 +106,7 @@ async fn get(first: &Url, mut granted: Option<Concern>, context: &Context) -> Re
         let concern = visits.concern(&url, &resolved);
         if concern == Some(Concern::Private) && granted != concern {
             let intent = intent(&address::as_resolved(&url, &resolved), concern);
-            context.permit(intent.clone()).await?;
+            authorize(intent.clone(), context).await?;
             remember(&url, concern, &intent, context);
         }
         let response = request(&url, &addresses, limit).await?;
@@ -119,17 +117,30 @@ async fn get(first: &Url, mut granted: Option<Concern>, context: &Context) -> Re
         visits.redirected(&url, &next);
         url = next;
     }
-    bail!("it redirects over {MOST_REDIRECTS} times; try another source")
+    bail!("it redirects over {MAX_REDIRECTS} times; try another source")
+}
+
+/// The result of a fetch that may not take its next hop.
+#[derive(Debug, thiserror::Error)]
+#[error("the fetch was stopped")]
+struct Stopped(Box<Output>);
+
+async fn authorize(intent: Intent, context: &Context) -> Result<(), Stopped> {
+    let stopped = |refusal: Refusal| {
+        let text = format!("Stopped before {}: {refusal}", intent.subject);
+        Stopped(Box::new(Output::with_outcome(refusal.outcome(), text)))
+    };
+    context.gate.authorize(&context.call_id, &intent, None).await.map(drop).map_err(stopped)
 }
 
 /// Only the user's own yes counts for the whole host. A rule or a mode covers what it covers.
 fn remember(url: &Url, granted: Option<Concern>, judged: &Intent, context: &Context) {
-    if let Some(concern) = granted.filter(|_| context.would_ask(judged)) {
-        context.shared.visits.approve(url, concern);
+    if let Some(concern) = granted.filter(|_| context.gate.would_ask(judged)) {
+        context.visits.approve(url, concern);
     }
 }
 
-/// Empty if the name is unknown here. A proxy may still know it.
+/// Returns no addresses if the name is unknown here. A proxy may still know it.
 async fn look_up(url: &Url) -> Vec<SocketAddr> {
     let url = url.clone();
     let found = tokio::task::spawn_blocking(move || url.socket_addrs(|| None)).await;

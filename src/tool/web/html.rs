@@ -11,7 +11,7 @@ use url::Url;
 use crate::text::encoding::guess;
 
 /// The converter recurses, and a thread's stack holds this many levels with room to spare.
-const DEEPEST: usize = 200;
+const MAX_DEPTH: usize = 200;
 /// A page names its charset within this many bytes, or not at all.
 const PRESCAN: usize = 2048;
 const UNREADABLE: [&str; 11] = [
@@ -39,8 +39,8 @@ pub fn markdown(html: &str, base: &Url) -> Result<String> {
     let tree = converter.html_to_tree(html)?;
     let root = tree.root();
     ensure!(
-        nodes(&root).all(|(_, depth)| depth <= DEEPEST),
-        "the page is nested over {DEEPEST} deep; get it with bash and curl"
+        nodes(&root).all(|(_, depth)| depth <= MAX_DEPTH),
+        "the page is nested over {MAX_DEPTH} deep; get it with bash and curl"
     );
     let tagged = |tag| root.find(|node| node.tag_name() == Some(tag));
     let body = converter.convert(tagged("main").unwrap_or_else(|| tree.root()))?;
@@ -103,8 +103,8 @@ mod tests {
     fn nesting_is_converted_up_to_the_limit_and_refused_past_it() {
         let base = Url::parse("https://a.example/").unwrap();
         let nested = |depth| markdown(&format!("{}deep", "<ul><li>".repeat(depth)), &base);
-        assert!(nested(DEEPEST / 2 - 2).unwrap().ends_with("- deep"));
-        assert!(nested(DEEPEST).is_err());
+        assert!(nested(MAX_DEPTH / 2 - 2).unwrap().ends_with("- deep"));
+        assert!(nested(MAX_DEPTH).is_err());
     }
 
     proptest! {

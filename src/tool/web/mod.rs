@@ -11,15 +11,15 @@ pub use fetch::Fetch;
 use reqwest::Response;
 pub use search::WebSearch;
 
-const LARGEST_BODY: usize = 5_000_000;
+const MAX_BODY_BYTES: usize = 5_000_000;
 
 async fn body(mut response: Response) -> Result<Vec<u8>> {
     let too_large = "it is over 5 MB; download it with bash and curl";
-    ensure!(response.content_length().unwrap_or(0) <= LARGEST_BODY as u64, too_large);
+    ensure!(response.content_length().unwrap_or(0) <= MAX_BODY_BYTES as u64, too_large);
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(cause)? {
         body.extend(&chunk);
-        ensure!(body.len() <= LARGEST_BODY, too_large);
+        ensure!(body.len() <= MAX_BODY_BYTES, too_large);
     }
     Ok(body)
 }

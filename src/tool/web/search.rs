@@ -15,8 +15,8 @@ use crate::protocol::{Format, Intent, Tier, ToolSpec};
 use crate::text::{human, truncate};
 use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments};
 
-const MOST_HITS: usize = 8;
-const LONGEST_SNIPPET: usize = 400;
+const MAX_HITS: usize = 8;
+const MAX_SNIPPET_LENGTH: usize = 400;
 
 pub struct WebSearch;
 
@@ -116,7 +116,7 @@ impl Provider {
         Ok(match self {
             Self::Searxng => get(&[("format", "json")]),
             Self::Tavily { key } => {
-                let body = json!({"query": query, "max_results": MOST_HITS});
+                let body = json!({"query": query, "max_results": MAX_HITS});
                 client.post(url).bearer_auth(key).json(&body)
             }
             Self::Brave { key } => get(&[("text_decorations", "false")])
@@ -167,13 +167,16 @@ fn destination(href: &str) -> Option<String> {
 fn report(provider: &Provider, hits: Vec<Hit>) -> Result<Output> {
     let line = |text: Option<String>| {
         let text = text.unwrap_or_default();
-        truncate::one_line(&text.split_whitespace().collect::<Vec<_>>().join(" "), LONGEST_SNIPPET)
+        truncate::one_line(
+            &text.split_whitespace().collect::<Vec<_>>().join(" "),
+            MAX_SNIPPET_LENGTH,
+        )
     };
     let entry = |Hit { title, url, content }| {
         let entry = format!("- {} <{}>\n  {}", line(title), Url::parse(&url?).ok()?, line(content));
         Some(entry.trim_end().to_owned())
     };
-    let entries: Vec<_> = hits.into_iter().filter_map(entry).take(MOST_HITS).collect();
+    let entries: Vec<_> = hits.into_iter().filter_map(entry).take(MAX_HITS).collect();
     ensure!(!entries.is_empty(), "no results");
     let gist = format!("{} from {provider}", human::plural(entries.len(), "result"));
     let mut output = Output::text(entries.join("\n")).with_gist(gist);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{App, Effect};
-use crate::headless::line::switched;
+use crate::frontend::plain::switched;
 use crate::protocol::{Entry, Event, Format, Level, Reply, ScreenCommand};
 use crate::text::human;
 use crate::tui::activity::Activity;
@@ -100,9 +100,10 @@ impl App {
             ScreenCommand::Mouse => {
                 self.captures_mouse = switched(self.captures_mouse, &argument);
                 self.effects.push(Effect::CaptureMouse(self.captures_mouse));
-                let state = match self.captures_mouse {
-                    true => "Mouse capture is on: the wheel scrolls.",
-                    false => "Mouse capture is off: the terminal selects text.",
+                let state = if self.captures_mouse {
+                    "Mouse capture is on: the wheel scrolls."
+                } else {
+                    "Mouse capture is off: the terminal selects text."
                 };
                 self.notify(Level::Info, state);
             }

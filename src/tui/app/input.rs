@@ -8,14 +8,14 @@ use crate::protocol::{Level, Op};
 use crate::session::transcript;
 use crate::tui::activity::Activity;
 use crate::tui::keymap::Action;
-use crate::tui::overlay::{Gesture, Overlay, Picker, Verdict};
+use crate::tui::overlay::{Gesture, Overlay, OverlayResponse, Picker};
 use crate::tui::panel;
 use crate::tui::panes::WorkPane;
 use crate::tui::terminal::Input;
 use crate::tui::transcript::Content;
 
 /// Nobody reads a dialog and answers it sooner than this.
-const REACTION: Duration = Duration::from_millis(200);
+const REACTION_TIME: Duration = Duration::from_millis(200);
 /// Someone who was typing has noticed the dialog once they have paused this long.
 const TYPING_PAUSE: Duration = Duration::from_millis(700);
 
@@ -39,9 +39,10 @@ impl App {
             }
         };
         if !matches!(gesture, Gesture::Action(action) if self.act_anywhere(action)) {
-            match self.overlays.is_empty() {
-                true => self.at_prompt(gesture),
-                false => self.in_overlay(gesture),
+            if self.overlays.is_empty() {
+                self.at_prompt(gesture)
+            } else {
+                self.in_overlay(gesture)
             }
         }
     }
@@ -68,7 +69,7 @@ impl App {
                     Mode::Ask => Mode::Auto,
                     Mode::Auto | Mode::Full => Mode::Plan,
                 };
-                self.send(Op::Input { text: format!("/mode {}", self.status.mode) });
+                self.send(Op::SetMode(self.status.mode));
             }
             _ => return false,
         }
@@ -90,7 +91,7 @@ impl App {
     pub(super) fn guard_dialog(&mut self) {
         if self.activity.as_ref().is_some_and(|activity| activity.is_run) {
             let typing = self.last_typed.map_or(self.now, |typed| typed + TYPING_PAUSE);
-            self.deaf_until = typing.max(self.now + REACTION);
+            self.deaf_until = typing.max(self.now + REACTION_TIME);
         }
     }
 
@@ -98,16 +99,16 @@ impl App {
         let Some(overlay) = self.overlays.last_mut() else { return };
         let is_awaited = overlay.is_awaited();
         let verdict = match overlay {
-            _ if is_awaited && self.now < self.deaf_until => Verdict::Stray(gesture),
+            _ if is_awaited && self.now < self.deaf_until => OverlayResponse::Stray(gesture),
             Overlay::Approval(dialog) => dialog.handle(gesture, &self.look),
             Overlay::Questions(dialog) => dialog.handle(gesture),
             Overlay::Picker(picker) => picker.handle(gesture),
             Overlay::Find(find) => find.handle(gesture, &mut self.transcript.viewport, &self.look),
         };
         match verdict {
-            Verdict::Stay => return,
-            Verdict::Stray(Gesture::Action(Action::Submit | Action::Escape)) => return,
-            Verdict::Stray(gesture) => {
+            OverlayResponse::Stay => return,
+            OverlayResponse::Stray(Gesture::Action(Action::Submit | Action::Escape)) => return,
+            OverlayResponse::Stray(gesture) => {
                 self.at_prompt(gesture);
                 if self.last_typed == Some(self.now) {
                     self.guard_dialog();
@@ -117,9 +118,9 @@ impl App {
             _ => drop(self.overlays.pop()),
         }
         match verdict {
-            Verdict::Answer(id, answer) => self.send(Op::Answer { id, answer }),
-            Verdict::Run(line) => self.submit(line),
-            Verdict::Draft(text) => self.composer.paste(&text),
+            OverlayResponse::Answer(id, answer) => self.send(Op::Answer { id, answer }),
+            OverlayResponse::Run(line) => self.submit(line),
+            OverlayResponse::Draft(text) => self.composer.paste(&text),
             _ => {}
         }
         self.guard_dialog();
@@ -168,7 +169,7 @@ impl App {
                     .push(Overlay::Picker(Box::new(Picker::of_prompts(composer.history()))));
             }
             Action::Unqueue => self.send(Op::Unqueue),
-            Action::Clear => self.submit("/clear".into()),
+            Action::Clear => self.start(Op::Clear),
             Action::Editor => self.effects.push(Effect::EditDraft(composer.text())),
             action => {
                 composer.apply(action);
@@ -181,7 +182,8 @@ impl App {
         if !self.composer.completion.items.is_empty() {
             self.composer.completion.dismiss(&self.composer.editor);
         } else if self.work.is_some() || self.debug.is_open {
-            (self.work, self.debug.is_open) = (None, false);
+            self.work = None;
+            self.debug.is_open = false;
         } else if self.activity.is_some() {
             self.send(Op::Cancel);
         } else {
@@ -213,8 +215,13 @@ impl App {
         if name.is_some_and(|name| !name.contains(['/', '.']) && name != "find") {
             self.transcript.push(Content::Command(keys::hide(&text)));
         }
+        self.start(Op::Input { text });
+    }
+
+    /// Sends work that ends in a `Ready` event.
+    fn start(&mut self, op: Op) {
         self.transcript.viewport.show_end();
         self.activity.get_or_insert(Activity::new(self.now));
-        self.send(Op::Input { text });
+        self.send(op);
     }
 }

@@ -59,6 +59,7 @@ pub enum Effect {
     Quit,
 }
 
+/// The state of the screen. `update` changes it and returns effects, and `view` draws it.
 #[derive(Debug)]
 pub struct App {
     pub status: Status,

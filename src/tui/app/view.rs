@@ -15,13 +15,14 @@ use crate::tui::render::Row;
 use crate::tui::status_line;
 use crate::tui::theme::Role;
 
-const MOST_SUGGESTIONS: usize = 8;
-const MOST_QUEUED: usize = 3;
+const MAX_SUGGESTIONS: usize = 8;
+const MAX_QUEUED: usize = 3;
 
 impl App {
     pub fn view(&mut self, frame: &mut Frame, now: Instant) {
         let area = frame.area().inner(Margin::new(1, 0));
-        (self.now, self.width) = (now, area.width);
+        self.now = now;
+        self.width = area.width;
         self.look.hurried = self.is_flooded();
         let bottom = self.bottom(area.as_size());
         // One more row tells what is going on.
@@ -40,7 +41,8 @@ impl App {
     }
 
     fn bottom(&mut self, size: Size) -> Panel {
-        let (look, mut panel) = (&self.look, Panel::new(size.width));
+        let look = &self.look;
+        let mut panel = Panel::new(size.width);
         let third = Size { height: size.height / 3, ..size };
         if let Some(work) = &self.work {
             panel.append(work.view(&self.status, third, look));
@@ -58,12 +60,14 @@ impl App {
     }
 
     fn prompt(&self, room: Size) -> Panel {
-        let (look, mut panel) = (&self.look, Panel::new(room.width));
+        let look = &self.look;
+        let mut panel = Panel::new(room.width);
         let key = |action| self.keymap.name(action);
-        for text in self.queue.iter().rev().take(MOST_QUEUED).rev() {
+        for text in self.queue.iter().rev().take(MAX_QUEUED).rev() {
             panel.clipped(look.span(Role::Muted, "queued: "), text, Style::new());
         }
-        let (completion, most) = (&self.composer.completion, usize::from(room.height).max(1));
+        let completion = &self.composer.completion;
+        let most = usize::from(room.height).max(1);
         if !completion.items.is_empty() {
             let items = completion.items.iter().map(|item| (&*item.line, &*item.help));
             let items: Vec<_> = items.collect();
@@ -72,7 +76,7 @@ impl App {
                 Role::Muted,
                 look,
             );
-            panel.list(&items, completion.chosen, MOST_SUGGESTIONS.min(most), look);
+            panel.list(&items, completion.chosen, MAX_SUGGESTIONS.min(most), look);
         }
         let title = match self.queue.len() {
             0 => self.current_todo(),
@@ -80,7 +84,8 @@ impl App {
         };
         panel.rule(&title, Role::Muted, look);
         panel.field(&self.composer.editor, most, self.composer.secret(), look);
-        let (submit, newline) = (key(Action::Submit), key(Action::Newline));
+        let submit = key(Action::Submit);
+        let newline = key(Action::Newline);
         let hint = match &self.activity {
             Some(activity) if activity.is_run => {
                 format!("{submit} steers · {newline} new line · {} stops", key(Action::Escape))
@@ -101,7 +106,8 @@ impl App {
     }
 
     fn news_line(&self) -> Panel {
-        let (look, mut panel) = (&self.look, Panel::new(self.width));
+        let look = &self.look;
+        let mut panel = Panel::new(self.width);
         let below = match self.transcript.has_unseen {
             _ if !self.transcript.viewport.is_pinned() => String::new(),
             true => format!("↓ new text below ({})  ", self.keymap.name(Action::End)),

@@ -58,7 +58,8 @@ impl Completion {
             self.items.clear();
         }
         self.state = if query.is_some() { State::Asked } else { State::Answered };
-        (self.query, self.chosen) = (query, None);
+        self.query = query;
+        self.chosen = None;
         self.query.clone()
     }
 
@@ -69,7 +70,8 @@ impl Completion {
 
     pub fn offer(&mut self, query: &Query, items: Vec<Suggestion>, editor: &mut Editor) {
         if self.query.as_ref() == Some(query) && self.state != State::Answered {
-            (self.items, self.chosen) = (items, None);
+            self.items = items;
+            self.chosen = None;
             if std::mem::take(&mut self.state) == State::Accepted {
                 self.accept(editor);
             }

@@ -11,6 +11,7 @@ use crate::tui::render::wrap;
 
 const UNDO_STEPS: usize = 100;
 
+/// The text of the draft, with its cursor and its undo history.
 #[derive(Debug, Default)]
 pub struct Editor {
     text: String,
@@ -66,13 +67,16 @@ impl Editor {
         }
         self.undo.push((self.text.clone(), self.caret));
         let text = sanitise::strip(text);
-        (self.caret, self.in_word) = (range.start + text.len(), false);
+        self.caret = range.start + text.len();
+        self.in_word = false;
         self.text.replace_range(range, &text);
     }
 
     /// Other actions are ignored.
     pub fn apply(&mut self, action: Action) {
-        let (before, after, caret) = (self.before_caret(), self.after_caret(), self.caret);
+        let before = self.before_caret();
+        let after = self.after_caret();
+        let caret = self.caret;
         let previous = caret - before.graphemes(true).next_back().map_or(0, str::len);
         let next = caret + after.graphemes(true).next().map_or(0, str::len);
         let line_start = before.rfind('\n').map_or(0, |at| at + 1);
@@ -117,7 +121,8 @@ impl Editor {
 
     /// The bytes of each row, and the row and column of the caret.
     fn layout(&self, room: usize) -> (Vec<Range<usize>>, usize, usize) {
-        let (mut rows, mut start) = (Vec::new(), 0);
+        let mut rows = Vec::new();
+        let mut start = 0;
         for line in self.text.split('\n') {
             let breaks = wrap::breaks(line, room).into_iter();
             rows.extend(breaks.map(|row| start + row.start..start + row.end));
@@ -134,7 +139,8 @@ impl Editor {
         let Some(index) = row.checked_add_signed(step).filter(|index| *index < rows.len()) else {
             return false;
         };
-        let (start, text) = (rows[index].start, self.part(rows[index].clone()));
+        let start = rows[index].start;
+        let text = self.part(rows[index].clone());
         // The end of a wrapped row is the start of the next.
         let is_wrapped = rows.get(index + 1).is_some_and(|next| next.start == rows[index].end);
         let starts = text.grapheme_indices(true).map(|(at, _)| at);
@@ -150,11 +156,13 @@ impl Editor {
         let first = (row + 1).saturating_sub(most);
         let show = |range: &Range<usize>| {
             let graphemes = self.part(range.clone()).grapheme_indices(true);
-            let shown =
-                graphemes.map(|(at, grapheme)| match secret.contains(&(range.start + at)) {
-                    true => "•".repeat(wrap::width(grapheme)),
-                    false => grapheme.replace('\t', wrap::TAB),
-                });
+            let shown = graphemes.map(|(at, grapheme)| {
+                if secret.contains(&(range.start + at)) {
+                    "•".repeat(wrap::width(grapheme))
+                } else {
+                    grapheme.replace('\t', wrap::TAB)
+                }
+            });
             shown.collect()
         };
         let caret = Position::new(column.min(room) as u16, (row - first) as u16);

@@ -16,6 +16,7 @@ use crate::text::human;
 const FOLD_LINES: usize = 10;
 const FOLD_BYTES: usize = 1500;
 
+/// The prompt box: the editor, with history and completion.
 #[derive(Debug, Default)]
 pub struct Composer {
     pub editor: Editor,
@@ -80,7 +81,8 @@ impl Composer {
     /// Empties the field and returns what it held.
     pub fn take(&mut self) -> String {
         let text = self.text().trim_end().trim_start_matches('\n').to_owned();
-        (self.editor, self.recalled) = (Editor::default(), None);
+        self.editor = Editor::default();
+        self.recalled = None;
         if secret_in(&text).is_empty() && !text.is_empty() {
             self.history.retain(|earlier| *earlier != text);
             self.history.push(text.clone());
@@ -104,7 +106,7 @@ impl Composer {
     }
 }
 
-/// From where the line and its hidden form part.
+/// Finds the secret from where the line and its hidden form differ.
 fn secret_in(text: &str) -> Range<usize> {
     let hidden = keys::hide(text);
     text.bytes().zip(hidden.bytes()).take_while(|(a, b)| a == b).count()..text.len()

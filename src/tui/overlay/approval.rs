@@ -2,7 +2,7 @@
 
 use ratatui::layout::Size;
 
-use super::{Gesture, Verdict};
+use super::{Gesture, OverlayResponse};
 use crate::protocol::{Answer, Approval};
 use crate::tui::composer::Editor;
 use crate::tui::keymap::Action;
@@ -27,12 +27,12 @@ impl ApprovalDialog {
         Self { id, reason, rule, proposal, response: None }
     }
 
-    pub fn handle(&mut self, gesture: Gesture, look: &Look) -> Verdict {
+    pub fn handle(&mut self, gesture: Gesture, look: &Look) -> OverlayResponse {
         if let Some(rows) = gesture.step(self.proposal.page()) {
             self.proposal.scroll(rows, look);
-            return Verdict::Stay;
+            return OverlayResponse::Stay;
         }
-        let answer = |answer| Verdict::Answer(self.id, answer);
+        let answer = |answer| OverlayResponse::Answer(self.id, answer);
         match (&mut self.response, gesture) {
             (None, Gesture::Char('y' | 'Y') | Gesture::Action(Action::Submit)) => {
                 return answer(Answer::Yes);
@@ -45,7 +45,7 @@ impl ApprovalDialog {
             (None, gesture @ Gesture::Char(_)) => {
                 gesture.edit(self.response.insert(Editor::default()))
             }
-            (None, gesture) => return Verdict::Stray(gesture),
+            (None, gesture) => return OverlayResponse::Stray(gesture),
             (Some(_), Gesture::Action(Action::Escape)) => self.response = None,
             (Some(field), Gesture::Action(Action::Submit)) => match field.text().trim() {
                 "" => {}
@@ -55,7 +55,7 @@ impl ApprovalDialog {
             },
             (Some(field), gesture) => gesture.edit(field),
         }
-        Verdict::Stay
+        OverlayResponse::Stay
     }
 
     pub fn view(&mut self, room: Size, look: &Look) -> Panel {

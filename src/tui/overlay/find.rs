@@ -3,7 +3,7 @@
 use ratatui::layout::Size;
 use ratatui::text::Span;
 
-use super::{Gesture, Verdict};
+use super::{Gesture, OverlayResponse};
 use crate::tui::keymap::Action;
 use crate::tui::panel::Panel;
 use crate::tui::render::{Look, Row};
@@ -12,7 +12,7 @@ use crate::tui::transcript::{Place, Viewport};
 
 #[derive(Debug)]
 pub struct Find {
-    /// In lower case.
+    /// The text to find, in lower case.
     needle: String,
     /// The latest first. Never empty.
     places: Vec<Place>,
@@ -28,18 +28,23 @@ impl Find {
         Some(Self { needle, places, at: 0 })
     }
 
-    pub fn handle(&mut self, gesture: Gesture, viewport: &mut Viewport, look: &Look) -> Verdict {
+    pub fn handle(
+        &mut self,
+        gesture: Gesture,
+        viewport: &mut Viewport,
+        look: &Look,
+    ) -> OverlayResponse {
         let count = self.places.len();
         self.at = match gesture {
             Gesture::Action(Action::Submit | Action::Up) => (self.at + 1) % count,
             Gesture::Action(Action::Down) => (self.at + count - 1) % count,
-            Gesture::Action(Action::Escape) => return Verdict::Close,
-            Gesture::Char(c) => return Verdict::Draft(c.into()),
-            Gesture::Paste(text) => return Verdict::Draft(text),
-            gesture => return Verdict::Stray(gesture),
+            Gesture::Action(Action::Escape) => return OverlayResponse::Close,
+            Gesture::Char(c) => return OverlayResponse::Draft(c.into()),
+            Gesture::Paste(text) => return OverlayResponse::Draft(text),
+            gesture => return OverlayResponse::Stray(gesture),
         };
         viewport.show(self.places[self.at], look);
-        Verdict::Stay
+        OverlayResponse::Stay
     }
 
     /// Marks the matches in a row of the transcript.

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Size;
 
-use super::{Gesture, Verdict};
+use super::{Gesture, OverlayResponse};
 use crate::protocol::{Menu, MenuItem};
 use crate::text::truncate;
 use crate::tui::composer::Editor;
@@ -11,13 +11,13 @@ use crate::tui::panel::Panel;
 use crate::tui::render::Look;
 use crate::tui::theme::Role;
 
-const MOST_ROWS: usize = 12;
+const MAX_ROWS: usize = 12;
 
 #[derive(Debug)]
 pub struct Picker {
     menu: Menu,
     /// What choosing an item comes to.
-    verdict: fn(String) -> Verdict,
+    verdict: fn(String) -> OverlayResponse,
     /// The items that fit the search.
     matches: Vec<usize>,
     chosen: usize,
@@ -41,7 +41,7 @@ impl Picker {
             chosen: menu.items.iter().position(|item| item.current).unwrap_or(0),
             focus: if menu.actions.is_empty() { Focus::Search } else { Focus::Actions },
             search: Editor::default(),
-            verdict: Verdict::Run,
+            verdict: OverlayResponse::Run,
             menu,
         }
     }
@@ -49,9 +49,10 @@ impl Picker {
     pub fn of_prompts(prompts: &[String]) -> Self {
         let item = |prompt: &String| MenuItem { value: prompt.clone(), ..MenuItem::default() };
         let items = prompts.iter().rev().map(item).collect();
-        let (title, command) = ("Earlier prompts".into(), "{}".into());
+        let title = "Earlier prompts".into();
+        let command = "{}".into();
         Self {
-            verdict: Verdict::Draft,
+            verdict: OverlayResponse::Draft,
             ..Self::new(Menu { title, items, command, ..Menu::default() })
         }
     }
@@ -64,23 +65,23 @@ impl Picker {
         }
     }
 
-    pub fn handle(&mut self, gesture: Gesture) -> Verdict {
+    pub fn handle(&mut self, gesture: Gesture) -> OverlayResponse {
         let step = match gesture {
             Gesture::Action(Action::HistoryPrevious) => Some(-1),
             Gesture::Action(Action::HistoryNext | Action::HistorySearch) => Some(1),
-            _ => gesture.step(MOST_ROWS.cast_signed()),
+            _ => gesture.step(MAX_ROWS.cast_signed()),
         };
         let has_actions = !self.menu.actions.is_empty();
         let action = self.menu.actions.iter().find(|action| gesture == Gesture::Char(action.key));
         match (&mut self.focus, gesture) {
             (Focus::Command(_), Gesture::Action(Action::Escape)) => self.focus = Focus::Actions,
             (Focus::Command(field), Gesture::Action(Action::Submit)) => {
-                return Verdict::Run(field.text().into());
+                return OverlayResponse::Run(field.text().into());
             }
             (Focus::Command(field), gesture) => gesture.edit(field),
-            (_, Gesture::Action(Action::Escape)) => return Verdict::Close,
+            (_, Gesture::Action(Action::Escape)) => return OverlayResponse::Close,
             (_, Gesture::Action(Action::Submit)) => {
-                return self.filled(&self.menu.command).map_or(Verdict::Stay, self.verdict);
+                return self.filled(&self.menu.command).map_or(OverlayResponse::Stay, self.verdict);
             }
             _ if step.is_some() => {
                 let last = self.matches.len().saturating_sub(1);
@@ -101,7 +102,7 @@ impl Picker {
                 self.narrow();
             }
         }
-        Verdict::Stay
+        OverlayResponse::Stay
     }
 
     fn narrow(&mut self) {
@@ -111,7 +112,8 @@ impl Picker {
             let text = format!("{value} {detail}").to_lowercase();
             words.split_whitespace().all(|word| text.contains(word))
         };
-        (self.matches, self.chosen) = ((0..self.menu.items.len()).filter(fits).collect(), 0);
+        self.matches = (0..self.menu.items.len()).filter(fits).collect();
+        self.chosen = 0;
     }
 
     pub fn view(&self, room: Size, look: &Look) -> Panel {
@@ -140,7 +142,7 @@ impl Picker {
         };
         let labels: Vec<_> = self.matches.iter().map(label).collect();
         let items: Vec<_> = labels.iter().map(|(name, detail)| (name.as_str(), *detail)).collect();
-        let most = usize::from(room.height.saturating_sub(foot.height() + 1)).clamp(1, MOST_ROWS);
+        let most = usize::from(room.height.saturating_sub(foot.height() + 1)).clamp(1, MAX_ROWS);
         let mut panel = Panel::new(room.width);
         let place = match items.len() {
             0 => " · nothing found".into(),

@@ -5,12 +5,11 @@ mod find;
 mod menu;
 mod questions;
 
-use ratatui::layout::Size;
-
 pub use approval::ApprovalDialog;
 pub use find::Find;
 pub use menu::Picker;
 pub use questions::QuestionDialog;
+use ratatui::layout::Size;
 
 use super::composer::Editor;
 use super::keymap::Action;
@@ -54,7 +53,7 @@ impl Gesture {
 
 /// What a dialog makes of a gesture. All but `Stay` and `Stray` close it.
 #[derive(Debug, PartialEq)]
-pub enum Verdict {
+pub enum OverlayResponse {
     Stay,
     /// It was meant for the draft.
     Stray(Gesture),
@@ -64,6 +63,7 @@ pub enum Verdict {
     Draft(String),
 }
 
+/// A dialog that takes the keyboard while it is open.
 #[derive(Debug)]
 pub enum Overlay {
     Approval(Box<ApprovalDialog>),

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Size;
 
-use super::{Gesture, Verdict};
+use super::{Gesture, OverlayResponse};
 use crate::protocol::{Answer, Question, QuestionKind};
 use crate::tui::composer::Editor;
 use crate::tui::keymap::Action;
@@ -23,8 +23,14 @@ pub struct QuestionDialog {
 
 impl QuestionDialog {
     pub fn new(id: u64, questions: Vec<Question>) -> Self {
-        let (answers, chosen, toggled, field) = Default::default();
-        Self { id, questions, answers, chosen, toggled, field }
+        Self {
+            id,
+            questions,
+            answers: Vec::new(),
+            chosen: 0,
+            toggled: Default::default(),
+            field: Default::default(),
+        }
     }
 
     fn question(&self) -> Question {
@@ -36,31 +42,30 @@ impl QuestionDialog {
         (toggles % 2 == 1) != (kind == QuestionKind::Checklist)
     }
 
-    pub fn handle(&mut self, gesture: Gesture) -> Verdict {
+    pub fn handle(&mut self, gesture: Gesture) -> OverlayResponse {
         let Question { options, kind, .. } = self.question();
         if let Some(step) = gesture.step(10) {
             self.chosen =
                 self.chosen.saturating_add_signed(step).min(options.len().saturating_sub(1));
-            return Verdict::Stay;
+            return OverlayResponse::Stay;
         }
         match gesture {
-            Gesture::Action(Action::Escape) => return Verdict::Answer(self.id, Answer::No),
+            Gesture::Action(Action::Escape) => return OverlayResponse::Answer(self.id, Answer::No),
             Gesture::Action(Action::Submit) => return self.submit(options, kind),
             Gesture::Char(' ') if has_ticks(kind) => self.toggled.push(self.chosen),
             gesture if has_field(kind) => gesture.edit(&mut self.field),
             _ => {}
         }
-        Verdict::Stay
+        OverlayResponse::Stay
     }
 
-    fn submit(&mut self, options: Vec<String>, kind: QuestionKind) -> Verdict {
+    fn submit(&mut self, options: Vec<String>, kind: QuestionKind) -> OverlayResponse {
         let typed = self.field.text().trim();
-        let is_taken = |(index, _): &(usize, String)| match has_ticks(kind) {
-            true => self.is_ticked(*index, kind),
-            false => *index == self.chosen,
+        let is_taken = |(index, _): &(usize, String)| {
+            if has_ticks(kind) { self.is_ticked(*index, kind) } else { *index == self.chosen }
         };
         let answer = match (typed, options.is_empty()) {
-            ("", true) if kind == QuestionKind::Open => return Verdict::Stay,
+            ("", true) if kind == QuestionKind::Open => return OverlayResponse::Stay,
             ("", false) => {
                 options.into_iter().enumerate().filter(is_taken).map(|(_, o)| o).collect()
             }
@@ -69,9 +74,9 @@ impl QuestionDialog {
         self.answers.push(answer);
         (self.chosen, self.toggled, self.field) = Default::default();
         if self.answers.len() < self.questions.len() {
-            return Verdict::Stay;
+            return OverlayResponse::Stay;
         }
-        Verdict::Answer(self.id, Answer::Choices(std::mem::take(&mut self.answers)))
+        OverlayResponse::Answer(self.id, Answer::Choices(std::mem::take(&mut self.answers)))
     }
 
     pub fn view(&self, room: Size, look: &Look) -> Panel {

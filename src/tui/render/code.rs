@@ -10,11 +10,12 @@ use syntect::easy::ScopeRegionIterator;
 use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
 
 use super::{Look, Row};
+use crate::host::OrLog;
 use crate::tui::theme::{Role, Theme};
 
 /// Past these, colour would cost a pause that shows.
-const MOST_LINES: usize = 3000;
-const LONGEST_LINE: usize = 1000;
+const MAX_LINES: usize = 3000;
+const MAX_LINE_LENGTH: usize = 1000;
 
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_newlines);
 
@@ -43,7 +44,7 @@ pub struct Listing(Rc<RefCell<Inner>>);
 struct Inner {
     language: String,
     lines: Vec<String>,
-    /// Never the last line, which may be unfinished.
+    /// These rows never include the last line, which may be unfinished.
     coloured: Vec<Row>,
     /// The state after `coloured`.
     parser: Option<Parser>,
@@ -58,7 +59,9 @@ impl Listing {
         let mut inner = self.0.borrow_mut();
         let kept = inner.lines.iter().zip(code.lines()).take_while(|(old, new)| old == new).count();
         if language != inner.language || kept < inner.coloured.len() {
-            (inner.language, inner.coloured, inner.parser) = (language.into(), Vec::new(), None);
+            inner.language = language.into();
+            inner.coloured = Vec::new();
+            inner.parser = None;
         }
         inner.lines.truncate(kept);
         inner.lines.extend(code.lines().skip(kept).map(String::from));
@@ -69,7 +72,7 @@ impl Listing {
         self.0.borrow().lines.get(number).cloned().unwrap_or_default()
     }
 
-    /// `None` if that has to wait for a calmer frame.
+    /// Returns `None` if that has to wait for a calmer frame.
     pub fn coloured(&self, number: usize, look: &Look) -> Option<Row> {
         if let Some(row) = self.0.borrow().coloured.get(number) {
             return Some(row.clone());
@@ -84,7 +87,7 @@ impl Listing {
 
 impl Inner {
     fn colour_up_to(&mut self, number: usize, theme: &Theme) -> Option<Row> {
-        if self.language.is_empty() || number >= MOST_LINES {
+        if self.language.is_empty() || number >= MAX_LINES {
             return None;
         }
         if self.parser.is_none() {
@@ -96,7 +99,8 @@ impl Inner {
             let state = ParseState::new(SYNTAXES.find_syntax_by_token(token)?);
             self.parser = Some(Parser(state, ScopeStack::new()));
         }
-        let (parser, (last, whole)) = (self.parser.as_mut()?, self.lines.split_last()?);
+        let parser = self.parser.as_mut()?;
+        let (last, whole) = self.lines.split_last()?;
         let wanted = whole.iter().take(number + 1).skip(self.coloured.len());
         self.coloured.extend(wanted.map(|line| parser.colour(line, theme)));
         Some(
@@ -112,11 +116,11 @@ impl Parser {
     fn colour(&mut self, line: &str, theme: &Theme) -> Row {
         let Self(state, scopes) = self;
         let ended = format!("{line}\n");
-        let parsed = (line.len() <= LONGEST_LINE).then(|| state.parse_line(&ended, &SYNTAXES));
+        let parsed = (line.len() <= MAX_LINE_LENGTH).then(|| state.parse_line(&ended, &SYNTAXES));
         let Some(Ok(changes)) = parsed else { return line.to_owned().into() };
         let mut spans: Vec<Span> = Vec::new();
         for (text, change) in ScopeRegionIterator::new(&changes, &ended) {
-            _ = scopes.apply(change);
+            scopes.apply(change).or_log("highlight a line");
             let role = |scope: &Scope| ROLES.iter().find(|(kind, _)| kind.is_prefix_of(*scope));
             let role = scopes.as_slice().iter().rev().find_map(role).and_then(|(_, role)| *role);
             let style = role.map_or(Style::new(), |role| theme[role]);

@@ -10,7 +10,7 @@ use crate::text::sanitise;
 use crate::tui::theme::Role;
 
 /// Longer lines are not compared word by word.
-const LONGEST_COMPARED: usize = 500;
+const MAX_COMPARED_LENGTH: usize = 500;
 
 /// Lazy, so that a preview of a huge diff is cheap.
 pub fn pieces<'a>(diff: &'a Diff, look: &'a Look) -> impl Iterator<Item = Piece> + 'a {
@@ -19,10 +19,12 @@ pub fn pieces<'a>(diff: &'a Diff, look: &'a Look) -> impl Iterator<Item = Piece>
     let digits =
         last_hunk.map_or(1, |(old, new)| (old.max(new) as usize + lines.len()).to_string().len());
     let partners = partners(&lines);
-    let (mut old, mut new) = (0, 0);
+    let mut old = 0;
+    let mut new = 0;
     (0..lines.len()).filter_map(move |index| {
         if let Some(start) = hunk_start(lines[index]) {
-            (old, new) = (start.0 as usize, start.1 as usize);
+            old = start.0 as usize;
+            new = start.1 as usize;
             let gap = look.span(Role::Muted, format!("{:>digits$}", "⋮"));
             return (index > 0).then(|| Piece::line(Margin::default(), gap));
         }
@@ -54,7 +56,8 @@ fn partners(lines: &[&str]) -> Vec<Option<usize>> {
             Some(b'-') => removed = index..index + 1,
             Some(b'+') => {
                 if let Some(other) = removed.next() {
-                    (partners[index], partners[other]) = (Some(other), Some(index));
+                    partners[index] = Some(other);
+                    partners[other] = Some(index);
                 }
             }
             Some(b'\\') => {}
@@ -67,9 +70,10 @@ fn partners(lines: &[&str]) -> Vec<Option<usize>> {
 /// `text`, with the words that `partner` lacks reversed. Lines with little in common get no marks.
 fn marked(text: &str, partner: Option<&str>, style: Style) -> Vec<Span<'static>> {
     let span = |text: &str, style| Span::styled(sanitise::reveal(text).into_owned(), style);
-    let comparable = partner.filter(|other| other.len().max(text.len()) <= LONGEST_COMPARED);
+    let comparable = partner.filter(|other| other.len().max(text.len()) <= MAX_COMPARED_LENGTH);
     let Some(partner) = comparable else { return vec![span(text, style)] };
-    let (theirs, ours) = (words(partner), words(text));
+    let theirs = words(partner);
+    let ours = words(text);
     let diff = TextDiff::from_slices(&theirs, &ours);
     if diff.ratio() < 0.5 {
         return vec![span(text, style)];

@@ -30,13 +30,13 @@ pub struct Look {
 }
 
 impl Look {
-    /// Outside text, made safe.
+    /// Makes a span of untrusted text, with control characters made harmless.
     pub fn span(&self, role: Role, text: impl AsRef<str>) -> Span<'static> {
         Span::styled(sanitise::strip(text.as_ref()).into_owned(), self.theme[role])
     }
 }
 
-/// Outside text, made safe, in the terminal's own colour.
+/// Makes a span of untrusted text in the terminal's own colour.
 pub fn plain(text: impl AsRef<str>) -> Span<'static> {
     Span::raw(sanitise::strip(text.as_ref()).into_owned())
 }
@@ -123,10 +123,10 @@ impl Piece {
 
     /// Like [`Piece::lines`], for text in columns: what wraps stays in the last column.
     pub fn listing(text: &str) -> impl Iterator<Item = Self> {
-        const WIDEST_MARGIN: usize = 36;
+        const MAX_MARGIN_WIDTH: usize = 36;
         text.lines().map(|line| {
             let gap =
-                line.trim_end().rfind("  ").map(|at| at + 2).filter(|at| *at <= WIDEST_MARGIN);
+                line.trim_end().rfind("  ").map(|at| at + 2).filter(|at| *at <= MAX_MARGIN_WIDTH);
             let (columns, last) = line.split_at(gap.unwrap_or(0));
             Self::line(Margin::hanging(plain(columns.replace('\t', wrap::TAB))), plain(last))
         })
@@ -136,7 +136,7 @@ impl Piece {
         Self::new(outer.then(self.margin), self.body)
     }
 
-    /// Never empty.
+    /// Returns at least one row.
     pub fn rows(&mut self, width: u16, look: &Look) -> &[Row] {
         #[cfg(test)]
         WORK.set(WORK.get() + 1);
@@ -188,7 +188,8 @@ impl Piece {
 impl Look {
     pub fn for_test() -> Self {
         let theme = Theme::built_in(super::theme::Palette::Indexed);
-        let (user_name, expand_key) = ("you".into(), "Ctrl+O".into());
+        let user_name = "you".into();
+        let expand_key = "Ctrl+O".into();
         Self { theme, user_name, expand_key, expanded: false, hurried: false }
     }
 }

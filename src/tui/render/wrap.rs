@@ -24,12 +24,15 @@ pub fn breaks(text: &str, room: usize) -> Vec<Range<usize>> {
     if text.len() <= room && !text.contains('\t') {
         return std::iter::once(0..text.len()).collect();
     }
-    let (mut rows, mut start, mut used) = (Vec::new(), 0, 0);
+    let mut rows = Vec::new();
+    let mut start = 0;
+    let mut used = 0;
     // The last place to break at, with the cells used up to there.
     let mut gap = None;
     let mut has_word = false;
     for (at, grapheme) in text.grapheme_indices(true) {
-        let (size, is_space) = (cells(grapheme), grapheme == " ");
+        let size = cells(grapheme);
+        let is_space = grapheme == " ";
         if size > 1 && has_word {
             // CJK text has no spaces, and may break anywhere.
             gap = Some((at, used));
@@ -37,7 +40,8 @@ pub fn breaks(text: &str, room: usize) -> Vec<Range<usize>> {
         while at > start && used + size > room + usize::from(is_space) {
             let (end, taken) = gap.take().unwrap_or((at, used));
             rows.push(start..end);
-            (start, used) = (end, used - taken);
+            start = end;
+            used -= taken;
         }
         used += size;
         has_word |= !is_space;
@@ -51,9 +55,12 @@ pub fn breaks(text: &str, room: usize) -> Vec<Range<usize>> {
 
 pub fn line(line: Row, room: usize) -> Vec<Row> {
     let style = line.style;
-    let tidy = |span: Span<'static>| match span.content.contains(['\t', '\n']) {
-        true => Span::styled(span.content.replace('\t', TAB).replace('\n', " "), span.style),
-        false => span,
+    let tidy = |span: Span<'static>| {
+        if span.content.contains(['\t', '\n']) {
+            Span::styled(span.content.replace('\t', TAB).replace('\n', " "), span.style)
+        } else {
+            span
+        }
     };
     let spans = line.spans.into_iter().map(tidy);
     let spans: Vec<_> = spans.map(|span| Span { style: style.patch(span.style), ..span }).collect();
@@ -63,7 +70,8 @@ pub fn line(line: Row, room: usize) -> Vec<Row> {
         return vec![spans.into()];
     }
     let mut rows = vec![Row::default(); ranges.len()];
-    let (mut row, mut at) = (0, 0);
+    let mut row = 0;
+    let mut at = 0;
     for span in &spans {
         let end = at + span.content.len();
         while at < end {

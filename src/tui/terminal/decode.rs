@@ -10,8 +10,8 @@ use terminput::{Event, KeyCode, KeyEvent, MouseEventKind, ScrollDirection};
 
 use crate::tui::keymap::Key;
 
-const LARGEST_PASTE: usize = 8_000_000;
-const LONGEST_SEQUENCE: usize = 64;
+const MAX_PASTE_BYTES: usize = 8_000_000;
+const MAX_SEQUENCE_LENGTH: usize = 64;
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 const ESC: u8 = 0x1b;
@@ -61,7 +61,7 @@ impl Decoder {
             rest = after;
         }
         self.unread = rest.into();
-        let may_go_on = self.burst.len() > LONGEST_SEQUENCE
+        let may_go_on = self.burst.len() > MAX_SEQUENCE_LENGTH
             || (self.burst.len() > 1 && self.burst.iter().any(is_line_end))
             || str::from_utf8(&self.burst).is_err();
         if self.in_brackets {
@@ -120,10 +120,10 @@ impl Decoder {
 
     fn sequence<'a>(&mut self, bytes: &'a [u8]) -> Option<&'a [u8]> {
         let shortest = if matches!(bytes, [ESC, next, ..] if *next != ESC) { 2 } else { 1 };
-        for length in shortest..=LONGEST_SEQUENCE {
+        for length in shortest..=MAX_SEQUENCE_LENGTH {
             let (sequence, rest) = bytes.split_at_checked(length)?;
             match Event::parse_from(sequence) {
-                Ok(None) if length < LONGEST_SEQUENCE => continue,
+                Ok(None) if length < MAX_SEQUENCE_LENGTH => continue,
                 Ok(Some(Event::Key(key))) => self.press(key),
                 Ok(Some(Event::FocusGained)) => self.ready.push(Input::Focus(true)),
                 Ok(Some(Event::FocusLost)) => self.ready.push(Input::Focus(false)),
@@ -144,7 +144,7 @@ impl Decoder {
     }
 
     fn gather(&mut self, text: &[u8]) {
-        self.overflowed |= self.burst.len() + text.len() > LARGEST_PASTE;
+        self.overflowed |= self.burst.len() + text.len() > MAX_PASTE_BYTES;
         if !self.overflowed {
             self.burst.extend(text);
         }
@@ -225,7 +225,7 @@ mod tests {
 
     #[test]
     fn a_huge_paste_is_refused_whole() {
-        let huge = vec![b'\r'; LARGEST_PASTE + 1];
+        let huge = vec![b'\r'; MAX_PASTE_BYTES + 1];
         assert_eq!(decode(Pastes::Bare, [PASTE_START, &huge, PASTE_END]), ["PasteTooLarge"]);
     }
 

@@ -32,7 +32,7 @@ impl Keyboard {
         })
     }
 
-    /// Safe to cancel. An error means that the terminal has gone.
+    /// This is safe to cancel. An error means that the terminal has gone.
     pub async fn next(&mut self) -> io::Result<Vec<Input>> {
         let mut chunk = [0; 4096];
         while self.decoder.ready.is_empty() {

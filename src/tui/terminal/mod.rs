@@ -6,25 +6,29 @@ mod keyboard;
 
 use std::io::{self, BufWriter, Stdout, Write};
 
-use crossterm::event::{DisableBracketedPaste, DisableFocusChange, KeyboardEnhancementFlags};
-use crossterm::event::{EnableBracketedPaste, EnableFocusChange};
-use crossterm::event::{PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags};
+use crossterm::event::{
+    DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange,
+    KeyboardEnhancementFlags, PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
+};
 use crossterm::style::Print;
-use crossterm::terminal::{BeginSynchronizedUpdate, EndSynchronizedUpdate};
-use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
+use crossterm::terminal::{
+    BeginSynchronizedUpdate, EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen,
+};
 use crossterm::{cursor, execute, queue, terminal};
-use ratatui::Frame;
-use ratatui::backend::CrosstermBackend;
-
 #[cfg(test)]
 pub use decode::Decoder;
 pub use decode::Input;
 pub use keyboard::Keyboard;
+use ratatui::Frame;
+use ratatui::backend::CrosstermBackend;
+
+use crate::host::OrLog;
 
 /// Buttons and the wheel only. crossterm's capture would also wake us for every movement.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
 
+/// The terminal while the program has it. Dropping this restores it.
 pub struct Terminal {
     /// ratatui's own clean-up prints, and so panics, when the terminal has gone.
     screen: std::mem::ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
@@ -56,7 +60,7 @@ impl Terminal {
     }
 
     pub fn leave(&mut self) {
-        _ = execute!(
+        execute!(
             self.screen.backend_mut(),
             EndSynchronizedUpdate,
             Print(MOUSE_OFF),
@@ -65,8 +69,9 @@ impl Terminal {
             DisableBracketedPaste,
             LeaveAlternateScreen,
             cursor::Show,
-        );
-        _ = terminal::disable_raw_mode();
+        )
+        .or_log("restore the screen");
+        terminal::disable_raw_mode().or_log("leave raw mode");
     }
 
     pub fn draw(&mut self, view: impl FnOnce(&mut Frame)) -> io::Result<()> {

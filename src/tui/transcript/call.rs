@@ -22,7 +22,8 @@ pub fn running(intent: &Intent, text: &str, look: &Look) -> Vec<Piece> {
 }
 
 pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
-    let (detail, is_ok) = (&result.detail, result.outcome == Outcome::Ok);
+    let detail = &result.detail;
+    let is_ok = result.outcome == Outcome::Ok;
     let mark =
         if is_ok { look.span(Role::Success, "✓ ") } else { look.span(Role::Error, "✗ ") };
     let mut line = title(&result.tool, &detail.subject, look);
@@ -70,9 +71,10 @@ pub fn proposal(intent: &Intent, look: &Look) -> Vec<Piece> {
 }
 
 fn title(tool: &str, subject: &str, look: &Look) -> Vec<Span<'static>> {
-    let subject = match look.expanded {
-        true => subject.replace('\n', " ⏎ "),
-        false => truncate::one_line(subject, LINE_BYTES),
+    let subject = if look.expanded {
+        subject.replace('\n', " ⏎ ")
+    } else {
+        truncate::one_line(subject, LINE_BYTES)
     };
     let tool = plain(format!("[{tool}] ")).style(Style::new().bold());
     vec![tool, plain(sanitise::reveal(&subject))]

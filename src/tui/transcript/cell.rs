@@ -41,6 +41,7 @@ pub enum Content {
     Notice(Level, String),
 }
 
+/// One entry of the transcript, which is laid out only when it is in view.
 #[derive(Debug)]
 pub struct Cell {
     content: Content,
@@ -68,14 +69,17 @@ impl Cell {
 
     /// Forgets the layout, for a new [`Look`].
     pub fn restyle(&mut self) {
-        (self.pieces, self.is_fresh, self.is_opened) = (Vec::new(), false, false);
+        self.pieces = Vec::new();
+        self.is_fresh = false;
+        self.is_opened = false;
     }
 
     /// Whether the cell has `needle`, which is in lower case. If that was folded away, it opens.
     pub fn reveal(&mut self, needle: &str, look: &Look) -> bool {
         let found = self.content.texts().iter().any(|text| text.to_lowercase().contains(needle));
         if found && !self.pieces(look).iter().any(|piece| piece.contains(needle)) {
-            (self.is_opened, self.is_fresh) = (true, false);
+            self.is_opened = true;
+            self.is_fresh = false;
         }
         found
     }
@@ -185,8 +189,8 @@ fn user(message: &UserMessage, look: &Look) -> Vec<Piece> {
 }
 
 fn reasoning(text: &str, live: bool, look: &Look) -> Vec<Piece> {
-    let (margin, style) =
-        (Margin::hanging(look.span(Role::Muted, "∴ ")), look.theme[Role::Comment]);
+    let margin = Margin::hanging(look.span(Role::Muted, "∴ "));
+    let style = look.theme[Role::Comment];
     let shown = match (look.expanded, live) {
         (true, _) => text.trim().to_owned(),
         (_, true) => truncate::tail(text, 200).split_whitespace().collect::<Vec<_>>().join(" "),

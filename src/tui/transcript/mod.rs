@@ -18,6 +18,7 @@ use crate::text::truncate;
 /// How much of a running call's output is kept.
 const LIVE_BYTES: usize = 16_000;
 
+/// The conversation as the screen shows it.
 #[derive(Debug)]
 pub struct Transcript {
     pub viewport: Viewport,
@@ -100,7 +101,8 @@ impl Transcript {
                 }
             }
             Event::Ready => {
-                (self.reasoning, self.answer) = (None, None);
+                self.reasoning = None;
+                self.answer = None;
                 std::mem::take(&mut self.running).into_values().for_each(|c| self.erase(Some(c)));
             }
             _ => {}
@@ -141,7 +143,8 @@ impl Transcript {
     }
 
     fn add_reply(&mut self, reply: &AssistantMessage) {
-        let (reasoning, answer) = (self.reasoning.take(), self.answer.take());
+        let reasoning = self.reasoning.take();
+        let answer = self.answer.take();
         if reply.reasoning.trim().is_empty() {
             self.erase(reasoning);
         } else {

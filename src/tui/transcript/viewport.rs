@@ -13,12 +13,13 @@ pub struct Place {
     row: usize,
 }
 
+/// The transcript's cells, and which part of them is in view.
 #[derive(Debug, Default)]
 pub struct Viewport {
     pub cells: Vec<Cell>,
     /// The top row in view, or `None` to follow the end.
     pin: Option<Place>,
-    /// As last drawn.
+    /// The size at which the viewport was last drawn.
     size: Size,
 }
 
@@ -78,14 +79,14 @@ impl Viewport {
     /// The places that have `needle`, which is in lower case, from the end backwards. Cells that
     /// hide it are opened.
     pub fn find(&mut self, needle: &str, look: &Look) -> Vec<Place> {
-        const MOST: usize = 200;
+        const MAX_MATCHES: usize = 200;
         let mut found = Vec::new();
         for cell in (0..self.cells.len()).rev() {
-            if found.len() >= MOST || !self.cells[cell].reveal(needle, look) {
+            if found.len() >= MAX_MATCHES || !self.cells[cell].reveal(needle, look) {
                 continue;
             }
             for (piece, content) in self.cells[cell].pieces(look).iter_mut().enumerate().rev() {
-                if found.len() < MOST && content.contains(needle) {
+                if found.len() < MAX_MATCHES && content.contains(needle) {
                     let mut rows = content.rows(self.size.width, look).iter();
                     let row = rows.position(|row| row.to_string().to_lowercase().contains(needle));
                     found.push(Place { cell, piece, row: row.unwrap_or(0) });
@@ -96,7 +97,8 @@ impl Viewport {
     }
 
     fn rows_from(&mut self, top: Place, look: &Look) -> (Vec<Row>, bool) {
-        let (mut rows, mut next) = (Vec::new(), self.settle(top, look));
+        let mut rows = Vec::new();
+        let mut next = self.settle(top, look);
         while let Some(place) = next.filter(|_| rows.len() < self.size.height.into()) {
             rows.extend(self.piece_rows(place, look).get(place.row).cloned());
             next = self.after(place, look);
@@ -143,7 +145,8 @@ impl Viewport {
             rows -= place.row;
             while place.piece == 0 {
                 let Some(cell) = place.cell.checked_sub(1) else { return Place::default() };
-                (place.cell, place.piece) = (cell, self.pieces(cell, look).len());
+                place.cell = cell;
+                place.piece = self.pieces(cell, look).len();
             }
             place.piece -= 1;
             place.row = self.piece_rows(place, look).len();

@@ -33,11 +33,13 @@ pub struct Finished {
 impl Project {
     /// The server plays `script`, then answers "Done." to everything.
     pub fn new(script: impl IntoIterator<Item = Reply>) -> Self {
-        let (root, server) = (TempDir::new().unwrap(), Server::start(script));
+        let root = TempDir::new().unwrap();
+        let server = Server::start(script);
         let url = server.url();
         let project = Self { root, server, env: Vec::new() };
         fs::create_dir(project.path("")).unwrap();
-        let (home, agent_home) = (project.home(), project.agent_home());
+        let home = project.home();
+        let agent_home = project.agent_home();
         project
             .env("PATH", &std::env::var("PATH").unwrap())
             .env("HOME", home.to_str().unwrap())

@@ -34,8 +34,8 @@ impl Project {
         command.env_clear();
         command.env("TERM", "xterm-256color");
         self.env.iter().for_each(|(name, value)| command.env(name, value));
-        let (child, keyboard) =
-            (slave.spawn_command(command).unwrap(), master.take_writer().unwrap());
+        let child = slave.spawn_command(command).unwrap();
+        let keyboard = master.take_writer().unwrap();
         let blank = vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0);
         (Pty { child, keyboard, master }, blank)
     }
@@ -44,7 +44,8 @@ impl Project {
     pub fn screen(&self, args: &[&str]) -> Screen {
         let (pty, blank) = self.pty(args, 80, 24);
         let terminal = Arc::new(Mutex::new(blank));
-        let (mut reader, shown) = (pty.master.try_clone_reader().unwrap(), terminal.clone());
+        let mut reader = pty.master.try_clone_reader().unwrap();
+        let shown = terminal.clone();
         thread::spawn(move || {
             let mut chunk = [0; 1 << 16];
             while let Ok(length @ 1..) = reader.read(&mut chunk) {

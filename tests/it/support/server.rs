@@ -168,9 +168,12 @@ fn serve(mut connection: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         let is_aside = body.contains("\"messages\":") && !body.contains("\"tools\":");
         let routed = routed.or_else(|| state.without_tools.clone().filter(|_| is_aside));
         state.received.push(Received { path, headers, body, arrived: Instant::now() });
-        routed.unwrap_or_else(|| match first.starts_with("POST") {
-            true => state.script.pop_front().unwrap_or_else(|| Reply::text("Done.")),
-            false => Reply::error(404, "no such route"),
+        routed.unwrap_or_else(|| {
+            if first.starts_with("POST") {
+                state.script.pop_front().unwrap_or_else(|| Reply::text("Done."))
+            } else {
+                Reply::error(404, "no such route")
+            }
         })
     };
     write!(connection, "HTTP/1.1 {} \r\nConnection: close\r\n{}\r\n", reply.status, reply.headers)?;

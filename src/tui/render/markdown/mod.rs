@@ -13,7 +13,7 @@ use crate::text::sanitise;
 use crate::tui::theme::Role;
 
 /// Deeper lists and quotes share the margin of this depth.
-const DEEPEST: usize = 12;
+const MAX_DEPTH: usize = 12;
 /// The parser reports nothing of a link definition, as in `[1]: text`, so it is shown this in place
 /// of the colon. Cleaned text has none of its own.
 const COLON: &str = "\u{1}";
@@ -164,7 +164,8 @@ impl<'a> Builder<'a> {
 
     fn space(&mut self) {
         if !self.pieces.is_empty() {
-            let bars = self.containers.iter().take(DEEPEST).map(|outer| outer.margin.rest.clone());
+            let bars =
+                self.containers.iter().take(MAX_DEPTH).map(|outer| outer.margin.rest.clone());
             let rest: Vec<_> = bars.flatten().collect();
             self.pieces.push(Piece::line(Margin { first: rest.clone(), rest }, ""));
         }
@@ -240,7 +241,7 @@ impl<'a> Builder<'a> {
     }
 
     fn push(&mut self, body: Body) {
-        let margins = self.containers.iter_mut().take(DEEPEST).map(|outer| outer.margin.take());
+        let margins = self.containers.iter_mut().take(MAX_DEPTH).map(|outer| outer.margin.take());
         self.pieces.push(Piece::new(margins.fold(Margin::default(), Margin::then), body));
     }
 }

@@ -52,7 +52,8 @@ proptest! {
         size in 1..7usize,
     ) {
         let look = Look::for_test();
-        let (mut document, mut streamed) = (Document::default(), Vec::new());
+        let mut document = Document::default();
+        let mut streamed = Vec::new();
         for chunk in source.chars().collect::<Vec<_>>().chunks(size) {
             document.push(&chunk.iter().collect::<String>());
             document.update(&mut streamed, &look);

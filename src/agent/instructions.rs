@@ -1,0 +1,94 @@
+//! The instruction files, skills and templates of a conversation.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use crate::config::Config;
+use crate::context::{Audience, Discovery, Library, Part, Reader, Scope, instructions};
+use crate::frontend::Frontend;
+use crate::host::lock;
+use crate::protocol::Attachment;
+use crate::provider::Model;
+use crate::tool::Registry;
+
+/// Owns what was read from the user's text files, and builds the system prompt from it.
+pub struct Instructions {
+    discovery: Discovery,
+    frontend: Frontend,
+    library: Mutex<Arc<Library>>,
+    /// The paths that calls and attachments have named since the last step.
+    touched: Mutex<Vec<PathBuf>>,
+}
+
+/// The part of a request that comes before the conversation.
+#[derive(Default)]
+pub struct Preamble {
+    pub system_prompt: String,
+    /// What the system prompt is made of.
+    pub parts: Vec<Part>,
+    /// The tools that the model is told about and may call.
+    pub tools: Registry,
+}
+
+impl Instructions {
+    pub fn new(discovery: Discovery, frontend: Frontend) -> Self {
+        Self { discovery, frontend, library: Mutex::default(), touched: Mutex::default() }
+    }
+
+    /// Whether the agent ignores the user's files altogether.
+    pub fn is_bare(&self) -> bool {
+        matches!(self.discovery, Discovery::Bare(_))
+    }
+
+    pub fn library(&self) -> Arc<Library> {
+        lock(&self.library).clone()
+    }
+
+    pub fn load(&self, config: &Config) {
+        let (library, warnings) = Library::load(config, &self.discovery);
+        *lock(&self.library) = Arc::new(library);
+        self.frontend.warn_once(warnings);
+    }
+
+    /// The user's own skills that are links. The model may read where they lead.
+    pub fn linked_skills(&self) -> Vec<PathBuf> {
+        let library = self.library();
+        let own = library.skills.iter().filter(|skill| skill.scope == Scope::User);
+        let paths = own.flat_map(|skill| [skill.home(), &skill.path]);
+        paths.filter(|path| path.is_symlink()).map(PathBuf::from).collect()
+    }
+
+    pub fn preamble(&self, config: &Config, model: &Model, tools: Registry) -> Preamble {
+        let specs: Vec<_> = tools.iter().map(|tool| &tool.spec).collect();
+        let audience =
+            Audience { window: model.context_window, needs_guidance: model.needs_guidance() };
+        let parts = match &self.discovery {
+            Discovery::Bare(prompt) => vec![Part::built_in("system prompt", prompt)],
+            Discovery::Files { .. } => self.library().prompt(config, &specs, audience),
+        };
+        let texts: Vec<_> = parts.iter().map(|part| part.text.as_str()).collect();
+        Preamble { system_prompt: texts.join("\n\n"), parts, tools }
+    }
+
+    pub fn note_touched(&self, paths: impl IntoIterator<Item = PathBuf>) {
+        lock(&self.touched).extend(paths);
+    }
+
+    /// Returns the AGENTS.md of each folder that was touched since the last call.
+    pub fn take_nested(&self, config: &Config) -> Vec<Attachment> {
+        let touched = std::mem::take(&mut *lock(&self.touched));
+        if !matches!(self.discovery, Discovery::Files { context_files: true, .. }) {
+            return Vec::new();
+        }
+        let mut reader = Reader::new(config);
+        let mut attachments = Vec::new();
+        for file in touched.iter().flat_map(|path| instructions::nested(&mut reader, path)) {
+            let attachment = Attachment { name: config.folders.show(&file.path), text: file.text };
+            if !attachments.contains(&attachment) {
+                attachments.push(attachment);
+            }
+        }
+        self.frontend.warn_once(reader.warnings);
+        attachments
+    }
+}

@@ -1,0 +1,266 @@
+//! The agent: a model, a conversation, tools, and a gate that decides what they may do. It knows
+//! nothing of ops or slash commands. Start reading at `run.rs`.
+
+mod call;
+mod conversation;
+mod hooks;
+mod instructions;
+mod limits;
+mod model;
+mod prompt;
+pub mod reload;
+mod run;
+pub mod shell;
+mod spec;
+mod start;
+mod steering;
+mod subagent;
+mod toolbox;
+pub mod window;
+
+use std::sync::{Arc, Mutex};
+
+use anyhow::Result;
+pub use run::run;
+pub use spec::Options;
+pub use start::start;
+use tokio_util::sync::CancellationToken;
+
+use self::conversation::{Conversation, TokenEstimate};
+use self::instructions::{Instructions, Preamble};
+use self::limits::Allowance;
+use self::model::{COMMAND_INSPECTION_TIMEOUT, CurrentModel};
+use self::spec::{AgentSpec, Role};
+use self::steering::Steering;
+use self::toolbox::Toolbox;
+use self::window::budget::Budget;
+use crate::config::{Config, Controls};
+use crate::frontend::Frontend;
+use crate::gate::Gate;
+use crate::host::{OrLog, lock};
+use crate::protocol::{Event, Image, Status};
+use crate::provider::{Model, Request};
+use crate::session::{Choice, History, Session};
+use crate::tool;
+use crate::workspace::Workspace;
+
+/// Holds the parts of one agent together. Each part guards its own state and takes `&self`, so a
+/// command can look at it, or change a setting, while a run is waiting.
+pub struct Agent {
+    pub controls: Controls,
+    pub frontend: Frontend,
+    pub gate: Gate,
+    pub workspace: Arc<Workspace>,
+    pub conversation: Conversation,
+    pub toolbox: Toolbox,
+    pub instructions: Instructions,
+    pub steering: Steering,
+    role: Role,
+    model: CurrentModel,
+    subagent_allowance: Allowance,
+    /// This is rebuilt only between steps, so a step's calls meet the tools that were offered.
+    preamble: Mutex<Arc<Preamble>>,
+    /// Pictures that go with the next prompt.
+    images: Mutex<Vec<Image>>,
+    /// The session whose `session_start` hooks have run.
+    greeted_session: Mutex<String>,
+    published_status: Mutex<Status>,
+}
+
+impl Agent {
+    fn new(spec: AgentSpec) -> Self {
+        let frontend = spec.frontend;
+        Self {
+            controls: spec.controls,
+            gate: spec.gate,
+            workspace: spec.workspace,
+            conversation: spec.conversation,
+            toolbox: spec.toolbox,
+            instructions: Instructions::new(spec.discovery, frontend.clone()),
+            steering: Steering::new(frontend.clone()),
+            role: spec.role,
+            model: CurrentModel::new(spec.model, frontend.clone()),
+            subagent_allowance: Allowance::default(),
+            preamble: Mutex::default(),
+            images: Mutex::default(),
+            greeted_session: Mutex::default(),
+            published_status: Mutex::default(),
+            frontend,
+        }
+    }
+
+    /// The settings as they are now.
+    pub fn config(&self) -> Arc<Config> {
+        self.controls.config()
+    }
+
+    pub fn model(&self) -> Model {
+        self.model.get()
+    }
+
+    pub fn switch_model(&self, model: impl Into<Model>) {
+        self.model.set(model.into());
+        self.conversation.update_estimate(|estimate| *estimate = TokenEstimate::default());
+        self.rebuild_preamble();
+    }
+
+    /// Waits for the server to describe the model. One that was unreachable before is asked again.
+    pub async fn inspect_model(&self) {
+        self.model.start_inspection();
+        self.model.wait_for_inspection().await;
+        self.adopt_inspection();
+    }
+
+    /// Gives the server a moment, so that a command at the very start tells the truth.
+    pub async fn inspect_model_briefly(&self) {
+        let waiting = self.model.wait_for_inspection();
+        tokio::time::timeout(COMMAND_INSPECTION_TIMEOUT, waiting).await.or_log("inspect the model");
+        self.adopt_inspection();
+    }
+
+    /// Switches to the model as its server described it, if that description has arrived.
+    pub fn adopt_inspection(&self) {
+        if let Some(remote) = self.model.inspected() {
+            self.switch_model(remote);
+        }
+    }
+
+    pub fn attach_image(&self, image: Image) {
+        lock(&self.images).push(image);
+    }
+
+    pub fn preamble(&self) -> Arc<Preamble> {
+        lock(&self.preamble).clone()
+    }
+
+    /// Brings the tools and the system prompt up to date. The same inputs give the same bytes.
+    pub fn rebuild_preamble(&self) {
+        let config = self.config();
+        let model = self.model();
+        let tools = self.toolbox.offered(&config.settings, model.context_window);
+        *lock(&self.preamble) = Arc::new(self.instructions.preamble(&config, &model, tools));
+    }
+
+    /// What the model would be sent now.
+    pub fn request(&self) -> Request {
+        let preamble = self.preamble();
+        Request {
+            system: preamble.system_prompt.clone(),
+            messages: self.conversation.session().history().messages(),
+            tools: preamble.tools.specs(),
+            thinking: self.config().settings.thinking,
+        }
+    }
+
+    pub fn budget(&self) -> Budget {
+        let preamble = self.preamble();
+        let settings = &self.config().settings;
+        let max_tokens = settings.max_preflight_tokens.0.map_or(u64::MAX, u64::from);
+        Budget {
+            window: self.model().context_window.min(max_tokens),
+            fixed: History::tokens_in(preamble.system_prompt.len() + preamble.tools.size()),
+            history: self.conversation.session().history().tokens(),
+            ratio: self.conversation.estimate().ratio,
+            max_messages: settings.max_history_messages.0.map(|count| count as usize),
+        }
+    }
+
+    /// Makes `session` the conversation, with the instructions as they are now.
+    pub fn switch_session(&self, session: Session) {
+        self.conversation.switch_to(session);
+        self.gate.forget_grants();
+        self.open_session();
+    }
+
+    /// Starts an empty conversation. The old one stays on disk.
+    pub fn new_session(&self) -> Result<()> {
+        let is_saved = self.conversation.session().is_saved();
+        let choice = if is_saved { Choice::New } else { Choice::Unsaved };
+        self.switch_session(Session::start(&choice, &self.config().folders)?);
+        Ok(())
+    }
+
+    fn open_session(&self) {
+        self.load_instructions();
+        self.conversation.replay();
+        self.publish_status();
+        let began_in = self.conversation.session().cwd().to_owned();
+        if began_in != self.config().folders.cwd && began_in.is_absolute() {
+            let began_in = began_in.display();
+            self.frontend.warn(format!("This session began in {began_in}, and goes on here."));
+        }
+    }
+
+    fn load_instructions(&self) {
+        self.instructions.load(&self.config());
+        let mut readable = self.instructions.linked_skills();
+        readable.push(self.conversation.spill().folder());
+        self.gate.set_readable(readable);
+        self.rebuild_preamble();
+    }
+
+    fn tool_context(
+        &self,
+        call_id: &str,
+        calls_in_step: usize,
+        cancel: &CancellationToken,
+    ) -> tool::Context {
+        // The user knows a subagent's calls only by the `task` call that it works for.
+        let call_id = match &self.role {
+            Role::Main => call_id,
+            Role::Subagent { call_id, .. } => call_id,
+        };
+        tool::Context {
+            config: self.config(),
+            model: self.model(),
+            frontend: self.frontend.clone(),
+            seen: self.conversation.seen(),
+            spill: self.conversation.spill(),
+            visits: self.conversation.visits(),
+            jobs: self.workspace.jobs().clone(),
+            gate: self.gate.clone(),
+            call_id: call_id.into(),
+            cancel: cancel.clone(),
+            budget: tool::budget::share(self.budget().window, calls_in_step),
+            sandbox: None,
+        }
+    }
+
+    fn mask_keys(&self, text: String) -> String {
+        self.model().mask_keys(&self.config().folders, text)
+    }
+
+    pub fn status(&self) -> Status {
+        let config = self.config();
+        let budget = self.budget();
+        let session = self.conversation.session();
+        Status {
+            model: self.model().id,
+            mode: config.settings.mode,
+            sandbox: self.gate.sandbox_label(),
+            cwd: config.folders.cwd.clone(),
+            context_tokens: budget.used(),
+            context_window: budget.window,
+            usage: session.usage(),
+            session_id: session.id().into(),
+            session_path: session.path().map(Into::into),
+            todo: self.conversation.todo(),
+            work: [self.workspace.jobs().items(), self.conversation.tasks()].concat(),
+        }
+    }
+
+    /// Tells the front end the status, if it has changed.
+    pub fn publish_status(&self) {
+        let status = self.status();
+        let mut published = lock(&self.published_status);
+        if status != *published {
+            published.clone_from(&status);
+            self.frontend.emit(Event::Status(Box::new(status)));
+        }
+    }
+
+    /// Ends the jobs and the MCP servers, and waits until they are gone.
+    pub async fn shut_down(&self) {
+        tokio::join!(self.workspace.jobs().end(), self.toolbox.stop_servers());
+    }
+}

@@ -1,0 +1,289 @@
+//! The loop: ask the model, run its calls, and repeat until it makes no more.
+
+use std::time::Instant;
+
+use tokio_util::sync::CancellationToken;
+
+use super::Agent;
+use super::call::Calls;
+use super::hooks::Hooks;
+use super::limits::{self, Halt};
+use super::prompt::accept_prompt;
+use super::spec::Role;
+use super::window::compaction::Compactor;
+use crate::config::Mode;
+use crate::frontend::Report;
+use crate::guidance;
+use crate::hook::HookOutcome;
+use crate::host::{Cancelled, OrCancel, lock};
+use crate::protocol::{
+    AssistantMessage, Entry, Event, Message, RunSummary, Source, StopReason, Termination, Tier,
+    Usage, UserMessage,
+};
+use crate::provider::http::retry;
+use crate::provider::{ErrorKind, ProviderError};
+
+/// How often `stop` hooks may send the model back in one run.
+const MAX_HOOK_RETURNS: u32 = 5;
+
+/// The work on one prompt, from accepting it to the model's last reply.
+struct Run<'a> {
+    agent: &'a Agent,
+    cancel: &'a CancellationToken,
+    calls: Calls<'a>,
+    summary: RunSummary,
+    /// The text of the model's latest reply.
+    answer: String,
+    hook_returns: u32,
+}
+
+/// Works on `prompt` until the model finishes, a limit is reached or `cancel` fires. It always ends
+/// by logging exactly one [`Entry::RunEnd`].
+pub async fn run(agent: &Agent, prompt: UserMessage, cancel: &CancellationToken) -> Report {
+    let began = Instant::now();
+    agent.frontend.emit(Event::RunStart);
+    let mut run = Run {
+        agent,
+        cancel,
+        calls: Calls::new(agent, cancel),
+        summary: RunSummary::default(),
+        answer: String::new(),
+        hook_returns: 0,
+    };
+    let ended = run.steps(prompt).await;
+    let Run { mut summary, calls, answer, .. } = run;
+    if let Err(halt) = ended {
+        summary.termination = halt.termination;
+        summary.error = halt.error;
+    }
+    let totals = calls.totals().await;
+    summary.changed_files = totals.files;
+    summary.added = totals.added;
+    summary.removed = totals.removed;
+    summary.duration_ms = began.elapsed().as_millis() as u64;
+    agent.conversation.append(Entry::RunEnd(summary.clone()));
+    Report::of_run(summary, answer)
+}
+
+impl Run<'_> {
+    async fn steps(&mut self, prompt: UserMessage) -> Result<(), Halt> {
+        let agent = self.agent;
+        self.begin(prompt).await?;
+        loop {
+            self.check_limits()?;
+            self.add_news().await;
+            agent.rebuild_preamble();
+            let reply = self.next_reply().await?;
+            self.summary.turns += 1;
+            self.charge(reply.usage);
+            self.answer.clone_from(&reply.text);
+            let calls = reply.calls.clone();
+            let stop = reply.stop;
+            agent.conversation.append(Message::Assistant(reply));
+            if !calls.is_empty() {
+                agent
+                    .subagent_allowance
+                    .reset(agent.config().settings.max_cost, self.summary.usage);
+                let usage = self.calls.run(calls, stop).await;
+                self.charge(usage);
+            } else if agent.steering.is_empty() && self.may_finish(stop).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Readies the model and the tools, and appends the prompt.
+    async fn begin(&mut self, mut prompt: UserMessage) -> Result<(), Halt> {
+        let Self { agent, cancel, .. } = *self;
+        if let Err(cancelled) = agent.inspect_model().or_cancel(cancel).await {
+            agent.frontend.draft(prompt.text);
+            return Err(cancelled.into());
+        }
+        let model = agent.model();
+        let config = agent.config();
+        prompt.images.append(&mut lock(&agent.images));
+        if !prompt.images.is_empty() {
+            model.require_vision().map_err(|why| Halt::error(why.to_string()))?;
+        }
+        if agent.role.is_main() {
+            self.warn_if_unpriced();
+            agent.gate.refresh();
+            agent.workspace.stop_watching_guarded();
+            self.add_job_news();
+        }
+        agent.rebuild_preamble();
+        let can_read = !agent.instructions.is_bare() && agent.preamble().tools.find("read").is_ok();
+        if agent.conversation.is_empty() && can_read && model.needs_guidance() {
+            agent.conversation.append(Message::User(guidance::folder_listing(&config.folders)));
+        }
+        accept_prompt(agent, prompt, cancel).await?;
+
+        agent.toolbox.retry_servers();
+        agent.toolbox.wait_until_known(&config.settings).or_cancel(cancel).await?;
+        let can_run = agent.preamble().tools.iter().any(|tool| tool.tool.tier() == Tier::Exec);
+        if can_run && config.settings.mode != Mode::Plan {
+            agent.workspace.begin_baseline();
+        }
+        Ok(())
+    }
+
+    fn warn_if_unpriced(&self) {
+        let model = self.agent.model();
+        let is_unpriced = model.remote.is_some_and(|remote| remote.facts.price.is_none());
+        if self.agent.config().settings.max_cost.is_some() && is_unpriced {
+            self.agent.frontend.warn(format!(
+                "--max-cost cannot apply: the price of {} is unknown. State it under [providers].",
+                model.id
+            ));
+        }
+    }
+
+    fn check_limits(&self) -> Result<(), Halt> {
+        if self.cancel.is_cancelled() {
+            return Err(Cancelled.into());
+        }
+        if self.calls.is_stuck() {
+            return Err(Halt::error(
+                "Stopped: the model keeps making the same call with the same result. Give it a \
+                 hint, or try another model.",
+            ));
+        }
+        let settings = &self.agent.config().settings;
+        match &self.agent.role {
+            Role::Main => limits::check_main(settings, &self.summary),
+            Role::Subagent { allowance, .. } => {
+                limits::check_subagent(settings, allowance, &self.summary)
+            }
+        }
+    }
+
+    fn charge(&mut self, usage: Usage) {
+        self.summary.usage += usage;
+        if let Role::Subagent { allowance, .. } = &self.agent.role {
+            allowance.charge(usage);
+        }
+    }
+
+    /// Appends what came up since the last step: ended jobs, steering and nested instructions.
+    async fn add_news(&mut self) {
+        let agent = self.agent;
+        if agent.role.is_main() {
+            self.add_job_news();
+        }
+        for text in agent.steering.take() {
+            self.calls.forget_repeats();
+            let message = UserMessage::new(Source::Steering, text);
+            let accepted = accept_prompt(agent, message, self.cancel).await;
+            if let Err(Halt { error: Some(blocked), .. }) = accepted {
+                agent.frontend.warn(blocked);
+            }
+        }
+        let mut attachments = agent.instructions.take_nested(&agent.config());
+        attachments.retain(|attachment| !agent.conversation.holds(attachment));
+        if !attachments.is_empty() {
+            let message = UserMessage::new(Source::Agent, "Follow these within their folders.");
+            agent.conversation.append(Message::User(UserMessage { attachments, ..message }));
+        }
+    }
+
+    fn add_job_news(&self) {
+        let news = self.agent.workspace.jobs().take_news();
+        if !news.is_empty() {
+            self.agent.conversation.tell_model(self.agent.mask_keys(news.join("\n")));
+        }
+    }
+
+    /// Gets the model's next reply, and makes room in the window as often as that takes.
+    async fn next_reply(&mut self) -> Result<AssistantMessage, Halt> {
+        let agent = self.agent;
+        let mut compactor = Compactor::new(agent, self.cancel);
+        let reply = self.request_with_room(&mut compactor).await;
+        self.charge(compactor.usage());
+        let mut reply = reply?;
+        compactor.calibrate(reply.usage.prompt());
+        agent.conversation.make_call_ids_unique(&mut reply);
+        if agent.model().needs_guidance() {
+            guidance::correct_paths(&agent.config().folders, &mut reply);
+        }
+        Ok(reply)
+    }
+
+    async fn request_with_room(
+        &mut self,
+        compactor: &mut Compactor<'_>,
+    ) -> Result<AssistantMessage, Halt> {
+        loop {
+            compactor.make_room().await?;
+            self.agent.publish_status();
+            let error = match self.request().await? {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            match error.kind {
+                ErrorKind::Overflow { limit } if compactor.recover(limit).await? => {}
+                _ => return Err(Halt::error(error.message)),
+            }
+        }
+    }
+
+    async fn request(&mut self) -> Result<Result<AssistantMessage, ProviderError>, Cancelled> {
+        let agent = self.agent;
+        let model = agent.model();
+        let request = agent.request();
+        if let Err(fault) = model.preflight(&request) {
+            return Ok(Err(ProviderError::new(ErrorKind::Fatal, fault.to_string())));
+        }
+        agent.frontend.emit(Event::Request {
+            turn: self.summary.turns + 1,
+            messages: request.messages.len(),
+            tokens: agent.budget().used(),
+        });
+        let mut text = String::new();
+        let relay = |event: Event| {
+            match &event {
+                Event::Text { text: more } => text.push_str(more),
+                Event::Retry { .. } => text.clear(),
+                _ => {}
+            }
+            agent.frontend.emit(event);
+        };
+        let retries = agent.config().settings.retries;
+        let replying = retry::reply(&*model.provider, &request, retries, relay);
+        let outcome = replying.or_cancel(self.cancel).await;
+        // What the user has read stays part of the conversation.
+        if outcome.is_err() && !text.trim().is_empty() {
+            self.answer.clone_from(&text);
+            let stop = StopReason::Aborted;
+            let reply = AssistantMessage { text, model: model.id, stop, ..Default::default() };
+            agent.conversation.append(Message::Assistant(reply));
+        }
+        outcome
+    }
+
+    /// Decides what a reply without calls means. Returns false if the model is sent back to work.
+    async fn may_finish(&mut self, stop: StopReason) -> Result<bool, Halt> {
+        if let Some(reason) = self.calls.take_blocked() {
+            return Err(Halt::new(Termination::Blocked, reason));
+        }
+        if stop == StopReason::Length {
+            let error = "The model's output limit cut the answer off. Ask it to go on.";
+            return Err(Halt::new(Termination::Length, error));
+        }
+        let hooks = Hooks::new(self.agent, self.cancel);
+        let HookOutcome { mut context, block, .. } =
+            hooks.on_stop(&self.answer, &self.calls.changed_files(), self.hook_returns).await?;
+        if let Some(reason) = &block {
+            if self.hook_returns == MAX_HOOK_RETURNS {
+                return Err(Halt::error(format!(
+                    "A stop hook still objects after {MAX_HOOK_RETURNS} tries: {reason}"
+                )));
+            }
+            self.hook_returns += 1;
+            context.push(format!("You are not done yet. A hook says:\n{reason}"));
+        }
+        if !context.is_empty() {
+            self.agent.conversation.tell_model(context.join("\n"));
+        }
+        Ok(block.is_none())
+    }
+}

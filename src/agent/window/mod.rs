@@ -1,0 +1,7 @@
+//! Keeps the conversation inside the model's context window.
+
+pub mod budget;
+pub mod compaction;
+pub mod handoff;
+mod plan;
+mod summary;

@@ -1,0 +1,91 @@
+//! Starts the engine, and connects it to the front end that the flags and the terminal call for.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+
+use super::args::Args;
+use super::local::{self, Local};
+use super::{setup, trust};
+use crate::agent::Options;
+use crate::config::{Config, variable};
+use crate::engine::Engine;
+use crate::frontend::{Events, Handle, console};
+use crate::headless::trace::Recorder;
+use crate::headless::{line, print, stdin};
+use crate::protocol::{Op, Status};
+use crate::provider::Remote;
+use crate::session::prompts::Prompts;
+use crate::{command, tui};
+
+/// Finds a model, or sets up the `local` one, and puts it to work.
+pub async fn launch(args: &Args, local: Option<&Local>) -> Result<u8> {
+    let is_attended = args.print.is_none();
+    let config =
+        if is_attended { trust::load_asking(args)? } else { Config::load(args.overrides())? };
+    let remote = match local {
+        Some(options) => {
+            setup::until_signal(local::set_up(&config, options, args.model.base_url.as_deref()))
+                .await?
+        }
+        None if is_attended => setup::model(&config).await?,
+        None => setup::found(&config).await?,
+    };
+    match &args.print {
+        Some(task) => do_task(config, args, remote, task).await,
+        None => converse(config, args, remote).await,
+    }
+}
+
+async fn do_task(config: Config, args: &Args, remote: Remote, task: &str) -> Result<u8> {
+    let task = Op::task(stdin::task(task)?);
+    if matches!(task, Op::Prompt { .. }) {
+        // Nobody is there to give a key later.
+        remote.route.credential.check()?;
+    }
+    let options = args.options(&config)?;
+    let (handle, events) = start(config, options, remote, args)?;
+    Ok(print::run(handle, events, task, args.output.style()).await.unwrap_or_else(failed))
+}
+
+async fn converse(config: Config, args: &Args, remote: Remote) -> Result<u8> {
+    let first = (!args.prompt.is_empty()).then(|| Op::task(args.prompt.join(" ")));
+    let prompts = Prompts::of(&config.folders);
+    let prompts = if args.session.no_session { prompts.read_only() } else { prompts };
+    let (handle, events) = start(config.clone(), args.options(&config)?, remote, args)?;
+    let ended = if args.output.no_tui || !has_screen() {
+        line::run(handle, events, first, prompts).await
+    } else {
+        tui::run(handle, events, first, config, prompts).await
+    };
+    Ok(ended.map_or_else(failed, print_resume_hint))
+}
+
+fn has_screen() -> bool {
+    let is_dumb = variable("TERM").is_some_and(|term| term == "dumb");
+    io::stdin().is_terminal() && io::stdout().is_terminal() && !is_dumb
+}
+
+pub fn start(
+    config: Config,
+    options: Options,
+    remote: Remote,
+    args: &Args,
+) -> Result<(Handle, Events)> {
+    let recorder = Recorder::open(args.output.trace.as_deref(), args.output.metrics.as_deref())?;
+    let (handle, events) = Engine::start(config, options, remote.into(), &command::Table)?;
+    Ok((handle, recorder.tap(events)))
+}
+
+fn print_resume_hint((exit_status, status): (u8, Status)) -> u8 {
+    if status.session_path.is_some() {
+        console::err(&format!("To go on: agent --resume {}", status.session_id));
+    }
+    exit_status
+}
+
+/// Reports a failure that came after a good start.
+pub fn failed(error: anyhow::Error) -> u8 {
+    console::err(&format!("error: {error:#}"));
+    1
+}

@@ -1,0 +1,135 @@
+//! The table of all commands, and the commands that list them.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+
+use super::definition::{Command, split};
+use super::{
+    context, doctor, general, model, permission, profile, run, screen, session, tools, undo, window,
+};
+use crate::agent::Agent;
+use crate::context::Skill;
+use crate::engine::Handler::Now;
+use crate::engine::{Commands, Handler, Response};
+use crate::protocol::{Reply, Suggestion};
+use crate::text::{human, nearest, truncate};
+
+const LISTINGS: &[Command] = &[
+    Command::new("/help", "List the commands and keys", Now(help)),
+    Command::new("/skills", "List the skills and templates", Now(skills)),
+];
+
+const TOPICS: &[&[Command]] = &[
+    LISTINGS,
+    general::COMMANDS,
+    model::COMMANDS,
+    profile::COMMANDS,
+    doctor::COMMANDS,
+    permission::COMMANDS,
+    run::COMMANDS,
+    context::COMMANDS,
+    window::COMMANDS,
+    tools::COMMANDS,
+    session::COMMANDS,
+    undo::COMMANDS,
+    screen::COMMANDS,
+];
+
+fn all() -> impl Iterator<Item = &'static Command> {
+    TOPICS.iter().copied().flatten()
+}
+
+fn named(name: &str) -> Option<&'static Command> {
+    all().find(|command| command.names().any(|known| known.eq_ignore_ascii_case(name)))
+}
+
+/// Every command's usage and help.
+pub fn rows() -> impl Iterator<Item = [String; 2]> {
+    all().map(|command| {
+        let also = command.aliases.iter().map(|alias| format!(" (also {alias})"));
+        [command.usage.into(), format!("{}{}", command.help, also.collect::<String>())]
+    })
+}
+
+/// The built-in commands.
+pub struct Table;
+
+impl Commands for Table {
+    fn find<'a>(&self, agent: &Agent, line: &'a str) -> Option<(Handler, &'a str)> {
+        let (name, arguments) = split(line.trim());
+        if let Some(command) = named(name) {
+            return Some((command.handler, arguments));
+        }
+        // The engine expands templates and skills, as it does in any prompt.
+        if own(agent).any(|own| own.line == name) {
+            return None;
+        }
+        // `/etc/hosts is wrong` and `/tmp is full` start with a path.
+        let is_path = name.strip_prefix('/')?.contains(['/', '.'])
+            || (!arguments.is_empty() && Path::new(name).exists());
+        (!is_path).then_some((Handler::Now(unknown), line.trim()))
+    }
+
+    fn complete(&self, agent: &Agent, line: &str) -> Vec<Suggestion> {
+        let Some((name, start)) = line.split_once(' ') else {
+            let suggest = |command: &Command| {
+                let name = command.names().find(|name| name.starts_with(line))?;
+                Some(Suggestion { line: name.into(), help: command.help.into() })
+            };
+            let own = own(agent).filter(|own| own.line.starts_with(line));
+            return all().filter_map(suggest).chain(own).collect();
+        };
+        let choices = named(name).map(|command| (command.choices)(agent)).unwrap_or_default();
+        let choices = choices.into_iter().filter(|choice| choice.contains(start));
+        choices.map(|c| Suggestion { line: format!("{name} {c}"), help: String::new() }).collect()
+    }
+}
+
+/// Lists the user's templates and skills, except those that a built-in command hides.
+fn own(agent: &Agent) -> impl Iterator<Item = Suggestion> + use<> {
+    let suggestion =
+        |(name, help)| Suggestion { line: format!("/{name}"), help: truncate::one_line(help, 80) };
+    let own: Vec<_> = agent.instructions.library().commands().map(suggestion).collect();
+    own.into_iter().filter(|own| named(&own.line).is_none())
+}
+
+fn unknown(agent: &Agent, line: &str) -> Result<Response> {
+    let own: Vec<_> = own(agent).collect();
+    let built_in = all().flat_map(Command::names);
+    let (name, _) = split(line);
+    match nearest(
+        name,
+        own.iter().map(|own| own.line.as_str()).chain(built_in.map(|name| -> &str { name })),
+    ) {
+        Some(near) => bail!("There is no command {name}. Did you mean {near}?"),
+        None => bail!("There is no command {name}. /help lists them."),
+    }
+}
+
+fn help(_: &Agent, _: &str) -> Result<Response> {
+    Ok(Response::Reply(Reply::Help { commands: human::columns(rows()) }))
+}
+
+fn skills(agent: &Agent, _: &str) -> Result<Response> {
+    let library = agent.instructions.library();
+    let folders = &agent.config().folders;
+    let row = |name: &str, scope: String, sort: String, description: &str| {
+        let name = format!("/{name}");
+        let hidden = if named(&name).is_some() { " (the built-in wins)" } else { "" };
+        [format!("{name}{hidden}"), scope, sort, truncate::one_line(description, 80)]
+    };
+    let skills = Skill::presences(&library.skills, agent.model().context_window);
+    let skills = skills.map(|(skill, presence)| {
+        row(&skill.name, skill.scope.to_string(), presence.to_string(), &skill.description)
+    });
+    let templates = library.templates.iter().map(|template| {
+        row(&template.name, template.scope.to_string(), "template".into(), &template.description)
+    });
+    let mut listing = human::columns(skills.chain(templates));
+    if listing.is_empty() {
+        let path = folders.show(&folders.settings.join("skills/NAME/SKILL.md"));
+        listing = format!("There are no skills. Write one as {path}, then /reload.");
+    }
+    Response::text(listing)
+}

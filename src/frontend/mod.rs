@@ -1,0 +1,16 @@
+//! What connects the engine to a front end, and what all front ends share.
+//!
+//! The engine's side of the connection is a [`Frontend`] and an [`Inbox`]. A front end's side is a
+//! [`Handle`] and [`Events`].
+
+mod channel;
+pub mod console;
+mod handle;
+pub mod plain;
+mod report;
+mod requests;
+
+pub use channel::{Attendance, Frontend};
+pub use handle::{Events, Handle, Inbox, OpId, Update};
+pub use report::Report;
+pub use requests::Requests;

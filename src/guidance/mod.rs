@@ -1,0 +1,26 @@
+//! The extra help that small models get. `Model::needs_guidance` decides which models those are.
+
+mod history;
+mod paths;
+
+pub use history::drop_repeated_failures;
+pub use paths::{correct_paths, folder_listing, without_invented_prefix};
+
+/// This prompt leaves out the working folder's path, which a small model copies wrongly into calls.
+pub const SYSTEM_PROMPT: &str = include_str!("system_prompt.txt");
+
+/// A small model picks its tool by the nearest example, far more than by a description.
+pub const CALL_EXAMPLES: &str = include_str!("examples.txt");
+
+/// Without this line, a small model explains an error to the user and stops. After a result that is
+/// not an error, any such line makes it repeat the call.
+pub const AFTER_FAILURE: &str = "\nThat failed. Correct the call, or use another tool.";
+
+/// Refuses to replace a file that the model has not read. Asked to add a line, a small model
+/// writes a file of only that line.
+pub fn refuse_unread_replacement(name: &str) -> anyhow::Error {
+    anyhow::anyhow!(
+        "this would erase what is in {name}. To add to it, call `write` with \"append\": true. \
+         To change it, `read` it first."
+    )
+}

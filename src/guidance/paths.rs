@@ -1,0 +1,36 @@
+//! Corrects the names of files and folders, which small models make up.
+
+use std::path::{Path, PathBuf};
+
+use crate::host::{Folders, walk};
+use crate::protocol::{AssistantMessage, Source, UserMessage};
+
+/// Opens a conversation with the real names. In the system prompt they would go stale.
+pub fn folder_listing(folders: &Folders) -> UserMessage {
+    let names = walk::overview(&folders.cwd);
+    UserMessage::new(Source::Agent, format!("The working folder holds: {names}"))
+}
+
+/// If nothing is at `path`, returns the longest end of it that exists in the working folder.
+pub fn without_invented_prefix(folders: &Folders, path: &Path) -> Option<PathBuf> {
+    let parts: Vec<_> = path.iter().collect();
+    let mut ends = (1..parts.len()).map(|n| folders.cwd.join(PathBuf::from_iter(&parts[n..])));
+    if path.exists() { None } else { ends.find(|end| end.exists()) }
+}
+
+/// A small model repeats an invented folder whatever the error says, so the call itself is
+/// corrected. That is safe for tools that need the file to exist. `raw` keeps what was written.
+pub fn correct_paths(folders: &Folders, reply: &mut AssistantMessage) {
+    let calls = reply.calls.iter_mut().filter(|call| matches!(&*call.name, "read" | "edit"));
+    for path in calls.filter_map(|call| call.arguments.get_mut("path")) {
+        let given = Path::new(path.as_str().unwrap_or_default());
+        let is_invented = given.is_absolute() && !given.starts_with(&folders.project);
+        // If the file is made up too, the error then tells what its folder holds.
+        let by_folder =
+            || Some(without_invented_prefix(folders, given.parent()?)?.join(given.file_name()?));
+        let meant = without_invented_prefix(folders, given).or_else(by_folder);
+        if let Some(meant) = meant.filter(|_| is_invented) {
+            *path = folders.show(&meant).into();
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Finding a model when the settings name none.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures_util::future::join_all;
+
+use crate::config::{Config, ModelFacts};
+use crate::provider::{Choice, Remote};
+
+const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// What the settings choose, else a server at one of the `discover` addresses.
+/// Only a choice that leaves the server or the model open causes a request.
+pub async fn find(config: &Config) -> Result<Option<Remote>> {
+    if let Some(choice) = Choice::from_settings(config)? {
+        return Remote::new(config, choice)?.with_some_model(config).await.map(Some);
+    }
+    let try_at = async |url: &String| {
+        let mut choice = Choice::at(url);
+        choice.profile.model.clone_from(&config.settings.model);
+        choice.profile.context_window = config.settings.context_window;
+        let remote = Remote::new(config, choice)?;
+        let models = tokio::time::timeout(DISCOVERY_TIMEOUT, remote.list()).await;
+        anyhow::Ok(models.ok().and_then(Result::ok).map(|models| (remote, models)))
+    };
+    for answer in join_all(config.settings.discover.iter().map(try_at)).await {
+        let Some((remote, models)) = answer? else { continue };
+        match &config.settings.model {
+            Some(id) if models.iter().any(|model| model.is_called(id)) => return Ok(Some(remote)),
+            Some(_) => {}
+            None => {
+                if let Some(model) = likeliest(&models) {
+                    return remote.with_model(config, &model.id).map(Some);
+                }
+            }
+        }
+    }
+    Ok(None)
+}
+
+impl Remote {
+    /// Another model at the same endpoint, with the same key.
+    pub fn with_model(&self, config: &Config, id: &str) -> Result<Self> {
+        let mut choice = self.route.choice.clone();
+        choice.profile.model = Some(id.into());
+        Self::new(config, choice)
+    }
+
+    /// Asks the server for a model, if none was chosen.
+    pub async fn with_some_model(self, config: &Config) -> Result<Self> {
+        if !self.route.lacks_model() {
+            return Ok(self);
+        }
+        let advice = "Name one with --model or AGENT_MODEL.";
+        match self.list().await {
+            Ok(models) if models.iter().any(|model| model.is_called(&self.facts.id)) => Ok(self),
+            Ok(models) => match likeliest(&models) {
+                Some(model) => self.with_model(config, &model.id),
+                None => bail!(
+                    "{} lists no model. Load one there, or run `agent local`.",
+                    self.route.address
+                ),
+            },
+            Err(_) if !self.facts.id.is_empty() => Ok(self),
+            Err(error) => bail!("no model is chosen. {advice} Asking the server failed: {error}"),
+        }
+    }
+}
+
+/// The model in a listing that is most likely meant for coding.
+pub fn likeliest(models: &[ModelFacts]) -> Option<&ModelFacts> {
+    let has = |model: &ModelFacts, words: &[&str]| {
+        words.iter().any(|word| model.id.to_lowercase().contains(word))
+    };
+    let mut chat = models
+        .iter()
+        .filter(|model| !has(model, &["embed", "rerank", "whisper", "minilm", "bge-"]));
+    chat.clone().find(|model| has(model, &["coder", "devstral"])).or_else(|| chat.next())
+}

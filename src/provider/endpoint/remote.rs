@@ -1,0 +1,175 @@
+//! A model behind an HTTP endpoint, and what is known about the two.
+
+use std::sync::{Arc, Mutex};
+
+use reqwest::Url;
+
+use super::Launcher;
+use super::cache::EndpointCache;
+use crate::config::{Adapter, Config, ModelFacts, Strategy};
+use crate::host::lock;
+use crate::provider::http::transport::Transport;
+use crate::provider::quirks::{Quirk, Quirks};
+use crate::provider::select::route::Route;
+use crate::provider::text_protocol::Calling;
+use crate::provider::wire::Encoder;
+use crate::provider::{Choice, ErrorKind, ProviderError};
+
+const DEFAULT_WINDOW: u64 = 128_000;
+/// Ollama sets memory aside for the whole window, so it gets no more than this unasked.
+pub const OLLAMA_WINDOW: u64 = 32_768;
+
+/// A model on a server. It is the [`Provider`](crate::Provider) behind every built-in protocol.
+#[derive(Debug, Clone)]
+pub struct Remote {
+    pub route: Route,
+    /// All that is known of the model: from the settings, else the server, else the catalog.
+    pub facts: ModelFacts,
+    /// Whether the server has been asked about it, or need not be.
+    pub inspected: bool,
+    /// Whether the server had no list of models last time, so that asking is not worth a wait.
+    pub is_unlisted: bool,
+    pub probed: Option<bool>,
+    pub strategy: Strategy,
+    pub(super) parallel_calls: Option<bool>,
+    pub(in crate::provider) transport: Transport,
+    pub(super) cache: EndpointCache,
+    pub(super) quirks: Arc<Mutex<Quirks>>,
+    pub(super) encoder: Arc<Mutex<Encoder>>,
+    pub(super) launcher: Option<Launcher>,
+}
+
+impl Remote {
+    /// Nothing is sent yet.
+    pub fn new(config: &Config, choice: Choice) -> anyhow::Result<Self> {
+        let settings = &config.settings;
+        let mut route = Route::new(config, choice)?;
+        route.stated.tools = settings.native_tools.0.or(route.stated.tools);
+        route.stated.reasoning = settings.reasoning_channel.0.or(route.stated.reasoning);
+        let cache = EndpointCache::of(&route, &config.folders);
+        let learned = cache.recall();
+        let known = route.provider.iter().flat_map(|entry| entry.quirks.clone());
+        let quirks = learned
+            .quirks
+            .0
+            .into_iter()
+            .fold(Quirks(known.collect()), |all, quirk| all.with(quirk));
+        let facts = route.stated.clone().or(route.packaged.clone());
+        let is_described = facts.context_window.is_some() && facts.tools.is_some();
+        route.credential.key().into_iter().for_each(|key| key.hide_from_log());
+        tracing::debug!(
+            provider = route.provider_name(),
+            model = route.model(),
+            endpoint = %route.address,
+            credential = %route.credential,
+            ?quirks,
+            "chose the endpoint"
+        );
+        let remote = Self {
+            inspected: is_described,
+            is_unlisted: learned.is_unlisted,
+            facts,
+            probed: learned.probed,
+            strategy: settings.execution_strategy,
+            parallel_calls: settings.parallel_tool_calls.0,
+            transport: Transport::new(&route, settings),
+            launcher: route.choice.profile.autostart.then(|| Launcher::new(&config.folders)),
+            cache,
+            quirks: Arc::new(Mutex::new(quirks)),
+            encoder: Arc::default(),
+            route,
+        };
+        Ok(match learned.reported.filter(|_| !is_described) {
+            Some(reported) => remote.knowing(reported),
+            None => remote,
+        })
+    }
+
+    /// The same model, with what its server `reported`.
+    pub(super) fn knowing(self, reported: ModelFacts) -> Self {
+        let facts = self.route.stated.clone().or(reported).or(self.route.packaged.clone());
+        Self { facts, inspected: true, ..self }
+    }
+
+    pub fn adapter(&self) -> Adapter {
+        self.facts.adapter.unwrap_or(Adapter::Chat)
+    }
+
+    pub fn context_window(&self) -> u64 {
+        let usual = if self.adapter() == Adapter::Ollama { OLLAMA_WINDOW } else { DEFAULT_WINDOW };
+        self.facts.context_window.map_or(usual, u64::from)
+    }
+
+    /// Whether the model takes native tools, if anything says so.
+    pub fn native_tools(&self) -> Option<bool> {
+        self.facts.tools.or(self.probed)
+    }
+
+    pub fn quirks(&self) -> Quirks {
+        lock(&self.quirks).clone()
+    }
+
+    pub fn calling(&self, quirks: &Quirks) -> Calling {
+        match self.strategy {
+            Strategy::Universal => Calling::Text,
+            Strategy::Auto if self.native_tools() == Some(false) => Calling::Text,
+            Strategy::Auto if quirks.has(&Quirk::NoTools) && self.route.stated.tools.is_none() => {
+                Calling::Text
+            }
+            _ => Calling::Native,
+        }
+    }
+
+    pub(in crate::provider) fn url(&self, path: &str, quirks: &Quirks) -> Url {
+        let address = &self.route.address;
+        let adapter = self.adapter();
+        let other = address.other_url(adapter, path).filter(|_| quirks.has(&Quirk::OtherPrefix));
+        other.unwrap_or_else(|| address.url(adapter, path))
+    }
+
+    /// The protocol, and the way in which tools are offered.
+    pub fn describe_route(&self) -> String {
+        let tools = match (self.calling(&self.quirks()), self.native_tools()) {
+            (Calling::Text, _) => "tools through the text protocol",
+            (Calling::Native, Some(true)) => "native tools",
+            (Calling::Native, _) => "native tools unless they are refused",
+        };
+        format!("{}, with {tools}", self.adapter())
+    }
+
+    /// Starts the server, if the profile says to and it is not running.
+    pub(in crate::provider) async fn wake(&self) -> Result<(), ProviderError> {
+        let Some(launcher) = &self.launcher else { return Ok(()) };
+        launcher
+            .ensure_running(&self.route.address)
+            .await
+            .map_err(|why| ProviderError::fatal(format!("{why:#}")))
+    }
+
+    /// Adds the next step to the server's words.
+    pub(in crate::provider) fn advise(&self, mut error: ProviderError) -> ProviderError {
+        let advice = match error.kind {
+            ErrorKind::Auth => match &self.route.credential.found {
+                Some((_, source)) => {
+                    format!("The key is from {source}; replace it there, or with /key.")
+                }
+                None => {
+                    "No key is set for this server. Give one with /key, or in AGENT_API_KEY.".into()
+                }
+            },
+            ErrorKind::Quota => {
+                "Check the account's plan and balance, or switch with /profile.".into()
+            }
+            _ if error.is_not_found() => {
+                "Check the base URL and the model; `agent models` lists what is offered.".into()
+            }
+            _ => String::new(),
+        };
+        error.message = self.transport.mask(&error.message);
+        if !advice.is_empty() {
+            let stop = if error.message.ends_with(['.', '?', '!']) { "" } else { "." };
+            error.message = format!("{}{stop} {advice}", error.message);
+        }
+        error
+    }
+}

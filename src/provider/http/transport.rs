@@ -1,0 +1,236 @@
+//! HTTP to one endpoint. The only timeout is on silence.
+
+use std::collections::VecDeque;
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::{Method, Response, Url};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::framing::{Frame, Frames, MAX_EVENT_BYTES};
+use super::recording::Recording;
+use crate::config::keys::Key;
+use crate::config::{Adapter, Settings};
+use crate::host::http;
+use crate::provider::select::route::Route;
+use crate::provider::{ErrorKind, ProviderError};
+
+const READ_TIMEOUT: Duration = Duration::from_secs(300);
+/// A local server says nothing while it reads the prompt, which on a CPU takes long.
+const LOCAL_READ_TIMEOUT: Duration = Duration::from_secs(1800);
+/// How long to wait for the tail of a reply that is known to be complete.
+const TRAILING_EVENT_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_ERROR_BYTES: usize = 64_000;
+
+/// Sends requests to one endpoint, with its key and headers.
+#[derive(Debug, Clone)]
+pub struct Transport {
+    server: String,
+    headers: Vec<(String, String)>,
+    key: Option<Key>,
+    silence: Duration,
+    record: Option<std::path::PathBuf>,
+}
+
+impl Transport {
+    pub fn new(route: &Route, settings: &Settings) -> Self {
+        let key = route.credential.key().cloned();
+        let secret = key.as_ref().map(|key| key.expose().to_owned());
+        let mut headers = Vec::new();
+        let authorisation = match route.adapter() {
+            Adapter::Anthropic => {
+                headers.push(("anthropic-version".into(), "2023-06-01".into()));
+                secret.map(|key| ("x-api-key".into(), key))
+            }
+            Adapter::Gemini => secret.map(|key| ("x-goog-api-key".into(), key)),
+            _ => secret.map(|key| (AUTHORIZATION.to_string(), format!("Bearer {key}"))),
+        };
+        headers.extend(authorisation.into_iter().chain(route.headers.clone()));
+        let usual = if route.address.is_nearby() { LOCAL_READ_TIMEOUT } else { READ_TIMEOUT };
+        let silence = settings.request_timeout.map(|seconds| seconds.0).filter(|s| !s.is_zero());
+        let server = route.address.server();
+        let record = settings.record.clone();
+        Self { server, headers, key, silence: silence.unwrap_or(usual), record }
+    }
+
+    /// Asks for one JSON document, with a POST if there is a `body`.
+    pub async fn fetch(&self, url: Url, body: Option<&Value>) -> Result<Value, ProviderError> {
+        let body = body.map(Value::to_string);
+        let bytes = self.open(url, body.as_deref()).await?.bytes(MAX_EVENT_BYTES).await?;
+        serde_json::from_slice(&bytes)
+            .map_err(|_| ProviderError::fatal("the answer is not JSON. Check the base URL."))
+    }
+
+    /// Sends a request, with JSON for a `body`. A status other than success is an error.
+    pub async fn open(&self, url: Url, body: Option<&str>) -> Result<Stream, ProviderError> {
+        let client = http::client(&url).map_err(|e| ProviderError::fatal(format!("{e:#}")))?;
+        let method = if body.is_some() { Method::POST } else { Method::GET };
+        let mut request = client.request(method.clone(), url.clone());
+        if let Some(body) = body {
+            request = request.header(CONTENT_TYPE, "application/json").body(body.to_owned());
+        }
+        let request = request.headers(self.header_map()?);
+        let response = patiently(&self.server, self.silence, request.send()).await?;
+        let status = response.status();
+        let headers = response.headers();
+        let after = retry_after(headers);
+        let location = headers.get(LOCATION).cloned();
+        let recording = self.record.as_ref().map(|folder| {
+            Recording::start(folder, (&method, &url, body), &response, self.key.clone())
+        });
+        let mut stream = Stream {
+            recording: recording.transpose()?,
+            response: Some(response),
+            server: self.server.clone(),
+            silence: self.silence,
+            frames: Frames::default(),
+            ready: VecDeque::new(),
+            failure: None,
+        };
+        if status.is_success() {
+            return Ok(stream);
+        }
+        if let Some(location) = location.filter(|_| status.is_redirection()) {
+            let location = String::from_utf8_lossy(location.as_bytes());
+            return Err(ProviderError::fatal(self.mask(&format!(
+                "the server redirects to {location}. If you trust that address, make it the base URL."
+            ))));
+        }
+        let body = stream.bytes(MAX_ERROR_BYTES).await.unwrap_or_default();
+        let body = self.mask(&String::from_utf8_lossy(&body));
+        Err(ProviderError::from_response(status.as_u16(), &body, after))
+    }
+
+    /// Servers sometimes repeat the key in an error.
+    pub fn mask(&self, text: &str) -> String {
+        self.key.as_ref().map_or_else(|| text.into(), |key| key.mask(text))
+    }
+
+    fn header_map(&self) -> Result<HeaderMap, ProviderError> {
+        let mut map = HeaderMap::new();
+        for (name, value) in &self.headers {
+            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+            let (name, mut value) = header.ok_or_else(|| {
+                ProviderError::fatal(format!("the header `{name}` is not valid HTTP. Correct it."))
+            })?;
+            value.set_sensitive(true);
+            map.insert(name, value);
+        }
+        Ok(map)
+    }
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name| headers.get(name)?.to_str().ok().map(str::trim);
+    let seconds =
+        |text: &str, unit: f64| Duration::try_from_secs_f64(text.parse::<f64>().ok()? * unit).ok();
+    let date = |text| httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
+    let precise = text("retry-after-ms").and_then(|text| seconds(text, 0.001));
+    precise
+        .or_else(|| text("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text))))
+}
+
+async fn patiently<T>(
+    server: &str,
+    silence: Duration,
+    step: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, ProviderError> {
+    let error = match timeout(silence, step).await {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => error,
+        Err(_) => {
+            return Err(ProviderError::transient(format!(
+                "{server} was silent for {silence:?} (the request_timeout setting)"
+            )));
+        }
+    };
+    let connecting = error.is_connect();
+    let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
+    let (kind, advice) = match &cause {
+        cause if cause.contains("certificate") => (
+            ErrorKind::Fatal,
+            "Add its authority to the system's trust store, or set SSL_CERT_FILE.",
+        ),
+        cause if cause.contains("corrupt message") => {
+            (ErrorKind::Fatal, "It does not speak TLS: try http:// in the base URL.")
+        }
+        _ if connecting => (
+            ErrorKind::Retryable { after: None },
+            "Check that it is running, and the base URL and proxy",
+        ),
+        _ => {
+            return Err(ProviderError::transient(format!(
+                "the connection to {server} broke: {cause}"
+            )));
+        }
+    };
+    Err(ProviderError::new(kind, format!("cannot connect to {server}: {cause}. {advice}")))
+}
+
+/// A response whose body is still arriving. Dropping it hangs up.
+pub struct Stream {
+    /// `None` once the body has ended.
+    response: Option<Response>,
+    server: String,
+    silence: Duration,
+    frames: Frames,
+    ready: VecDeque<Frame>,
+    /// Comes after the frames that were read before it.
+    failure: Option<ProviderError>,
+    recording: Option<Recording>,
+}
+
+impl Stream {
+    pub async fn next(&mut self) -> Result<Option<Frame>, ProviderError> {
+        while self.ready.is_empty() && self.response.is_some() && self.failure.is_none() {
+            let mut frames = Vec::new();
+            let read = match self.chunk().await? {
+                Some(chunk) => self.frames.push(chunk.as_ref(), &mut frames),
+                None => self.frames.finish(&mut frames),
+            };
+            self.ready = frames.into();
+            self.failure = read.err();
+        }
+        match self.ready.pop_front() {
+            Some(frame) => Ok(Some(frame)),
+            None => self.failure.take().map_or(Ok(None), Err),
+        }
+    }
+
+    /// Nothing that matters is still to come, so silence need not be sat out.
+    pub fn expect_end(&mut self) {
+        self.silence = self.silence.min(TRAILING_EVENT_TIMEOUT);
+    }
+
+    /// Reads the last bytes in the background, so that the connection can be used again.
+    pub fn release(self) {
+        if let Some(mut response) = self.response {
+            tokio::spawn(timeout(TRAILING_EVENT_TIMEOUT, async move {
+                while let Ok(Some(_)) = response.chunk().await {}
+            }));
+        }
+    }
+
+    async fn chunk(&mut self) -> Result<Option<impl AsRef<[u8]> + use<>>, ProviderError> {
+        let Some(response) = &mut self.response else { return Ok(None) };
+        let chunk = patiently(&self.server, self.silence, response.chunk()).await?;
+        match (&chunk, &mut self.recording) {
+            (None, _) => self.response = None,
+            (Some(chunk), Some(recording)) => recording.push(chunk),
+            (Some(_), None) => {}
+        }
+        Ok(chunk)
+    }
+
+    /// The body, or as much of it as `limit` allows.
+    async fn bytes(&mut self, limit: usize) -> Result<Vec<u8>, ProviderError> {
+        let mut bytes = Vec::new();
+        while bytes.len() < limit
+            && let Some(chunk) = self.chunk().await?
+        {
+            bytes.extend_from_slice(chunk.as_ref());
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,152 @@
+//! The providers that are known by name: the packaged ones, and those in the settings.
+//!
+//! `providers.json` is written by hand, and `models.json` by `refresh.py`.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::config::{ModelFacts, ProviderSettings, Settings};
+use crate::provider::quirks::Quirk;
+use crate::text::did_you_mean;
+
+/// The provider name for a server that is known only by its address.
+pub const GENERIC: &str = "openai_compatible";
+
+/// A provider that is known by name.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct CatalogProvider {
+    pub name: String,
+    pub title: String,
+    aliases: Vec<String>,
+    #[serde(flatten)]
+    pub settings: ProviderSettings,
+    /// Whether all sorts of other servers get set up under its name and variables.
+    pub imitated: bool,
+    other_key_env: Option<String>,
+    pub base_url_env: Option<String>,
+    pub model_env: Option<String>,
+    pub billing: Billing,
+    /// A header that must name the conversation.
+    pub session_header: Option<String>,
+    pub quirks: Vec<Quirk>,
+    /// Whether it is packaged, and so certain to want a key unless it is local.
+    #[serde(skip)]
+    pub packaged: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Billing {
+    #[default]
+    Tokens,
+    Subscription,
+    Local,
+}
+
+/// Windows and prices. A provider's rows are parsed only when it is used.
+#[derive(Deserialize)]
+pub struct PriceList {
+    pub source: &'static str,
+    pub date: &'static str,
+    models: HashMap<&'static str, &'static RawValue>,
+}
+
+pub static PRICE_LIST: LazyLock<PriceList> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("models.json")).expect("a test reads the packaged models")
+});
+
+static PACKAGED: LazyLock<Vec<CatalogProvider>> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("providers.json")).expect("a test reads the providers")
+});
+
+impl CatalogProvider {
+    pub fn is_called(&self, name: &str) -> bool {
+        let names = std::iter::once(&self.name).chain(&self.aliases);
+        names
+            .into_iter()
+            .any(|own| own.replace('_', "-").eq_ignore_ascii_case(&name.replace('_', "-")))
+    }
+
+    pub fn key_variables(&self) -> impl Iterator<Item = &String> {
+        self.settings.api_key_env.iter().chain(&self.other_key_env)
+    }
+
+    pub fn packaged_models(&self) -> Vec<ModelFacts> {
+        let rows = PRICE_LIST.models.get(self.name.as_str()).filter(|_| self.packaged);
+        rows.and_then(|rows| serde_json::from_str(rows.get()).ok()).unwrap_or_default()
+    }
+
+    fn changed_by(mut self, change: &ProviderSettings) -> Self {
+        let old = self.settings;
+        let new = change.clone();
+        if new.base_url.is_some() {
+            self.base_url_env = None;
+        }
+        self.settings = ProviderSettings {
+            base_url: new.base_url.or(old.base_url),
+            adapter: new.adapter.or(old.adapter),
+            dialect: new.dialect.or(old.dialect),
+            api_key_env: new.api_key_env.or(old.api_key_env),
+            default_model: new.default_model.or(old.default_model),
+            ..new
+        };
+        self
+    }
+}
+
+/// The user's own providers, then the packaged ones.
+pub fn all(settings: &Settings) -> Vec<CatalogProvider> {
+    let providers = &settings.providers;
+    let is_new = |name: &str| !PACKAGED.iter().any(|entry| entry.is_called(name));
+    let own = providers.custom.iter().chain(providers.changed.iter().filter(|(n, _)| is_new(n)));
+    let own = own.map(|(name, settings)| {
+        let mut settings = settings.clone();
+        settings.default_model =
+            settings.default_model.or(settings.models.first().map(|model| model.id.clone()));
+        CatalogProvider {
+            name: name.clone(),
+            title: name.clone(),
+            settings,
+            ..CatalogProvider::default()
+        }
+    });
+    let packaged = PACKAGED.iter().map(|entry| {
+        let changes = providers.changed.iter().filter(|(name, _)| entry.is_called(name));
+        let entry = CatalogProvider { packaged: true, ..entry.clone() };
+        changes.fold(entry, |entry, (_, change)| entry.changed_by(change))
+    });
+    own.chain(packaged).collect()
+}
+
+pub fn find(settings: &Settings, name: &str) -> Result<CatalogProvider> {
+    let all = all(settings);
+    if let Some(entry) = all.iter().find(|entry| entry.is_called(name)) {
+        return Ok(entry.clone());
+    }
+    let names: Vec<_> = all.iter().map(|entry| entry.name.as_str()).chain([GENERIC]).collect();
+    let hint = did_you_mean(name, names.iter().copied());
+    bail!("there is no provider `{name}`.{hint} The providers are: {}.", names.join(", "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_hosted_default_model_has_a_window_and_a_price() {
+        for entry in all(&Settings::default()) {
+            let default = entry.settings.default_model.clone().unwrap();
+            if entry.billing != Billing::Local {
+                let model = entry.packaged_models().into_iter().find(|model| model.id == default);
+                let model = model.unwrap_or_else(|| panic!("{default} is not listed"));
+                assert!(model.context_window.is_some() && entry.key_variables().count() > 0);
+                assert_eq!(model.price.is_some(), entry.billing == Billing::Tokens, "{default}");
+            }
+        }
+    }
+}

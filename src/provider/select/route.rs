@@ -1,0 +1,173 @@
+//! A choice, worked out: where requests go, in which protocol, with which key.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+
+use super::address::Address;
+use super::catalog::{self, Billing, CatalogProvider, GENERIC};
+use super::choice::Choice;
+use super::credential::{Credential, Ownership};
+use crate::config::{Adapter, Config, ModelFacts, Price, variable};
+use crate::host;
+
+/// Where requests go, in which protocol and with which key.
+#[derive(Debug, Clone)]
+pub struct Route {
+    pub choice: Choice,
+    /// This is `None` for a server that is known only by its address.
+    pub provider: Option<CatalogProvider>,
+    pub address: Address,
+    pub headers: BTreeMap<String, String>,
+    pub credential: Credential,
+    /// What the settings say of the model, which nothing overrules. The id may still be empty.
+    pub stated: ModelFacts,
+    /// What the catalog says of it.
+    pub packaged: ModelFacts,
+}
+
+impl Route {
+    pub fn new(config: &Config, choice: Choice) -> Result<Self> {
+        let profile = &choice.profile;
+        let given = profile.base_url.as_deref().map(Address::parse).transpose()?;
+        let mut provider = match profile.provider.as_deref() {
+            Some(name) if name.replace('-', "_") != GENERIC => {
+                Some(catalog::find(&config.settings, name)?)
+            }
+            _ => given.as_ref().and_then(|address| provider_at(config, address)),
+        };
+        let own = provider.as_ref().and_then(|entry| entry.settings.base_url.as_deref());
+        let own = own.map(Address::parse).transpose()?;
+        let redirected = provider.as_ref().and_then(redirection).transpose()?;
+        let address = given
+            .or(redirected.clone())
+            .or(own.clone())
+            .context("the provider has no base_url. Add one, such as http://localhost:8080/v1")?;
+        let is_here =
+            |other: &Option<Address>| other.as_ref().is_some_and(|o| o.is_same_server(&address));
+        let ownership = match &provider {
+            Some(entry) if is_here(&own) => Ownership::Own(entry),
+            Some(entry) if is_here(&redirected) => Ownership::Redirected(entry),
+            _ => Ownership::Foreign,
+        };
+        let credential = Credential::find(config, &choice, &address, ownership)?;
+        let mut headers = match ownership {
+            Ownership::Own(entry) => entry.settings.headers.clone(),
+            _ => BTreeMap::new(),
+        };
+        headers.extend(profile.headers.clone());
+        if let Some(entry) = &mut provider {
+            static CONVERSATION: LazyLock<String> =
+                LazyLock::new(|| host::random_id() + &host::random_id());
+            headers.extend(entry.session_header.clone().map(|name| (name, CONVERSATION.clone())));
+            if !is_here(&own) && entry.imitated {
+                // Some other server, which may well lack the maker's newest protocol and models.
+                entry.settings.adapter = None;
+                entry.settings.default_model = None;
+            }
+        }
+        let (stated, packaged) = facts(&choice, provider.as_ref(), &address);
+        Ok(Self { choice, provider, address, headers, credential, stated, packaged })
+    }
+
+    pub fn model(&self) -> &str {
+        &self.stated.id
+    }
+
+    /// Whether the server should be asked which model to use.
+    pub fn lacks_model(&self) -> bool {
+        self.model().is_empty() || (self.choice.profile.model.is_none() && self.is_local())
+    }
+
+    fn is_local(&self) -> bool {
+        self.provider.as_ref().is_some_and(|entry| entry.billing == Billing::Local)
+    }
+
+    /// The protocol, as far as it is known before the server has been asked.
+    pub fn adapter(&self) -> Adapter {
+        self.stated.adapter.or(self.packaged.adapter).unwrap_or(Adapter::Chat)
+    }
+
+    /// The choice that `/model NAME` makes from here.
+    pub fn choice_of(&self, config: &Config, name: &str) -> Choice {
+        let mut choice = self.choice.clone();
+        // Where ids have slashes of their own, or any server may be behind the URL, it is an id.
+        let may_name_provider = choice.is_inferred
+            && !self.model().contains('/')
+            && self.provider.as_ref().is_some_and(|entry| entry.settings.default_model.is_some());
+        let prefixed = name.split_once('/').filter(|_| may_name_provider);
+        choice.profile.model = Some(name.into());
+        if let Some((entry, id)) =
+            prefixed.and_then(|(name, id)| Some((catalog::find(&config.settings, name).ok()?, id)))
+        {
+            if entry.name != self.provider_name() {
+                choice = Choice { is_inferred: true, ..Choice::default() };
+            }
+            choice.profile.provider = Some(entry.name);
+            choice.profile.model = Some(id.into());
+        }
+        choice
+    }
+
+    pub fn provider_name(&self) -> &str {
+        self.provider.as_ref().map_or(GENERIC, |entry| &entry.name)
+    }
+}
+
+/// The provider whose own server `address` is. Anything may listen on a local server's usual port.
+fn provider_at(config: &Config, address: &Address) -> Option<CatalogProvider> {
+    let is_at = |entry: &CatalogProvider| {
+        let own = entry.settings.base_url.as_deref().and_then(|url| Address::parse(url).ok());
+        entry.billing != Billing::Local
+            && own.is_some_and(|own| own.root_url("") == address.root_url(""))
+    };
+    catalog::all(&config.settings).into_iter().find(is_at)
+}
+
+/// Where the provider's URL variable points, if it is set.
+fn redirection(entry: &CatalogProvider) -> Option<Result<Address>> {
+    let name = entry.base_url_env.as_ref()?;
+    let mut text = variable(name)?;
+    // OLLAMA_HOST is often a bare host.
+    let usual_port =
+        entry.settings.base_url.as_ref().and_then(|url| url::Url::parse(url).ok()?.port());
+    if let Some(port) = usual_port.filter(|_| !text.contains([':', '/'])) {
+        text = format!("{text}:{port}");
+    }
+    Some(Address::parse(&text).with_context(|| format!("{name} is wrong")))
+}
+
+fn facts(
+    choice: &Choice,
+    provider: Option<&CatalogProvider>,
+    address: &Address,
+) -> (ModelFacts, ModelFacts) {
+    let profile = &choice.profile;
+    let entry = provider.cloned().unwrap_or_default();
+    let id = profile.model.clone().or_else(|| variable(entry.model_env.as_ref()?));
+    let id = id.or(entry.settings.default_model.clone()).unwrap_or_default();
+    let find = |models: &[ModelFacts]| {
+        // `claude-haiku-4-5-20251001` is a dated name of `claude-haiku-4-5`.
+        let is_date =
+            |end: &str| end.len() > 8 && end.bytes().all(|b| b == b'-' || b.is_ascii_digit());
+        let is_it = |model: &&ModelFacts| {
+            id.strip_prefix(&model.id).is_some_and(|end| end.is_empty() || is_date(end))
+        };
+        models.iter().filter(is_it).max_by_key(|model| model.id.len()).cloned().unwrap_or_default()
+    };
+    let stated = ModelFacts {
+        id: id.clone(),
+        context_window: profile.context_window,
+        max_tokens: profile.max_tokens,
+        adapter: profile.adapter.or(address.implied_adapter),
+        ..ModelFacts::default()
+    };
+    let of_provider = ModelFacts {
+        adapter: entry.settings.adapter,
+        dialect: entry.settings.dialect,
+        price: (entry.billing != Billing::Tokens).then(Price::default),
+        ..ModelFacts::default()
+    };
+    (stated.or(find(&entry.settings.models)), find(&entry.packaged_models()).or(of_provider))
+}

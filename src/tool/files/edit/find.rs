@@ -1,0 +1,202 @@
+//! Finding `old_text`, ever more leniently. The first step that finds anything decides.
+
+use std::ops::Range;
+
+use memchr::memmem::Finder;
+
+use crate::text::truncate;
+
+pub struct Match {
+    /// The match's place in the file's bytes. It has as many line ends as `old_text`.
+    pub span: Range<usize>,
+    pub indent: Reindent,
+}
+
+/// How the model's indentation becomes the file's.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Reindent {
+    Same,
+    Add(String),
+    Remove(String),
+    /// This many spaces make a tab.
+    ToTabs(usize),
+    /// A tab makes this many spaces.
+    ToSpaces(usize),
+}
+
+impl Reindent {
+    pub fn line(&self, line: &str) -> String {
+        let (indent, rest) = split_indent(line);
+        let indent = match self {
+            _ if rest.trim().is_empty() => indent.to_owned(),
+            Self::Same => indent.to_owned(),
+            Self::Add(more) => format!("{more}{indent}"),
+            Self::Remove(less) => indent.strip_prefix(less).unwrap_or_default().to_owned(),
+            Self::ToTabs(width) => indent.replace(&" ".repeat(*width), "\t"),
+            Self::ToSpaces(width) => indent.replace('\t', &" ".repeat(*width)),
+        };
+        indent + rest
+    }
+
+    /// The one change that turns every line of `old` into its counterpart in `real`.
+    fn between(old: &[&str], real: &[&str]) -> Option<Self> {
+        let pairs = || old.iter().zip(real);
+        if pairs().any(|(old, real)| old.trim_start() != real.trim_start()) {
+            return None;
+        }
+        let (from, to) = pairs().find(|(old, _)| !old.is_empty())?;
+        let from = split_indent(from).0;
+        let to = split_indent(to).0;
+        let shifts = [
+            to.strip_suffix(from).map(|more| Self::Add(more.into())),
+            from.strip_suffix(to).map(|less| Self::Remove(less.into())),
+        ];
+        let tabs = [4, 2, 8, 3].into_iter().flat_map(|n| [Self::ToTabs(n), Self::ToSpaces(n)]);
+        let mut candidates = shifts.into_iter().flatten().chain(tabs);
+        candidates.find(|change| pairs().all(|(old, real)| change.line(old) == **real))
+    }
+}
+
+fn split_indent(line: &str) -> (&str, &str) {
+    line.split_at(line.len() - line.trim_start_matches([' ', '\t']).len())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Leniency {
+    Exact,
+    /// Ignores line endings and trailing space.
+    Spacing,
+    /// Look-alike quotes and dashes count as equal too.
+    LookAlikes,
+}
+
+/// Text in the form in which it is compared, with the way back to the bytes it came from.
+struct View {
+    text: String,
+    /// For each byte of `text`, and for its end, the offset of its source.
+    source: Vec<u32>,
+}
+
+impl View {
+    fn new(bytes: &[u8], leniency: Leniency) -> Self {
+        let mut view = Self { text: String::new(), source: Vec::new() };
+        let mut at = 0;
+        for chunk in bytes.utf8_chunks() {
+            let stray = chunk.invalid().len();
+            let stray = (stray > 0).then_some((char::REPLACEMENT_CHARACTER, stray));
+            for (c, length) in chunk.valid().chars().map(|c| (c, c.len_utf8())).chain(stray) {
+                // A line end stands for the space before it too, so a span never splits `\r\n`.
+                let start = if c == '\n' { view.trim(leniency).unwrap_or(at) } else { at };
+                view.text.push(if leniency == Leniency::LookAlikes { fold(c) } else { c });
+                view.source.resize(view.text.len(), start);
+                at += length as u32;
+            }
+        }
+        let end = view.trim(leniency).unwrap_or(at);
+        view.source.push(end);
+        view
+    }
+
+    /// Drops trailing space, if that is allowed, and returns where it began.
+    fn trim(&mut self, leniency: Leniency) -> Option<u32> {
+        if leniency == Leniency::Exact {
+            return None;
+        }
+        let length = self.text.trim_end_matches([' ', '\t', '\r']).len();
+        let start = self.source.get(length).copied();
+        self.text.truncate(length);
+        self.source.truncate(length);
+        start
+    }
+
+    fn found(&self, start: usize, length: usize, indent: Reindent) -> Match {
+        Match { span: self.source[start] as usize..self.source[start + length] as usize, indent }
+    }
+
+    /// Overlapping occurrences count, as each is a place that the model may have meant.
+    fn occurrences(&self, old: &str, ends_line: bool) -> Vec<Match> {
+        let text = self.text.as_bytes();
+        let finder = Finder::new(old);
+        let after = |from: usize| Some(from + finder.find(text.get(from..)?)?);
+        std::iter::successors(after(0), |start| after(start + 1))
+            .filter(|start| !ends_line || text.get(start + old.len()).is_none_or(|b| *b == b'\n'))
+            .map(|start| self.found(start, old.len(), Reindent::Same))
+            .collect()
+    }
+
+    /// Whole lines that differ from `old` by one change of indentation.
+    fn reindented(&self, old: &str) -> Vec<Match> {
+        let wanted: Vec<_> = old.split_terminator('\n').collect();
+        let lines: Vec<_> = self.text.split('\n').collect();
+        let mut start = 0;
+        let mut found = Vec::new();
+        for real in lines.windows(wanted.len()) {
+            if let Some(indent) = Reindent::between(&wanted, real) {
+                let whole: usize = real.iter().map(|line| line.len() + 1).sum();
+                let length = whole - usize::from(!old.ends_with('\n'));
+                if start + length <= self.text.len() {
+                    found.push(self.found(start, length, indent));
+                }
+            }
+            start += real[0].len() + 1;
+        }
+        found
+    }
+}
+
+fn fold(c: char) -> char {
+    match c {
+        '‘' | '’' | '‚' | '‛' | '′' => '\'',
+        '“' | '”' | '„' | '‟' | '″' => '"',
+        '\u{2010}'..='\u{2015}' | '−' => '-',
+        '\u{a0}' | '\u{2002}'..='\u{200a}' | '\u{202f}' => ' ',
+        _ => c,
+    }
+}
+
+/// Finds the matches in order of position. `old` must not be empty.
+pub fn matches(body: &[u8], old: &str) -> Vec<Match> {
+    let mut exact = View::new(body, Leniency::Exact).occurrences(old, false);
+    for found in &mut exact {
+        if old.starts_with('\n') && body[..found.span.start].ends_with(b"\r") {
+            found.span.start -= 1;
+        }
+    }
+    if !exact.is_empty() || old.trim().is_empty() {
+        return exact;
+    }
+    // With its trailing space gone, `foo ` must not match the start of `foobar`.
+    let ends_line = old.ends_with([' ', '\t', '\r']);
+    let attempt = |leniency| {
+        let view = View::new(body, leniency);
+        let old = View::new(old.as_bytes(), leniency).text;
+        let mut found = view.occurrences(&old, ends_line);
+        if found.is_empty() {
+            found = view.reindented(&old);
+        }
+        Some(found).filter(|found| !found.is_empty())
+    };
+    attempt(Leniency::Spacing).or_else(|| attempt(Leniency::LookAlikes)).unwrap_or_default()
+}
+
+/// The stretch of the file that is most like `old`, for the model to copy from.
+pub fn nearest_lines(body: &[u8], old: &str) -> String {
+    const COMPARED: usize = 4;
+    const SHOWN: usize = 12;
+    let text = String::from_utf8_lossy(body);
+    let lines: Vec<_> = text.lines().collect();
+    let wanted: Vec<_> = old.trim().lines().collect();
+    let likeness = |(a, b): (&&str, &&str)| {
+        strsim::sorensen_dice(truncate::head(a.trim(), 120), truncate::head(b.trim(), 120))
+    };
+    let score = |at: usize| wanted.iter().zip(&lines[at..]).take(COMPARED).map(likeness).sum();
+    let scores = (0..lines.len().min(50_000)).rev().map(|at| (at, score(at)));
+    match scores.max_by(|a: &(usize, f64), b| a.1.total_cmp(&b.1)) {
+        Some((at, score)) if score > 0.3 => {
+            let rows = lines.iter().zip(1..).skip(at).take(wanted.len().min(SHOWN));
+            let rows = rows.map(|(line, n)| format!("\n{n:6}\t{}", truncate::head(line, 300)));
+            format!("Copy it exactly from the nearest lines:{}", rows.collect::<String>())
+        }
+        _ => "Read the file again and copy the text exactly.".into(),
+    }
+}

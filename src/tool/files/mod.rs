@@ -1,0 +1,9 @@
+//! The tools that read, search and change files.
+
+pub(super) mod edit;
+pub(super) mod notebook;
+pub(super) mod page;
+pub(super) mod read;
+pub(super) mod search;
+pub(super) mod target;
+pub(super) mod write;

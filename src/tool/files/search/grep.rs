@@ -1,0 +1,163 @@
+//! `grep`: lines that match, as ripgrep would print them.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, ensure};
+use grep_matcher::Matcher;
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use ignore::DirEntry;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Search, matcher};
+use crate::host::OrLog;
+use crate::protocol::{Intent, Tier, ToolSpec};
+use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
+
+const MAX_CONTEXT: usize = 20;
+/// Of a longer line, this many bytes around the match are shown.
+const LINE_SHOWN: usize = 400;
+/// The search of a file stops at a longer line.
+const MAX_LINE_LENGTH: usize = 32 << 20;
+
+pub struct Grep;
+
+#[derive(Deserialize)]
+struct Call {
+    pattern: String,
+    path: Option<String>,
+    glob: Option<String>,
+    #[serde(default)]
+    ignore_case: bool,
+    #[serde(default)]
+    context: usize,
+    offset: Option<usize>,
+}
+
+impl Tool for Grep {
+    fn spec(&self) -> ToolSpec {
+        let parameters = json!({
+            "type": "object",
+            "properties": {
+                "pattern": {"type": "string", "description": "Regex"},
+                "path": {"type": "string"},
+                "glob": {"type": "string", "description": "Such as *.rs"},
+                "ignore_case": {"type": "boolean"},
+                "context": {"type": "integer", "description": "Lines around each match"},
+                "offset": {"type": "integer"},
+            },
+            "required": ["pattern"],
+        });
+        ToolSpec::new("grep", "Search the text of files.", parameters)
+    }
+
+    fn tier(&self) -> Tier {
+        Tier::Read
+    }
+
+    fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
+        let call: Call = arguments::parse(arguments)?;
+        let search = Search::new(call.path.as_deref(), call.offset, context)?;
+        let root = &search.root;
+        ensure!(
+            root.real.is_dir() || root.real.is_file(),
+            "{} is not a regular file. Name a file or a folder.",
+            root.shown
+        );
+        let regex = regex(&call)?;
+        let glob = call.glob.as_deref().filter(|glob| !glob.is_empty());
+        let excludes = glob.is_some_and(|glob| glob.starts_with('!'));
+        let glob = glob.map(|glob| matcher(glob.trim_start_matches('!'))).transpose()?;
+        let mut searcher = SearcherBuilder::new();
+        let around = call.context.min(MAX_CONTEXT);
+        searcher.before_context(around).after_context(around).heap_limit(Some(MAX_LINE_LENGTH));
+        searcher.binary_detection(BinaryDetection::quit(0));
+        let subject = match root.shown.as_str() {
+            "." => call.pattern,
+            path => format!("{} in {path}", call.pattern),
+        };
+        Ok(Prepared::blocking(Intent { subject, ..root.intent() }, move |context| {
+            let context = &context;
+            let search = &search;
+            let policy = &context.gate.policy();
+            // Models write a glob from the working folder as often as from `path`.
+            let chosen = |path: &Path| {
+                let from_cwd = path.strip_prefix(&context.config.folders.cwd).unwrap_or(path);
+                glob.as_ref().is_none_or(|glob| {
+                    excludes != (glob.is_match(search.inside(path)) || glob.is_match(from_cwd))
+                })
+            };
+            search.run(context, "line", || {
+                let mut searcher = searcher.build();
+                let regex = regex.clone();
+                move |entry: &DirEntry| {
+                    let path = entry.path();
+                    let needed = search.page.rows_needed();
+                    let mut sink = Rows { rows: Vec::new(), needed, path, regex: &regex, context };
+                    if entry.file_type().is_some_and(|kind| kind.is_file()) && chosen(path) {
+                        // One unreadable file must not hide the others.
+                        searcher.search_path(&regex, path, &mut sink).or_log("search a file");
+                    }
+                    // A file that the call names has been judged already.
+                    if !sink.rows.is_empty() && entry.depth() > 0 && policy.hides(path) {
+                        sink.rows.clear();
+                    }
+                    sink.rows
+                }
+            })
+        }))
+    }
+}
+
+fn regex(call: &Call) -> Result<RegexMatcher> {
+    ensure!(!call.pattern.is_empty(), "`pattern` is empty. Give one, or list files with `glob`.");
+    let mut builder = RegexMatcherBuilder::new();
+    // `$` must match before `\r\n` too.
+    builder.case_insensitive(call.ignore_case).multi_line(true).crlf(true);
+    builder.line_terminator(Some(b'\n')).build(&call.pattern).map_err(|error| {
+        anyhow!("{error}\nCorrect `pattern`: it is a regex on one line, so escape ( [ {{ with \\.")
+    })
+}
+
+/// The rows that one file gives.
+struct Rows<'a> {
+    rows: Vec<String>,
+    needed: usize,
+    path: &'a Path,
+    regex: &'a RegexMatcher,
+    context: &'a Context,
+}
+
+impl Rows<'_> {
+    /// Returns whether to go on.
+    fn add(&mut self, mark: char, number: Option<u64>, line: &[u8]) -> bool {
+        let line = line.trim_ascii_end();
+        let found = (line.len() > LINE_SHOWN).then(|| self.regex.find(line).ok().flatten());
+        let start = found.flatten().map_or(0, |found| found.start().saturating_sub(LINE_SHOWN / 2));
+        let end = line.len().min(start + LINE_SHOWN);
+        let dots = |cut: bool| if cut { "…" } else { "" };
+        self.rows.push(format!(
+            "{}{mark}{}{mark}{}{}{}",
+            self.context.config.folders.show(self.path),
+            number.unwrap_or(0),
+            dots(start > 0),
+            String::from_utf8_lossy(&line[start..end]),
+            dots(end < line.len())
+        ));
+        self.rows.len() < self.needed && !self.context.cancel.is_cancelled()
+    }
+}
+
+impl Sink for Rows<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, line: &SinkMatch) -> io::Result<bool> {
+        Ok(self.add(':', line.line_number(), line.bytes()))
+    }
+
+    fn context(&mut self, _: &Searcher, line: &SinkContext) -> io::Result<bool> {
+        Ok(self.add('-', line.line_number(), line.bytes()))
+    }
+}

@@ -1,0 +1,162 @@
+//! What the file tools share: opening with helpful errors, and applying a change safely.
+
+use std::collections::HashMap;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+
+use crate::guidance;
+use crate::host::{Folders, file, lock, walk};
+use crate::protocol::{FileVersion, Intent};
+use crate::text::diff::Diff;
+use crate::text::{encoding, nearest};
+use crate::tool::{Context, Output, Prepared};
+
+const MAX_FILE_BYTES: u64 = 10 << 20;
+
+/// The version of each file that the model last saw.
+#[derive(Debug, Clone, Default)]
+pub struct Seen(Arc<Mutex<HashMap<PathBuf, String>>>);
+
+impl Seen {
+    pub fn note(&self, version: &FileVersion) {
+        lock(&self.0).insert(version.path.clone(), version.hash.clone());
+    }
+
+    pub fn has(&self, path: &Path) -> bool {
+        lock(&self.0).contains_key(path)
+    }
+
+    /// Whether the model saw the file, and it has been changed since.
+    pub fn is_stale(&self, path: &Path, bytes: &[u8]) -> bool {
+        lock(&self.0).get(path).is_some_and(|seen| *seen != hash(bytes))
+    }
+}
+
+fn hash(bytes: &[u8]) -> String {
+    format!("{:.16}", blake3::hash(bytes).to_hex().as_str())
+}
+
+/// A file that a call names.
+#[derive(Debug, Clone)]
+pub struct Target {
+    /// Absolute, with `~` expanded and links as they are.
+    pub given: PathBuf,
+    /// Where the links lead.
+    pub real: PathBuf,
+    pub shown: String,
+}
+
+impl Target {
+    pub fn new(path: &str, folders: &Folders) -> Result<Self> {
+        ensure!(!path.trim().is_empty(), "`path` is empty. Name a file.");
+        let given = folders.resolve(path);
+        Ok(Self { real: file::real_path(&given), shown: folders.show(&given), given })
+    }
+
+    pub fn intent(&self) -> Intent {
+        Intent { subject: self.shown.clone(), paths: vec![self.real.clone()], ..Intent::default() }
+    }
+
+    pub fn version(&self, bytes: &[u8]) -> Option<FileVersion> {
+        // The log is JSON, which has no way to write other paths.
+        self.real.to_str()?;
+        Some(FileVersion { path: self.real.clone(), hash: hash(bytes) })
+    }
+
+    /// The bytes of a file that must exist.
+    pub fn read(&self, folders: &Folders) -> Result<Vec<u8>> {
+        if self.real.is_dir() && self.real.starts_with(&folders.project) {
+            let shown = &self.shown;
+            let names = walk::overview(&self.real);
+            bail!("{shown} is a directory. It holds: {names}");
+        }
+        self.read_if_present()?.ok_or_else(|| self.missing(folders))
+    }
+
+    pub fn read_if_present(&self) -> Result<Option<Vec<u8>>> {
+        match file::read(&self.real, MAX_FILE_BYTES) {
+            Ok(bytes) => Ok(Some(bytes)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(self.explain(&error)),
+        }
+    }
+
+    pub fn require_text(&self, bytes: &[u8]) -> Result<()> {
+        let shown = &self.shown;
+        ensure!(
+            !encoding::is_binary(bytes),
+            "{shown} is binary, not text. Use bash for it, for example `file` or `xxd | head`."
+        );
+        Ok(())
+    }
+
+    fn explain(&self, error: &io::Error) -> anyhow::Error {
+        let shown = &self.shown;
+        match error.kind() {
+            ErrorKind::IsADirectory => {
+                anyhow!("{shown} is a directory. List it with `ls` in bash.")
+            }
+            ErrorKind::FileTooLarge => {
+                anyhow!("{shown} is over 10 MB. Use bash for it, for example head, grep or sed.")
+            }
+            ErrorKind::InvalidInput => {
+                anyhow!("{shown} is not a regular file. Check the path with `ls -l` in bash.")
+            }
+            _ => anyhow!("cannot open {shown}: {error}. Check the path with `ls -l` in bash."),
+        }
+    }
+
+    pub fn missing(&self, folders: &Folders) -> anyhow::Error {
+        // This may run before anyone has approved a look outside the project.
+        let folder = self.real.ancestors().find(|folder| folder.is_dir());
+        let folder = folder.filter(|folder| folder.starts_with(&folders.project));
+        let advice = match (self.near_name(folders), folder) {
+            (Some(near), _) => format!("Did you mean {near}? If so, use that path."),
+            (_, Some(folder)) if folder != folders.cwd => {
+                format!("{} holds: {}", folders.show(folder), walk::overview(folder))
+            }
+            _ => format!("The working folder holds: {}", walk::overview(&folders.cwd)),
+        };
+        anyhow!("{} does not exist. {advice}", self.shown)
+    }
+
+    fn near_name(&self, folders: &Folders) -> Option<String> {
+        let found =
+            guidance::without_invented_prefix(folders, &self.given).or_else(|| self.near_sibling());
+        Some(folders.show(&found.or_else(|| walk::namesake(&folders.cwd, &self.given))?))
+    }
+
+    fn near_sibling(&self) -> Option<PathBuf> {
+        let folder = self.given.parent()?;
+        let siblings = folder.read_dir().ok()?.flatten().take(5000);
+        let names: Vec<_> =
+            siblings.filter_map(|file| file.file_name().into_string().ok()).collect();
+        let near = nearest(self.given.file_name()?.to_str()?, names.iter().map(String::as_str))?;
+        Some(folder.join(near))
+    }
+
+    /// A call that turns the file from `old` into `new`, unless someone else changes it first.
+    pub fn change(self, old: Option<Vec<u8>>, new: Vec<u8>, report: String) -> Prepared {
+        let before = encoding::decode(old.as_deref().unwrap_or_default());
+        let diff = Diff::new(&self.shown, &before, &encoding::decode(&new));
+        let intent = Intent { diff: Some(diff.clone()), ..self.intent() };
+        Prepared::blocking(intent, move |context: Context| {
+            let shown = &self.shown;
+            if self.read_if_present()? != old {
+                bail!("{shown} changed on disk just now. Read it again, then redo the change.");
+            }
+            file::replace(&self.real, &new)
+                .with_context(|| format!("cannot write {shown}; check it with `ls -l` in bash"))?;
+            let mut output = Output::text(report);
+            output.detail.diff = Some(diff);
+            // An edit does not show the model what others have changed.
+            if !old.is_some_and(|old| context.seen.is_stale(&self.real, &old)) {
+                output.detail.seen = self.version(&new);
+            }
+            Ok(output)
+        })
+    }
+}

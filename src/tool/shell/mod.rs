@@ -1,0 +1,4 @@
+//! The tools that run commands.
+
+pub(super) mod bash;
+pub(super) mod wait;

@@ -1,0 +1,79 @@
+//! `wait`: looks in on a background job, or kills it.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::config::Seconds;
+use crate::protocol::{Intent, Outcome, Tier, ToolSpec};
+use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments};
+use crate::workspace::jobs::{Ending, Job};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(30);
+
+pub struct Wait;
+
+#[derive(Deserialize)]
+struct Call {
+    job: Option<usize>,
+    timeout: Option<f64>,
+    #[serde(default)]
+    kill: bool,
+}
+
+impl Tool for Wait {
+    fn spec(&self) -> ToolSpec {
+        let parameters = json!({
+            "type": "object",
+            "properties": {
+                "job": {"type": "integer"},
+                "timeout": {"type": "number", "description": "Seconds; the job goes on"},
+                "kill": {"type": "boolean"},
+            },
+        });
+        let description = "Wait for a background job to end, or kill it. Returns its new output.";
+        ToolSpec::new("wait", description, parameters)
+    }
+
+    /// It touches nothing but a command that was already allowed.
+    fn tier(&self) -> Tier {
+        Tier::Read
+    }
+
+    fn polls(&self) -> bool {
+        true
+    }
+
+    fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
+        let Call { job, timeout, kill } = arguments::parse(arguments)?;
+        let timeout = timeout.map(Seconds::try_from).transpose();
+        let timeout = timeout.map_err(|e| anyhow!("`timeout`: {e}."))?;
+        let job = context.jobs.find(job)?;
+        let intent = Intent::about(format!("job {}: {}", job.id(), job.title()));
+        Ok(Prepared::new(intent, async move |context| {
+            if kill {
+                job.kill();
+            }
+            let limit = timeout.filter(|_| !kill).map_or(DEFAULT_WAIT, |seconds| seconds.0);
+            let waiting = tokio::time::timeout(limit, job.ended());
+            Ok(match context.cancel.run_until_cancelled(waiting).await {
+                Some(_) => report(&job),
+                None => Output::cancelled(),
+            })
+        }))
+    }
+}
+
+fn report(job: &Job) -> Output {
+    let (unread, ending) = job.take_output();
+    let status = ending.map_or("still running".into(), |ending| ending.to_string());
+    let text = format!("{}\n[job {}: {status}]", unread.trim_end(), job.id());
+    let mut output = Output::text(text.trim_start_matches('\n'));
+    if let Some(Ending::Exited(code @ 1..)) = ending {
+        output.outcome = Outcome::Failed;
+        output.detail.exit_code = Some(code);
+    }
+    output
+}

@@ -1,0 +1,157 @@
+//! Changes made on disk, found, and taken back.
+
+use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+
+use proptest::prelude::*;
+
+use super::restore::{self, Obstacle};
+use super::*;
+
+struct Bench {
+    checkpoints: Checkpoints,
+    root: PathBuf,
+    _home: TempDir,
+}
+
+impl Bench {
+    fn new(files: &[(&str, &str)]) -> Self {
+        let home = TempDir::new().unwrap();
+        let data = home.path().canonicalize().unwrap();
+        let root = data.join("project");
+        fs::create_dir(&root).unwrap();
+        for (name, text) in files {
+            fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+            fs::write(root.join(name), text).unwrap();
+        }
+        let cwd = root.clone();
+        let project = root.clone();
+        let settings = data.clone();
+        let folders = Folders { cwd, project, settings, data, home: None };
+        Self { checkpoints: Checkpoints::new(&folders, true), root, _home: home }
+    }
+
+    fn watch(&self, command: impl FnOnce(&Path)) -> Vec<FileChange> {
+        self.checkpoints.watcher.look().unwrap();
+        command(&self.root);
+        self.checkpoints.watcher.look().unwrap()
+    }
+
+    fn undo(&self, changes: &[FileChange]) -> restore::Restoration {
+        restore::apply(&self.checkpoints.watcher.store, &self.root, inverse(changes))
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.root.join(name)).unwrap()
+    }
+
+    /// Each path with its mode and its bytes or target.
+    fn picture(&self) -> BTreeMap<PathBuf, String> {
+        let describe = |path: PathBuf| {
+            let metadata = path.symlink_metadata().unwrap();
+            let bytes = metadata.is_file().then(|| fs::read(&path).unwrap());
+            (path.clone(), format!("{:o} {:?} {bytes:?}", metadata.mode(), path.read_link().ok()))
+        };
+        let walk = ignore::WalkBuilder::new(&self.root).standard_filters(false).build();
+        walk.map(|entry| describe(entry.unwrap().into_path())).collect()
+    }
+}
+
+/// An operation that is not possible just then is simply skipped.
+fn operate(root: &Path, (kind, a, b, bytes): &(u8, String, String, Vec<u8>)) {
+    let path = root.join(a);
+    let other = root.join(b);
+    let mode = |extra| fs::Permissions::from_mode(0o700 | extra);
+    _ = match kind {
+        0 | 1 => fs::write(path, bytes),
+        2 => fs::create_dir_all(path),
+        3 => fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)),
+        4 => fs::rename(path, other),
+        5 => symlink(b, path),
+        6 => fs::set_permissions(path, mode(u32::from(*bytes.first().unwrap_or(&0)) & 0o77)),
+        _ => fs::remove_file(&other).and_then(|()| fs::hard_link(path, other)),
+    };
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(100))]
+
+    #[test]
+    fn undoing_gives_back_bytes_modes_and_links(
+        steps in prop::collection::vec(
+            prop::collection::vec(
+                (0..8u8, "[abc](/[abc])?", "[abc](/[abc])?", prop::collection::vec(any::<u8>(), 0..3)),
+                0..8,
+            ),
+            2..5,
+        ),
+    ) {
+        let bench = Bench::new(&[("a/a", "1"), ("a/b", "2"), ("b", "3")]);
+        steps[0].iter().for_each(|step| operate(&bench.root, step));
+        let start = bench.picture();
+        let command = |steps: &Vec<_>| bench.watch(|root| steps.iter().for_each(|s| operate(root, s)));
+        let changes: Vec<_> = steps[1..].iter().flat_map(command).collect();
+        let end = bench.picture();
+
+        let undone = bench.undo(&changes);
+        prop_assert_eq!((undone.skipped, bench.picture()), (vec![], start));
+        prop_assert_eq!((bench.undo(&undone.changes).skipped, bench.picture()), (vec![], end));
+    }
+}
+
+#[test]
+fn a_folder_comes_back_from_under_a_link_to_itself() {
+    let bench = Bench::new(&[("a/b", "text")]);
+    bench.undo(&bench.watch(|root| {
+        fs::remove_dir_all(root.join("a")).unwrap();
+        symlink("a", root.join("a")).unwrap();
+    }));
+    assert_eq!(bench.read("a/b"), "text");
+}
+
+#[test]
+fn a_removed_hard_link_comes_back_as_one() {
+    let bench = Bench::new(&[("a", "text")]);
+    fs::hard_link(bench.root.join("a"), bench.root.join("b")).unwrap();
+    bench.undo(&bench.watch(|root| fs::remove_file(root.join("b")).unwrap()));
+    assert_eq!(bench.root.join("b").metadata().unwrap().nlink(), 2);
+}
+
+#[test]
+fn a_file_that_was_ignored_is_never_taken_for_new() {
+    let bench = Bench::new(&[(".gitignore", "*.db\n"), ("a.db", "a"), ("b.db", "b")]);
+    let changes = bench.watch(|root| {
+        fs::write(root.join(".gitignore"), "").unwrap();
+        fs::rename(root.join("b.db"), root.join("moved")).unwrap();
+    });
+    assert_eq!(bench.undo(&changes).skipped, [(bench.root.join("moved"), Obstacle::NoSnapshot)]);
+    assert_eq!([".gitignore", "a.db", "moved"].map(|name| bench.read(name)), ["*.db\n", "a", "b"]);
+}
+
+#[test]
+fn a_missing_snapshot_deletes_nothing() {
+    let bench = Bench::new(&[("changed", "old"), ("renamed", "only copy")]);
+    let changes = bench.watch(|root| {
+        fs::write(root.join("changed"), "new").unwrap();
+        fs::rename(root.join("renamed"), root.join("to")).unwrap();
+    });
+    let kept = blake3::hash(b"new").to_hex();
+    bench.checkpoints.watcher.store.trim(0, [kept.as_str()].into_iter());
+    assert_eq!(bench.checkpoints.watcher.store.get(&kept), Some(b"new".into()));
+    let undone = bench.undo(&changes);
+    assert!(undone.skipped.contains(&(bench.root.join("changed"), Obstacle::NoSnapshot)));
+    assert_eq!(bench.read("changed"), "new");
+    let copies = ["renamed", "to"].map(|name| fs::read_to_string(bench.root.join(name)).ok());
+    assert!(copies.contains(&Some("only copy".into())), "{copies:?}");
+}
+
+#[test]
+fn an_edit_between_two_commands_is_the_version_to_return_to() {
+    let bench = Bench::new(&[("f", "start")]);
+    let write = |text: &str| fs::write(bench.root.join("f"), text).unwrap();
+    let first = bench.watch(|_| write("first"));
+    write("the user's");
+    let second = bench.watch(|_| write("second"));
+    bench.undo(&[first, second].concat());
+    assert_eq!(bench.read("f"), "the user's");
+}

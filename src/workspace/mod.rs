@@ -1,0 +1,153 @@
+//! The files that the agent works on: what each call changed, taking that back, and the jobs that
+//! run among them.
+
+mod change;
+pub mod checkpoint;
+mod fingerprint;
+pub mod jobs;
+#[cfg(test)]
+mod tests;
+pub mod undo;
+
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+pub use change::{Change, Changes, Reach};
+pub use fingerprint::Fingerprints;
+use tokio_util::sync::CancellationToken;
+
+use self::checkpoint::{Checkpoints, Watcher};
+use self::jobs::Jobs;
+use crate::frontend::Frontend;
+use crate::host::{self, Folders, lock};
+use crate::protocol::FileChange;
+use crate::text::diff::Diff;
+
+/// A run's changed lines are counted for this long. Later files are counted without their lines.
+const COUNTING_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_DIFFS: usize = 500;
+
+/// Owns the checkpoints, the jobs and the watch on guarded files. An agent shares it with its
+/// subagents, because they work on the same files.
+pub struct Workspace {
+    folders: Folders,
+    frontend: Frontend,
+    retention: Retention,
+    /// These are made at first need, so that starting costs nothing.
+    checkpoints: OnceLock<Checkpoints>,
+    /// This is set while a command waits for the baseline, and lets it go on without one.
+    skip_baseline: Mutex<Option<CancellationToken>>,
+    /// The guarded files as they were when last seen, while sandboxed commands may be writing.
+    guarded: Mutex<Option<Fingerprints>>,
+    jobs: Jobs,
+}
+
+/// Whether checkpoints outlast the program.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Retention {
+    Kept,
+    Temporary,
+}
+
+/// The size of a set of changes.
+#[derive(Debug, Default, PartialEq)]
+pub struct Totals {
+    pub files: Vec<String>,
+    pub added: usize,
+    pub removed: usize,
+}
+
+impl Workspace {
+    pub fn new(folders: Folders, frontend: Frontend, retention: Retention) -> Self {
+        Self {
+            folders,
+            frontend,
+            retention,
+            checkpoints: OnceLock::new(),
+            skip_baseline: Mutex::default(),
+            guarded: Mutex::default(),
+            jobs: Jobs::default(),
+        }
+    }
+
+    pub fn jobs(&self) -> &Jobs {
+        &self.jobs
+    }
+
+    fn watcher(&self) -> Watcher {
+        let open = || Checkpoints::new(&self.folders, self.retention == Retention::Kept);
+        self.checkpoints.get_or_init(open).watcher.clone()
+    }
+
+    /// Starts taking the baseline in the background, while the model is thinking.
+    pub fn begin_baseline(&self) {
+        let watcher = self.watcher();
+        tokio::task::spawn_blocking(move || watcher.prepare());
+    }
+
+    /// Lets a command that is waiting for the baseline go on. Returns whether one was waiting.
+    pub fn skip_baseline(&self) -> bool {
+        lock(&self.skip_baseline).take().inspect(CancellationToken::cancel).is_some()
+    }
+
+    /// Starts watching `paths`, which sandboxed commands must not change, unless it already is.
+    pub async fn watch_guarded(&self, paths: impl FnOnce() -> Vec<PathBuf>) {
+        if lock(&self.guarded).is_none() {
+            let fingerprints = Fingerprints::of(paths()).await;
+            *lock(&self.guarded) = Some(fingerprints);
+        }
+    }
+
+    /// Call this before anything runs that may change the guarded files with the user's consent.
+    pub fn stop_watching_guarded(&self) {
+        *lock(&self.guarded) = None;
+    }
+
+    /// Returns the guarded files that changed since the last look.
+    pub async fn changed_guarded(&self) -> Vec<PathBuf> {
+        let Some(mut fingerprints) = lock(&self.guarded).take() else { return Vec::new() };
+        let changed = fingerprints.take_changes().await;
+        *lock(&self.guarded) = Some(fingerprints);
+        changed
+    }
+
+    /// The names of the files and links among `changes`, as people read them.
+    pub fn file_names<'a>(&self, changes: impl IntoIterator<Item = &'a FileChange>) -> Vec<String> {
+        let files = changes.into_iter().filter(|change| !change.is_of_folder());
+        files.map(|change| self.folders.show(&change.path)).collect()
+    }
+
+    /// Sums up a sequence of changes, in which a file may occur several times.
+    pub async fn totals(&self, changes: &[FileChange]) -> Totals {
+        let changes = checkpoint::net(changes);
+        let mut totals = Totals { files: self.file_names(&changes), ..Totals::default() };
+        let store = self.watcher().store;
+        host::blocking(move || {
+            let began = Instant::now();
+            for change in changes.iter().take_while(|_| began.elapsed() < COUNTING_TIMEOUT) {
+                let diff = checkpoint::diff(&store, change, String::new());
+                totals.added += diff.added;
+                totals.removed += diff.removed;
+            }
+            totals
+        })
+        .await
+    }
+
+    /// Gives one diff for each file that a sequence of changes left different.
+    pub async fn diffs(&self, changes: &[FileChange]) -> Vec<Diff> {
+        let mut changes = checkpoint::net(changes);
+        changes.retain(|change| !change.is_of_folder());
+        if changes.is_empty() {
+            return Vec::new();
+        }
+        let store = self.watcher().store;
+        let folders = self.folders.clone();
+        let diff = move |(index, change): (usize, FileChange)| match folders.show(&change.path) {
+            name if index < MAX_DIFFS => checkpoint::diff(&store, &change, name),
+            name => Diff::new(format!("{name} (not shown)"), "", ""),
+        };
+        host::blocking(move || changes.into_iter().enumerate().map(diff).collect()).await
+    }
+}
