@@ -28,6 +28,8 @@ impl TestProject {
         std::fs::create_dir(&project).unwrap();
         let folders = crate::host::Folders {
             cwd: project.clone(),
+            roots: vec![project.clone()],
+            former_project: None,
             project,
             settings: home.join(".agent"),
             data: home.join(".agent"),

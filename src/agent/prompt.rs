@@ -102,5 +102,6 @@ async fn load_mention(
         Intent { tool: "read".into(), tier: Tier::Read, paths, ..Intent::about(&mention.name) };
     agent.gate.authorize_attachment(&intent, is_typed).await.map_err(|why| anyhow!(why))?;
     agent.instructions.note_touched(intent.paths);
-    host::blocking(move || mention.load(limit)).await
+    let config = agent.config();
+    host::blocking(move || mention.load(&config.folders, limit)).await
 }

@@ -75,6 +75,15 @@ pub struct PermissionArgs {
     /// The same as --mode plan
     #[arg(long, global = true, conflicts_with = "mode")]
     pub read_only: bool,
+    /// Allow calls that match this rule, for this run; can be repeated
+    #[arg(long, value_name = "RULE", global = true)]
+    pub allow: Vec<String>,
+    /// Refuse calls that match this rule, for this run; can be repeated
+    #[arg(long, value_name = "RULE", global = true)]
+    pub deny: Vec<String>,
+    /// Count another folder as the project; can be repeated
+    #[arg(long, value_name = "DIR", global = true)]
+    pub add_dir: Vec<PathBuf>,
     /// Let catastrophic commands through, such as removing the home folder
     #[arg(long, global = true)]
     pub allow_dangerous: bool,
@@ -190,6 +199,7 @@ impl Args {
             "base_url": self.model.base_url,
             "thinking": self.model.thinking,
             "mode": self.permission.mode(),
+            "tools": {"allow": self.permission.allow, "deny": self.permission.deny},
             "max_iterations": self.limits.max_turns,
             "max_cost": self.limits.max_cost,
             "auto_compact": self.limits.no_auto_compact.then_some(false),
@@ -197,7 +207,8 @@ impl Args {
             "theme": self.output.theme,
         });
         let PermissionArgs { trust, allow_dangerous, .. } = self.permission;
-        Overrides { cwd: self.input.cwd.clone(), settings, trust, allow_dangerous }
+        let add_dirs = self.permission.add_dir.clone();
+        Overrides { cwd: self.input.cwd.clone(), add_dirs, settings, trust, allow_dangerous }
     }
 
     pub fn options(&self, config: &Config) -> Result<Options> {

@@ -15,6 +15,8 @@ pub struct Command {
     pub usage: &'static str,
     pub help: &'static str,
     pub handler: Handler,
+    /// Whether a template or a skill of the same name wins over this command.
+    pub yields: bool,
     pub aliases: &'static [&'static str],
     /// What its argument can be.
     pub choices: fn(&Agent) -> Vec<String>,
@@ -22,7 +24,12 @@ pub struct Command {
 
 impl Command {
     pub const fn new(usage: &'static str, help: &'static str, handler: Handler) -> Self {
-        Self { usage, help, handler, aliases: &[], choices: |_| Vec::new() }
+        Self { usage, help, handler, yields: false, aliases: &[], choices: |_| Vec::new() }
+    }
+
+    /// Marks a command that came after the first release, when a user may have taken its name.
+    pub const fn yielding(self) -> Self {
+        Self { yields: true, ..self }
     }
 
     pub const fn aliases(self, aliases: &'static [&'static str]) -> Self {

@@ -1,9 +1,9 @@
 //! Commands about what may happen without asking.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use strum::VariantNames;
 
-use super::definition::{Command, menu};
+use super::definition::{Command, menu, typed_path};
 use crate::agent::Agent;
 use crate::config::Mode;
 use crate::engine::Handler::Now;
@@ -11,9 +11,11 @@ use crate::engine::Response;
 use crate::protocol::MenuItem;
 use crate::text::did_you_mean;
 
-pub const COMMANDS: &[Command] =
-    &[Command::new("/mode [plan|ask|auto|full]", "Choose how much happens unasked", Now(mode))
-        .choices(|_| Mode::VARIANTS.iter().map(ToString::to_string).collect())];
+pub const COMMANDS: &[Command] = &[
+    Command::new("/mode [plan|ask|auto|full]", "Choose how much happens unasked", Now(mode))
+        .choices(|_| Mode::VARIANTS.iter().map(ToString::to_string).collect()),
+    Command::new("/add-dir DIR", "Count another folder as the project", Now(add_dir)).yielding(),
+];
 
 const MODES: [(Mode, &str); 4] = [
     (Mode::Plan, "only read"),
@@ -39,4 +41,14 @@ fn mode(agent: &Agent, name: &str) -> Result<Response> {
     })?;
     agent.gate.set_mode(mode);
     Ok(Response::Nothing)
+}
+
+fn add_dir(agent: &Agent, typed: &str) -> Result<Response> {
+    ensure!(!typed.is_empty(), "Name the folder, as in /add-dir ../shared-lib.");
+    let mut folders = agent.config().folders.clone();
+    folders.add_root(&typed_path(agent, typed))?;
+    let roots: Vec<_> = folders.roots.iter().map(|root| folders.show_from_home(root)).collect();
+    agent.controls.update(|config| config.folders = folders);
+    agent.gate.warn_of_mode();
+    Response::text(format!("The project is now {}.", roots.join(", ")))
 }

@@ -44,6 +44,11 @@ fn named(name: &str) -> Option<&'static Command> {
     all().find(|command| command.names().any(|known| known.eq_ignore_ascii_case(name)))
 }
 
+/// Whether a built-in command wins over a template or a skill called `name`.
+fn hides_own(name: &str) -> bool {
+    named(name).is_some_and(|command| !command.yields)
+}
+
 /// Every command's usage and help.
 pub fn rows() -> impl Iterator<Item = [String; 2]> {
     all().map(|command| {
@@ -58,12 +63,12 @@ pub struct Table;
 impl Commands for Table {
     fn find<'a>(&self, agent: &Agent, line: &'a str) -> Option<(Handler, &'a str)> {
         let (name, arguments) = split(line.trim());
-        if let Some(command) = named(name) {
-            return Some((command.handler, arguments));
-        }
         // The engine expands templates and skills, as it does in any prompt.
         if own(agent).any(|own| own.line == name) {
             return None;
+        }
+        if let Some(command) = named(name) {
+            return Some((command.handler, arguments));
         }
         // `/etc/hosts is wrong` and `/tmp is full` start with a path.
         let is_path = name.strip_prefix('/')?.contains(['/', '.'])
@@ -77,8 +82,10 @@ impl Commands for Table {
                 let name = command.names().find(|name| name.starts_with(line))?;
                 Some(Suggestion { line: name.into(), help: command.help.into() })
             };
-            let own = own(agent).filter(|own| own.line.starts_with(line));
-            return all().filter_map(suggest).chain(own).collect();
+            let own: Vec<_> = own(agent).filter(|own| own.line.starts_with(line)).collect();
+            let mut found: Vec<_> = all().filter_map(suggest).collect();
+            found.retain(|built_in| !own.iter().any(|own| own.line == built_in.line));
+            return [found, own].concat();
         };
         let choices = named(name).map(|command| (command.choices)(agent)).unwrap_or_default();
         let choices = choices.into_iter().filter(|choice| choice.contains(start));
@@ -91,7 +98,7 @@ fn own(agent: &Agent) -> impl Iterator<Item = Suggestion> + use<> {
     let suggestion =
         |(name, help)| Suggestion { line: format!("/{name}"), help: truncate::one_line(help, 80) };
     let own: Vec<_> = agent.instructions.library().commands().map(suggestion).collect();
-    own.into_iter().filter(|own| named(&own.line).is_none())
+    own.into_iter().filter(|own| !hides_own(&own.line))
 }
 
 fn unknown(agent: &Agent, line: &str) -> Result<Response> {
@@ -116,7 +123,7 @@ fn skills(agent: &Agent, _: &str) -> Result<Response> {
     let folders = &agent.config().folders;
     let row = |name: &str, scope: String, sort: String, description: &str| {
         let name = format!("/{name}");
-        let hidden = if named(&name).is_some() { " (the built-in wins)" } else { "" };
+        let hidden = if hides_own(&name) { " (the built-in wins)" } else { "" };
         [format!("{name}{hidden}"), scope, sort, truncate::one_line(description, 80)]
     };
     let skills = Skill::presences(&library.skills, agent.model().context_window);

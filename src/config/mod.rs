@@ -31,6 +31,8 @@ use crate::host::{Folders, file};
 #[derive(Debug, Clone, Default)]
 pub struct Overrides {
     pub cwd: Option<PathBuf>,
+    /// More folders that count as the project.
+    pub add_dirs: Vec<PathBuf>,
     /// Values that beat every other layer, shaped like `config.toml`. Nulls are ignored.
     pub settings: Value,
     /// Trusts the project as it is now, without recording that.
@@ -85,7 +87,7 @@ impl Config {
         };
         let settings =
             layers::combine([user, project, layers::environment()?, overrides.settings.clone()])?;
-        Ok(Self {
+        let mut config = Self {
             warnings,
             allow_dangerous: overrides.allow_dangerous,
             allowlist,
@@ -93,17 +95,34 @@ impl Config {
             trusted,
             flags: overrides.settings,
             ..Self::bare(folders, settings)
-        })
+        };
+        config.add_roots(&overrides.add_dirs)?;
+        Ok(config)
     }
 
     /// The defaults and `overrides`: neither files nor variables count.
     pub fn without_files(overrides: Overrides) -> Result<Self> {
         let folders = Folders::find(overrides.cwd.as_deref())?;
-        Ok(Self::bare(folders, layers::combine([overrides.settings])?))
+        let mut config = Self::bare(folders, layers::combine([overrides.settings])?);
+        config.add_roots(&overrides.add_dirs)?;
+        Ok(config)
+    }
+
+    /// A missing folder in the settings is only a warning, since they are shared between computers.
+    fn add_roots(&mut self, flagged: &[PathBuf]) -> Result<()> {
+        for path in &self.settings.additional_dirs {
+            if let Err(error) = self.folders.add_root(&self.folders.resolve_in_project(path)) {
+                self.warnings.push(format!("`additional_dirs`: {error:#}."));
+            }
+        }
+        flagged.iter().try_for_each(|path| self.folders.add_root(&self.folders.resolve(path)))
     }
 
     /// These settings and nothing else: no file is read, and the project is not trusted.
-    pub fn bare(folders: Folders, settings: Settings) -> Self {
+    pub fn bare(mut folders: Folders, settings: Settings) -> Self {
+        if let Some(root) = &settings.sandbox_root {
+            folders.roots = vec![file::real_path(&folders.resolve_in_project(root))];
+        }
         Self {
             folders,
             settings,
@@ -134,6 +153,7 @@ impl Config {
     pub fn reread(&self) -> Result<Self> {
         Self::load(Overrides {
             cwd: Some(self.folders.cwd.clone()),
+            add_dirs: Vec::new(),
             settings: self.flags.clone(),
             trust: self.is_trusted(),
             allow_dangerous: self.allow_dangerous,

@@ -42,6 +42,7 @@ pub struct Settings {
     pub mode: Mode,
     /// What counts as the project, if not the git root.
     pub sandbox_root: Option<PathBuf>,
+    pub additional_dirs: Vec<PathBuf>,
     /// More folders that sandboxed commands may write to.
     pub sandbox_writable: Vec<PathBuf>,
     pub bash: Bash,
@@ -102,6 +103,7 @@ impl Default for Settings {
 
             mode: Mode::Ask,
             sandbox_root: None,
+            additional_dirs: Vec::new(),
             sandbox_writable: Vec::new(),
             bash: Bash::default(),
             tools: Tools::default(),

@@ -105,9 +105,9 @@ pub enum Content {
 
 impl Mention {
     /// Reads at most `limit` bytes of the file.
-    pub fn load(&self, limit: usize) -> Result<Content> {
+    pub fn load(&self, folders: &Folders, limit: usize) -> Result<Content> {
         let text = if self.path.is_dir() {
-            walk::names(&self.path).join("\n")
+            walk::names(&folders.project, &self.path).join("\n")
         } else {
             let bytes = file::read(&self.path, MAX_FILE_BYTES)?;
             if encoding::is_binary(&bytes) {

@@ -138,6 +138,18 @@ impl Gate {
         decision
     }
 
+    /// How this mode confines a command that needs no approval because the user named it.
+    #[allow(dead_code, reason = "the check command is about to use it")]
+    pub fn sandbox_for_check(&self) -> Option<Sandbox> {
+        self.policy().sandbox_for_check()
+    }
+
+    /// A sandbox in which nothing can be changed, if this system has one.
+    #[allow(dead_code, reason = "the syntax check is about to use it")]
+    pub fn read_only_sandbox(&self) -> Option<Sandbox> {
+        self.policy().read_only_sandbox()
+    }
+
     pub fn would_ask(&self, intent: &Intent) -> bool {
         matches!(self.policy().decide(intent).verdict, Verdict::Ask(_))
     }

@@ -7,7 +7,7 @@ use crate::protocol::{AssistantMessage, Source, UserMessage};
 
 /// Opens a conversation with the real names. In the system prompt they would go stale.
 pub fn folder_listing(folders: &Folders) -> UserMessage {
-    let names = walk::overview(&folders.cwd);
+    let names = walk::overview(&folders.project, &folders.cwd);
     UserMessage::new(Source::Agent, format!("The working folder holds: {names}"))
 }
 

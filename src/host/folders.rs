@@ -4,14 +4,22 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use ignore::gitignore::GitignoreBuilder;
+
+use super::file::real_path;
 
 /// The folders that the program works with.
 #[derive(Debug, Clone)]
 pub struct Folders {
     /// Where commands run and relative paths start. Free of symlinks.
     pub cwd: PathBuf,
-    /// The git root, else `cwd`.
+    /// The git root, or `cwd` if there is no repository that it really belongs to.
     pub project: PathBuf,
+    /// A git root above `cwd` that is not the project. Version 0.1 stored data under it.
+    pub former_project: Option<PathBuf>,
+    /// What counts as the project for the policy, the sandbox and undo: `project` or the
+    /// `sandbox_root` setting, and then each added folder. They are free of symlinks.
+    pub roots: Vec<PathBuf>,
     pub settings: PathBuf,
     pub data: PathBuf,
     pub home: Option<PathBuf>,
@@ -27,7 +35,6 @@ impl Folders {
                 .context("the working folder is gone; change to one that exists")?,
         };
         ensure!(cwd.is_dir(), "{} is not a folder; check --cwd", cwd.display());
-        let project = cwd.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or(&cwd).into();
         let variable = |name| {
             let value = env::var_os(name).filter(|value| !value.is_empty())?;
             std::path::absolute(value).ok()
@@ -41,7 +48,40 @@ impl Folders {
         };
         let settings = folder("XDG_CONFIG_HOME", ".config")?;
         let data = folder("XDG_DATA_HOME", ".local/share")?;
-        Ok(Self { cwd, project, settings, data, home })
+        let git_root = cwd.ancestors().find(|folder| folder.join(".git").exists());
+        let former_project = git_root.filter(|root| is_unrelated(root, &cwd, home.as_deref()));
+        let project = git_root.filter(|_| former_project.is_none()).unwrap_or(&cwd).to_owned();
+        Ok(Self {
+            former_project: former_project.map(Into::into),
+            roots: vec![project.clone()],
+            cwd,
+            project,
+            settings,
+            data,
+            home,
+        })
+    }
+
+    /// Makes the folder at `path` count as the project too.
+    pub fn add_root(&mut self, path: &Path) -> Result<()> {
+        let shown = self.show_from_home(path);
+        let root = path.canonicalize().with_context(|| format!("cannot add {shown}"))?;
+        ensure!(root.is_dir(), "cannot add {shown}: it is not a folder");
+        if !self.is_in_roots(&root) {
+            self.roots.push(root);
+        }
+        Ok(())
+    }
+
+    pub fn is_in_roots(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| path.starts_with(root))
+    }
+
+    /// The folders as version 0.1 found them, if it took another folder for the project.
+    #[allow(dead_code, reason = "the stores are about to use it")]
+    pub fn former(&self) -> Option<Self> {
+        let project = self.former_project.clone()?;
+        Some(Self { project, former_project: None, ..self.clone() })
     }
 
     /// The project's own settings.
@@ -92,4 +132,24 @@ impl Folders {
             None => path.display().to_string(),
         }
     }
+}
+
+/// Whether the repository at `root` merely lies above `cwd`, as one for dotfiles does.
+fn is_unrelated(root: &Path, cwd: &Path, home: Option<&Path>) -> bool {
+    let holds_home = || home.is_some_and(|home| real_path(home).starts_with(root));
+    let is_ignored = || {
+        let above = cwd.ancestors().skip(1).take_while(|folder| folder.starts_with(root));
+        let files = above.map(|folder| (folder, folder.join(".gitignore")));
+        let files = files.chain([(root, root.join(".git/info/exclude"))]);
+        // The nearest file that has an opinion decides.
+        let mut opinions = files.filter(|(_, file)| file.is_file()).filter_map(|(folder, file)| {
+            let mut rules = GitignoreBuilder::new(folder);
+            rules.add(file);
+            let rules = rules.build().ok()?;
+            let found = rules.matched_path_or_any_parents(cwd, true);
+            (!found.is_none()).then(|| found.is_ignore())
+        });
+        opinions.next().unwrap_or(false)
+    };
+    root != cwd && (holds_home() || is_ignored())
 }

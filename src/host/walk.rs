@@ -4,15 +4,24 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
-pub fn builder(root: &Path) -> WalkBuilder {
+/// Walks `root`. Ignore files above it count as far up as `project`, and no further.
+pub fn builder(project: &Path, root: &Path) -> WalkBuilder {
     let mut walk = WalkBuilder::new(root);
-    walk.hidden(false).require_git(false).filter_entry(|entry| entry.file_name() != ".git");
+    walk.hidden(false).require_git(false).parents(false);
+    walk.filter_entry(|entry| entry.file_name() != ".git");
+    let above: Vec<_> = root.ancestors().skip(1).take_while(|up| up.starts_with(project)).collect();
+    for folder in above.into_iter().rev() {
+        let files = [".git/info/exclude", ".gitignore", ".ignore"].map(|name| folder.join(name));
+        for file in files.iter().filter(|file| file.is_file()) {
+            walk.current_dir(folder).add_ignore(file);
+        }
+    }
     walk
 }
 
 /// What is directly in `folder`, in order. A folder's name ends in a slash.
-pub fn names(folder: &Path) -> Vec<String> {
-    let entries = builder(folder).max_depth(Some(1)).sort_by_file_name(Ord::cmp).build();
+pub fn names(project: &Path, folder: &Path) -> Vec<String> {
+    let entries = builder(project, folder).max_depth(Some(1)).sort_by_file_name(Ord::cmp).build();
     let name = |entry: ignore::DirEntry| {
         let mark = if entry.path().is_dir() { "/" } else { "" };
         format!("{}{mark}", entry.file_name().display())
@@ -21,9 +30,9 @@ pub fn names(folder: &Path) -> Vec<String> {
 }
 
 /// The same on one line of bounded length, for a model.
-pub fn overview(folder: &Path) -> String {
+pub fn overview(project: &Path, folder: &Path) -> String {
     const SHOWN: usize = 30;
-    let mut names = names(folder);
+    let mut names = names(project, folder);
     names.sort_by_key(|name| name.starts_with('.'));
     match names.len() {
         0 => "nothing".into(),
@@ -35,7 +44,7 @@ pub fn overview(folder: &Path) -> String {
 /// The shallowest thing under `root` with the file name of `path`, as far as a quick look tells.
 pub fn namesake(root: &Path, path: &Path) -> Option<PathBuf> {
     const LOOKED_AT: usize = 20_000;
-    let entries = builder(root).build().flatten().skip(1).take(LOOKED_AT);
+    let entries = builder(root, root).build().flatten().skip(1).take(LOOKED_AT);
     let alike = entries.filter(|entry| Some(entry.file_name()) == path.file_name());
     let paths = alike.map(|entry| (entry.depth(), entry.into_path()));
     paths.min().map(|(_, path)| path)

@@ -228,6 +228,17 @@ impl Policy {
         }
     }
 
+    /// How this mode confines a command that needs no approval because the user named it.
+    pub fn sandbox_for_check(&self) -> Option<Sandbox> {
+        let is_confined = self.mode() == Mode::Auto && self.sandbox_gap().is_none();
+        is_confined.then(|| self.places.project_sandbox())
+    }
+
+    /// A sandbox in which nothing can be changed, if this system has one.
+    pub fn read_only_sandbox(&self) -> Option<Sandbox> {
+        self.circumstances.sandbox.then(|| self.places.read_only_sandbox(&[], false))
+    }
+
     /// What a sandboxed command must not change in the project.
     pub fn guarded(&self) -> Vec<PathBuf> {
         self.places.guarded()

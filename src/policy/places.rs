@@ -51,7 +51,7 @@ impl Concern {
 /// The folders that matter, free of symlinks.
 #[derive(Debug, Clone)]
 pub struct Places {
-    pub root: PathBuf,
+    pub roots: Vec<PathBuf>,
     pub home: Option<PathBuf>,
     project: PathBuf,
     /// The user's settings and our stored data.
@@ -77,7 +77,7 @@ impl Places {
         let keys = keys.chain(HOME_SECRETS.into_iter().filter_map(in_home));
         let more = settings.sandbox_writable.iter().map(locate);
         Self {
-            root: settings.sandbox_root.as_ref().map_or(folders.project.clone(), locate),
+            roots: folders.roots.clone(),
             project: folders.project.clone(),
             own: [&folders.settings, &folders.data].map(|folder| real_path(folder)),
             readable: readable
@@ -108,9 +108,9 @@ impl Places {
         let is_guarded = |name: &std::ffi::OsStr| {
             [".git", ".agents", ".mcp.json"].iter().any(|ours| name.eq_ignore_ascii_case(ours))
         };
-        let inside = path.strip_prefix(&self.root).ok();
+        let inside = self.roots.iter().find_map(|root| path.strip_prefix(root).ok());
         let guarded = || {
-            let own = self.own.iter().filter(|own| !self.root.starts_with(own));
+            let own = self.own.iter().filter(|own| !self.project.starts_with(own));
             inside.unwrap_or(path).iter().any(is_guarded)
                 || own.chain(&self.guarded()).any(|guarded| path.starts_with(guarded))
         };
@@ -134,7 +134,7 @@ impl Places {
 
     /// A sandbox that could write to the whole home folder would protect nothing.
     pub fn can_confine(&self) -> bool {
-        !self.home.as_ref().is_some_and(|home| home.starts_with(&self.root))
+        !self.home.as_ref().is_some_and(|home| self.roots.iter().any(|root| home.starts_with(root)))
     }
 
     /// What a sandboxed command must not change in the project.
@@ -157,9 +157,9 @@ impl Places {
     }
 
     pub fn project_sandbox(&self) -> Sandbox {
-        let own = self.own.iter().filter(|own| !self.root.starts_with(own)).cloned();
+        let own = self.own.iter().filter(|own| !self.project.starts_with(own)).cloned();
         Sandbox {
-            writable: [self.root.clone()].into_iter().chain(self.scratch.clone()).collect(),
+            writable: [self.roots.clone(), self.scratch.clone()].concat(),
             frozen: self.guarded().into_iter().chain(own).collect(),
             hidden: self.hidden(),
         }
@@ -179,7 +179,7 @@ impl Places {
     /// Level by level, since secrets sit near the top and dependencies run deep.
     fn secrets_near_root(&self, depth: usize, mut entries: usize) -> Vec<PathBuf> {
         let mut found = Vec::new();
-        let mut level = vec![self.root.clone()];
+        let mut level = self.roots.clone();
         for _ in 0..depth {
             let folders = std::mem::take(&mut level);
             for entry in folders.iter().flat_map(|f| f.read_dir()).flatten().flatten().take(entries)

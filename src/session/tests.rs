@@ -9,7 +9,7 @@ use crate::protocol::{AssistantMessage, Compaction, ToolCall, ToolResult, UserMe
 
 fn folders(root: &Path) -> Folders {
     let [cwd, project, settings, data] = [(); 4].map(|()| root.to_path_buf());
-    Folders { cwd, project, settings, data, home: None }
+    Folders { roots: Vec::new(), former_project: None, cwd, project, settings, data, home: None }
 }
 
 fn act(session: &mut Session, action: u8, number: u64) {

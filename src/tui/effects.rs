@@ -59,7 +59,7 @@ impl Tui {
         let queries = self.path_queries.get_or_insert_with(|| {
             let inbox = self.inbox.clone();
             let report = move |query, paths| _ = inbox.send(News::Paths { query, paths });
-            files::serve(self.config.folders.cwd.clone(), report)
+            files::serve(self.config.folders.clone(), report)
         });
         _ = queries.send(query);
     }

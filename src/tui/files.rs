@@ -1,14 +1,13 @@
 //! Fuzzy search of the project's paths, on a thread that starts at the first `@`.
 
 use std::cmp::Reverse;
-use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 
-use crate::host::walk;
+use crate::host::{Folders, walk};
 
 const MAX_PATHS: usize = 500_000;
 const MAX_MATCHES: usize = 50;
@@ -17,17 +16,17 @@ const MAX_INDEX_AGE: Duration = Duration::from_secs(10);
 
 /// Returns where to send queries. Each answer goes to `report`; queries that pile up are skipped.
 pub fn serve(
-    root: PathBuf,
+    folders: Folders,
     report: impl Fn(String, Vec<String>) + Send + 'static,
 ) -> mpsc::Sender<String> {
     let (sender, queries) = mpsc::channel::<String>();
     std::thread::spawn(move || {
-        let mut index = Index::new(&root);
+        let mut index = Index::new(&folders);
         while let Ok(query) = queries.recv() {
             let query = queries.try_iter().last().unwrap_or(query);
             report(query.clone(), index.search(&query));
             if index.made.elapsed() > MAX_INDEX_AGE {
-                index = Index::new(&root);
+                index = Index::new(&folders);
             }
         }
     });
@@ -42,13 +41,14 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn new(root: &Path) -> Self {
+    pub fn new(folders: &Folders) -> Self {
+        let root = &folders.cwd;
         let name = |entry: ignore::DirEntry| {
             let path = entry.path().strip_prefix(root).ok()?.to_str()?;
             let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
             (!path.is_empty()).then(|| [path, slash].concat())
         };
-        let entries = walk::builder(root).build().flatten();
+        let entries = walk::builder(&folders.project, root).build().flatten();
         let paths: Vec<_> = entries.filter_map(name).take(MAX_PATHS).collect();
         Self { narrowed: (String::new(), (0..paths.len()).collect()), paths, made: Instant::now() }
     }

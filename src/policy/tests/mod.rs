@@ -43,7 +43,15 @@ impl World {
         symlink("../../diary", project.join("trap/link")).unwrap();
         let settings = home.join(".agent");
         let data = home.join(".agent");
-        let folders = Folders { cwd: project.clone(), project, settings, data, home: Some(home) };
+        let folders = Folders {
+            cwd: project.clone(),
+            roots: vec![project.clone()],
+            former_project: None,
+            project,
+            settings,
+            data,
+            home: Some(home),
+        };
         Self { _root: root, folders }
     }
 

@@ -70,7 +70,7 @@ impl Target {
     pub fn read(&self, folders: &Folders) -> Result<Vec<u8>> {
         if self.real.is_dir() && self.real.starts_with(&folders.project) {
             let shown = &self.shown;
-            let names = walk::overview(&self.real);
+            let names = walk::overview(&folders.project, &self.real);
             bail!("{shown} is a directory. It holds: {names}");
         }
         self.read_if_present()?.ok_or_else(|| self.missing(folders))
@@ -116,9 +116,16 @@ impl Target {
         let advice = match (self.near_name(folders), folder) {
             (Some(near), _) => format!("Did you mean {near}? If so, use that path."),
             (_, Some(folder)) if folder != folders.cwd => {
-                format!("{} holds: {}", folders.show(folder), walk::overview(folder))
+                format!(
+                    "{} holds: {}",
+                    folders.show(folder),
+                    walk::overview(&folders.project, folder)
+                )
             }
-            _ => format!("The working folder holds: {}", walk::overview(&folders.cwd)),
+            _ => format!(
+                "The working folder holds: {}",
+                walk::overview(&folders.project, &folders.cwd)
+            ),
         };
         anyhow!("{} does not exist. {advice}", self.shown)
     }

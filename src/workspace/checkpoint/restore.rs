@@ -147,7 +147,7 @@ fn create(store: &Store, root: &Path, change: &FileChange) -> Result<(), Obstacl
 
 /// A file in the project that is still the one with `inode`, and still in `state`.
 fn other_name(store: &Store, root: &Path, inode: u64, state: &FileState) -> Option<PathBuf> {
-    let mut entries = walk::builder(root).build().flatten();
+    let mut entries = walk::builder(root, root).build().flatten();
     let found = entries.find(|e| e.ino() == Some(inode) && store.snapshot(e.path()).matches(state));
     found.map(ignore::DirEntry::into_path)
 }

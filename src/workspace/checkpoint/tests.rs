@@ -27,7 +27,15 @@ impl Bench {
         let cwd = root.clone();
         let project = root.clone();
         let settings = data.clone();
-        let folders = Folders { cwd, project, settings, data, home: None };
+        let folders = Folders {
+            roots: vec![project.clone()],
+            former_project: None,
+            cwd,
+            project,
+            settings,
+            data,
+            home: None,
+        };
         Self { checkpoints: Checkpoints::new(&folders, true), root, _home: home }
     }
 

@@ -50,22 +50,25 @@ impl Search {
             root.real.read_dir().with_context(|| format!("cannot open {}", root.shown))?;
         }
         let first = Mutex::new(First { needed: self.page.rows_needed(), ..First::default() });
-        walk::builder(&root.real).max_depth(self.depth).build_parallel().run(|| {
-            let mut visit = visitor();
-            let first = &first;
-            Box::new(move |entry| match entry {
-                _ if context.cancel.is_cancelled() => WalkState::Quit,
-                Ok(entry) if lock(first).comes_too_late(entry.path()) => WalkState::Skip,
-                Ok(entry) => {
-                    let rows = visit(&entry);
-                    if !rows.is_empty() {
-                        lock(first).add(entry.into_path(), rows);
+        walk::builder(&context.config.folders.project, &root.real)
+            .max_depth(self.depth)
+            .build_parallel()
+            .run(|| {
+                let mut visit = visitor();
+                let first = &first;
+                Box::new(move |entry| match entry {
+                    _ if context.cancel.is_cancelled() => WalkState::Quit,
+                    Ok(entry) if lock(first).comes_too_late(entry.path()) => WalkState::Skip,
+                    Ok(entry) => {
+                        let rows = visit(&entry);
+                        if !rows.is_empty() {
+                            lock(first).add(entry.into_path(), rows);
+                        }
+                        WalkState::Continue
                     }
-                    WalkState::Continue
-                }
-                Err(_) => WalkState::Continue,
-            })
-        });
+                    Err(_) => WalkState::Continue,
+                })
+            });
         if context.cancel.is_cancelled() {
             return Ok(Output::cancelled());
         }
