@@ -144,7 +144,9 @@ impl Agent {
     /// What the model would be sent now.
     pub fn request(&self) -> Request {
         let preamble = self.preamble();
+        let conversation = self.conversation.session().id().into();
         Request {
+            conversation,
             system: preamble.system_prompt.clone(),
             messages: self.conversation.session().history().messages(),
             tools: preamble.tools.specs(),
@@ -169,6 +171,7 @@ impl Agent {
     pub fn switch_session(&self, session: Session) {
         self.conversation.switch_to(session);
         self.gate.forget_grants();
+        self.model.forget_guessed_window();
         self.open_session();
     }
 

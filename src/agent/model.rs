@@ -10,9 +10,15 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::frontend::Frontend;
 use crate::host::lock;
 use crate::provider::{Model, Remote};
+use crate::text::human;
 
 /// A command at the very start waits this long for the server's description of the model.
 pub const COMMAND_INSPECTION_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// No refusal makes the window smaller than this, since nothing useful would fit.
+const MIN_NAMED_WINDOW: u64 = 2048;
+/// A refusal that names no figure is weaker evidence, so its floor is higher.
+const MIN_GUESSED_WINDOW: u64 = 8192;
 
 type PendingRemote = Shared<BoxFuture<'static, Remote>>;
 
@@ -20,6 +26,8 @@ type PendingRemote = Shared<BoxFuture<'static, Remote>>;
 pub struct CurrentModel {
     frontend: Frontend,
     model: Mutex<Model>,
+    /// The window as it was before a guess made it smaller.
+    window_before_guess: Mutex<Option<u64>>,
     inspection: Mutex<Option<Inspection>>,
 }
 
@@ -31,7 +39,12 @@ struct Inspection {
 
 impl CurrentModel {
     pub fn new(model: Model, frontend: Frontend) -> Self {
-        Self { frontend, model: Mutex::new(model), inspection: Mutex::default() }
+        Self {
+            frontend,
+            model: Mutex::new(model),
+            window_before_guess: Mutex::default(),
+            inspection: Mutex::default(),
+        }
     }
 
     pub fn get(&self) -> Model {
@@ -44,12 +57,35 @@ impl CurrentModel {
         model.key_variables.sort();
         model.key_variables.dedup();
         *lock(&self.model) = model;
+        *lock(&self.window_before_guess) = None;
         *lock(&self.inspection) = None;
     }
 
-    pub fn limit_window(&self, tokens: u64) {
+    /// Makes the window the one that the server `named`, or else guesses it from the size of the
+    /// request that it `refused`. Returns what to tell the user, if the window has changed.
+    pub fn learn_window(&self, named: Option<u64>, refused: u64) -> Option<String> {
         let mut model = lock(&self.model);
-        model.context_window = model.context_window.min(tokens);
+        let mut before_guess = lock(&self.window_before_guess);
+        let window = named.map_or(refused.max(MIN_GUESSED_WINDOW), |n| n.max(MIN_NAMED_WINDOW));
+        if window >= model.context_window {
+            return None;
+        }
+        let before = std::mem::replace(&mut model.context_window, window);
+        *before_guess = named.is_none().then(|| before_guess.unwrap_or(before));
+        let until = if named.is_some() { "" } else { " That is a guess, which /clear forgets." };
+        Some(format!(
+            "The server refused the request as too long, so the window is now {} tokens instead \
+             of {}.{until}",
+            human::count(window),
+            human::count(before),
+        ))
+    }
+
+    pub fn forget_guessed_window(&self) {
+        let before = lock(&self.window_before_guess).take();
+        if let Some(window) = before {
+            lock(&self.model).context_window = window;
+        }
     }
 
     /// Asks the server about the model in the background, unless enough is known or it is being

@@ -221,6 +221,7 @@ impl Run<'_> {
             };
             match error.kind {
                 ErrorKind::Overflow { limit } if compactor.recover(limit).await? => {}
+                ErrorKind::TooLarge if compactor.shorten().await? => {}
                 _ => return Err(Halt::error(error.message)),
             }
         }
@@ -247,7 +248,7 @@ impl Run<'_> {
             }
             agent.frontend.emit(event);
         };
-        let retries = agent.config().settings.retries;
+        let retries = retry::Retries::new(agent.config().settings.retries);
         let replying = retry::reply(&*model.provider, &request, retries, relay);
         let outcome = replying.or_cancel(self.cancel).await;
         // What the user has read stays part of the conversation.

@@ -7,6 +7,7 @@ use crate::agent::Agent;
 use crate::engine::Handler::Now;
 use crate::engine::Response;
 use crate::protocol::Reply;
+use crate::provider::http::retry::Retries;
 use crate::text::human;
 
 pub const COMMANDS: &[Command] = &[
@@ -31,7 +32,7 @@ fn status(agent: &Agent, _: &str) -> Result<Response> {
         ("mode", status.mode.to_string()),
         ("tools", agent.preamble().tools.names().join(", ")),
         ("max_iterations", settings.max_iterations.to_string()),
-        ("retries", settings.retries.to_string()),
+        ("retries", Retries::new(settings.retries).to_string()),
         ("bash timeout", format!("{:?}", settings.bash.timeout_default.0)),
         ("folder", folders.show_from_home(&folders.cwd)),
         ("settings", folders.show_from_home(&folders.settings)),

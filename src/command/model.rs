@@ -112,8 +112,9 @@ fn summary(model: &ModelFacts) -> String {
     let price = model.price.as_ref().filter(|price| price.output > 0.0);
     let price =
         price.map(|price| format!("${:.2} in and ${:.2} out a million", price.input, price.output));
+    let cloud = model.is_cloud.then(|| "runs in Ollama's cloud".into());
     let vision = (model.vision == Some(true)).then(|| "images".into());
-    [window, price, vision].into_iter().flatten().collect::<Vec<_>>().join(", ")
+    [cloud, window, price, vision].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 async fn key(agent: &Agent, value: &str) -> Result<Response> {

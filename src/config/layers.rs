@@ -10,6 +10,7 @@ use toml_edit::{Document, TableLike};
 
 use super::{Settings, providers, variable};
 use crate::host::file;
+use crate::text::json::merge;
 use crate::text::{did_you_mean, line_at};
 
 /// Names that other agents use for our settings.
@@ -34,22 +35,6 @@ pub fn combine(layers: impl IntoIterator<Item = Value>) -> Result<Settings> {
         merge(&mut all, layer);
     }
     Settings::deserialize(all).context("invalid settings")
-}
-
-fn merge(base: &mut Value, layer: Value) {
-    match (base, layer) {
-        (_, Value::Null) => {}
-        (base @ Value::Null, layer @ Value::Object(_)) => {
-            *base = json!({});
-            merge(base, layer);
-        }
-        (Value::Object(base), Value::Object(layer)) => {
-            for (key, value) in layer.into_iter().filter(|(_, value)| !value.is_null()) {
-                merge(base.entry(key).or_insert(Value::Null), value);
-            }
-        }
-        (base, layer) => *base = layer,
-    }
 }
 
 /// A tree that holds only `value`, if the settings accept it at `path`.

@@ -19,7 +19,9 @@ pub use hooks::{Hook, HookEvent};
 #[cfg(test)]
 pub use layers::defaults;
 pub use profiles::{Profile, Profiles};
-pub use providers::{Adapter, Dialect, Dollars, ModelFacts, Price, ProviderSettings, Strategy};
+pub use providers::{
+    Adapter, Dialect, Dollars, ModelFacts, Price, ProviderSettings, Sampling, Strategy,
+};
 use serde_json::Value;
 pub use settings::{Limit, Mode, Seconds, Settings, Thinking};
 pub use tools::{Fetch, UserTools, WebSearch};

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::keys::Key;
-use super::{Adapter, Config};
+use super::{Adapter, Config, Sampling};
 use crate::host::{file, json_file};
 use crate::text::did_you_mean;
 
@@ -29,9 +29,21 @@ pub struct Profile {
     pub headers: BTreeMap<String, String>,
     pub context_window: Option<NonZeroU64>,
     pub max_tokens: Option<NonZeroU64>,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub top_k: Option<u32>,
+    pub min_p: Option<f64>,
+    pub extra_body: Map<String, Value>,
     /// Starts Ollama at `base_url` when it is not running.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub autostart: bool,
+}
+
+impl Profile {
+    pub fn sampling(&self) -> Sampling {
+        let Self { temperature, top_p, top_k, min_p, .. } = *self;
+        Sampling { temperature, top_p, top_k, min_p, extra_body: self.extra_body.clone() }
+    }
 }
 
 /// The named profiles in `models.json`.

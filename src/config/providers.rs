@@ -5,7 +5,10 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use strum::Display;
+
+use crate::text::json::merge;
 
 /// The `[providers]` table.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -69,11 +72,21 @@ pub struct ModelFacts {
     pub context_window: Option<NonZeroU64>,
     pub max_tokens: Option<NonZeroU64>,
     pub tools: Option<bool>,
+    #[serde(alias = "supports_vision")]
     pub vision: Option<bool>,
     pub reasoning: Option<bool>,
+    #[serde(alias = "cost")]
     pub price: Option<Price>,
     pub adapter: Option<Adapter>,
     pub dialect: Option<Dialect>,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub top_k: Option<u32>,
+    pub min_p: Option<f64>,
+    pub extra_body: Map<String, Value>,
+    /// Whether a local Ollama lists it, but has it run in Ollama's cloud.
+    #[serde(skip)]
+    pub is_cloud: bool,
 }
 
 impl ModelFacts {
@@ -82,10 +95,28 @@ impl ModelFacts {
         self.id.trim_end_matches(":latest") == id.trim_end_matches(":latest")
     }
 
+    /// Ollama tags the models of its cloud like `gpt-oss:120b-cloud` or `glm-5:cloud`.
+    pub fn has_cloud_tag(id: &str) -> bool {
+        id.split_once(':').is_some_and(|(_, tag)| tag == "cloud" || tag.ends_with("-cloud"))
+    }
+
+    pub fn sampling(&self) -> Sampling {
+        let Self { temperature, top_p, top_k, min_p, .. } = *self;
+        Sampling { temperature, top_p, top_k, min_p, extra_body: self.extra_body.clone() }
+    }
+
     /// These facts, with the gaps filled from `other`.
     pub fn or(self, other: Self) -> Self {
+        let Sampling { temperature, top_p, top_k, min_p, extra_body } =
+            self.sampling().or(other.sampling());
         Self {
+            temperature,
+            top_p,
+            top_k,
+            min_p,
+            extra_body,
             id: self.id,
+            is_cloud: self.is_cloud || other.is_cloud,
             context_window: self.context_window.or(other.context_window),
             max_tokens: self.max_tokens.or(other.max_tokens),
             tools: self.tools.or(other.tools),
@@ -94,6 +125,33 @@ impl ModelFacts {
             price: self.price.or(other.price),
             adapter: self.adapter.or(other.adapter),
             dialect: self.dialect.or(other.dialect),
+        }
+    }
+}
+
+/// How a model picks its tokens, and any other fields that the user wants in each request.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Sampling {
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub top_k: Option<u32>,
+    pub min_p: Option<f64>,
+    pub extra_body: Map<String, Value>,
+}
+
+impl Sampling {
+    /// These settings, with the gaps filled from `other`.
+    pub fn or(self, other: Self) -> Self {
+        let mut extra_body = other.extra_body;
+        for (name, value) in self.extra_body {
+            merge(extra_body.entry(name).or_insert(Value::Null), value);
+        }
+        Self {
+            temperature: self.temperature.or(other.temperature),
+            top_p: self.top_p.or(other.top_p),
+            top_k: self.top_k.or(other.top_k),
+            min_p: self.min_p.or(other.min_p),
+            extra_body,
         }
     }
 }
@@ -147,10 +205,10 @@ pub enum Strategy {
 #[serde(try_from = "serde_json::Value", into = "serde_json::Value")]
 pub struct Switch(pub Option<bool>);
 
-impl TryFrom<serde_json::Value> for Switch {
+impl TryFrom<Value> for Switch {
     type Error = &'static str;
 
-    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
         match value.as_bool() {
             None if value != "auto" => Err("expected true, false or \"auto\""),
             forced => Ok(Self(forced)),
@@ -158,7 +216,7 @@ impl TryFrom<serde_json::Value> for Switch {
     }
 }
 
-impl From<Switch> for serde_json::Value {
+impl From<Switch> for Value {
     fn from(switch: Switch) -> Self {
         switch.0.map_or("auto".into(), Self::Bool)
     }
@@ -166,7 +224,7 @@ impl From<Switch> for serde_json::Value {
 
 /// Settings that go together: a model and a key belong to the endpoint they were written for.
 /// So a layer that chooses another endpoint takes them out of `below`.
-pub(super) fn supersede(below: &mut serde_json::Value, layer: &serde_json::Value) {
+pub(super) fn supersede(below: &mut Value, layer: &Value) {
     const ENDPOINT: [&str; 3] = ["profile", "provider", "base_url"];
     let changes = |name: &str| !layer[name].is_null() && layer[name] != below[name];
     if !ENDPOINT.into_iter().any(changes) {

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 use strum::{Display, EnumString, VariantNames};
 
-use super::providers::{Dollars, Providers, Strategy, Switch};
+use super::providers::{Dollars, Providers, Sampling, Strategy, Switch};
 use super::{Fetch, Hook, UserTools, WebSearch};
 
 /// Everything that `config.toml`, variables and flags can set.
@@ -24,7 +25,12 @@ pub struct Settings {
     pub api_key_file: Option<PathBuf>,
     pub context_window: Option<NonZeroU64>,
     pub thinking: Option<Thinking>,
-    pub retries: u32,
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub top_k: Option<u32>,
+    pub min_p: Option<f64>,
+    pub extra_body: Map<String, Value>,
+    pub retries: Option<u32>,
     pub request_timeout: Option<Seconds>,
     pub model_profiles_path: Option<PathBuf>,
     pub providers: Providers,
@@ -75,6 +81,13 @@ pub struct Settings {
     pub update_check: bool,
 }
 
+impl Settings {
+    pub fn sampling(&self) -> Sampling {
+        let Self { temperature, top_p, top_k, min_p, .. } = *self;
+        Sampling { temperature, top_p, top_k, min_p, extra_body: self.extra_body.clone() }
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -86,12 +99,17 @@ impl Default for Settings {
             api_key_file: None,
             context_window: None,
             thinking: None,
-            retries: 4,
+            temperature: None,
+            top_p: None,
+            top_k: None,
+            min_p: None,
+            extra_body: Map::new(),
+            retries: None,
             request_timeout: None,
             model_profiles_path: None,
             providers: Providers::default(),
-            // Ollama, llama.cpp, LM Studio and vLLM.
-            discover: [11434, 8080, 1234, 8000]
+            // Ollama, llama.cpp on its new and its old port, LM Studio and vLLM.
+            discover: [11434, 9931, 8080, 1234, 8000]
                 .map(|port| format!("http://127.0.0.1:{port}"))
                 .into(),
             execution_strategy: Strategy::Auto,

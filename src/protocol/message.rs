@@ -21,6 +21,19 @@ pub enum Message {
 }
 
 impl Message {
+    pub(crate) fn images(&self) -> &[Image] {
+        match self {
+            Self::User(user) => &user.images,
+            Self::Assistant(_) => &[],
+            Self::Tool(result) => &result.images,
+        }
+    }
+
+    /// The size of its images as they are sent.
+    pub(crate) fn image_bytes(&self) -> usize {
+        self.images().iter().map(|image| image.data.len()).sum()
+    }
+
     /// The tokens and money that it took, a subagent's included.
     pub fn usage(&self) -> Usage {
         match self {
@@ -150,6 +163,9 @@ pub struct AssistantMessage {
 pub struct Sealed {
     /// The model, its server and the protocol.
     pub by: String,
+    /// A digest of the request that it answered, for models that accept it after nothing else.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after: String,
     /// Parts of the reply in that protocol's own form. A null holds the place of the next call.
     #[serde(skip_serializing_if = "is_default")]
     pub parts: Vec<Value>,

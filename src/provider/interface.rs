@@ -34,6 +34,8 @@ pub struct Request {
     pub tools: Vec<ToolSpec>,
     /// How long to reason, unless the model's own default will do.
     pub thinking: Option<Thinking>,
+    /// This is the same for every request of a conversation, and empty for a request on the side.
+    pub conversation: String,
 }
 
 /// A piece of a reply.

@@ -1,7 +1,7 @@
 //! Talks to models. A request goes in; deltas and exactly one outcome come out.
 //!
 //! A [`Choice`] is resolved to a [`Route`], which a [`Remote`] sends requests along in one of the
-//! protocols in `wire/`. What a server does differently is data: see `quirks.rs` and `error.rs`.
+//! protocols in `wire/`. What a server does differently is data: see `quirks/` and `error/`.
 
 pub mod endpoint;
 mod error;

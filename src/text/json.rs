@@ -1,10 +1,28 @@
 //! JSON as people write it.
 
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 /// Parses JSON that may have comments and trailing commas. An error has the line as written.
 pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_slice(&blank_extras(text.as_bytes()))
+}
+
+/// Lays `layer` over `base`. Objects are joined, nulls change nothing, and other values replace.
+pub fn merge(base: &mut Value, layer: Value) {
+    match (base, layer) {
+        (_, Value::Null) => {}
+        (base @ Value::Null, layer @ Value::Object(_)) => {
+            *base = json!({});
+            merge(base, layer);
+        }
+        (Value::Object(base), Value::Object(layer)) => {
+            for (key, value) in layer.into_iter().filter(|(_, value)| !value.is_null()) {
+                merge(base.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (base, layer) => *base = layer,
+    }
 }
 
 /// Overwrites what JSON does not allow with spaces, so that nothing else moves.
@@ -47,7 +65,6 @@ fn string_length(text: &[u8]) -> usize {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::{Value, json};
 
     use super::*;
     use crate::testing::seeded;

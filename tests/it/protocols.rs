@@ -223,18 +223,16 @@ fn an_error_or_a_cut_in_any_stream_is_a_failure() {
 
 #[test]
 fn deepseek_and_zai_are_told_to_think_in_their_dialects() {
-    for (provider, variable, effort) in
-        [("deepseek", "DEEPSEEK_API_KEY", json!("high")), ("zai", "ZAI_API_KEY", json!(null))]
-    {
+    for (provider, variable, thinking) in [
+        ("deepseek", "DEEPSEEK_API_KEY", json!({"type": "enabled"})),
+        ("zai", "ZAI_API_KEY", json!({"type": "enabled", "clear_thinking": false})),
+    ] {
         let project = project([]).env(variable, "k");
         let settings = format!("[providers.{provider}]\nbase_url = '{}'", project.server.url());
         let project = project.file("../.agent/config.toml", settings);
         assert_eq!(project.run(&["-p", "Hi", "--thinking", "high"]).status, 0);
         let body = &project.server.requests()[0];
-        assert_eq!(
-            json!([body["thinking"], body["reasoning_effort"]]),
-            json!([{"type": "enabled"}, effort])
-        );
+        assert_eq!(json!([body["thinking"], body["reasoning_effort"]]), json!([thinking, "high"]));
     }
 }
 

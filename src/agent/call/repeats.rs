@@ -6,13 +6,23 @@ use crate::protocol::ToolCall;
 
 const NUDGE_AT: usize = 3;
 const STOP_AT: usize = 5;
+/// A cycle with a wait in it is polling, which may rightly see no change for this many more rounds.
+const POLLING_ROUNDS: usize = 100;
 /// A cycle may have this many different calls in it.
 const MAX_CYCLE_CALLS: usize = 3;
+const MAX_RECENT_CALLS: usize = (STOP_AT + POLLING_ROUNDS) * MAX_CYCLE_CALLS;
 
-/// The latest calls of a run, each hashed with its result.
+/// The latest calls of a run.
 #[derive(Debug, Default)]
 pub struct Repeats {
-    recent: Vec<u64>,
+    recent: Vec<Made>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Made {
+    /// The call is hashed with its result.
+    hash: u64,
+    sleeps: bool,
 }
 
 impl Repeats {
@@ -20,8 +30,8 @@ impl Repeats {
     pub fn note(&mut self, call: &ToolCall, result: &str) -> Option<&'static str> {
         let mut hasher = DefaultHasher::new();
         (&call.name, &call.arguments, result).hash(&mut hasher);
-        self.recent.push(hasher.finish());
-        self.recent.drain(..self.recent.len().saturating_sub(STOP_AT * MAX_CYCLE_CALLS));
+        self.recent.push(Made { hash: hasher.finish(), sleeps: sleeps(call) });
+        self.recent.drain(..self.recent.len().saturating_sub(MAX_RECENT_CALLS));
         (self.rounds() >= NUDGE_AT).then_some(
             "[You keep making this call and getting this result. Do not repeat it: \
              try something else, or give your answer now.]",
@@ -32,12 +42,51 @@ impl Repeats {
         self.rounds() >= STOP_AT
     }
 
-    /// How many times in a row the latest cycle of calls has occurred.
+    /// How many times in a row the latest cycle of calls has occurred, less those allowed for polling.
     fn rounds(&self) -> usize {
         let of_length = |length| {
-            let latest = self.recent.rchunks_exact(length).next();
-            self.recent.rchunks_exact(length).take_while(|round| Some(*round) == latest).count()
+            let latest = self.recent.rchunks_exact(length).next()?;
+            let rounds = self.recent.rchunks_exact(length).take_while(|round| *round == latest);
+            let allowed = if latest.iter().any(|made| made.sleeps) { POLLING_ROUNDS } else { 0 };
+            Some(rounds.count().saturating_sub(allowed))
         };
-        (1..=MAX_CYCLE_CALLS).map(of_length).max().unwrap_or(0)
+        (1..=MAX_CYCLE_CALLS).filter_map(of_length).max().unwrap_or(0)
+    }
+}
+
+/// Whether `call` is a command with a wait such as `sleep 2` or `time.sleep(0.5)` in it.
+fn sleeps(call: &ToolCall) -> bool {
+    let command = call.arguments.get("command").and_then(|command| command.as_str());
+    let is_time = |rest: &str| {
+        let seconds = rest.trim_start_matches([' ', '(', '0', '.']);
+        seconds.starts_with(|c: char| c.is_ascii_digit() || c == '$')
+    };
+    command.is_some_and(|command| command.split("sleep").skip(1).any(is_time))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rounds_until_stuck(cycle: &[&str]) -> usize {
+        let mut repeats = Repeats::default();
+        let mut is_stuck_after_a_round = || {
+            for command in cycle {
+                let arguments = [("command".into(), (*command).into())].into_iter().collect();
+                repeats.note(&ToolCall::new("bash", arguments), "pending");
+            }
+            repeats.is_stuck()
+        };
+        (1..1000).find(|_| is_stuck_after_a_round()).unwrap()
+    }
+
+    #[test]
+    fn polling_gets_many_more_rounds_than_a_loop() {
+        for cycle in [&["check"][..], &["sleep 0; check"], &["grep sleep a.py"]] {
+            assert_eq!(rounds_until_stuck(cycle), STOP_AT, "{cycle:?}");
+        }
+        for cycle in [&["sleep 2; check"][..], &["check && sleep 0.5"], &["sleep 9", "check"]] {
+            assert_eq!(rounds_until_stuck(cycle), STOP_AT + POLLING_ROUNDS, "{cycle:?}");
+        }
     }
 }

@@ -86,13 +86,30 @@ impl<'a> Compactor<'a> {
             return Ok(false);
         }
         let refused = agent.budget();
-        agent.model.limit_window(limit.unwrap_or(refused.used()));
+        let news = agent.model.learn_window(limit, refused.used());
+        news.into_iter().for_each(|news| agent.frontend.warn(news));
         agent.rebuild_preamble();
         // Whatever the estimate was, this much does not fit.
         let ratio = agent.budget().window as f64 / refused.rough_total() as f64;
         agent.conversation.update_estimate(|estimate| estimate.ratio = estimate.ratio.max(ratio));
         self.make_room().await?;
         Ok(agent.budget().rough_total() < refused.rough_total())
+    }
+
+    /// Call this when a request had too many bytes, which says nothing of the window. Returns
+    /// whether the request is shorter now.
+    pub(in crate::agent) async fn shorten(&mut self) -> Result<bool, Cancelled> {
+        let agent = self.agent;
+        if !agent.config().settings.auto_compact {
+            return Ok(false);
+        }
+        let refused = agent.budget();
+        // The plan is made as if this request had filled the window.
+        let ratio = refused.window as f64 / refused.rough_total() as f64;
+        agent.conversation.update_estimate(|estimate| estimate.ratio = ratio);
+        let shrunk = if agent.budget().room_share(1.0) > 0 { self.shrink().await } else { Ok(()) };
+        agent.conversation.update_estimate(|estimate| estimate.ratio = refused.ratio);
+        shrunk.map(|()| agent.budget().rough_total() < refused.rough_total())
     }
 
     async fn shrink(&mut self) -> Result<(), Cancelled> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::budget::Budget;
 use crate::agent::Agent;
 use crate::host::Folders;
-use crate::protocol::{Compaction, Message, Source, TodoItem, Usage, UserMessage};
+use crate::protocol::{Compaction, Event, Message, Source, TodoItem, Usage, UserMessage};
 use crate::provider::Request;
 use crate::provider::http::retry;
 use crate::session::{History, Item, transcript};
@@ -63,8 +63,13 @@ pub async fn ask_model(agent: &Agent, end: usize, instructions: &str) -> Result<
         Request { system: SYSTEM.into(), messages: vec![message.into()], ..Request::default() };
     agent.frontend.working("Summarising the conversation");
     let model = agent.model();
-    let retries = agent.config().settings.retries.min(MAX_RETRIES);
-    match retry::reply(&*model.provider, &request, retries, drop).await {
+    let retries = retry::Retries::new(agent.config().settings.retries).at_most(MAX_RETRIES);
+    let show_wait = |event| {
+        if matches!(event, Event::Retry { .. }) {
+            agent.frontend.emit(event);
+        }
+    };
+    match retry::reply(&*model.provider, &request, retries, show_wait).await {
         Err(error) => Err(error.message.trim_end_matches('.').into()),
         Ok(reply) if reply.text.trim().is_empty() || !reply.calls.is_empty() => {
             Err("the model did not write one".into())

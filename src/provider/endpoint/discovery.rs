@@ -53,10 +53,16 @@ impl Remote {
             return Ok(self);
         }
         let advice = "Name one with --model or AGENT_MODEL.";
+        let is_default = |model: &ModelFacts| model.is_called(&self.facts.id) && !model.is_cloud;
         match self.list().await {
-            Ok(models) if models.iter().any(|model| model.is_called(&self.facts.id)) => Ok(self),
+            Ok(models) if models.iter().any(is_default) => Ok(self),
             Ok(models) => match likeliest(&models) {
                 Some(model) => self.with_model(config, &model.id),
+                None if models.iter().any(|model| model.is_cloud) => bail!(
+                    "{} lists only models that run in Ollama's cloud. To send your code there, \
+                     name one with --model; or run `agent local`.",
+                    self.route.address
+                ),
                 None => bail!(
                     "{} lists no model. Load one there, or run `agent local`.",
                     self.route.address
@@ -68,13 +74,15 @@ impl Remote {
     }
 }
 
-/// The model in a listing that is most likely meant for coding.
+/// The model in a listing that is most likely meant for coding. One that runs in Ollama's cloud is
+/// never chosen for the user.
 pub fn likeliest(models: &[ModelFacts]) -> Option<&ModelFacts> {
     let has = |model: &ModelFacts, words: &[&str]| {
         words.iter().any(|word| model.id.to_lowercase().contains(word))
     };
     let mut chat = models
         .iter()
+        .filter(|model| !model.is_cloud)
         .filter(|model| !has(model, &["embed", "rerank", "whisper", "minilm", "bge-"]));
     chat.clone().find(|model| has(model, &["coder", "devstral"])).or_else(|| chat.next())
 }

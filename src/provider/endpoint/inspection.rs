@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::remote::{OLLAMA_WINDOW, Remote};
+use super::remote::{Remote, ollama_window};
 use crate::config::{Adapter, Dialect, ModelFacts, Price};
 use crate::host::OrLog;
 use crate::provider::ProviderError;
@@ -36,7 +36,7 @@ const WINDOW_FIELDS: [&str; 8] = [
 ];
 
 enum ServerAnswer {
-    Facts(ModelFacts),
+    Facts(Box<ModelFacts>),
     /// llama.cpp answers nothing else until it has its model in cache.
     Loading,
     Unlisted,
@@ -54,11 +54,18 @@ impl Remote {
             ))
         };
         let rows = timeout(LISTING_TIMEOUT, self.rows()).await.map_err(late)?;
-        Ok(rows
-            .map_err(|error| self.advise(error))?
-            .iter()
-            .map(|row| self.with_catalog(describe(row)))
-            .collect())
+        let rows = rows.map_err(|error| self.advise(error))?;
+        let mut models: Vec<_> = rows.iter().map(|row| self.with_catalog(describe(row))).collect();
+        // Ollama names every model with a tag, and only its own listing says where each one runs.
+        if self.adapter() != Adapter::Ollama && models.iter().all(|model| model.id.contains(':')) {
+            let own = timeout(INSPECTION_TIMEOUT, self.ask("api/tags", None)).await;
+            let own = own.ok().flatten().unwrap_or_default();
+            for row in own["models"].as_array().into_iter().flatten().filter(|row| is_cloud(row)) {
+                let same = models.iter_mut().filter(|model| model.is_called(id_of(row)));
+                same.for_each(|model| model.is_cloud = true);
+            }
+        }
+        Ok(models)
     }
 
     fn with_catalog(&self, model: ModelFacts) -> ModelFacts {
@@ -88,6 +95,7 @@ impl Remote {
         let can_chat = |row: &&Value| {
             let methods = row["supportedGenerationMethods"].as_array();
             !id_of(row).is_empty()
+                && row["visibility"] != "hide"
                 && methods.is_none_or(|methods| methods.contains(&json!("generateContent")))
         };
         Ok(rows.into_iter().flatten().filter(can_chat).cloned().collect())
@@ -103,7 +111,7 @@ impl Remote {
         let began = Instant::now();
         let (reported, is_unlisted) = loop {
             match timeout(INSPECTION_TIMEOUT, self.report()).await {
-                Ok(ServerAnswer::Facts(facts)) => break (facts, false),
+                Ok(ServerAnswer::Facts(facts)) => break (*facts, false),
                 Ok(ServerAnswer::Unlisted) => break (ModelFacts::default(), true),
                 Ok(ServerAnswer::Loading) if began.elapsed() < LOADING_TIMEOUT => {
                     sleep(LOADING_POLL_INTERVAL).await
@@ -123,15 +131,19 @@ impl Remote {
 
     async fn report(&self) -> ServerAnswer {
         if self.adapter() == Adapter::Ollama {
-            return self.ask_ollama().await.map_or(ServerAnswer::Unreachable, ServerAnswer::Facts);
+            return self
+                .ask_ollama()
+                .await
+                .map(Box::new)
+                .map_or(ServerAnswer::Unreachable, ServerAnswer::Facts);
         }
         match self.rows().await.map_err(|error| error.refusal) {
-            Ok(rows) => ServerAnswer::Facts(self.identify(&rows).await.unwrap_or_default()),
+            Ok(rows) => ServerAnswer::Facts(self.identify(&rows).await.unwrap_or_default().into()),
             Err(Some(refusal)) if refusal.status == 503 && refusal.words.contains("loading") => {
                 ServerAnswer::Loading
             }
             Err(Some(refusal)) if matches!(refusal.status, 404 | 405) => ServerAnswer::Unlisted,
-            Err(Some(_)) => ServerAnswer::Facts(ModelFacts::default()),
+            Err(Some(_)) => ServerAnswer::Facts(Box::default()),
             Err(None) => ServerAnswer::Unreachable,
         }
     }
@@ -188,7 +200,8 @@ impl Remote {
         let is_native = self.facts.adapter.is_none_or(|adapter| adapter == Adapter::Ollama);
         let window = match own {
             Some(window) => window,
-            None if is_native => OLLAMA_WINDOW,
+            None if is_cloud(&shown) => trained?,
+            None if is_native => ollama_window(),
             None => self.ask_ollama_loaded().await.unwrap_or(OLLAMA_DEFAULT_WINDOW),
         };
         let can = |what: &str| Some(shown["capabilities"].as_array()?.contains(&json!(what)));
@@ -221,7 +234,14 @@ impl Remote {
 }
 
 fn id_of(row: &Value) -> &str {
-    row["id"].as_str().or(row["name"].as_str()).unwrap_or_default().trim_start_matches("models/")
+    let id = ["id", "slug", "name"].into_iter().find_map(|field| row[field].as_str());
+    id.unwrap_or_default().trim_start_matches("models/")
+}
+
+/// Whether Ollama passes the requests for this model on to another computer.
+fn is_cloud(row: &Value) -> bool {
+    row["remote_host"].as_str().is_some_and(|host| !host.is_empty())
+        || ModelFacts::has_cloud_tag(id_of(row))
 }
 
 fn tokens(value: &Value) -> Option<NonZeroU64> {
@@ -251,7 +271,10 @@ fn describe(row: &Value) -> ModelFacts {
             .or(lists(can, "tool_use").filter(|has| *has)),
         vision: lists(&row["architecture"]["input_modalities"], "image")
             .or(can["vision"].as_bool()),
+        // Elsewhere than in Anthropic's listing, `max_tokens` may mean the window.
+        max_tokens: tokens(&row["max_tokens"]).filter(|_| row["type"] == "model"),
         price,
+        is_cloud: is_cloud(row),
         ..ModelFacts::default()
     }
 }

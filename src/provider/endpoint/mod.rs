@@ -1,5 +1,6 @@
 //! One model on one server: finding it, learning what it can do, and exchanging messages with it.
 
+mod attempt;
 mod cache;
 pub mod discovery;
 mod exchange;

@@ -67,6 +67,6 @@ fn request(wording: &str) -> Request {
 }
 
 fn refuses_tools(error: &ProviderError) -> bool {
-    let suspects = |refusal| quirks::suspects(refusal, &Value::Null);
+    let suspects = |refusal| quirks::suspects(refusal, &Request::default(), &Value::Null);
     error.refusal.iter().flat_map(suspects).any(|quirk| quirk == Quirk::NoTools)
 }

@@ -7,18 +7,16 @@ use reqwest::Url;
 use super::Launcher;
 use super::cache::EndpointCache;
 use crate::config::{Adapter, Config, ModelFacts, Strategy};
-use crate::host::lock;
+use crate::host::{lock, unix};
 use crate::provider::http::transport::Transport;
 use crate::provider::quirks::{Quirk, Quirks};
 use crate::provider::select::route::Route;
 use crate::provider::text_protocol::Calling;
 use crate::provider::wire::Encoder;
+use crate::provider::wire::binding::Bindings;
 use crate::provider::{Choice, ErrorKind, ProviderError};
 
 const DEFAULT_WINDOW: u64 = 128_000;
-/// Ollama sets memory aside for the whole window, so it gets no more than this unasked.
-pub const OLLAMA_WINDOW: u64 = 32_768;
-
 /// A model on a server. It is the [`Provider`](crate::Provider) behind every built-in protocol.
 #[derive(Debug, Clone)]
 pub struct Remote {
@@ -36,6 +34,7 @@ pub struct Remote {
     pub(super) cache: EndpointCache,
     pub(super) quirks: Arc<Mutex<Quirks>>,
     pub(super) encoder: Arc<Mutex<Encoder>>,
+    pub(super) bindings: Arc<Mutex<Bindings>>,
     pub(super) launcher: Option<Launcher>,
 }
 
@@ -77,6 +76,7 @@ impl Remote {
             cache,
             quirks: Arc::new(Mutex::new(quirks)),
             encoder: Arc::default(),
+            bindings: Arc::default(),
             route,
         };
         Ok(match learned.reported.filter(|_| !is_described) {
@@ -92,12 +92,26 @@ impl Remote {
     }
 
     pub fn adapter(&self) -> Adapter {
-        self.facts.adapter.unwrap_or(Adapter::Chat)
+        self.adapter_with(&self.quirks())
     }
 
+    pub(super) fn adapter_with(&self, quirks: &Quirks) -> Adapter {
+        match self.facts.adapter.unwrap_or(Adapter::Chat) {
+            Adapter::Chat if quirks.has(&Quirk::NeedsResponses) => Adapter::Responses,
+            adapter => adapter,
+        }
+    }
+
+    /// The tokens that a request may take. Unless the user has asked for more, that stops where
+    /// the model's price goes up.
     pub fn context_window(&self) -> u64 {
-        let usual = if self.adapter() == Adapter::Ollama { OLLAMA_WINDOW } else { DEFAULT_WINDOW };
-        self.facts.context_window.map_or(usual, u64::from)
+        let window = self.facts.context_window.map(u64::from).unwrap_or_else(|| {
+            if self.adapter() == Adapter::Ollama { ollama_window() } else { DEFAULT_WINDOW }
+        });
+        let is_chosen = self.route.choice.profile.context_window.is_some();
+        let long = self.facts.price.as_ref().and_then(|price| price.long.as_ref());
+        let price_step = long.map(|long| long.above).filter(|above| *above > 0 && !is_chosen);
+        price_step.map_or(window, |step| step.min(window))
     }
 
     /// Whether the model takes native tools, if anything says so.
@@ -122,7 +136,7 @@ impl Remote {
 
     pub(in crate::provider) fn url(&self, path: &str, quirks: &Quirks) -> Url {
         let address = &self.route.address;
-        let adapter = self.adapter();
+        let adapter = self.adapter_with(quirks);
         let other = address.other_url(adapter, path).filter(|_| quirks.has(&Quirk::OtherPrefix));
         other.unwrap_or_else(|| address.url(adapter, path))
     }
@@ -160,6 +174,11 @@ impl Remote {
             ErrorKind::Quota => {
                 "Check the account's plan and balance, or switch with /profile.".into()
             }
+            ErrorKind::TooLarge => {
+                "The server, or a proxy before it, limits the bytes of a request. Raise that limit, \
+                 or make room with /compact."
+                    .into()
+            }
             _ if error.is_not_found() => {
                 "Check the base URL and the model; `agent models` lists what is offered.".into()
             }
@@ -172,4 +191,11 @@ impl Remote {
         }
         error
     }
+}
+
+/// Ollama recommends 64K for coding, and sets memory aside for the whole window. So a computer
+/// with little memory gets half of that.
+pub(super) fn ollama_window() -> u64 {
+    const MEMORY_FOR_64K: u64 = 15_000_000_000;
+    if unix::memory() >= MEMORY_FOR_64K { 65_536 } else { 32_768 }
 }

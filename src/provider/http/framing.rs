@@ -25,6 +25,8 @@ pub struct Frames {
     /// The lines of a value that is not complete yet.
     pending: String,
     is_sse: bool,
+    /// The first half of a surrogate pair with which an earlier event ended.
+    high_surrogate: Option<u16>,
 }
 
 impl Frames {
@@ -78,7 +80,8 @@ impl Frames {
             if payload.is_empty() || (self.is_sse && !payload.starts_with(['{', '['])) {
                 return Ok(());
             }
-            if let Ok(value) = serde_json::from_str(payload) {
+            let parsed = serde_json::from_str(payload);
+            if let Ok(value) = parsed.or_else(|_| self.parse_with_split_pair(payload)) {
                 emit(value, out);
                 return Ok(());
             }
@@ -86,6 +89,33 @@ impl Frames {
         self.pending.push_str(payload);
         self.pending.push('\n');
         Ok(())
+    }
+
+    /// The two escapes of an emoji may come in two events. One that ends a string is held back,
+    /// and put before the one that starts a later string.
+    fn parse_with_split_pair(&mut self, payload: &str) -> serde_json::Result<Value> {
+        let mut whole = String::with_capacity(payload.len());
+        let mut held = None;
+        let mut rest = payload;
+        while let Some((before, escape)) = rest.split_once('\\') {
+            whole.push_str(before);
+            let length = if escape.starts_with('u') { "u0000".len() } else { 1 };
+            let Some((escape, after)) = escape.split_at_checked(length) else {
+                return serde_json::from_str(payload);
+            };
+            let unit = escape.strip_prefix('u').and_then(|hex| u16::from_str_radix(hex, 16).ok());
+            match (unit, self.high_surrogate) {
+                (Some(0xD800..0xDC00), _) if after.starts_with('"') => held = unit,
+                (Some(0xDC00..0xE000), Some(high)) if before.ends_with('"') => {
+                    whole += &format!("\\u{high:x}\\{escape}");
+                }
+                _ => whole += &format!("\\{escape}"),
+            }
+            rest = after;
+        }
+        let value = serde_json::from_str(&(whole + rest))?;
+        self.high_surrogate = held;
+        Ok(value)
     }
 
     /// Skipping what cannot be read would pass a reply with a hole in it as whole.
@@ -141,6 +171,15 @@ mod tests {
         ] {
             assert_eq!(frames(body.as_bytes(), 1), Ok(vec![Frame::Event(json!({"a": "é"}))]));
         }
+    }
+
+    #[test]
+    fn an_emoji_that_is_split_between_events_arrives_whole() {
+        let events = [r#""a\\\ud83d""#, "1", r#""\ude00\ud83e""#, r#""\udd80b""#];
+        let body: String = events.map(|event| format!("data: {{\"t\":{event}}}\n\n")).concat();
+        let expected = [json!("a\\"), json!(1), json!("😀"), json!("🦀b")];
+        let expected = expected.map(|text| Frame::Event(json!({"t": text})));
+        assert_eq!(frames(body.as_bytes(), 3).unwrap(), expected);
     }
 
     #[test]

@@ -28,6 +28,8 @@ const MAX_ERROR_BYTES: usize = 64_000;
 pub struct Transport {
     server: String,
     headers: Vec<(String, String)>,
+    /// A header that must name the conversation.
+    session_header: Option<String>,
     key: Option<Key>,
     silence: Duration,
     record: Option<std::path::PathBuf>,
@@ -47,11 +49,22 @@ impl Transport {
             _ => secret.map(|key| (AUTHORIZATION.to_string(), format!("Bearer {key}"))),
         };
         headers.extend(authorisation.into_iter().chain(route.headers.clone()));
-        let usual = if route.address.is_nearby() { LOCAL_READ_TIMEOUT } else { READ_TIMEOUT };
+        let provider = route.provider.as_ref();
+        let distant =
+            provider.and_then(|entry| entry.request_timeout).map_or(READ_TIMEOUT, |s| s.0);
+        let usual = if route.address.is_nearby() { LOCAL_READ_TIMEOUT } else { distant };
+        let session_header = provider.and_then(|entry| entry.session_header.clone());
         let silence = settings.request_timeout.map(|seconds| seconds.0).filter(|s| !s.is_zero());
         let server = route.address.server();
         let record = settings.record.clone();
-        Self { server, headers, key, silence: silence.unwrap_or(usual), record }
+        Self { server, headers, session_header, key, silence: silence.unwrap_or(usual), record }
+    }
+
+    /// The same, naming the conversation by `key` to a server that wants that.
+    pub fn in_conversation(&self, key: Option<String>) -> Self {
+        let mut transport = self.clone();
+        transport.headers.extend(self.session_header.clone().zip(key));
+        transport
     }
 
     /// Asks for one JSON document, with a POST if there is a `body`.

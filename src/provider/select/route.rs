@@ -9,7 +9,7 @@ use super::address::Address;
 use super::catalog::{self, Billing, CatalogProvider, GENERIC};
 use super::choice::Choice;
 use super::credential::{Credential, Ownership};
-use crate::config::{Adapter, Config, ModelFacts, Price, variable};
+use crate::config::{Adapter, Config, ModelFacts, Price, Sampling, variable};
 use crate::host;
 
 /// Where requests go, in which protocol and with which key.
@@ -25,6 +25,7 @@ pub struct Route {
     pub stated: ModelFacts,
     /// What the catalog says of it.
     pub packaged: ModelFacts,
+    pub sampling: Sampling,
 }
 
 impl Route {
@@ -58,17 +59,20 @@ impl Route {
         };
         headers.extend(profile.headers.clone());
         if let Some(entry) = &mut provider {
-            static CONVERSATION: LazyLock<String> =
+            // This names the requests that belong to no conversation, such as a listing.
+            static PROCESS: LazyLock<String> =
                 LazyLock::new(|| host::random_id() + &host::random_id());
-            headers.extend(entry.session_header.clone().map(|name| (name, CONVERSATION.clone())));
+            headers.extend(entry.session_header.clone().map(|name| (name, PROCESS.clone())));
             if !is_here(&own) && entry.imitated {
                 // Some other server, which may well lack the maker's newest protocol and models.
                 entry.settings.adapter = None;
                 entry.settings.default_model = None;
+                entry.quirks.clear();
             }
         }
         let (stated, packaged) = facts(&choice, provider.as_ref(), &address);
-        Ok(Self { choice, provider, address, headers, credential, stated, packaged })
+        let sampling = profile.sampling().or(stated.sampling()).or(config.settings.sampling());
+        Ok(Self { choice, provider, address, headers, credential, stated, packaged, sampling })
     }
 
     pub fn model(&self) -> &str {

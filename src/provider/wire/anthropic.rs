@@ -39,8 +39,12 @@ impl Wire for Anthropic {
                 body["tool_choice"] = json!({"type": "auto", "disable_parallel_tool_use": true});
             }
         }
+        ask.add_sampling(&mut body);
         match ask.thinking() {
             None => {}
+            Some(Thinking::Off) if ask.quirks.has(&Quirk::ThinksBetweenTools) => {
+                body["thinking"] = json!({"type": "between_tools"});
+            }
             Some(Thinking::Off) => body["thinking"] = json!({"type": "disabled"}),
             Some(level) if ask.thinks_by_budget() => {
                 let tokens = budget(level).min(max_tokens / 5 * 4).max(MIN_THINKING_TOKENS);

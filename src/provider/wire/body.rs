@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Wire, WireRequest, items};
 use crate::protocol::Message;
 use crate::provider::quirks::Quirks;
+use crate::text::json::merge;
 
 /// Enough steps to hold all that [`Wire::mark_end`] may change.
 const OPEN_STEPS: usize = 3;
@@ -39,6 +40,7 @@ impl Encoder {
         wire.mark_end(ask, &mut turns);
         let mut fields = wire.fields(ask);
         ask.quirks.trim(&mut fields);
+        merge(&mut fields, ask.sampling.extra_body.clone().into());
 
         let mut json = format!("{{\"{}\":[", wire.list());
         write_each(&mut json, items(&fields[wire.list()]));
@@ -51,7 +53,7 @@ impl Encoder {
         json.push(']');
         for (name, value) in fields.as_object().into_iter().flatten() {
             if name != wire.list() {
-                json += &format!(",\"{name}\":{value}");
+                json += &format!(",{}:{value}", Value::from(name.as_str()));
             }
         }
         json.push('}');
@@ -157,6 +159,7 @@ mod tests {
                         context_window: 8192,
                         max_tokens: None,
                         parallel_calls: None,
+                        sampling: &Default::default(),
                         schema: None,
                     };
                     let sent: Value = serde_json::from_str(&encoder.encode(wire, &ask).json)?;

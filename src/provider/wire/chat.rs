@@ -16,6 +16,8 @@ use crate::provider::ProviderError;
 use crate::provider::quirks::{Quirk, REASONING_FIELDS};
 
 const DETAILS: &str = "reasoning_details";
+/// Mistral sends reasoning as typed parts of this field.
+const CONTENT: &str = "content";
 
 pub struct Chat;
 
@@ -32,6 +34,8 @@ impl Wire for Chat {
         if !request.tools.is_empty() {
             body["tools"] = tools(&request.tools);
             set(&mut body, "parallel_tool_calls", ask.parallel_calls);
+            // Otherwise Z.ai is silent until a call is whole.
+            set(&mut body, "tool_stream", (ask.dialect == Some(Dialect::Zai)).then_some(true));
         }
         let renamed = ask.quirks.has(&Quirk::MaxCompletionTokens);
         set(
@@ -43,10 +47,13 @@ impl Wire for Chat {
             let named = json!({"name": "call", "schema": schema});
             body["response_format"] = json!({"type": "json_schema", "json_schema": named});
         }
-        if ask.dialect == Some(Dialect::Openrouter) && ask.model.starts_with("anthropic/") {
+        let is_claude = ask.model.trim_start_matches('~').starts_with("anthropic/");
+        if ask.dialect == Some(Dialect::Openrouter) && is_claude {
             body["cache_control"] = json!({"type": "ephemeral"});
         }
         add_thinking(&mut body, ask);
+        ask.add_sampling(&mut body);
+        ask.add_cache_key(&mut body);
         body
     }
 
@@ -80,11 +87,22 @@ pub fn tools(specs: &[ToolSpec]) -> Value {
 }
 
 fn add_thinking(body: &mut Value, ask: &WireRequest) {
+    if ask.dialect == Some(Dialect::Zai)
+        && ask.thinking().map_or(ask.reasons, |l| l != Thinking::Off)
+    {
+        // Unless it is told otherwise, Z.ai drops the reasoning of earlier turns.
+        body["thinking"] = json!({"type": "enabled", "clear_thinking": false});
+    }
     let Some(level) = ask.thinking() else { return };
     let is_on = level != Thinking::Off;
     let switch = json!({"type": if is_on { "enabled" } else { "disabled" }});
     match ask.dialect {
-        Some(Dialect::Zai) => body["thinking"] = switch,
+        Some(Dialect::Zai) => match level {
+            Thinking::Off => body["thinking"] = switch,
+            // It has no level between `low` and `high`.
+            Thinking::Medium => body["reasoning_effort"] = json!(Thinking::High),
+            level => body["reasoning_effort"] = json!(level),
+        },
         Some(Dialect::Deepseek) => {
             body["thinking"] = switch;
             set(body, "reasoning_effort", ask.effort().filter(|_| is_on));
@@ -125,6 +143,11 @@ fn assistant(ask: &WireRequest, reply: &AssistantMessage) -> Value {
         let details: Vec<_> = parts.iter().filter(|part| part.is_object()).cloned().collect();
         if !details.is_empty() {
             message[DETAILS] = details.into();
+        } else if parts.iter().any(|part| part == CONTENT) {
+            let part = |text: &str| json!({"type": "text", "text": text});
+            let thought = json!({"type": "thinking", "thinking": [part(&reply.reasoning)]});
+            let said = (!reply.text.is_empty()).then(|| part(&reply.text));
+            message[CONTENT] = std::iter::once(thought).chain(said).collect();
         } else if let Some(field) = parts.iter().find_map(Value::as_str) {
             message[field] = reply.reasoning.as_str().into();
         }
@@ -187,10 +210,13 @@ impl Chunks {
     fn take_reasoning(&mut self, delta: &Value, builder: &mut ReplyBuilder) {
         // Some servers send the same text under two names.
         let field = REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty());
+        let has_chunks = items(&delta[CONTENT]).any(|part| part["type"] == "thinking");
+        if let Some(place) = field.or(has_chunks.then_some(CONTENT))
+            && !std::mem::replace(&mut self.has_reasoned, true)
+        {
+            builder.sealed.push(place.into());
+        }
         if let Some(field) = field {
-            if !std::mem::replace(&mut self.has_reasoned, true) {
-                builder.sealed.push(field.into());
-            }
             builder.reasoning(text(&delta[field]));
         }
         for detail in items(&delta[DETAILS]).filter(|detail| detail.is_object()) {
@@ -247,5 +273,15 @@ fn usage(counts: &Value) -> Usage {
         cached.into_iter().find_map(count),
         count(&details["cache_write_tokens"]),
     );
-    Usage { cost: counts["cost"].as_f64().filter(|cost| *cost >= 0.0), ..usage }
+    Usage { cost: cost(counts), ..usage }
+}
+
+/// With the user's own upstream key, OpenRouter's `cost` is only its fee.
+fn cost(counts: &Value) -> Option<f64> {
+    let dollars = |sum: &Value| sum.as_f64().filter(|sum| *sum >= 0.0);
+    let fee = dollars(&counts["cost"]);
+    if counts["is_byok"] != true {
+        return fee;
+    }
+    Some(fee.unwrap_or(0.0) + dollars(&counts["cost_details"]["upstream_inference_cost"])?)
 }

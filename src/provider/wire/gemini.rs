@@ -38,8 +38,13 @@ impl Wire for Gemini {
             let tools: Value = request.tools.iter().map(tool).collect();
             body["tools"] = json!([{"functionDeclarations": tools}]);
         }
-        set(&mut body["generationConfig"], "maxOutputTokens", ask.max_tokens);
-        set(&mut body["generationConfig"], "thinkingConfig", thinking(ask));
+        let config = &mut body["generationConfig"];
+        set(config, "maxOutputTokens", ask.max_tokens);
+        set(config, "thinkingConfig", thinking(ask));
+        set(config, "temperature", ask.sampling.temperature);
+        set(config, "topP", ask.sampling.top_p);
+        set(config, "topK", ask.sampling.top_k);
+        set(config, "minP", ask.sampling.min_p);
         body
     }
 
@@ -52,7 +57,15 @@ impl Wire for Gemini {
                 Message::Assistant(reply) => ("model", model_parts(ask, asked.insert(reply))),
                 Message::Tool(result) => ("user", vec![response(ask, result, asked)]),
             };
-            add_turn(&mut turns, role, "parts", parts);
+            // Function responses need a turn of their own.
+            let is_response = |part: &Value| part.get("functionResponse").is_some();
+            let follows_responses =
+                turns.last().is_some_and(|turn: &Value| is_response(&turn["parts"][0]));
+            if parts.first().is_some_and(|part| is_response(part) != follows_responses) {
+                turns.push(json!({"role": role, "parts": parts}));
+            } else {
+                add_turn(&mut turns, role, "parts", parts);
+            }
         }
         turns
     }
@@ -75,6 +88,9 @@ fn response(ask: &WireRequest, result: &ToolResult, asked: Option<&AssistantMess
     let mut response = json!({"name": name, "response": {field: result_text(result)}});
     let fields = asked.zip(call).map(|(reply, (position, _))| ask.call_fields(reply, position));
     set(&mut response, "id", fields.and_then(|mut fields| fields.remove("id")));
+    if !result.images.is_empty() {
+        response["parts"] = content(String::new(), &result.images).into();
+    }
     json!({"functionResponse": response})
 }
 

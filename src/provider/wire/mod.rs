@@ -1,6 +1,7 @@
 //! The wire protocols. Each is a pure translation: a request into JSON, and events into a builder.
 
 mod anthropic;
+pub mod binding;
 mod body;
 mod chat;
 mod fragments;
@@ -9,6 +10,7 @@ mod ollama;
 pub mod reply;
 pub mod reshape;
 mod responses;
+pub mod schemas;
 #[cfg(test)]
 mod tests;
 
@@ -21,7 +23,7 @@ use super::quirks::{Quirk, Quirks};
 use super::text_protocol::json::Object;
 use super::wire::reply::ReplyBuilder;
 use super::{ProviderError, Request};
-use crate::config::{Adapter, Dialect, Thinking};
+use crate::config::{Adapter, Dialect, Sampling, Thinking};
 use crate::protocol::{AssistantMessage, Image, Message, Sealed, ToolResult, Usage};
 
 /// One wire protocol.
@@ -84,6 +86,7 @@ pub struct WireRequest<'a> {
     pub context_window: u64,
     pub max_tokens: Option<u64>,
     pub parallel_calls: Option<bool>,
+    pub sampling: &'a Sampling,
     /// A JSON schema that the reply must fit, where the protocol has a place for one.
     pub schema: Option<&'a Value>,
 }
@@ -91,8 +94,7 @@ pub struct WireRequest<'a> {
 impl WireRequest<'_> {
     /// The opaque parts of `reply`, if this is the model that made them.
     fn sealed<'m>(&self, reply: &'m AssistantMessage) -> Option<&'m Sealed> {
-        let is_own =
-            |sealed: &&Sealed| sealed.by == self.author && !self.quirks.has(&Quirk::Unsealed);
+        let is_own = |sealed: &&Sealed| sealed.by == self.author && !self.quirks.refuses(sealed);
         reply.sealed.as_ref().filter(is_own)
     }
 
@@ -126,8 +128,22 @@ impl WireRequest<'_> {
     fn thinking(&self) -> Option<Thinking> {
         match self.request.thinking {
             Some(Thinking::Max) if self.quirks.has(&Quirk::NoMaxEffort) => Some(Thinking::High),
+            Some(Thinking::Off) if self.quirks.has(&Quirk::AlwaysThinks) => Some(Thinking::Low),
             level => level,
         }
+    }
+
+    /// Writes the sampling settings into `object`, under the names that most protocols use.
+    fn add_sampling(&self, object: &mut Value) {
+        set(object, "temperature", self.sampling.temperature);
+        set(object, "top_p", self.sampling.top_p);
+        set(object, "top_k", self.sampling.top_k);
+        set(object, "min_p", self.sampling.min_p);
+    }
+
+    fn add_cache_key(&self, body: &mut Value) {
+        let key = conversation_key(self.request).filter(|_| self.quirks.has(&Quirk::CacheKey));
+        set(body, "prompt_cache_key", key);
     }
 
     /// The same in OpenAI's words.
@@ -154,6 +170,12 @@ impl WireRequest<'_> {
             format!("{:.9}", blake3::hash(id.as_bytes()).to_hex().as_str())
         }
     }
+}
+
+/// Names the conversation to a server, which need not learn the session's id.
+pub fn conversation_key(request: &Request) -> Option<String> {
+    let id = Some(&request.conversation).filter(|id| !id.is_empty())?;
+    Some(format!("{:.32}", blake3::hash(id.as_bytes()).to_hex().as_str()))
 }
 
 fn budget(level: Thinking) -> u64 {

@@ -27,6 +27,7 @@ impl Wire for Ollama {
             json!({"model": ask.model, "stream": true, "truncate": false, "shift": false});
         body["options"] = json!({"num_ctx": ask.context_window});
         set(&mut body["options"], "num_predict", ask.max_tokens);
+        ask.add_sampling(&mut body["options"]);
         body["messages"] = chat::system(ask);
         if !request.tools.is_empty() {
             body["tools"] = chat::tools(&request.tools);

@@ -114,7 +114,7 @@ impl<'a, 'sink> ReplyBuilder<'a, 'sink> {
     pub fn finish(self, model: &str, author: &str) -> Result<AssistantMessage, ProviderError> {
         let cut = || ProviderError::transient("the stream ended before the reply did");
         let stop = self.stop.ok_or_else(cut)?;
-        let mut sealed = Sealed { by: author.into(), parts: self.sealed, calls: Vec::new() };
+        let mut sealed = Sealed { by: author.into(), parts: self.sealed, ..Sealed::default() };
         let mut calls = Vec::new();
         for PartialCall { id, name, arguments, sealed: fields } in self.calls {
             if name.is_empty() && arguments.trim().is_empty() {

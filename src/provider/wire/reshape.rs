@@ -6,31 +6,50 @@ use crate::protocol::{AssistantMessage, Message, Source, ToolResult, UserMessage
 use crate::provider::Request;
 
 const UNSEEN: &str = "\n[an image was left out, as this model cannot see images]";
+const TOO_LARGE: &str = "\n[an image was left out, as the request was too large for the server]";
 
 pub fn drop_images(request: &mut Request) {
-    for message in &mut request.messages {
-        let has_images = match &**message {
-            Message::User(user) => !user.images.is_empty(),
-            Message::Tool(result) => !result.images.is_empty(),
-            Message::Assistant(_) => false,
-        };
-        if has_images
-            && let Message::User(UserMessage { text, images, .. })
-            | Message::Tool(ToolResult { text, images, .. }) = Arc::make_mut(message)
-        {
-            images.clear();
-            text.push_str(UNSEEN);
+    let with_images = request.messages.iter_mut().filter(|message| !message.images().is_empty());
+    with_images.for_each(|message| replace_images(message, UNSEEN));
+}
+
+/// Keeps the newest images that fit into `room` bytes.
+pub fn limit_images(request: &mut Request, mut room: usize) {
+    for message in request.messages.iter_mut().rev() {
+        match room.checked_sub(message.image_bytes()) {
+            Some(rest) => room = rest,
+            None => replace_images(message, TOO_LARGE),
         }
     }
+}
+
+fn replace_images(message: &mut Arc<Message>, note: &str) {
+    if let Message::User(UserMessage { text, images, .. })
+    | Message::Tool(ToolResult { text, images, .. }) = Arc::make_mut(message)
+    {
+        images.clear();
+        text.push_str(note);
+    }
+}
+
+/// A reply that was cut off while thinking has neither text nor calls, and servers refuse it.
+pub fn drop_empty_replies(request: &mut Request) {
+    request.messages.retain(|message| match &**message {
+        Message::Assistant(reply) => !reply.calls.is_empty() || !reply.text.trim().is_empty(),
+        _ => true,
+    });
 }
 
 /// For protocols in which only the user can show an image: those of a step's results follow them.
 pub fn lift_images(request: &mut Request) {
     let mut images = Vec::new();
     let mut messages = std::mem::take(&mut request.messages).into_iter().peekable();
-    while let Some(message) = messages.next() {
-        if let Message::Tool(result) = &*message {
-            images.extend(result.images.iter().cloned());
+    while let Some(mut message) = messages.next() {
+        if !message.images().is_empty()
+            && matches!(*message, Message::Tool(_))
+            && let Message::Tool(result) = Arc::make_mut(&mut message)
+        {
+            images.append(&mut result.images);
         }
         request.messages.push(message);
         if !images.is_empty()

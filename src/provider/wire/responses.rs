@@ -11,6 +11,7 @@ use super::{
 use crate::config::Thinking;
 use crate::protocol::{Image, Message, ToolCall, ToolSpec};
 use crate::provider::ProviderError;
+use crate::provider::quirks::Quirk;
 
 pub struct Responses;
 
@@ -32,10 +33,18 @@ impl Wire for Responses {
             Some(request.system.as_str()).filter(|text| !text.is_empty()),
         );
         if !request.tools.is_empty() {
-            body["tools"] = request.tools.iter().map(tool).collect();
+            let tools: Value = request.tools.iter().map(tool).collect();
+            if ask.quirks.has(&Quirk::AdditionalTools) {
+                body["input"] =
+                    json!([{"type": "additional_tools", "role": "developer", "tools": tools}]);
+            } else {
+                body["tools"] = tools;
+            }
             set(&mut body, "parallel_tool_calls", ask.parallel_calls);
         }
         set(&mut body, "max_output_tokens", ask.max_tokens);
+        ask.add_sampling(&mut body);
+        ask.add_cache_key(&mut body);
         if let Some(schema) = ask.schema {
             body["text"]["format"] =
                 json!({"type": "json_schema", "name": "call", "schema": schema, "strict": false});

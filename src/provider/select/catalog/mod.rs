@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::config::{ModelFacts, ProviderSettings, Settings};
+use crate::config::{ModelFacts, ProviderSettings, Seconds, Settings};
 use crate::provider::quirks::Quirk;
 use crate::text::did_you_mean;
 
@@ -33,6 +33,8 @@ pub struct CatalogProvider {
     pub billing: Billing,
     /// A header that must name the conversation.
     pub session_header: Option<String>,
+    /// The silence to allow, where its models think for longer than most.
+    pub request_timeout: Option<Seconds>,
     pub quirks: Vec<Quirk>,
     /// Whether it is packaged, and so certain to want a key unless it is local.
     #[serde(skip)]

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Rewrites models.json, beside this file, from the price list that LiteLLM publishes.
 
-    pip download --no-deps litellm && src/provider/catalog/refresh.py litellm-*.whl
+    pip download --no-deps litellm && src/provider/select/catalog/refresh.py litellm-*.whl
 """
 
 import json
@@ -35,10 +35,8 @@ RATES = {
     "cache_read": "cache_read_input_token_cost",
     "cache_write": "cache_creation_input_token_cost",
 }
-# For providers that demand a limit, or default to a low one. More takes room from the prompt.
-LARGEST_REPLY = {"anthropic": 64_000} | dict.fromkeys(
-    ["deepseek", "zai", "openrouter", "opencode-go"], 32_000
-)
+# These demand a limit on the reply, or default to a low one.
+NEED_A_LIMIT = {"anthropic", "deepseek", "zai", "openrouter", "opencode-go"}
 
 
 def price(entry: Json, tier: str = "") -> Json:
@@ -54,8 +52,8 @@ def describe(provider: str, name: str, entry: Json) -> Json:
         "vision": entry.get("supports_vision", False),
         "reasoning": entry.get("supports_reasoning", False),
     }
-    if largest := LARGEST_REPLY.get(provider):
-        model["max_tokens"] = min(entry.get("max_output_tokens", largest), largest)
+    if provider in NEED_A_LIMIT and "max_output_tokens" in entry:
+        model["max_tokens"] = entry["max_output_tokens"]
     is_older_claude = provider == "anthropic" and not entry.get("supports_adaptive_thinking")
     if is_older_claude or name.startswith("gemini-2"):
         model["dialect"] = "budget"
@@ -80,6 +78,7 @@ def main(wheel: Path) -> None:
             if entry.get("litellm_provider") == listed_as
             and entry.get("supports_function_calling")
             and "max_input_tokens" in entry
+            and entry.get("deprecation_date", "9999") > str(date.today())
             and re.fullmatch(pattern, name := key.removeprefix(f"{listed_as}/"))
         }
         rows = ",\n".join(f"   {json.dumps(models[name])}" for name in sorted(models))

@@ -1,83 +1,16 @@
-//! Failures, sorted by what can be done about them. Every server has its own words for the same
-//! few things, so the words are kept here, as lists.
+//! Failures, sorted by what can be done about them.
+
+mod classify;
 
 use std::time::Duration;
 
+pub(super) use classify::{has_any, number_after, numbers};
 use serde_json::Value;
 
+use self::classify::Evidence;
 use crate::text::truncate;
 
 const MAX_MESSAGE_BYTES: usize = 2000;
-
-const QUOTA: [&str; 12] = [
-    "insufficient_quota",
-    "usage_limit",
-    "usage limit",
-    "usagelimit",
-    "billing_error",
-    "billing_hard_limit",
-    "credit balance",
-    "insufficient balance",
-    "insufficient credits",
-    "out of credits",
-    "spending limit",
-    "perday",
-];
-const RATE_LIMIT: [&str; 7] = [
-    "rate limit",
-    "rate_limit",
-    "too many requests",
-    "per minute",
-    "throttl",
-    "resource_exhausted",
-    "please wait",
-];
-const OVERFLOW: [&str; 18] = [
-    "context_length",
-    "context length",
-    "context_size",
-    "context size",
-    "context window",
-    "context_window",
-    "context limit",
-    "prompt is too long",
-    "prompt too long",
-    "input is too long",
-    "maximum prompt length",
-    "maximum model length",
-    "maximum number of tokens allowed",
-    "reduce the length of the messages",
-    "exceeded model token limit",
-    "prompt token count",
-    "prompt exceeds max length",
-    "request_too_large",
-];
-/// The first number after one of these is the window.
-const BEFORE_WINDOW: [&str; 13] = [
-    "\"n_ctx\":",
-    "context length is",
-    "context length of",
-    "context length (",
-    "context size (",
-    "context window of",
-    "maximum prompt length is",
-    "maximum model length",
-    "number of tokens allowed",
-    "for model with",
-    "token limit:",
-    "limit of",
-    " > ",
-];
-const AUTH: [&str; 5] = [
-    "invalid_api_key",
-    "api_key_invalid",
-    "authentication_error",
-    "api key not valid",
-    "incorrect api key",
-];
-/// Refusals that some servers send with a status of 500, or in a stream with none.
-const PERMANENT: [&str; 4] =
-    ["invalid_request", "invalid_prompt", "--jinja", "requires more system memory"];
 
 /// Why a model gave no reply.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -90,12 +23,23 @@ pub struct ProviderError {
     pub message: String,
     /// This is set if the server refused the request outright.
     pub(super) refusal: Option<Refusal>,
+    pub(super) trouble: Trouble,
+}
+
+/// What is behind a failure that may pass, which decides how it is tried again.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Trouble {
+    /// A rate limit or an overload.
+    Busy,
+    /// The server checks the model's calls, and this one was faulty.
+    RejectedCall,
+    Other,
 }
 
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Refusal {
     pub status: u16,
-    /// The body, in lower case.
+    /// The body in lower case, without what it quotes from the model or the request.
     pub words: String,
 }
 
@@ -119,12 +63,14 @@ pub enum ErrorKind {
     Quota,
     /// The same request would fail again.
     Fatal,
+    /// The request has too many bytes for the server or a proxy, whatever the model's window.
+    TooLarge,
 }
 
 impl ProviderError {
     /// A failure of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), refusal: None }
+        Self { kind, message: message.into(), refusal: None, trouble: Trouble::Other }
     }
 
     pub(super) fn transient(message: impl Into<String>) -> Self {
@@ -146,15 +92,16 @@ impl ProviderError {
     }
 
     pub(super) fn from_response(status: u16, body: &str, after: Option<Duration>) -> Self {
-        let json: Value = serde_json::from_str(body).unwrap_or_default();
-        // Text out again, so that spacing and escapes such as `\u003e` hide no phrase.
-        let words =
-            if json.is_null() { body.to_lowercase() } else { json.to_string().to_lowercase() };
+        let json: Value = serde_json::from_str(body).unwrap_or_else(|_| plain(body).into());
         let said = said(&json).unwrap_or_else(|| plain(body));
         let message =
             format!("the server answered {status}: {}", truncate::head(&said, MAX_MESSAGE_BYTES));
-        let kind = classify(status, &words, after);
-        Self { kind, message, refusal: Some(Refusal { status, words }) }
+        let evidence = Evidence::new(status, &json);
+        let (kind, trouble) = evidence.classify(after);
+        // Nothing about the request needs adjusting when it was the model that slipped.
+        let refusal =
+            (trouble != Trouble::RejectedCall).then_some(Refusal { status, words: evidence.words });
+        Self { kind, message, refusal, trouble }
     }
 
     /// An error that came with a status of 200.
@@ -163,49 +110,11 @@ impl ProviderError {
         let code = |code: &Value| code.as_u64().or_else(|| code.as_str()?.parse().ok());
         let status = codes.into_iter().filter_map(code).find(|code| (400..600).contains(code));
         let said = said(event).unwrap_or_else(|| event.to_string());
-        Self::new(
-            classify(status.unwrap_or(500) as u16, &event.to_string().to_lowercase(), None),
-            format!("the server reported an error: {}", truncate::head(&said, MAX_MESSAGE_BYTES)),
-        )
+        let message =
+            format!("the server reported an error: {}", truncate::head(&said, MAX_MESSAGE_BYTES));
+        let (kind, trouble) = Evidence::new(status.unwrap_or(500) as u16, event).classify(None);
+        Self { kind, message, refusal: None, trouble }
     }
-}
-
-pub(super) fn has_any(words: &str, phrases: &[&str]) -> bool {
-    phrases.iter().any(|phrase| words.contains(phrase))
-}
-
-fn classify(status: u16, words: &str, after: Option<Duration>) -> ErrorKind {
-    let has = |phrases| has_any(words, phrases);
-    let after = after
-        .or_else(|| number_after(words, "\"retrydelay\":").map(|s| Duration::from_secs(s + 1)));
-    match status {
-        402 => ErrorKind::Quota,
-        _ if has(&QUOTA) => ErrorKind::Quota,
-        401 | 403 => ErrorKind::Auth,
-        _ if has(&AUTH) => ErrorKind::Auth,
-        // One request that is larger than a minute's allowance will never get through.
-        413 if has(&RATE_LIMIT) => ErrorKind::Quota,
-        429 => ErrorKind::Retryable { after },
-        _ if has(&RATE_LIMIT) => ErrorKind::Retryable { after },
-        _ if status == 413 || has(&OVERFLOW) => {
-            let mut numbers = BEFORE_WINDOW.iter().filter_map(|cue| number_after(words, cue));
-            ErrorKind::Overflow { limit: numbers.find(|limit| *limit >= 128) }
-        }
-        500 if has(&PERMANENT) => ErrorKind::Fatal,
-        501 | 505 => ErrorKind::Fatal,
-        408 | 409 | 425 | 500.. => ErrorKind::Retryable { after },
-        _ => ErrorKind::Fatal,
-    }
-}
-
-fn number_after(words: &str, cue: &str) -> Option<u64> {
-    numbers(truncate::head(words.split_once(cue)?.1, 24)).next()
-}
-
-/// The whole numbers in `text`, with or without commas between the thousands.
-pub(super) fn numbers(text: &str) -> impl Iterator<Item = u64> {
-    let runs = text.split(|c: char| !c.is_ascii_digit() && c != ',');
-    runs.filter_map(|run| run.replace(',', "").parse().ok())
 }
 
 /// The server's own message, wherever it put it.
@@ -248,12 +157,61 @@ mod tests {
             "request (40000 tokens) exceeds the available context size (32768 tokens)",
             "This model's maximum prompt length is 32768 but the request contains 40000 tokens.",
             "Prompt contains 40000 tokens, too large for model with 32768 maximum context length",
+            "The prompt is greater than the context length (n_keep: 40000>= n_ctx: 32768).",
             "the model is loaded with context length of only 32768 tokens",
         ] {
             assert_eq!(kind(400, message), ErrorKind::Overflow { limit: Some(32768) }, "{message}");
         }
         let unnamed = kind(500, "the input length exceeds the context length");
         assert_eq!(unnamed, ErrorKind::Overflow { limit: None });
+    }
+
+    #[test]
+    fn what_an_error_quotes_does_not_classify_it() {
+        let retry = ErrorKind::Retryable { after: None };
+        for quote in ["context window of 512", "usage limit", "invalid_api_key", "retry in 9s"] {
+            assert_eq!(kind(500, &format!("error parsing tool call: raw='{quote}'")), retry);
+            let groq = json!({"error": {"code": "tool_use_failed", "failed_generation": quote}});
+            assert_eq!(ProviderError::from_event(&groq).kind, retry);
+            let echo = json!({"detail": [{"msg": "Field required", "input": quote}]}).to_string();
+            assert_eq!(ProviderError::from_response(422, &echo, None).kind, ErrorKind::Fatal);
+        }
+    }
+
+    #[test]
+    fn a_code_outranks_the_message() {
+        for (code, expected) in [
+            ("bio_policy", ErrorKind::Fatal),
+            ("invalid_image", ErrorKind::Fatal),
+            ("subscription_sharing_unsupported_capability", ErrorKind::Fatal),
+            ("subscription_sharing_usage_limit_exceeded", ErrorKind::Quota),
+            ("subscription_sharing_usage_unavailable", ErrorKind::Retryable { after: None }),
+            ("request_too_large", ErrorKind::TooLarge),
+        ] {
+            let event = json!({"error": {"code": code, "message": "See the context window."}});
+            assert_eq!(ProviderError::from_event(&event).kind, expected, "{code}");
+        }
+    }
+
+    #[test]
+    fn a_413_is_about_bytes_unless_it_names_the_window() {
+        assert_eq!(kind(413, "Request Entity Too Large: limit of 1048576"), ErrorKind::TooLarge);
+        assert_eq!(kind(413, "context length is 8192"), ErrorKind::Overflow { limit: Some(8192) });
+    }
+
+    #[test]
+    fn a_wait_is_read_from_the_words() {
+        for (message, millis) in [
+            ("Limit 30000. Please try again in 6s.", 6000),
+            ("Please try again in 1m30.5s. Need more?", 90_500),
+            ("Try again in 350ms", 350),
+            ("Please retry after 20 seconds.", 20_000),
+            ("Please wait 2 minutes, or see tier 3.", 120_000),
+        ] {
+            let after = Some(Duration::from_millis(millis));
+            assert_eq!(kind(429, message), ErrorKind::Retryable { after }, "{message}");
+        }
+        assert_eq!(kind(429, "Try again in a while"), ErrorKind::Retryable { after: None });
     }
 
     #[test]

@@ -1,0 +1,215 @@
+//! Tells from a refusal which quirks could be behind it.
+
+use serde_json::Value;
+
+use super::{Quirk, seal_id};
+use crate::config::Thinking;
+use crate::protocol::Message;
+use crate::provider::Request;
+use crate::provider::error::{Refusal, has_any, number_after, numbers};
+
+/// Where the protocols put the user's sampling settings.
+pub(super) const SAMPLING: [&str; 8] = [
+    "/temperature",
+    "/top_p",
+    "/top_k",
+    "/min_p",
+    "/generationConfig/temperature",
+    "/generationConfig/topP",
+    "/generationConfig/topK",
+    "/generationConfig/minP",
+];
+const CACHE_KEY: &str = "/prompt_cache_key";
+/// A lower limit than this would cut most replies off.
+const MIN_REPLY_TOKENS: u64 = 1000;
+/// How a server says that the model cannot stop thinking.
+const ALWAYS_THINKS: [&str; 9] = [
+    "none",
+    "minimal",
+    "disabl",
+    "turned off",
+    "mandatory",
+    "always",
+    "only works in",
+    "supported values",
+    "one of",
+];
+/// Fields that a request can do without, and other words by which a refusal may mean them.
+const OPTIONAL: [(&str, &[&str]); 21] = [
+    (CACHE_KEY, &[]),
+    ("/tool_stream", &[]),
+    ("/thinking/clear_thinking", &[]),
+    ("/stream_options", &["include_usage"]),
+    ("/parallel_tool_calls", &[]),
+    ("/tool_choice", &["disable_parallel_tool_use"]),
+    ("/max_tokens", &[]),
+    ("/max_completion_tokens", &[]),
+    ("/max_output_tokens", &[]),
+    ("/generationConfig/maxOutputTokens", &["max_output_tokens"]),
+    ("/chat_template_kwargs", &["enable_thinking"]),
+    ("/reasoning_effort", &["reasoningeffort", "effort", "think"]),
+    ("/reasoning/summary", &[]),
+    ("/reasoning", &["think"]),
+    ("/output_config", &["effort"]),
+    ("/thinking", &[]),
+    ("/think", &[]),
+    ("/generationConfig/thinkingConfig", &["thinking"]),
+    ("/include", &["encrypted"]),
+    ("/store", &[]),
+    ("/cache_control", &[]),
+];
+const UNSUPPORTED: [&str; 13] = [
+    "unsupported",
+    "not support",
+    "n't support",
+    "unknown",
+    "unrecognized",
+    "unexpected",
+    "not allowed",
+    "not permitted",
+    "extra_forbidden",
+    "extra input",
+    "additional properties",
+    "cannot find field",
+    "not enabled",
+];
+const NO_TOOLS: [&str; 11] = [
+    "not support tool",
+    "n't support tool",
+    "not support function",
+    "support tool use",
+    "tools param requires",
+    "enable-auto-tool-choice",
+    "tools is not supported",
+    "tools are not supported",
+    "tool use is not supported",
+    "calling is not supported",
+    "calling is not enabled",
+];
+
+/// The quirks that could explain why `request` was refused, the likeliest first. `body` has the
+/// fields that it was sent with.
+pub fn suspects(refusal: &Refusal, request: &Request, body: &Value) -> Vec<Quirk> {
+    let words = refusal.words.as_str();
+    let says = |phrases: &[&str]| has_any(words, phrases);
+    if refusal.status == 404 && !says(&["model", "tool", "image"]) {
+        return vec![Quirk::OtherPrefix];
+    }
+    if refusal.status == 413 || says(&["request_too_large"]) {
+        let bytes: usize = request.messages.iter().map(|message| message.image_bytes()).sum();
+        return vec![Quirk::ImageBytesAtMost(bytes / 2)];
+    }
+    if refusal.status == 402 {
+        let affordable = number_after(words, "can only afford").filter(|n| *n >= MIN_REPLY_TOKENS);
+        // The next prompt is longer, and leaves less for the reply.
+        return affordable.map(|n| Quirk::MaxTokensAtMost(n / 10 * 9)).into_iter().collect();
+    }
+    if !matches!(refusal.status, 400 | 404 | 422 | 500 | 501) {
+        return Vec::new();
+    }
+    let unsupported = says(&UNSUPPORTED);
+    let about_history = says(&[
+        "reasoning_content",
+        "reasoning_details",
+        "reasoning_text",
+        "reasoning input",
+        "thinkchunk",
+    ]) || (says(&["reasoning"]) && says(&["assistant", "messages"]));
+    let names_tools = says(&["'tools'", "`tools`", "\"tools\\\"", "\"tools\"]", ": tools"]);
+    let refuses_off = request.thinking == Some(Thinking::Off)
+        && !about_history
+        && says(&["think", "effort", "reasoning"]);
+    let refuses_seal =
+        says(&["signature", "encrypted content", "encrypted_content", "extra_content"]);
+    let cues = [
+        (says(&["/responses", "responses api"]), Quirk::NeedsResponses),
+        (says(&["property key"]), Quirk::PlainPropertyNames),
+        (says(&["grammar", "repetitions"]), Quirk::NoLargeBounds),
+        (refuses_off && says(&["between_tools"]), Quirk::ThinksBetweenTools),
+        (refuses_off && says(&ALWAYS_THINKS), Quirk::AlwaysThinks),
+        (refuses_seal && says(&["bound to"]), Quirk::BoundThinking),
+        (says(&NO_TOOLS) || (unsupported && names_tools), Quirk::NoTools),
+        (
+            says(&["image", "vision", "multimodal"])
+                && (unsupported || says(&["support", "not a multimodal"])),
+            Quirk::NoImages,
+        ),
+        (
+            says(&["response_format", "json_schema", "grammar", "text.format", "in format"]),
+            Quirk::NoSchema,
+        ),
+        (says(&["call id", "call_id", "tool_use.id", "tool_use_id", "].id"]), Quirk::ShortIds),
+        (
+            says(&[
+                "alternate",
+                "after role",
+                "role 'user' after",
+                "successive user",
+                "consecutive",
+            ]),
+            Quirk::AlternatingRoles,
+        ),
+        (
+            says(&["system role", "system message", "developer instruction"]) && unsupported,
+            Quirk::NoSystemRole,
+        ),
+        (says(&["cache_control"]), Quirk::NoCacheMarks),
+        (about_history && !unsupported, Quirk::ReasoningRequired),
+        (about_history, Quirk::ReasoningRefused),
+        (refuses_seal, Quirk::RefusedSeals(seals(request))),
+        (says(&["max_completion_tokens"]) && unsupported, Quirk::MaxCompletionTokens),
+        (says(&["effort", "level", "think value"]) && !says(&["adaptive"]), Quirk::NoMaxEffort),
+        (
+            says(&[
+                "adaptive",
+                "budget",
+                "thinking level",
+                "thinking_level",
+                "thinking.type",
+                "think value",
+            ]),
+            Quirk::OtherThinking,
+        ),
+    ];
+    let cued = cues.into_iter().filter_map(|(applies, quirk)| applies.then_some(quirk));
+    // A crash or an overflow may name a field too, without refusing it.
+    let is_about_fields = refusal.status < 500 || unsupported;
+    let is_overflow = says(&[
+        "context length",
+        "context_length",
+        "context window",
+        "context size",
+        "context limit",
+    ]);
+    let optional = OPTIONAL.into_iter().chain(SAMPLING.map(|field| (field, &[][..])));
+    let without =
+        optional.filter(|_| is_about_fields && !is_overflow).filter_map(|(field, cues)| {
+            let name = field.rsplit('/').next()?.to_lowercase();
+            let is_named = words.contains(&name) || says(cues);
+            let value = body.pointer(field).filter(|_| is_named)?;
+            let value = (field != CACHE_KEY).then(|| value.clone());
+            Some(Quirk::Without { field: field.into(), value })
+        });
+    let lower_limit = lower_limit(words, body).filter(|_| is_about_fields && !is_overflow);
+    let fewer_tools = number_after(words, "maximum length").filter(|_| names_tools);
+    let fewer_tools = fewer_tools.map(|count| Quirk::ToolsAtMost(count as usize));
+    fewer_tools.into_iter().chain(cued).chain(lower_limit).chain(without).collect()
+}
+
+fn seals(request: &Request) -> Vec<u64> {
+    let seal = |message: &Message| match message {
+        Message::Assistant(reply) => reply.sealed.as_ref().map(seal_id),
+        _ => None,
+    };
+    request.messages.iter().filter_map(|message| seal(message)).collect()
+}
+
+/// Reads the limit from a refusal such as `max_tokens: 32000 > 8192`.
+fn lower_limit(words: &str, body: &Value) -> Option<Quirk> {
+    let mut fields = ["max_tokens", "max_completion_tokens", "max_output_tokens"].into_iter();
+    let sent = fields.find_map(|field| body[field].as_u64().filter(|_| words.contains(field)))?;
+    numbers(words)
+        .filter(|number| (MIN_REPLY_TOKENS..sent).contains(number))
+        .max()
+        .map(Quirk::MaxTokensAtMost)
+}
