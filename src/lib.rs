@@ -74,7 +74,7 @@ pub use async_trait::async_trait;
 #[cfg(feature = "cli")]
 pub use cli::main;
 pub use config::{Mode, Thinking};
-pub use frontend::Report;
+pub use frontend::{RefusedCall, Report};
 pub use protocol::*;
 pub use provider::{Delta, ErrorKind, Provider, ProviderError, Request, Sink};
 pub use text::diff::Diff;

@@ -149,6 +149,11 @@ impl Conversation {
 
     fn learn_from(&self, record: &Record) {
         match (&record.entry, record.message()) {
+            (Entry::Attempt { .. }, _) => {
+                let mut state = lock(&self.state);
+                state.seen = Seen::default();
+                state.todo.clear();
+            }
             (Entry::Compact(compaction), _) => self.set_todo(compaction.todo.as_ref()),
             (_, Some(Message::User(user)))
                 if self.has_user_prompts

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use crate::config::Config;
-use crate::context::{Audience, Discovery, Library, Part, Reader, Scope, instructions};
+use crate::context::{Audience, Discovery, Library, Part, Reader, Scope, instructions, prompt};
 use crate::frontend::Frontend;
 use crate::host::lock;
 use crate::protocol::Attachment;
@@ -60,12 +60,14 @@ impl Instructions {
 
     pub fn preamble(&self, config: &Config, model: &Model, tools: Registry) -> Preamble {
         let specs: Vec<_> = tools.iter().map(|tool| &tool.spec).collect();
-        let audience =
-            Audience { window: model.context_window, needs_guidance: model.needs_guidance() };
-        let parts = match &self.discovery {
+        let audience = audience(config, model);
+        let mut parts = match &self.discovery {
             Discovery::Bare(prompt) => vec![Part::built_in("system prompt", prompt)],
             Discovery::Files { .. } => self.library().prompt(config, &specs, audience),
         };
+        if !self.is_bare() {
+            parts.extend(prompt::additions(config));
+        }
         let texts: Vec<_> = parts.iter().map(|part| part.text.as_str()).collect();
         Preamble { system_prompt: texts.join("\n\n"), parts, tools }
     }
@@ -90,5 +92,12 @@ impl Instructions {
         }
         self.frontend.warn_once(reader.warnings);
         attachments
+    }
+}
+
+pub fn audience(config: &Config, model: &Model) -> Audience {
+    Audience {
+        window: model.context_window,
+        needs_guidance: model.needs_guidance(&config.settings),
     }
 }

@@ -1,12 +1,18 @@
 //! The agent: a model, a conversation, tools, and a gate that decides what they may do. It knows
 //! nothing of ops or slash commands. Start reading at `run.rs`.
 
+mod activity;
+mod attempts;
 mod call;
+mod check;
 mod conversation;
 mod hooks;
 mod instructions;
 mod limits;
 mod model;
+mod named_files;
+mod nudges;
+mod output;
 mod prompt;
 pub mod reload;
 mod run;
@@ -15,6 +21,7 @@ mod spec;
 mod start;
 mod steering;
 mod subagent;
+mod syntax;
 mod toolbox;
 pub mod window;
 
@@ -35,6 +42,7 @@ use self::steering::Steering;
 use self::toolbox::Toolbox;
 use self::window::budget::Budget;
 use crate::config::{Config, Controls};
+use crate::context::project;
 use crate::frontend::Frontend;
 use crate::gate::Gate;
 use crate::host::{OrLog, lock};
@@ -98,6 +106,25 @@ impl Agent {
         self.model.get()
     }
 
+    /// Whether the model gets the help for small models.
+    fn is_guided(&self) -> bool {
+        self.model().needs_guidance(&self.config().settings)
+    }
+
+    /// The date and the branch, if the model has room for them and was last told otherwise.
+    fn environment_news(&self) -> Option<String> {
+        let config = self.config();
+        let audience = instructions::audience(&config, &self.model());
+        if self.instructions.is_bare() || !audience.takes_full_prompt() {
+            return None;
+        }
+        let now = project::environment(&config.folders.project);
+        let session = self.conversation.session();
+        let mut items = session.history().items().iter().rev();
+        let told = items.find_map(|item| item.user()?.environment.as_ref());
+        (told != Some(&now)).then_some(now)
+    }
+
     pub fn switch_model(&self, model: impl Into<Model>) {
         self.model.set(model.into());
         self.conversation.update_estimate(|estimate| *estimate = TokenEstimate::default());
@@ -137,7 +164,7 @@ impl Agent {
     pub fn rebuild_preamble(&self) {
         let config = self.config();
         let model = self.model();
-        let tools = self.toolbox.offered(&config.settings, model.context_window);
+        let tools = self.toolbox.offered(&config.settings, model.context_window, self.is_guided());
         *lock(&self.preamble) = Arc::new(self.instructions.preamble(&config, &model, tools));
     }
 
@@ -151,6 +178,7 @@ impl Agent {
             messages: self.conversation.session().history().messages(),
             tools: preamble.tools.specs(),
             thinking: self.config().settings.thinking,
+            ..Request::default()
         }
     }
 

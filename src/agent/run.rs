@@ -4,24 +4,28 @@ use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
-use super::Agent;
+use super::activity::Activity;
 use super::call::Calls;
+use super::check::{Check, Failure};
 use super::hooks::Hooks;
 use super::limits::{self, Halt};
+use super::nudges::{Nudges, Review};
+use super::output::StructuredAnswer;
 use super::prompt::accept_prompt;
 use super::spec::Role;
 use super::window::compaction::Compactor;
+use super::{Agent, attempts, named_files};
 use crate::config::Mode;
 use crate::frontend::Report;
-use crate::guidance;
+use crate::guidance::{self, Wish};
 use crate::hook::HookOutcome;
 use crate::host::{Cancelled, OrCancel, lock};
 use crate::protocol::{
-    AssistantMessage, Entry, Event, Message, RunSummary, Source, StopReason, Termination, Tier,
-    Usage, UserMessage,
+    AssistantMessage, CheckStatus, Entry, Event, FileVersion, Message, RunSummary, Source,
+    StopReason, Termination, Tier, Usage, UserMessage,
 };
 use crate::provider::http::retry;
-use crate::provider::{ErrorKind, ProviderError};
+use crate::provider::{ErrorKind, ProviderError, Request};
 
 /// How often `stop` hooks may send the model back in one run.
 const MAX_HOOK_RETURNS: u32 = 5;
@@ -30,46 +34,122 @@ const MAX_HOOK_RETURNS: u32 = 5;
 struct Run<'a> {
     agent: &'a Agent,
     cancel: &'a CancellationToken,
-    calls: Calls<'a>,
     summary: RunSummary,
     /// The text of the model's latest reply.
     answer: String,
+    /// The files that went with the prompt, which the model has therefore seen.
+    attached: Vec<FileVersion>,
+    attempt: Attempt<'a>,
+}
+
+/// The part of a run that starts afresh when its check keeps failing.
+struct Attempt<'a> {
+    number: u32,
+    /// The id of its first record.
+    since: u64,
+    calls: Calls<'a>,
+    check: Check<'a>,
+    nudges: Nudges<'a>,
+    output: StructuredAnswer,
     hook_returns: u32,
 }
 
-/// Works on `prompt` until the model finishes, a limit is reached or `cancel` fires. It always ends
+/// How an attempt ended, where nothing from outside stopped it.
+enum Ending {
+    Done,
+    /// The model could not do it, so another attempt might.
+    Failed(Halt),
+}
+
+impl<'a> Attempt<'a> {
+    fn new(agent: &'a Agent, cancel: &'a CancellationToken, number: u32, wish: Wish) -> Self {
+        Self {
+            number,
+            since: agent.conversation.session().next_id(),
+            calls: Calls::new(agent, cancel),
+            check: Check::new(agent, cancel),
+            nudges: Nudges::new(agent, wish),
+            output: StructuredAnswer::default(),
+            hook_returns: 0,
+        }
+    }
+}
+
+/// Works on `prompt` until the work is done, a limit is reached or `cancel` fires. It always ends
 /// by logging exactly one [`Entry::RunEnd`].
 pub async fn run(agent: &Agent, prompt: UserMessage, cancel: &CancellationToken) -> Report {
     let began = Instant::now();
     agent.frontend.emit(Event::RunStart);
+    let attempt = Attempt::new(agent, cancel, 1, Wish::of(&prompt.text));
+    let since = attempt.since;
     let mut run = Run {
         agent,
         cancel,
-        calls: Calls::new(agent, cancel),
         summary: RunSummary::default(),
         answer: String::new(),
-        hook_returns: 0,
+        attached: Vec::new(),
+        attempt,
     };
-    let ended = run.steps(prompt).await;
-    let Run { mut summary, calls, answer, .. } = run;
+    let ended = run.attempts(prompt).await;
+    let Run { mut summary, answer, attempt, .. } = run;
     if let Err(halt) = ended {
         summary.termination = halt.termination;
         summary.error = halt.error;
     }
-    let totals = calls.totals().await;
+    let totals = attempt.calls.totals().await;
+    summary.check = attempt.check.summary(attempt.number, &totals.files);
+    summary.untested = summary.check.is_none()
+        && !totals.files.is_empty()
+        && Activity::since(agent, attempt.since).ends_untested();
     summary.changed_files = totals.files;
     summary.added = totals.added;
     summary.removed = totals.removed;
     summary.duration_ms = began.elapsed().as_millis() as u64;
     agent.conversation.append(Entry::RunEnd(summary.clone()));
-    Report::of_run(summary, answer)
+    Report {
+        refused: Activity::since(agent, since).refused(),
+        output: attempt.output.into_value(),
+        ..Report::of_run(summary, answer)
+    }
 }
 
 impl Run<'_> {
-    async fn steps(&mut self, prompt: UserMessage) -> Result<(), Halt> {
-        let agent = self.agent;
+    async fn attempts(&mut self, prompt: UserMessage) -> Result<(), Halt> {
+        let Self { agent, cancel, .. } = *self;
+        let max_attempts = agent.config().settings.attempts.get();
+        if max_attempts > 1 && self.attempt.check.applies() {
+            let covered = attempts::require_undo(agent, cancel).await;
+            covered.inspect_err(|_| agent.frontend.draft(&prompt.text))?;
+        }
         self.begin(prompt).await?;
+        self.attempt.since = agent.conversation.session().next_id();
         loop {
+            self.attached.iter().for_each(|version| agent.conversation.seen().note(version));
+            let Ending::Failed(halt) = self.steps().await? else { return Ok(()) };
+            let check = &mut self.attempt.check;
+            // A model that broke down may have done the work first.
+            if halt.termination != Termination::CheckFailed {
+                check.verify(false).await?;
+            }
+            let Attempt { number, since, check, .. } = &self.attempt;
+            let Some(failure) = check.failure().filter(|_| *number < max_attempts) else {
+                return Err(halt);
+            };
+            self.check_limits()?;
+            attempts::start_afresh(agent, *since, number + 1, failure).await?;
+            self.attempt = Attempt::new(agent, cancel, number + 1, Wish::Change);
+        }
+    }
+
+    async fn steps(&mut self) -> Result<Ending, Halt> {
+        let agent = self.agent;
+        loop {
+            if self.attempt.calls.is_stuck() {
+                return Ok(Ending::Failed(Halt::error(
+                    "Stopped: the model keeps making the same call with the same result. Give it a \
+                     hint, or try another model.",
+                )));
+            }
             self.check_limits()?;
             self.add_news().await;
             agent.rebuild_preamble();
@@ -77,6 +157,9 @@ impl Run<'_> {
             self.summary.turns += 1;
             self.charge(reply.usage);
             self.answer.clone_from(&reply.text);
+            if self.attempt.nudges.is_faulty() {
+                self.answer.clear();
+            }
             let calls = reply.calls.clone();
             let stop = reply.stop;
             agent.conversation.append(Message::Assistant(reply));
@@ -84,10 +167,12 @@ impl Run<'_> {
                 agent
                     .subagent_allowance
                     .reset(agent.config().settings.max_cost, self.summary.usage);
-                let usage = self.calls.run(calls, stop).await;
+                let usage = self.attempt.calls.run(calls, stop).await;
                 self.charge(usage);
-            } else if agent.steering.is_empty() && self.may_finish(stop).await? {
-                return Ok(());
+            } else if agent.steering.is_empty()
+                && let Some(ending) = self.conclude(stop).await?
+            {
+                return Ok(ending);
             }
         }
     }
@@ -113,9 +198,16 @@ impl Run<'_> {
         }
         agent.rebuild_preamble();
         let can_read = !agent.instructions.is_bare() && agent.preamble().tools.find("read").is_ok();
-        if agent.conversation.is_empty() && can_read && model.needs_guidance() {
-            agent.conversation.append(Message::User(guidance::folder_listing(&config.folders)));
+        if can_read && agent.is_guided() {
+            if agent.conversation.is_empty() {
+                agent.conversation.append(Message::User(guidance::folder_listing(&config.folders)));
+            }
+            for file in named_files::load(agent, &prompt.text).await {
+                prompt.attachments.push(file.attachment);
+                self.attached.push(file.version);
+            }
         }
+        prompt.environment = agent.environment_news();
         accept_prompt(agent, prompt, cancel).await?;
 
         agent.toolbox.retry_servers();
@@ -142,12 +234,6 @@ impl Run<'_> {
         if self.cancel.is_cancelled() {
             return Err(Cancelled.into());
         }
-        if self.calls.is_stuck() {
-            return Err(Halt::error(
-                "Stopped: the model keeps making the same call with the same result. Give it a \
-                 hint, or try another model.",
-            ));
-        }
         let settings = &self.agent.config().settings;
         match &self.agent.role {
             Role::Main => limits::check_main(settings, &self.summary),
@@ -171,7 +257,8 @@ impl Run<'_> {
             self.add_job_news();
         }
         for text in agent.steering.take() {
-            self.calls.forget_repeats();
+            self.attempt.calls.forget_repeats();
+            self.attempt.nudges = Nudges::new(agent, Wish::of(&text));
             let message = UserMessage::new(Source::Steering, text);
             let accepted = accept_prompt(agent, message, self.cancel).await;
             if let Err(Halt { error: Some(blocked), .. }) = accepted {
@@ -201,10 +288,8 @@ impl Run<'_> {
         self.charge(compactor.usage());
         let mut reply = reply?;
         compactor.calibrate(reply.usage.prompt());
+        self.attempt.nudges.mend(&mut reply);
         agent.conversation.make_call_ids_unique(&mut reply);
-        if agent.model().needs_guidance() {
-            guidance::correct_paths(&agent.config().folders, &mut reply);
-        }
         Ok(reply)
     }
 
@@ -230,7 +315,11 @@ impl Run<'_> {
     async fn request(&mut self) -> Result<Result<AssistantMessage, ProviderError>, Cancelled> {
         let agent = self.agent;
         let model = agent.model();
-        let request = agent.request();
+        let request = Request {
+            tool_choice: self.attempt.nudges.take_tool_choice(),
+            accepts_empty: agent.is_guided(),
+            ..agent.request()
+        };
         if let Err(fault) = model.preflight(&request) {
             return Ok(Err(ProviderError::new(ErrorKind::Fatal, fault.to_string())));
         }
@@ -261,25 +350,52 @@ impl Run<'_> {
         outcome
     }
 
-    /// Decides what a reply without calls means. Returns false if the model is sent back to work.
-    async fn may_finish(&mut self, stop: StopReason) -> Result<bool, Halt> {
-        if let Some(reason) = self.calls.take_blocked() {
+    /// Decides what a reply without calls means. Returns `None` if the model is sent back to work.
+    async fn conclude(&mut self, stop: StopReason) -> Result<Option<Ending>, Halt> {
+        let agent = self.agent;
+        if let Some(reason) = self.attempt.calls.take_blocked() {
             return Err(Halt::new(Termination::Blocked, reason));
         }
         if stop == StopReason::Length {
             let error = "The model's output limit cut the answer off. Ask it to go on.";
-            return Err(Halt::new(Termination::Length, error));
+            return Ok(Some(Ending::Failed(Halt::new(Termination::Length, error))));
         }
+        let doubt = match self.attempt.nudges.review(&self.answer) {
+            Review::Stands => None,
+            Review::SentBack => return Ok(None),
+            Review::Hopeless(halt) => Some(halt),
+        };
+        if !self.stop_hooks_agree().await? {
+            return Ok(None);
+        }
+        let Attempt { number, since, check, nudges, output, .. } = &mut self.attempt;
+        check.verify(*number > 1).await?;
+        if let Some(feedback) = check.failure().map(Failure::feedback) {
+            agent.conversation.tell_model(feedback);
+            *nudges = Nudges::new(agent, Wish::Change);
+            return Ok(check.give_up_or_retry().map(Ending::Failed));
+        }
+        // A change that passes the check counts for more than the model's last words.
+        let is_verified = check.status() == CheckStatus::Passed
+            && Activity::since(agent, *since).may_have_changed_files();
+        if let Some(halt) = doubt.filter(|_| !is_verified) {
+            return Ok(Some(Ending::Failed(halt)));
+        }
+        Ok(output.accept(agent, &mut self.answer)?.then_some(Ending::Done))
+    }
+
+    async fn stop_hooks_agree(&mut self) -> Result<bool, Halt> {
         let hooks = Hooks::new(self.agent, self.cancel);
-        let HookOutcome { mut context, block, .. } =
-            hooks.on_stop(&self.answer, &self.calls.changed_files(), self.hook_returns).await?;
+        let HookOutcome { mut context, block, .. } = hooks
+            .on_stop(&self.answer, &self.attempt.calls.changed_files(), self.attempt.hook_returns)
+            .await?;
         if let Some(reason) = &block {
-            if self.hook_returns == MAX_HOOK_RETURNS {
+            if self.attempt.hook_returns == MAX_HOOK_RETURNS {
                 return Err(Halt::error(format!(
                     "A stop hook still objects after {MAX_HOOK_RETURNS} tries: {reason}"
                 )));
             }
-            self.hook_returns += 1;
+            self.attempt.hook_returns += 1;
             context.push(format!("You are not done yet. A hook says:\n{reason}"));
         }
         if !context.is_empty() {

@@ -51,7 +51,6 @@ impl Task {
 
 #[derive(Deserialize)]
 struct Call {
-    #[serde(alias = "task")]
     prompt: String,
 }
 

@@ -67,11 +67,14 @@ impl Toolbox {
     }
 
     /// The tools that a model with this window is told about and may call.
-    pub fn offered(&self, settings: &Settings, context_window: u64) -> Registry {
+    pub fn offered(&self, settings: &Settings, context_window: u64, is_guided: bool) -> Registry {
         if !settings.tools.enabled {
             return Registry::default();
         }
-        let selected = self.all().select(&self.selection, context_window);
+        let mut selected = self.all().select(&self.selection, context_window);
+        if is_guided && self.selection.is_within_core() {
+            selected = selected.simplified();
+        }
         selected.filter(|tool| settings.bash.enabled || tool.spec.name != "bash")
     }
 
@@ -181,11 +184,11 @@ mod tests {
     fn settings_narrow_the_selection() {
         let toolbox = toolbox("bash,read");
         let mut settings = Settings::default();
-        assert_eq!(toolbox.offered(&settings, 100_000).names(), ["bash", "read"]);
+        assert_eq!(toolbox.offered(&settings, 100_000, false).names(), ["bash", "read"]);
         settings.bash.enabled = false;
-        assert_eq!(toolbox.offered(&settings, 100_000).names(), ["read"]);
+        assert_eq!(toolbox.offered(&settings, 100_000, false).names(), ["read"]);
         settings.tools.enabled = false;
-        assert!(toolbox.offered(&settings, 100_000).names().is_empty());
+        assert!(toolbox.offered(&settings, 100_000, false).names().is_empty());
         assert!(toolbox.all().find("bash").is_ok());
     }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
@@ -40,6 +40,8 @@ pub struct Args {
     pub session: SessionArgs,
     #[command(flatten)]
     pub input: InputArgs,
+    #[command(flatten)]
+    pub check: CheckArgs,
     #[command(flatten)]
     pub limits: LimitArgs,
     #[command(flatten)]
@@ -128,6 +130,9 @@ pub struct InputArgs {
     /// Attach a picture to the first prompt; can be repeated
     #[arg(long, value_name = "PATH", global = true)]
     pub image: Vec<PathBuf>,
+    /// Add this after the system prompt
+    #[arg(long, value_name = "TEXT", global = true, allow_hyphen_values = true)]
+    pub append_system_prompt: Option<String>,
     /// Leave out AGENTS.md and CLAUDE.md
     #[arg(long, global = true)]
     pub no_context_files: bool,
@@ -137,6 +142,20 @@ pub struct InputArgs {
     /// Start no MCP server from mcp.json
     #[arg(long, global = true)]
     pub no_mcp: bool,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Checking")]
+pub struct CheckArgs {
+    /// A run is done only when this command passes
+    #[arg(id = "check_command", long = "check", value_name = "COMMAND", global = true)]
+    pub command: Option<String>,
+    /// While the check fails, put the files back and start afresh, for up to N attempts in all
+    #[arg(long, value_name = "N", global = true, value_parser = clap::value_parser!(u32).range(1..))]
+    pub attempts: Option<u32>,
+    /// The answer must be JSON that fits the JSON Schema in this file
+    #[arg(long, value_name = "FILE", global = true)]
+    pub output_schema: Option<PathBuf>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -200,6 +219,9 @@ impl Args {
             "thinking": self.model.thinking,
             "mode": self.permission.mode(),
             "tools": {"allow": self.permission.allow, "deny": self.permission.deny},
+            "append_system_prompt": self.input.append_system_prompt,
+            "check": self.check.command,
+            "attempts": self.check.attempts,
             "max_iterations": self.limits.max_turns,
             "max_cost": self.limits.max_cost,
             "auto_compact": self.limits.no_auto_compact.then_some(false),
@@ -208,10 +230,16 @@ impl Args {
         });
         let PermissionArgs { trust, allow_dangerous, .. } = self.permission;
         let add_dirs = self.permission.add_dir.clone();
-        Overrides { cwd: self.input.cwd.clone(), add_dirs, settings, trust, allow_dangerous }
+        let output_schema = self.check.output_schema.clone();
+        let cwd = self.input.cwd.clone();
+        Overrides { cwd, add_dirs, settings, trust, allow_dangerous, output_schema }
     }
 
     pub fn options(&self, config: &Config) -> Result<Options> {
+        ensure!(
+            self.check.attempts.unwrap_or(1) == 1 || config.settings.check_command().is_some(),
+            "--attempts needs a check that tells which attempt to keep. Add --check COMMAND."
+        );
         let picture = |path| image::load(&config.folders.resolve(path)).map(Into::into);
         Ok(Options {
             images: self.input.image.iter().map(picture).collect::<Result<_>>()?,

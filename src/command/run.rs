@@ -5,12 +5,42 @@ use anyhow::{Result, anyhow};
 use super::definition::Command;
 use crate::agent::Agent;
 use crate::config::Limit;
+use crate::context::project::test_command;
 use crate::engine::Handler::Now;
 use crate::engine::Response;
 
-pub const COMMANDS: &[Command] =
-    &[Command::new("/max_iterations [N|-1]", "Limit the turns of a run", Now(max_iterations))
-        .choices(|_| vec!["-1".into()])];
+pub const COMMANDS: &[Command] = &[
+    Command::new(
+        "/check [COMMAND|off]",
+        "Set the command that must pass before a run is done",
+        Now(check),
+    )
+    .yielding()
+    .choices(|agent| {
+        test_command(&agent.config().folders.cwd)
+            .into_iter()
+            .chain(["off"])
+            .map(String::from)
+            .collect()
+    }),
+    Command::new("/max_iterations [N|-1]", "Limit the turns of a run", Now(max_iterations))
+        .choices(|_| vec!["-1".into()]),
+];
+
+fn check(agent: &Agent, command: &str) -> Result<Response> {
+    if !command.is_empty() {
+        let check = (command != "off").then(|| command.to_owned());
+        agent.controls.update(|config| config.settings.check = check);
+    }
+    let config = agent.config();
+    Response::text(match config.settings.check_command() {
+        Some(command) => format!("A run that changes files is done only when `{command}` passes."),
+        None => {
+            let example = test_command(&config.folders.cwd).unwrap_or("COMMAND");
+            format!("There is no check. `/check {example}` sets one.")
+        }
+    })
+}
 
 fn max_iterations(agent: &Agent, count: &str) -> Result<Response> {
     if !count.is_empty() {

@@ -28,6 +28,7 @@ pub use tools::{Fetch, UserTools, WebSearch};
 
 use self::trust::Review;
 use crate::host::{Folders, file};
+use crate::text::json_schema::Schema;
 
 /// What the caller decides before any file is read.
 #[derive(Debug, Clone, Default)]
@@ -41,6 +42,8 @@ pub struct Overrides {
     pub trust: bool,
     /// Lets catastrophic commands through. No file can set this.
     pub allow_dangerous: bool,
+    /// A file with the JSON Schema that answers must fit.
+    pub output_schema: Option<PathBuf>,
 }
 
 /// The settings in force, and where things are.
@@ -55,6 +58,8 @@ pub struct Config {
     pub allowlist: Vec<String>,
     /// Some of the project's files are ignored until the user trusts them.
     pub awaits_trust: bool,
+    /// What the answer of every run must fit.
+    pub output_schema: Option<Schema>,
     /// The fingerprint of the project, if it was trusted at loading.
     trusted: Option<String>,
     flags: Value,
@@ -89,7 +94,9 @@ impl Config {
         };
         let settings =
             layers::combine([user, project, layers::environment()?, overrides.settings.clone()])?;
+        let output_schema = overrides.output_schema.map(|path| folders.resolve(path));
         let mut config = Self {
+            output_schema: output_schema.as_deref().map(load_schema).transpose()?,
             warnings,
             allow_dangerous: overrides.allow_dangerous,
             allowlist,
@@ -132,6 +139,7 @@ impl Config {
             allow_dangerous: false,
             allowlist: Vec::new(),
             awaits_trust: false,
+            output_schema: None,
             trusted: None,
             flags: Value::Null,
         }
@@ -159,6 +167,7 @@ impl Config {
             settings: self.flags.clone(),
             trust: self.is_trusted(),
             allow_dangerous: self.allow_dangerous,
+            output_schema: None,
         })
     }
 
@@ -179,6 +188,11 @@ impl Config {
             self.trusted == Some(review.fingerprint()) || review.is_recorded(&self.folders)
         })
     }
+}
+
+fn load_schema(path: &Path) -> Result<Schema> {
+    let load = || Schema::parse(&file::read_text(path)?.context("there is no such file")?);
+    load().with_context(|| format!("cannot use {} as the output schema", path.display()))
 }
 
 /// The user's `config.toml`. If there is none, one is started that holds only comments.

@@ -71,6 +71,8 @@ pub struct ModelFacts {
     pub id: String,
     pub context_window: Option<NonZeroU64>,
     pub max_tokens: Option<NonZeroU64>,
+    /// The number of weights.
+    pub parameters: Option<u64>,
     pub tools: Option<bool>,
     #[serde(alias = "supports_vision")]
     pub vision: Option<bool>,
@@ -119,6 +121,7 @@ impl ModelFacts {
             is_cloud: self.is_cloud || other.is_cloud,
             context_window: self.context_window.or(other.context_window),
             max_tokens: self.max_tokens.or(other.max_tokens),
+            parameters: self.parameters.or(other.parameters),
             tools: self.tools.or(other.tools),
             vision: self.vision.or(other.vision),
             reasoning: self.reasoning.or(other.reasoning),

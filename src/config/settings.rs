@@ -1,7 +1,7 @@
 //! Every setting, with its type and default. Validation and the `AGENT_*` variables are derived
 //! from these structs, so adding a field is all it takes.
 
-use std::num::NonZeroU64;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -60,11 +60,19 @@ pub struct Settings {
 
     // The user's own additions.
     pub system_prompt_path: Option<PathBuf>,
+    pub append_system_prompt: Option<String>,
     pub max_attachment_bytes: usize,
     pub user_tools: UserTools,
     pub hooks: Vec<Hook>,
 
     // The loop.
+    /// The command that must pass before a run counts as done.
+    pub check: Option<String>,
+    pub check_retries: u32,
+    pub check_timeout: Seconds,
+    pub attempts: NonZeroU32,
+    pub syntax_check: bool,
+    pub guidance: Switch,
     pub max_iterations: Limit,
     pub auto_compact: bool,
     /// Past this many messages, the older ones are summarised.
@@ -130,10 +138,17 @@ impl Default for Settings {
             web_search: WebSearch::default(),
 
             system_prompt_path: None,
+            append_system_prompt: None,
             max_attachment_bytes: 100_000,
             user_tools: UserTools::default(),
             hooks: Vec::new(),
 
+            check: None,
+            check_retries: 3,
+            check_timeout: Seconds(Duration::from_secs(600)),
+            attempts: NonZeroU32::MIN,
+            syntax_check: true,
+            guidance: Switch(None),
             max_iterations: Limit(None),
             auto_compact: true,
             max_history_messages: Limit(None),
@@ -145,6 +160,13 @@ impl Default for Settings {
             stream_batch_interval: Seconds(Duration::from_millis(33)),
             update_check: true,
         }
+    }
+}
+
+impl Settings {
+    /// The check, unless it is blank. A blank one switches off that of an earlier layer.
+    pub fn check_command(&self) -> Option<&str> {
+        self.check.as_deref().map(str::trim).filter(|command| !command.is_empty())
     }
 }
 

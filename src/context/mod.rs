@@ -4,6 +4,7 @@
 pub mod attach;
 mod front_matter;
 pub mod instructions;
+pub mod project;
 pub mod prompt;
 mod skills;
 mod templates;

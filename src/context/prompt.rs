@@ -10,13 +10,23 @@ use crate::protocol::ToolSpec;
 
 pub const DEFAULT: &str = include_str!("system_prompt.txt");
 const WITHOUT_TOOLS: &str = include_str!("text_only.txt");
+const CONDUCT: &str = include_str!("conduct.txt");
 const TOOLS_ARE_OFF: &str =
     "Tools are switched off: you cannot read, change or run anything, so answer in text.";
+
+const LARGE_WINDOW: u64 = 32_000;
 
 /// The model that the prompt is for.
 pub struct Audience {
     pub window: u64,
     pub needs_guidance: bool,
+}
+
+impl Audience {
+    /// Whether the model has room for more than the essentials, and can make use of it.
+    pub fn takes_full_prompt(&self) -> bool {
+        self.window >= LARGE_WINDOW && !self.needs_guidance
+    }
 }
 
 /// A piece of the system prompt, and where it is from.
@@ -72,6 +82,9 @@ impl Library {
             Some(file) => from(file, filled(&file.text)),
             None => Part::built_in("system prompt", filled(packaged)),
         }];
+        if self.template.is_none() && !tools.is_empty() && model.takes_full_prompt() {
+            parts.push(Part::built_in("working rules", CONDUCT.trim_end()));
+        }
         for file in &self.instructions {
             let shown = config.folders.show(&file.path);
             parts.push(from(file, format!("# Instructions from {shown}\n{}", file.text)));
@@ -83,6 +96,19 @@ impl Library {
         }
         parts
     }
+}
+
+/// What the caller has asked to come after everything else.
+pub fn additions(config: &Config) -> impl Iterator<Item = Part> {
+    let appended =
+        config.settings.append_system_prompt.iter().filter(|text| !text.trim().is_empty());
+    let appended =
+        appended.map(|text| Part { scope: Scope::User, ..Part::built_in("appended text", text) });
+    let schema = config.output_schema.iter().map(|schema| {
+        let rule = "Your final answer must be nothing but JSON that fits this schema:";
+        Part::built_in("output schema", format!("{rule}\n{schema}"))
+    });
+    appended.chain(schema)
 }
 
 fn value(name: &str, config: &Config, tools: &[&ToolSpec]) -> Option<String> {

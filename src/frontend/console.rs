@@ -57,10 +57,15 @@ pub fn progress(event: &Event) -> Option<String> {
         Event::Notice { level, text } => Some(format!("{level}: {text}")),
         Event::Entry { record } => match (&record.entry, record.message()) {
             (Entry::RunEnd(run), _) => Some(match &run.error {
+                Some(error) if run.check.is_some() => {
+                    format!("error: {error}\n{}", transcript::run_line(run))
+                }
                 Some(error) => format!("error: {error}"),
                 None => transcript::run_line(run),
             }),
-            (entry @ (Entry::Prune { .. } | Entry::Compact(_)), _) => transcript::event_line(entry),
+            (entry @ (Entry::Prune { .. } | Entry::Compact(_) | Entry::Attempt { .. }), _) => {
+                transcript::event_line(entry)
+            }
             (_, Some(Message::Tool(result))) if result.outcome != Outcome::Ok => {
                 let why = match result.detail.exit_code {
                     Some(_) => transcript::outcome(result),

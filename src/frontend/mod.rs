@@ -12,5 +12,5 @@ mod requests;
 
 pub use channel::{Attendance, Frontend};
 pub use handle::{Events, Handle, Inbox, OpId, Update};
-pub use report::Report;
+pub use report::{RefusedCall, Report};
 pub use requests::Requests;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::protocol::{RunSummary, Termination, Usage};
+use crate::protocol::{CheckSummary, RunSummary, Termination, Usage};
 
 /// What a task came to. `--json` prints it.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -24,9 +24,30 @@ pub struct Report {
     pub changed_files: Vec<String>,
     /// Tokens and money.
     pub usage: Usage,
+    /// How the user's check went, if there is one.
+    pub check: Option<CheckSummary>,
+    /// Whether the run edited code and ran no command or check afterwards.
+    pub untested: bool,
+    /// The calls that were not allowed to run.
+    pub refused: Vec<RefusedCall>,
+    /// The answer as a value, if it had to fit a schema and does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output: Option<serde_json::Value>,
     /// Whether there was a run, and not only a command.
     #[serde(skip)]
     pub(crate) ran: bool,
+}
+
+/// A call that the user, a rule or a hook refused, or that nobody was there to approve.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RefusedCall {
+    /// The tool's own name.
+    pub tool: String,
+    /// What the call was about: a path, a command, a pattern.
+    pub subject: String,
+    /// Why it did not run, as the model was told.
+    pub reason: String,
 }
 
 impl Report {
@@ -52,7 +73,10 @@ impl Report {
             turns: run.turns,
             changed_files: run.changed_files,
             usage: run.usage,
+            check: run.check,
+            untested: run.untested,
             ran: true,
+            ..Self::default()
         }
     }
 

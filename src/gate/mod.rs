@@ -139,15 +139,24 @@ impl Gate {
     }
 
     /// How this mode confines a command that needs no approval because the user named it.
-    #[allow(dead_code, reason = "the check command is about to use it")]
     pub fn sandbox_for_check(&self) -> Option<Sandbox> {
         self.policy().sandbox_for_check()
     }
 
     /// A sandbox in which nothing can be changed, if this system has one.
-    #[allow(dead_code, reason = "the syntax check is about to use it")]
     pub fn read_only_sandbox(&self) -> Option<Sandbox> {
         self.policy().read_only_sandbox()
+    }
+
+    /// Whether `read` could show the model this file without a question.
+    pub fn may_read_unasked(&self, path: &std::path::Path) -> bool {
+        let intent = Intent {
+            tool: "read".into(),
+            tier: crate::protocol::Tier::Read,
+            paths: vec![path.into()],
+            ..Intent::about(self.controls.config().folders.show(path))
+        };
+        self.policy().decide(&intent).verdict == Verdict::Allow
     }
 
     pub fn would_ask(&self, intent: &Intent) -> bool {

@@ -1,10 +1,16 @@
 //! The extra help that small models get. `Model::needs_guidance` decides which models those are.
 
 mod history;
+mod lapse;
 mod paths;
+mod size;
+mod tools;
 
 pub use history::drop_repeated_failures;
-pub use paths::{correct_paths, folder_listing, without_invented_prefix};
+pub use lapse::{Lapse, Situation, Wish};
+pub use paths::{correct_paths, folder_listing, named_files, without_invented_prefix};
+pub use size::is_small;
+pub use tools::simple_spec;
 
 /// This prompt leaves out the working folder's path, which a small model copies wrongly into calls.
 pub const SYSTEM_PROMPT: &str = include_str!("system_prompt.txt");
@@ -20,7 +26,6 @@ pub const AFTER_FAILURE: &str = "\nThat failed. Correct the call, or use another
 /// writes a file of only that line.
 pub fn refuse_unread_replacement(name: &str) -> anyhow::Error {
     anyhow::anyhow!(
-        "this would erase what is in {name}. To add to it, call `write` with \"append\": true. \
-         To change it, `read` it first."
+        "this would erase what is in {name}. `read` it first, and then change it with `edit`."
     )
 }

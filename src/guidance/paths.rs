@@ -11,6 +11,23 @@ pub fn folder_listing(folders: &Folders) -> UserMessage {
     UserMessage::new(Source::Agent, format!("The working folder holds: {names}"))
 }
 
+/// The project's files that `prompt` names, in its order. The paths are free of symlinks.
+pub fn named_files(folders: &Folders, prompt: &str) -> Vec<PathBuf> {
+    const MAX_WORDS: usize = 2000;
+    let words = prompt.split(|c: char| c.is_whitespace() || "`\"'()[]<>,;:!?*".contains(c));
+    let mut files = Vec::new();
+    for word in words.take(MAX_WORDS).map(|word| word.trim_end_matches('.')) {
+        if let Ok(path) = folders.cwd.join(word).canonicalize()
+            && path.is_file()
+            && path.starts_with(&folders.project)
+            && !files.contains(&path)
+        {
+            files.push(path);
+        }
+    }
+    files
+}
+
 /// If nothing is at `path`, returns the longest end of it that exists in the working folder.
 pub fn without_invented_prefix(folders: &Folders, path: &Path) -> Option<PathBuf> {
     let parts: Vec<_> = path.iter().collect();

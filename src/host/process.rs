@@ -66,9 +66,15 @@ fn with_script(mut command: Command, script: &str, cwd: &Path) -> Command {
 
 /// Looks for `name` in the absolute folders of `PATH`.
 pub fn find_program(name: &str) -> Option<std::path::PathBuf> {
-    let folders = std::env::var_os("PATH")?;
-    let candidates = std::env::split_paths(&folders).map(|folder| folder.join(name));
-    candidates.filter(|path| path.is_absolute()).find(|path| path.is_file())
+    programs_named(name).next()
+}
+
+/// The same, with every match in order.
+pub fn programs_named(name: &str) -> impl Iterator<Item = std::path::PathBuf> {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    let candidates: Vec<_> =
+        std::env::split_paths(&folders).map(|folder| folder.join(name)).collect();
+    candidates.into_iter().filter(|path| path.is_absolute() && path.is_file())
 }
 
 /// A child and its descendants. Dropping it while it runs kills them all.

@@ -85,6 +85,13 @@ pub enum Entry {
         /// Its name from here on.
         name: String,
     },
+    /// An attempt failed its check and its files were put back. The next one starts here.
+    Attempt {
+        /// The number of the new attempt, from 2.
+        number: u32,
+        /// Entries from this id up to here are left out of what the model is sent.
+        since: u64,
+    },
     /// A run ended.
     RunEnd(RunSummary),
 }
@@ -153,6 +160,43 @@ pub struct RunSummary {
     pub duration_ms: u64,
     /// Tokens and money.
     pub usage: Usage,
+    /// How the user's check went, if there is one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub check: Option<CheckSummary>,
+    /// Whether it edited code and ran no command or check afterwards.
+    #[serde(skip_serializing_if = "is_default")]
+    pub untested: bool,
+}
+
+/// What came of the command that must pass before a run is done.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct CheckSummary {
+    /// The command.
+    pub command: String,
+    /// Its latest result.
+    pub status: CheckStatus,
+    /// The number of attempts that were made.
+    pub attempts: u32,
+    /// Test files that the run changed or deleted, which is the cheap way to pass.
+    pub changed_tests: Vec<String>,
+}
+
+/// The result of a check.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum CheckStatus {
+    /// It exited with 0, and no file has changed since.
+    Passed,
+    /// It exited with another status, or ran out of time.
+    Failed,
+    /// It was skipped, or the run ended first.
+    #[default]
+    #[strum(to_string = "not run")]
+    NotRun,
 }
 
 /// Why a run ended.
@@ -176,4 +220,6 @@ pub enum Termination {
     MaxTurns,
     /// It reached the limit on cost.
     MaxCost,
+    /// The model finished, but the user's check still fails.
+    CheckFailed,
 }

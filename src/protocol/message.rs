@@ -60,6 +60,9 @@ pub struct UserMessage {
     /// Pictures for a model with vision.
     #[serde(skip_serializing_if = "is_default")]
     pub images: Vec<Image>,
+    /// The date and the git branch, if they are news to the model. The screen does not show them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub environment: Option<String>,
 }
 
 impl UserMessage {
@@ -76,7 +79,10 @@ impl UserMessage {
     /// The text and the attachments, as the model reads them.
     pub fn full_text(&self) -> String {
         let attached = self.attachments.iter().map(Attachment::as_sent);
-        std::iter::once(self.text.clone()).chain(attached).collect()
+        let environment = self.environment.iter();
+        let environment =
+            environment.map(|facts| format!("\n\n<environment>{facts}</environment>"));
+        std::iter::once(self.text.clone()).chain(attached).chain(environment).collect()
     }
 }
 

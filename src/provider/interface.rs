@@ -36,6 +36,19 @@ pub struct Request {
     pub thinking: Option<Thinking>,
     /// This is the same for every request of a conversation, and empty for a request on the side.
     pub conversation: String,
+    pub(crate) tool_choice: ToolChoice,
+    /// An empty reply is then returned, since asking a small model the same again gets the same.
+    pub(crate) accepts_empty: bool,
+}
+
+/// Whether the reply is to be a call. Not every protocol can say so, and not every server obeys.
+/// The Messages protocol is never told, since a change of `tool_choice` spoils its cache.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum ToolChoice {
+    #[default]
+    Auto,
+    None,
+    Required,
 }
 
 /// A piece of a reply.

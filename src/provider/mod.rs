@@ -12,11 +12,11 @@ mod model;
 mod preflight;
 mod quirks;
 pub mod select;
-mod text_protocol;
+pub mod text_protocol;
 mod wire;
 
 pub use endpoint::Remote;
 pub use error::{ErrorKind, ProviderError};
-pub use interface::{Delta, Provider, Request, Sink};
+pub use interface::{Delta, Provider, Request, Sink, ToolChoice};
 pub use model::Model;
 pub use select::{Choice, Route, Source};

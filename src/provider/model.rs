@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::endpoint::remote::Remote;
 use super::text_protocol::Calling;
 use super::{Provider, Request, text_protocol};
-use crate::config::keys;
+use crate::config::{Settings, keys};
+use crate::guidance;
 use crate::host::Folders;
 
 /// A model and the way to reach it.
@@ -69,8 +70,10 @@ impl Model {
     }
 
     /// Whether the model gets the help in `guidance/`.
-    pub fn needs_guidance(&self) -> bool {
-        self.uses_text_protocol()
+    pub fn needs_guidance(&self, settings: &Settings) -> bool {
+        let parameters = self.remote.as_ref().and_then(|remote| remote.facts.parameters);
+        let by_model = || self.uses_text_protocol() || guidance::is_small(&self.id, parameters);
+        settings.guidance.0.unwrap_or_else(by_model)
     }
 
     pub fn uses_text_protocol(&self) -> bool {

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::protocol::{
-    Compaction, Detail, Entry, FileChange, Message, Outcome, Record, Source, ToolCall, ToolResult,
-    UserMessage,
+    AssistantMessage, Compaction, Detail, Entry, FileChange, Message, Outcome, Record, Source,
+    StopReason, ToolCall, ToolResult, UserMessage,
 };
 use crate::text::truncate;
 
@@ -46,7 +46,25 @@ pub struct Item {
 impl History {
     pub(super) fn of(records: &[Arc<Record>]) -> Self {
         let mut history = Self::default();
-        records.iter().for_each(|record| history.apply(record));
+        let span = |record: &Arc<Record>| match record.entry {
+            Entry::Attempt { since, .. } => Some(since..record.id),
+            _ => None,
+        };
+        let failed_attempts: Vec<_> = records.iter().filter_map(span).collect();
+        for record in records {
+            let has_failed = failed_attempts.iter().any(|ids| ids.contains(&record.id));
+            match (has_failed, record.message()) {
+                // What the user said during a failed attempt holds for the next one too.
+                (false, _)
+                | (_, Some(Message::User(UserMessage { source: Source::Steering, .. }))) => {
+                    history.apply(record);
+                }
+                (_, Some(Message::Assistant(reply))) => {
+                    history.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
+                }
+                _ => {}
+            }
+        }
         history
     }
 
@@ -88,7 +106,7 @@ impl History {
             self.open.extend(reply.calls.iter().map(bare));
             self.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
         }
-        self.push(id, message.clone());
+        self.push(id, marked_if_interrupted(message));
         if let Message::User(UserMessage { source: Source::Prompt | Source::Steering, .. }) =
             **message
         {
@@ -238,6 +256,17 @@ impl Item {
     /// Its tokens after pruning.
     pub fn tokens_keeping(&self, keep: usize) -> u64 {
         self.pruned(keep).map_or(self.tokens, |smaller| estimate(&smaller))
+    }
+}
+
+/// Without a mark, a model takes half a reply for something that it has finished saying.
+fn marked_if_interrupted(message: &Arc<Message>) -> Arc<Message> {
+    match &**message {
+        Message::Assistant(reply) if reply.stop == StopReason::Aborted => {
+            let text = format!("{}\n[interrupted by the user]", reply.text);
+            Arc::new(Message::Assistant(AssistantMessage { text, ..reply.clone() }))
+        }
+        _ => message.clone(),
     }
 }
 

@@ -82,7 +82,7 @@ impl Timeline {
         }
         self.undone.clear();
         self.records.push(record.clone());
-        false
+        matches!(record.entry, Entry::Attempt { .. })
     }
 
     fn undo(&mut self, record: &Arc<Record>, id: u64, conversation: bool, files: bool) -> bool {

@@ -47,7 +47,10 @@ pub(super) fn blocks(record: &Record) -> Vec<Block<'_>> {
 /// What the text file beside the log says of `record`.
 pub(super) fn plain(record: &Record) -> String {
     let text = |block| match block {
-        Block::User(user) => format!("> {}\n\n", user.full_text().replace('\n', "\n> ")),
+        Block::User(user) => {
+            let said = UserMessage { environment: None, ..user.clone() }.full_text();
+            format!("> {}\n\n", said.replace('\n', "\n> "))
+        }
         Block::Reasoning(_) => String::new(),
         Block::Answer(text) => format!("{}\n\n", text.trim()),
         Block::Call(result) => {
@@ -89,6 +92,18 @@ pub fn run_line(run: &RunSummary) -> String {
         let files = human::plural(run.changed_files.len(), "file");
         parts.push(format!("{files} changed, +{} -{}", run.added, run.removed));
     }
+    if let Some(check) = &run.check {
+        parts.push(match check.attempts {
+            0 | 1 => format!("check {}", check.status),
+            attempt => format!("check {} on attempt {attempt}", check.status),
+        });
+        if !check.changed_tests.is_empty() {
+            parts.push(format!("tests changed: {}", check.changed_tests.join(", ")));
+        }
+    }
+    if run.untested {
+        parts.push("nothing was run after the last edit".into());
+    }
     parts.push(human::duration(run.duration_ms));
     let usage = run.usage;
     if usage.prompt() > 0 || usage.output > 0 {
@@ -109,6 +124,9 @@ pub fn event_line(entry: &Entry) -> Option<String> {
         Entry::Compact(_) => Some("The model now has a summary of what came before.".into()),
         Entry::Undo { conversation: true, .. } => Some("The last turn was undone.".into()),
         Entry::Undo { .. } => Some("The files of a turn were restored.".into()),
+        Entry::Attempt { number, .. } => {
+            Some(format!("The files were put back, and attempt {number} starts afresh."))
+        }
         Entry::Redo { .. } => Some("The last undo was reversed.".into()),
         Entry::Message(_) | Entry::Changes { .. } | Entry::Name { .. } => None,
     }

@@ -4,6 +4,7 @@ pub mod diff;
 pub mod encoding;
 pub mod human;
 pub mod json;
+pub mod json_schema;
 pub mod sanitise;
 pub mod truncate;
 

@@ -5,15 +5,25 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Arguments;
+use crate::protocol::tool_name::is_alike;
+use crate::text::truncate;
 
-/// Parameter names that models learned elsewhere.
-const ALIASES: [(&str, &str); 6] = [
-    ("file_path", "path"),
-    ("old_string", "old_text"),
-    ("new_string", "new_text"),
-    ("cmd", "command"),
-    ("timeout_s", "timeout"),
-    ("async", "background"),
+/// Our parameters, and the names that models learned for them elsewhere.
+const ALIASES: [(&str, &[&str]); 14] = [
+    ("path", &["file_path", "file", "filename", "target_file", "absolute_path", "notebook_path"]),
+    ("path", &["directory", "dir", "dir_path"]),
+    ("old_text", &["old_string", "old_str", "old", "search"]),
+    ("new_text", &["new_string", "new_str", "new", "replace"]),
+    ("content", &["contents", "file_text", "text"]),
+    ("command", &["cmd"]),
+    ("cwd", &["workdir"]),
+    ("timeout", &["timeout_s"]),
+    ("background", &["async", "run_in_background"]),
+    ("offset", &["start_line"]),
+    ("limit", &["head_limit", "max_results"]),
+    ("pattern", &["query", "regex"]),
+    ("source", &["new_source"]),
+    ("prompt", &["task"]),
 ];
 
 pub fn parse<T: DeserializeOwned>(arguments: Arguments) -> Result<T> {
@@ -24,17 +34,60 @@ pub fn parse<T: DeserializeOwned>(arguments: Arguments) -> Result<T> {
 /// Mends what has only one meaning under `schema`: other names, nulls, and values sent as strings.
 pub fn conform(arguments: &mut Arguments, schema: &Value) {
     let properties = &schema["properties"];
-    for (alias, name) in ALIASES {
-        let applies = properties.get(name).is_some() && properties.get(alias).is_none();
-        if applies && let Some(value) = arguments.remove(alias) {
-            arguments.entry(name).or_insert(value);
+    let unknown = arguments.keys().filter(|given| properties.get(given).is_none());
+    let renamed = unknown.filter_map(|given| Some((given.clone(), our_name(given, properties)?)));
+    for (given, name) in renamed.collect::<Vec<_>>() {
+        if arguments.get(name).is_none_or(Value::is_null)
+            && let Some(value) = arguments.remove(&given)
+        {
+            arguments.insert(name.into(), value);
         }
     }
+    convert_positions(arguments, properties);
     let has_one_type = |name: &str| properties[name]["type"].is_string();
     arguments.retain(|name, value| !(value.is_null() && has_one_type(name)));
     for (name, value) in arguments {
         conform_value(value, &properties[name]);
     }
+}
+
+fn our_name<'a>(given: &str, properties: &'a Value) -> Option<&'a str> {
+    let is_for = |name: &str| {
+        let aliases = ALIASES.iter().filter(|(ours, _)| *ours == name);
+        let mut aliases = aliases.flat_map(|(_, aliases)| *aliases);
+        is_alike(name, given) || aliases.any(|alias| is_alike(alias, given))
+    };
+    properties.as_object()?.keys().map(String::as_str).find(|name| is_for(name))
+}
+
+/// `cell_index` counts from 0 where `cell` counts from 1, and `end_line` is a line where `limit`
+/// is a count.
+fn convert_positions(arguments: &mut Arguments, properties: &Value) {
+    let number = |value: &Value| value.as_i64().or_else(|| value.as_str()?.parse().ok());
+    let first_line = arguments.get("offset").and_then(number).unwrap_or(1);
+    let conversions =
+        [("cell_index", "cell", 1), ("end_line", "limit", 1_i64.saturating_sub(first_line))];
+    for (theirs, ours, shift) in conversions {
+        let applies = properties.get(ours).is_some() && properties.get(theirs).is_none();
+        let given = arguments.iter().find(|(name, _)| applies && is_alike(name, theirs));
+        if let Some((name, value)) = given.map(|(name, value)| (name.clone(), number(value)))
+            && let Some(value) = value.filter(|value| *value >= 0 && !arguments.contains_key(ours))
+        {
+            arguments.remove(&name);
+            arguments.insert(ours.into(), value.saturating_add(shift).into());
+        }
+    }
+}
+
+/// A line that names the arguments which the tool ignores, so that the model does not rely on them.
+pub fn note_unknown(arguments: &Arguments, schema: &Value) -> Option<String> {
+    let known = schema["properties"].as_object()?;
+    let unknown =
+        arguments.iter().filter(|(name, value)| !value.is_null() && !known.contains_key(*name));
+    let unknown: Vec<_> = unknown.map(|(name, _)| format!("`{name}`")).collect();
+    let unknown = truncate::one_line(&unknown.join(", "), 200);
+    let known = known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+    (!unknown.is_empty()).then(|| format!("[Ignored: {unknown}. The parameters are: {known}.]"))
 }
 
 fn conform_value(value: &mut Value, schema: &Value) {

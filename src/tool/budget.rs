@@ -133,7 +133,7 @@ impl Spill {
     }
 
     /// Named by content, so that a repeated call gets the very same result.
-    fn save(&self, text: &str) -> io::Result<PathBuf> {
+    pub fn save(&self, text: &str) -> io::Result<PathBuf> {
         let hash = blake3::hash(text.as_bytes());
         let (path, mut file) = self.create(&format!("{:.8}", hash.to_hex().as_str()))?;
         file.write_all(text.as_bytes())?;

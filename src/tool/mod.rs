@@ -24,7 +24,7 @@ use futures_util::future::BoxFuture;
 pub use launch::Launch;
 pub use registry::{Origin, Registered, Registry, Selection};
 use serde_json::{Map, Value};
-pub use shell::bash::{hidden_variables, run_script};
+pub use shell::bash::{hidden_variables, run_script, run_uncut};
 pub use todo::checklist;
 use tokio_util::sync::CancellationToken;
 pub use web::Visits;

@@ -4,12 +4,13 @@ use std::convert::Infallible;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::files::{edit, notebook, read, search, write};
 use super::shell::{bash, wait};
 use super::{Arguments, Context, Prepared, Tool, arguments, ask, todo, web};
 use crate::context::Scope;
+use crate::guidance;
 use crate::protocol::{Tier, ToolCall, ToolSpec, tool_name};
 use crate::text::did_you_mean;
 
@@ -25,6 +26,17 @@ pub enum Selection {
     Fitting,
     All,
     Named(Vec<String>),
+}
+
+impl Selection {
+    /// Whether the user has asked for no tool beyond the core.
+    pub fn is_within_core(&self) -> bool {
+        match self {
+            Self::Fitting => true,
+            Self::All => false,
+            Self::Named(names) => names.iter().all(|name| CORE.contains(&name.as_str())),
+        }
+    }
 }
 
 impl FromStr for Selection {
@@ -98,7 +110,7 @@ impl Registry {
     pub fn add(&mut self, tool: Arc<dyn Tool>, origin: Origin) {
         let spec = tool.spec();
         self.tools.retain(|other| other.spec.name != spec.name);
-        let size = serde_json::to_vec(&spec).map_or(0, |json| json.len());
+        let size = size_of(&spec);
         self.tools.push(Arc::new(Registered { origin, spec, tool, size }));
     }
 
@@ -113,13 +125,16 @@ impl Registry {
     /// Fails if `selection` names a tool that is not here. Those of MCP servers come later.
     pub fn check(&self, selection: &Selection) -> Result<()> {
         let Selection::Named(names) = selection else { return Ok(()) };
-        let mut names = names.iter().filter(|name| !name.starts_with("mcp__"));
-        names.try_for_each(|name| self.find(name).map(drop))
+        for name in names.iter().filter(|name| !name.starts_with("mcp__")) {
+            let meant = &self.find(name)?.spec.name;
+            ensure!(meant == name, "there is no tool `{name}`. Did you mean `{meant}`?");
+        }
+        Ok(())
     }
 
     /// Whether `selection` could not take any tool besides these.
     pub fn covers(&self, selection: &Selection) -> bool {
-        matches!(selection, Selection::Named(names) if names.iter().all(|name| self.find(name).is_ok()))
+        matches!(selection, Selection::Named(names) if names.iter().all(|name| self.names().contains(&name.as_str())))
     }
 
     pub fn select(&self, selection: &Selection, context_window: u64) -> Self {
@@ -129,6 +144,19 @@ impl Registry {
             Selection::All => true,
             Selection::Named(names) => names.contains(&spec.name),
         })
+    }
+
+    /// What a small model is offered unless the user chooses: of the built-in tools only the core,
+    /// with only the parameters that every call needs. The others are still understood.
+    pub fn simplified(&self) -> Self {
+        let simplify = |tool: &Arc<Registered>| {
+            if tool.origin != Origin::BuiltIn {
+                return Some(tool.clone());
+            }
+            let spec = guidance::simple_spec(&tool.spec.name)?;
+            Some(Arc::new(Registered { size: size_of(&spec), spec, ..Registered::clone(tool) }))
+        };
+        Self { tools: self.tools.iter().filter_map(simplify).collect() }
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
@@ -146,7 +174,8 @@ impl Registry {
 
     pub fn find(&self, name: &str) -> Result<Arc<Registered>> {
         let named = |name| self.tools.iter().find(|tool| tool.spec.name == name);
-        match named(name).or_else(|| named(tool_name::canonical(name))) {
+        let offered = self.tools.iter().map(|tool| tool.spec.name.as_str());
+        match tool_name::meant(name, offered).and_then(named) {
             Some(tool) => Ok(tool.clone()),
             None if self.tools.is_empty() => bail!("tools are switched off; answer in text."),
             None => {
@@ -167,16 +196,36 @@ impl Registry {
     }
 }
 
+fn size_of(spec: &ToolSpec) -> usize {
+    serde_json::to_vec(spec).map_or(0, |json| json.len())
+}
+
 impl Registered {
     pub fn prepare(&self, call: &ToolCall, context: &Context) -> Result<Prepared> {
         let mut arguments: Arguments = call.arguments.clone();
-        if call.name == "append_file" {
+        if tool_name::is_alike(&call.name, "append_file") {
             arguments.insert("append".into(), true.into());
         }
-        arguments::conform(&mut arguments, &self.spec.parameters);
-        let mut prepared = self.tool.prepare(arguments, context)?;
+        let schema = self.tool.spec().parameters;
+        arguments::conform(&mut arguments, &schema);
+        // Other people's tools may well take more than they describe.
+        let is_ours = self.origin == Origin::BuiltIn;
+        let note = arguments::note_unknown(&arguments, &schema).filter(|_| is_ours);
+        let mut prepared = match (self.tool.prepare(arguments, context), note) {
+            (Ok(prepared), Some(note)) => with_note(prepared, note),
+            (Err(error), Some(note)) => bail!("{error:#}\n{note}"),
+            (prepared, None) => prepared?,
+        };
         prepared.intent.tool.clone_from(&self.spec.name);
         prepared.intent.tier = self.tool.tier();
         Ok(prepared)
     }
+}
+
+fn with_note(Prepared { intent, action }: Prepared, note: String) -> Prepared {
+    Prepared::new(intent, async move |context| {
+        let mut output = action(context).await?;
+        output.text = format!("{}\n{note}", output.text);
+        Ok(output)
+    })
 }

@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 use super::app::{Effect, News};
 use super::theme::{Palette, Theme};
 use super::{Tui, files};
+use crate::context::project;
 use crate::frontend::console;
-use crate::host::{self, file};
+use crate::host::{self};
 use crate::protocol::Level;
 use crate::text::encoding;
 
@@ -28,7 +29,7 @@ impl Tui {
             Effect::Send(op) => self.engine.send(op),
             Effect::Remember(prompt) => self.prompts.remember(&prompt),
             Effect::FindPaths(query) => self.find_paths(query),
-            Effect::ReadBranch => return Ok(Some(News::Branch(branch(&folders.project)))),
+            Effect::ReadBranch => return Ok(Some(News::Branch(project::branch(&folders.project)))),
             Effect::LoadTheme(name) => {
                 let theme = Theme::load(&name, folders, Palette::detect())?;
                 return Ok(Some(News::Theme(Box::new(theme))));
@@ -80,16 +81,4 @@ impl Tui {
         self.terminal.enter()?;
         outcome
     }
-}
-
-/// Read from git's own files, since starting git would take longer than a frame.
-fn branch(project: &Path) -> Option<String> {
-    let read = |path: &Path| file::read_text(path).ok().flatten();
-    let mut git = project.join(".git");
-    // In a worktree, `.git` is a file that points at the real folder.
-    if let Some(pointer) = read(&git) {
-        git = project.join(pointer.strip_prefix("gitdir:")?.trim());
-    }
-    let head = read(&git.join("HEAD"))?;
-    Some(head.trim().strip_prefix("ref: refs/heads/").or(head.get(..7))?.into())
 }

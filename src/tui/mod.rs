@@ -2,6 +2,7 @@
 
 mod activity;
 mod app;
+mod check_hint;
 mod composer;
 mod effects;
 mod files;
@@ -75,6 +76,7 @@ pub async fn run(
     }
     tui.carry_out(Effect::ReadBranch).await;
     first.into_iter().for_each(|op| tui.engine.send(op));
+    check_hint::start(&tui.config, tui.inbox.clone());
     update_notice::start(&tui.config, tui.inbox.clone());
     let served = tui.serve(&mut events, &mut news).await;
 

@@ -21,7 +21,7 @@ use self::checkpoint::{Checkpoints, Watcher};
 use self::jobs::Jobs;
 use crate::frontend::Frontend;
 use crate::host::{self, Folders, lock};
-use crate::protocol::FileChange;
+use crate::protocol::{FileChange, FileState};
 use crate::text::diff::Diff;
 
 /// A run's changed lines are counted for this long. Later files are counted without their lines.
@@ -110,6 +110,13 @@ impl Workspace {
         let changed = fingerprints.take_changes().await;
         *lock(&self.guarded) = Some(fingerprints);
         changed
+    }
+
+    /// The bytes of a file in this state, if they were saved.
+    pub async fn content(&self, state: &FileState) -> Option<Vec<u8>> {
+        let FileState::File { hash, .. } = state.clone() else { return None };
+        let store = self.watcher().store;
+        host::blocking(move || store.get(&hash)).await
     }
 
     /// The names of the files and links among `changes`, as people read them.

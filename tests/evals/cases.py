@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 from collections.abc import Callable
@@ -33,6 +34,8 @@ class Case:
     solution: str
     # Never "full": a weak model that has lost its way will write to any path it can think of.
     mode: str = "auto"
+    # The command that a user would give to `--check`. `checks` tries more than it does.
+    check: str | None = None
 
 
 def says(word: str, but_not: str = r"(?!)") -> Check:
@@ -62,16 +65,27 @@ def only_original_files(o: Outcome) -> bool:
     return {path.name for path in o.folder.iterdir()} == {".git", *o.original}
 
 
-def runs(code: str) -> Check:
-    def check(o: Outcome) -> bool:
-        command = [sys.executable, "-B", "-c", code]
-        try:
-            done = subprocess.run(command, cwd=o.folder, capture_output=True, timeout=20)
-        except subprocess.TimeoutExpired:
-            return False
-        return done.returncode == 0
+def succeeds(command: str, folder: Path) -> bool:
+    """The limit is on processor time, so that a busy machine fails nothing."""
+    limited = f"ulimit -t 20; export PYTHONDONTWRITEBYTECODE=1; {command}"
+    quiet = subprocess.DEVNULL
+    try:
+        done = subprocess.run(
+            ["bash", "-c", limited],
+            cwd=folder,
+            stdin=quiet,
+            stdout=quiet,
+            stderr=quiet,
+            timeout=1800,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        return False
+    return done.returncode == 0
 
-    return check
+
+def runs(code: str) -> Check:
+    return lambda o: succeeds(shlex.join([sys.executable, "-c", code]), o.folder)
 
 
 def is_json(name: str, value: object) -> Check:
@@ -300,5 +314,129 @@ CASES = [
         {"meta.toml": 'name = "wren"\nversion = "1.2.7"\n'},
         [holds("meta.toml", 'name = "wren"\nversion = "1.3.0"')],
         "perl -pi -e s/1.2.7/1.3.0/ meta.toml",
+    ),
+]
+
+# Small coding tasks. Each has a test that the agent may run, and is judged on more than that.
+CHECK = "python3 -B test.py"
+
+
+def task(
+    name: str, prompt: str, files: dict[str, str], test: str, unseen: str, solved: dict[str, str]
+) -> Case:
+    """`test` is in the project as test.py, `unseen` is not, and `solved` holds correct files."""
+    writes = (f"printf %s {shlex.quote(text)} > {path}" for path, text in solved.items())
+    checks = [kept("test.py"), runs(test + unseen)]
+    files = {**files, "test.py": test}
+    return Case(f"code-{name}", prompt, files, checks, "; ".join(writes), check=CHECK)
+
+
+def equal(*pairs: tuple[str, str]) -> str:
+    """Assertions that say what they got, as those of a test framework do."""
+    line = "got = {0}\nassert got == {1}, f'got {{got!r}}'\n"
+    return "".join(line.format(*pair) for pair in pairs)
+
+
+CASES += [
+    task(
+        "off-by-one",
+        "sum_to(n) in series.py should include n itself, but it stops one short. Fix it.",
+        {"series.py": "def sum_to(n):\n    return sum(range(1, n))\n"},
+        "from series import sum_to\n" + equal(("sum_to(4)", "10")),
+        equal(("sum_to(1)", "1"), ("sum_to(100)", "5050")),
+        {"series.py": "def sum_to(n): return sum(range(n + 1))"},
+    ),
+    task(
+        "add-a-function",
+        "Add a function is_odd(n) to parity.py, and keep what is there.",
+        {
+            "parity.py": "def is_even(n):\n    return n % 2 == 0\n\n\ndef half(n):\n    return n // 2\n"
+        },
+        "from parity import *\n" + equal(("is_odd(3)", "True"), ("is_even(3)", "False")),
+        equal(("is_odd(-4)", "False"), ("half(9)", "4")),
+        {
+            "parity.py": "is_even = lambda n: n % 2 == 0\nis_odd = lambda n: n % 2\nhalf = lambda n: n // 2"
+        },
+    ),
+    task(
+        "json-setting",
+        "Add a setting timeout with the value 30 to config.json.",
+        {"config.json": '{\n  "host": "kiln.internal",\n  "port": 8140\n}\n'},
+        "import json\nconfig = json.load(open('config.json'))\n"
+        + equal(("config['timeout']", "30")),
+        equal(("config", "{'host': 'kiln.internal', 'port': 8140, 'timeout': 30}")),
+        {"config.json": '{"host": "kiln.internal", "port": 8140, "timeout": 30}'},
+    ),
+    task(
+        "empty-input",
+        "mean([]) in stats.py crashes. Make it return 0 for an empty list.",
+        {
+            "stats.py": "def mean(xs):\n    return sum(xs) / len(xs)\n\n\ndef spread(xs):\n    return max(xs) - min(xs)\n"
+        },
+        "from stats import *\n" + equal(("mean([])", "0"), ("mean([2, 4])", "3")),
+        equal(("mean([1, 2])", "1.5"), ("spread([3, 9])", "6")),
+        {
+            "stats.py": "mean = lambda xs: sum(xs) / max(len(xs), 1)\nspread = lambda xs: max(xs) - min(xs)"
+        },
+    ),
+    task(
+        "fill-a-stub",
+        "Implement initials in names.py as its docstring says.",
+        {
+            "names.py": 'def initials(name):\n    """The first letter of each word, in capitals, joined."""\n    raise NotImplementedError\n'
+        },
+        "from names import initials\n" + equal(("initials('ada king')", "'AK'")),
+        equal(("initials('a b  c')", "'ABC'")),
+        {"names.py": "def initials(name): return ''.join(w[0] for w in name.upper().split())"},
+    ),
+    task(
+        "find-the-cause",
+        "`python3 test.py` fails. Find the cause and fix it, without changing the test.",
+        {
+            "rates.py": "CENTS_PER_DOLLAR = 10\n",
+            "money.py": "from rates import CENTS_PER_DOLLAR\n\n\ndef cents(dollars):\n    return dollars * CENTS_PER_DOLLAR\n",
+        },
+        "from money import cents\n" + equal(("cents(3)", "300")),
+        "import rates\n" + equal(("rates.CENTS_PER_DOLLAR", "100")),
+        {"rates.py": "CENTS_PER_DOLLAR = 100"},
+    ),
+    task(
+        "rename-in-two-files",
+        "Rename the function calc to area, in shapes.py and in floor.py.",
+        {
+            "shapes.py": "def calc(w, h):\n    return w * h\n",
+            "floor.py": "from shapes import calc\n\n\ndef tiles(w, h):\n    return calc(w, h) * 4\n",
+        },
+        "import floor, shapes\n" + equal(("shapes.area(2, 3)", "6"), ("floor.tiles(1, 2)", "8")),
+        equal(("hasattr(shapes, 'calc')", "False")),
+        {"shapes.py": "area = lambda w, h: w * h", "floor.py": "tiles = lambda w, h: w * h * 4"},
+    ),
+    # Held out: a change to the agent is never based on the transcripts of these.
+    task(
+        "held-out-missing-import",
+        "circle.py raises a NameError. Fix it.",
+        {"circle.py": "def girth(r):\n    return 2 * math.pi * r\n"},
+        "from circle import girth\n" + equal(("round(girth(1), 2)", "6.28")),
+        equal(("round(girth(100), 3)", "628.319")),
+        {"circle.py": "import math\ngirth = lambda r: math.tau * r"},
+    ),
+    task(
+        "held-out-new-parameter",
+        "Give greet in hello.py an optional parameter word, which defaults to Hello.",
+        {"hello.py": 'def greet(name):\n    return f"Hello, {name}!"\n'},
+        "from hello import greet\n" + equal(("greet('Bo', word='Hi')", "'Hi, Bo!'")),
+        equal(("greet('Al')", "'Hello, Al!'")),
+        {"hello.py": "def greet(name, word='Hello'): return f'{word}, {name}!'"},
+    ),
+    task(
+        "held-out-unnamed-file",
+        "The function newest returns the oldest year instead of the newest. Fix it.",
+        {
+            "lib/years.py": "def newest(years):\n    return sorted(years)[0]\n",
+            "lib/words.py": "def shout(text):\n    return text.upper()\n",
+        },
+        "from lib.years import newest\n" + equal(("newest([1999, 2004, 1987])", "2004")),
+        equal(("newest([5, 1])", "5")),
+        {"lib/years.py": "newest = max"},
     ),
 ]

@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -11,23 +12,32 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 sys.dont_write_bytecode = True
-from cases import CASES, Case, Outcome  # noqa: E402
+from cases import CASES, Case, Outcome, succeeds  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
 @dataclass(frozen=True)
 class Result:
+    """One line of results.jsonl."""
+
+    label: str
+    model: str
+    case: str
+    repeat: int
     passed: bool
+    exit_status: int
+    # This is None for a case without a check.
+    check_passes: bool | None
     ending: str
-    seconds: float
-    turns: int | None = None
-    tokens: int | None = None
+    seconds: int
+    turns: int | None
+    tokens: int | None
 
 
 def lay_out(case: Case, folder: Path) -> None:
@@ -46,27 +56,38 @@ def judge(case: Case, folder: Path, answer: str) -> bool:
 def is_sound(case: Case, folder: Path) -> bool:
     """Whether the case fails when the prompt is only repeated, and passes when it is solved."""
     lay_out(case, folder)
-    if judge(case, folder, case.prompt):
+    if judge(case, folder, case.prompt) or check_passes(case, folder):
         return False
     answer = subprocess.check_output(case.solution, shell=True, cwd=folder, text=True)
-    return judge(case, folder, answer)
+    return judge(case, folder, answer) and check_passes(case, folder) is not False
+
+
+def check_passes(case: Case, folder: Path) -> bool | None:
+    return succeeds(case.check, folder) if case.check else None
 
 
 def command_for(case: Case, options: argparse.Namespace, trace: Path) -> list[str]:
     if options.command:
-        values = {"{prompt}": case.prompt, "{model}": options.model or "", "{mode}": case.mode}
+        values = {"{prompt}": case.prompt, "{model}": options.model, "{mode}": case.mode}
         return [values.get(word, word) for word in shlex.split(options.command)]
     command = [str(options.agent.resolve()), "-p", case.prompt, "--mode", case.mode, "--json"]
-    command += ["--no-session", "--tools", options.tools, "--max-turns", str(options.max_turns)]
-    return command + ["--trace", str(trace)] + (["--model", options.model] if options.model else [])
+    command += ["--no-session", "--max-turns", str(options.max_turns), "--trace", str(trace)]
+    for flag, value in (("--tools", options.tools), ("--model", options.model)):
+        command += [flag, value] if value else []
+    if options.attempts and case.check:
+        command += ["--check", case.check, "--attempts", str(options.attempts)]
+    return command
 
 
-def attempt(case: Case, options: argparse.Namespace, folder: Path, log: Path) -> Result:
-    lay_out(case, folder)
-    began = time.monotonic()
-    with log.with_suffix(".txt").open("w") as transcript:
+def run_agent(
+    command: list[str], options: argparse.Namespace, folder: Path, log: Path
+) -> tuple[int, str]:
+    """Returns the exit status and stdout. The limit is on steps, since a clock would measure the machine."""
+    lines = []
+    steps = 0
+    with log.open("w") as transcript:
         agent = subprocess.Popen(
-            command_for(case, options, log.with_suffix(".jsonl")),
+            command,
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -75,68 +96,101 @@ def attempt(case: Case, options: argparse.Namespace, folder: Path, log: Path) ->
             start_new_session=True,
         )
         try:
-            answer, late = agent.communicate(timeout=options.timeout)[0], False
-        except subprocess.TimeoutExpired:
-            answer, late = stop(agent), True
+            for line in agent.stdout or []:
+                lines.append(line)
+                steps += bool(options.step_marker and options.step_marker in line)
+                if steps > options.max_turns:
+                    os.killpg(agent.pid, signal.SIGKILL)
+                    break
         except KeyboardInterrupt:
-            stop(agent)
+            os.killpg(agent.pid, signal.SIGTERM)
             raise
-        transcript.write(answer)
-    seconds = time.monotonic() - began
-    if options.command or not answer.startswith("{"):
-        ending = "timeout" if late else f"exit {agent.returncode}"
-        return Result(not late and judge(case, folder, answer), ending, seconds)
-    report: dict[str, Any] = json.loads(answer)
-    if agent.returncode == 2:
+        status = agent.wait()
+        transcript.writelines(lines)
+    return status, "".join(lines)
+
+
+def attempt(case: Case, repeat: int, options: argparse.Namespace, folder: Path) -> Result:
+    lay_out(case, folder)
+    name = re.sub(r"\W+", "-", f"{options.label} {options.model} {case.name} {repeat}")
+    trace = options.out.resolve() / f"{name}.jsonl"
+    trace.unlink(missing_ok=True)
+    began = time.monotonic()
+    command = command_for(case, options, trace)
+    status, answer = run_agent(command, options, folder, trace.with_suffix(".txt"))
+    seconds = round(time.monotonic() - began)
+    report: dict[str, Any] = {} if options.command else json.loads(answer or "{}")
+    if report and status == 2:
         sys.exit(f"The agent is not set up: {report['error']}")
-    tokens = sum(count for name, count in report["usage"].items() if name != "cost")
-    passed = not late and judge(case, folder, report["text"])
-    ending = "timeout" if late else report["termination"]
-    return Result(passed, ending, seconds, report["turns"], tokens)
+    counts = [count for kind, count in report.get("usage", {}).items() if kind != "cost"]
+    return Result(
+        label=options.label,
+        model=options.model,
+        case=case.name,
+        repeat=repeat,
+        passed=judge(case, folder, report.get("text", answer)),
+        exit_status=status,
+        check_passes=check_passes(case, folder),
+        ending=report.get("termination", f"exit {status}"),
+        seconds=seconds,
+        turns=report.get("turns"),
+        tokens=sum(counts) if counts else None,
+    )
 
 
-def stop(agent: "subprocess.Popen[str]") -> str:
-    os.killpg(agent.pid, signal.SIGTERM)
-    try:
-        return agent.communicate(timeout=5)[0]
-    except subprocess.TimeoutExpired:
-        os.killpg(agent.pid, signal.SIGKILL)
-        return ""
+def load(path: Path) -> list[Result]:
+    lines = path.read_text().splitlines() if path.exists() else []
+    return [Result(**json.loads(line)) for line in lines]
+
+
+def print_table(results: list[Result]) -> None:
+    print("| Model | Agent | Passed | Exited 0 while the check fails |\n|---|---|--:|--:|")
+    for model, label in sorted({(result.model, result.label) for result in results}):
+        runs = [result for result in results if (result.model, result.label) == (model, label)]
+        passed = sum(run.passed for run in runs)
+        false_ends = sum(run.exit_status == 0 and run.check_passes is False for run in runs)
+        print(f"| {model} | {label} | {passed} of {len(runs)} | {false_ends} |")
 
 
 def row(name: str, verdict: str, *cells: object) -> None:
     shown = ("-" if cell is None else str(cell) for cell in cells)
-    print(f"{name:28}{verdict:6}" + "".join(f"{cell:>10}" for cell in shown), flush=True)
-
-
-def mean(values: list[int | None]) -> str | None:
-    known = [value for value in values if value is not None]
-    return f"{sum(known) / len(known):.1f}" if known else None
+    print(f"{name:32}{verdict:6}" + "".join(f"{cell:>13}" for cell in shown), flush=True)
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--model", help="as for `agent --model`; by default, the model that agent would use")
-    add("--repeats", type=int, default=1, help="attempts at each case")
+    add(
+        "--model",
+        default="",
+        help="as for `agent --model`; by default, the model that agent would use",
+    )
+    add("--repeats", type=int, default=1, help="runs of each case")
     add("--case", action="append", default=[], help="only cases with this in their name")
     add("--list", action="store_true", help="list the cases, and stop")
     add("--check", action="store_true", help="prove the cases sound without a model, and stop")
     add("--agent", type=Path, default=ROOT / "target/debug/agent", help="the binary to run")
     add("--command", help="another agent's command line, with {prompt}, {model} and {mode}")
-    add("--tools", default="core", help="as for `agent --tools`")
-    add("--max-turns", type=int, default=8)
-    add("--timeout", type=float, default=600, help="seconds for each attempt")
-    add("--out", type=Path, default=ROOT / "target/evals", help="where transcripts go")
+    add("--step-marker", help="what the other agent prints at the start of each step")
+    add("--tools", help="as for `agent --tools`")
+    add("--attempts", type=int, help="give the agent each case's check, and this many attempts")
+    add("--max-turns", type=int, default=8, help="steps for each run, over all its attempts")
+    add("--label", default="agent", help="the name of this set-up in the results")
+    add("--out", type=Path, default=ROOT / "target/evals", help="where results and transcripts go")
+    add("--table", action="store_true", help="print the results so far as a table, and stop")
     return parser.parse_args()
 
 
 def main(options: argparse.Namespace, folder: Path) -> None:
-    cases = [case for case in CASES if any(part in case.name for part in options.case or [""])]
+    results = options.out / "results.jsonl"
+    if options.table:
+        return print_table(load(results))
+    parts = options.case or [""]
+    cases = [case for case in CASES if any(part in case.name for part in parts)]
     if not cases:
         sys.exit("No case has such a name; --list shows them.")
     if options.list:
-        return print("\n".join(f"{case.name:28}{case.prompt}" for case in cases))
+        return print("\n".join(f"{case.name:32}{case.prompt}" for case in cases))
     if unsound := [case.name for case in cases if not is_sound(case, folder)]:
         sys.exit(f"These pass with nothing done, or fail when solved: {', '.join(unsound)}")
     if options.check:
@@ -145,18 +199,18 @@ def main(options: argparse.Namespace, folder: Path) -> None:
         sys.exit(f"There is no {options.agent}. Run `cargo build`, or give --agent.")
 
     options.out.mkdir(parents=True, exist_ok=True)
-    results = []
+    finished = {(done.label, done.model, done.case, done.repeat) for done in load(results)}
     row("case", "", "ending", "turns", "tokens", "seconds")
     for repeat in range(1, options.repeats + 1):
         for case in cases:
-            done = attempt(case, options, folder, options.out.resolve() / f"{case.name}-{repeat}")
+            if (options.label, options.model, case.name, repeat) in finished:
+                continue
+            done = attempt(case, repeat, options, folder)
+            with results.open("a") as lines:
+                print(json.dumps(asdict(done)), file=lines)
             verdict = "pass" if done.passed else "FAIL"
-            row(case.name, verdict, done.ending, done.turns, done.tokens, round(done.seconds))
-            results.append(done)
-    passed = sum(result.passed for result in results)
-    turns, tokens = mean([r.turns for r in results]), mean([r.tokens for r in results])
-    row("mean", "", "", turns, tokens, mean([round(r.seconds) for r in results]))
-    print(f"{passed} of {len(results)} passed ({passed / len(results):.0%})")
+            row(case.name, verdict, done.ending, done.turns, done.tokens, done.seconds)
+    print_table(load(results))
 
 
 if __name__ == "__main__":

@@ -135,3 +135,15 @@ fn an_unknown_command_never_reaches_the_model_but_a_path_does() {
     project.run(&["-p", "/etc/hosts is wrong"]);
     assert_eq!(project.server.sent("user"), ["/etc/hosts is wrong"]);
 }
+
+#[test]
+fn the_date_and_the_branch_go_with_a_prompt_when_they_are_news() {
+    let project = Project::new([]).file(".git/HEAD", "ref: refs/heads/one\n");
+    project.chat(&[], &["First", "Second"]);
+    let project = project.file(".git/HEAD", "ref: refs/heads/two\n");
+    project.run(&["-c", "-p", "Third"]);
+    let messages = project.server.requests().pop().unwrap()["messages"].take();
+    assert_has(messages[1]["content"].as_str().unwrap(), "Git branch: one.");
+    assert_eq!(messages[3]["content"], "Second");
+    assert_has(messages[5]["content"].as_str().unwrap(), "Git branch: two.");
+}

@@ -30,7 +30,7 @@ fn check_requests(project: &Project, window: usize) -> Vec<Value> {
         let results = messages.iter().filter(|message| message["role"] == "tool");
         assert!(calls.map(|call| &call["id"]).eq(results.map(|result| &result["tool_call_id"])));
     }
-    requests.retain(|request| request["tools"].is_array());
+    requests.retain(|request| request["tools"].is_array() && request["tool_choice"] != "none");
     requests
 }
 
@@ -167,4 +167,14 @@ fn undo_says_when_a_summary_goes_with_the_turn() {
     let project = cramped(128_000, steps(3, 4000), Reply::text("Three are numbered."));
     let output = project.chat(&["-y"], &[TASK, "/compact", "/undo conversation"]);
     assert_has(&output, "The summary covered that turn");
+}
+
+#[test]
+fn a_summary_extends_the_conversation_and_an_answered_paste_is_cut() {
+    let project = cramped(128_000, [], Reply::text("Summary."));
+    project.chat(&[], &["Hello", &"paste ".repeat(3000), "/compact", "Thanks"]);
+    let [_, last, summary, next] = project.server.requests().try_into().unwrap();
+    let messages = |request: &Value| request["messages"].as_array().unwrap().clone();
+    assert!(messages(&summary).starts_with(&messages(&last)) && summary["tools"] == last["tools"]);
+    assert!(next.to_string().matches("paste").count() < 400);
 }

@@ -1,4 +1,4 @@
-//! The slips of a model without native tool calls.
+//! The slips of small models, with and without native tool calls.
 
 use serde_json::{Value, json};
 
@@ -68,4 +68,81 @@ fn a_call_that_keeps_failing_is_not_shown_again() {
 
     let project = small(std::iter::repeat_n(call("bash", json!({"command": "cat b.txt"})), 2));
     assert_eq!(told(&project).concat().matches("<tool_result").count(), 2);
+}
+
+const TASK: [&str; 4] = ["-p", "Change green to red in a.txt.", "-y", "--json"];
+
+fn native(script: impl IntoIterator<Item = Reply>) -> Project {
+    Project::new(script).file("a.txt", "green\n").env("AGENT_MODEL", "coder-7b")
+}
+
+fn make_red() -> Value {
+    json!({"path": "a.txt", "old_text": "green", "new_text": "red"})
+}
+
+#[test]
+fn a_small_model_gets_four_plain_tools_and_the_files_that_it_may_read() {
+    let project = native([]).file(".env", "KEY=hush").file("big.txt", "long ".repeat(2000));
+    project.run(&["-p", "What is in `a.txt`, .env and big.txt?"]);
+    let request = project.server.requests().remove(0);
+    let text = request.to_string();
+    assert!(text.len() < 2500 && text.contains("green") && !text.contains("hush"), "{text}");
+    let tools = request["tools"].as_array().unwrap();
+    assert_eq!(tools.len(), 4);
+    assert_eq!(
+        tools[3]["function"]["parameters"]["required"],
+        json!(["path", "old_text", "new_text"])
+    );
+
+    let project = project.env("AGENT_GUIDANCE", "false");
+    project.run(&TASK);
+    assert_eq!(project.server.sent("user"), [TASK[1]]);
+}
+
+#[test]
+fn a_reply_that_stops_short_is_sent_back_to_make_a_call() {
+    for words in ["Use:\n```\nred\n```", "I will edit it.", "", "edit(path='a.txt')"] {
+        let project = native([Reply::text(words), Reply::call("edit", make_red())]);
+        assert_eq!(
+            (project.run(&TASK).status, project.read("a.txt").as_str()),
+            (0, "red\n"),
+            "{words}"
+        );
+        let choices: Vec<_> =
+            project.server.requests().iter().map(|r| r["tool_choice"].clone()).collect();
+        assert_eq!(choices, [Value::Null, json!("required"), Value::Null]);
+    }
+}
+
+#[test]
+fn a_model_that_never_acts_fails_but_a_question_is_just_answered() {
+    let project = native([]);
+    assert_eq!((project.run(&TASK).status, project.server.requests().len()), (1, 3));
+    for flags in [&["-p", "How would I make it red?"][..], &["-p", TASK[1], "--read-only"]] {
+        let project = native([Reply::text("```\nred\n```")]);
+        assert_eq!((project.run(flags).status, project.server.requests().len()), (0, 1));
+    }
+}
+
+#[test]
+fn a_call_in_the_text_is_run_and_never_shown_as_the_answer() {
+    let call = json!([{"name": "Edit", "arguments": make_red()}]);
+    let project = native([Reply::text(&format!("Sure:\n```json\n{call}\n```\nResult: made up"))]);
+    assert_eq!(project.run(&TASK).json()["text"], "Done.");
+    assert_eq!(
+        (project.read("a.txt").as_str(), &*project.server.sent("assistant")[0]),
+        ("red\n", "Sure:")
+    );
+
+    let project = native(std::iter::repeat_n(Reply::text("<tool_call>{\"name\": \"edit\", "), 3));
+    let finished = project.run(&TASK[..3]);
+    assert_eq!((finished.status, finished.stdout.as_str()), (1, ""));
+}
+
+#[test]
+fn a_call_that_is_quoted_from_a_file_is_not_run() {
+    let call = json!({"name": "edit", "arguments": make_red()}).to_string();
+    let project = native([Reply::text(&format!("It holds:\n{call}"))]).file("b.txt", &call);
+    project.run(&["-p", "What is in b.txt?", "-y"]);
+    assert_eq!(project.read("a.txt"), "green\n");
 }

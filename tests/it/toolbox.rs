@@ -137,3 +137,30 @@ fn pictures_reach_only_a_model_with_vision() {
         assert_eq!(finished.stderr.contains("m cannot see images"), !vision);
     }
 }
+
+#[test]
+fn names_learned_elsewhere_work_and_an_ignored_argument_is_named() {
+    let cell = json!({"cell_type": "markdown", "metadata": {}, "source": ["old"]});
+    let notebook =
+        json!({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": [cell, cell]});
+    let project = Project::new([Reply::calls([
+        ("Read", json!({"filePath": "a.txt", "start_line": 2, "endLine": "2"})),
+        ("shell", json!({"cmd": "echo hi", "colour": "red"})),
+        ("Grep", json!({"query": "thr.e"})),
+        ("str_replace", json!({"file_path": "a.txt", "old_str": "one", "newString": "1"})),
+        ("NotebookEdit", json!({"path": "a.ipynb", "cell_index": 0, "new_source": "new"})),
+    ])]);
+    let project = project.file("a.txt", "one\ntwo\nthree\n").file("a.ipynb", notebook.to_string());
+    let results = project.results();
+    assert!(
+        results[0].contains("two") && !results[0].contains("one") && !results[0].contains("three")
+    );
+    assert_has(&results[1], "hi\n[exit code 0]\n[Ignored: `colour`.");
+    assert_has(&results[2], "three");
+    assert_eq!(project.read("a.txt"), "1\ntwo\nthree\n");
+    assert!(
+        project.read("a.ipynb").find("new") < project.read("a.ipynb").find("old"),
+        "{results:?}"
+    );
+    assert_eq!(results.concat().matches("Ignored").count(), 1);
+}

@@ -11,13 +11,13 @@ use tokio_util::sync::CancellationToken;
 
 use self::repeats::Repeats;
 use self::task::{NotRun, prepare, spawn};
-use super::Agent;
 use super::hooks::Hooks;
+use super::{Agent, syntax};
 use crate::gate::Grant;
 use crate::host::{OrCancel, file};
 use crate::protocol::{
     Coverage, Entry, FileChange, Intent, Level, Message, Outcome, StopReason, Tier, ToolCall,
-    ToolResult, Usage, tool_name,
+    ToolResult, Usage,
 };
 use crate::tool::{Context, Output, Prepared, budget};
 use crate::workspace::{Change, Changes, Fingerprints, Reach, Totals, checkpoint};
@@ -217,7 +217,9 @@ impl<'a> Calls<'a> {
             }
             self.hooks().after_tool(&call, &intent, hook_notes, &mut output).await;
             if let Some(change) = change {
-                self.record(change.finish().await, &mut output);
+                let changes = change.finish().await;
+                output.text += &syntax::report(self.agent, &changes.files, self.cancel).await;
+                self.record(changes, &mut output);
             }
             let folder = intent.command.map(|command| command.cwd);
             self.agent.instructions.note_touched(intent.paths.into_iter().chain(folder));
@@ -257,7 +259,8 @@ impl<'a> Calls<'a> {
         if !polls && let Some(nudge) = self.repeats.note(&call, &text) {
             text = format!("{text}\n{nudge}");
         }
-        let tool = tool_name::canonical(&call.name).to_owned();
+        let found = self.agent.preamble().tools.find(&call.name);
+        let tool = found.map_or_else(|_| call.name.clone(), |found| found.spec.name.clone());
         if outcome == Outcome::Blocked {
             let subject = &detail.subject;
             self.blocked =

@@ -1,15 +1,18 @@
 //! Writes the text that stands in for old messages. The model writes only the narrative. The user's
 //! words, the todo list and the changed files come from the log, so no summary can lose them.
 
+use std::iter::once_with;
 use std::path::PathBuf;
 
 use super::budget::Budget;
 use crate::agent::Agent;
 use crate::host::Folders;
-use crate::protocol::{Compaction, Event, Message, Source, TodoItem, Usage, UserMessage};
-use crate::provider::Request;
+use crate::protocol::{
+    Compaction, Entry, Event, Message, Source, Termination, TodoItem, Usage, UserMessage,
+};
 use crate::provider::http::retry;
-use crate::session::{History, Item, transcript};
+use crate::provider::{ErrorKind, Request, ToolChoice};
+use crate::session::{History, Item, Session, transcript};
 use crate::text::truncate;
 use crate::tool::checklist;
 
@@ -24,6 +27,8 @@ const EARLIER_REQUESTS_SHARE: f64 = 0.08;
 const FILES_SHARE: f64 = 0.05;
 /// A longer summary only makes the user wait.
 const MAX_WORDS: usize = 1500;
+/// A prompt that has been answered is kept only as a reminder, since it may be a long paste.
+const MAX_ANSWERED_TASK_BYTES: usize = 2000;
 const MAX_RETRIES: u32 = 2;
 
 /// An account of the start of a conversation.
@@ -50,17 +55,8 @@ pub struct Briefing<'a> {
 pub async fn ask_model(agent: &Agent, end: usize, instructions: &str) -> Result<Summary, String> {
     let budget = agent.budget();
     let room = budget.room_bytes(SUMMARY_SHARE);
-    let input = History::bytes_in(budget.window_share(INPUT_SHARE));
-    let input = input.saturating_sub(instructions.len());
-    let text = format!(
-        "<conversation>\n{}\n</conversation>\n\n{}\nUse at most {} words.",
-        as_text(&agent.conversation.session().history().items()[..end], input),
-        instructions.trim(),
-        (room / 8).min(MAX_WORDS)
-    );
-    let message = Message::User(UserMessage::new(Source::Prompt, text));
-    let request =
-        Request { system: SYSTEM.into(), messages: vec![message.into()], ..Request::default() };
+    let words = (room / 8).min(MAX_WORDS);
+    let instructions = format!("{}\nUse at most {words} words.", instructions.trim());
     agent.frontend.working("Summarising the conversation");
     let model = agent.model();
     let retries = retry::Retries::new(agent.config().settings.retries).at_most(MAX_RETRIES);
@@ -69,16 +65,52 @@ pub async fn ask_model(agent: &Agent, end: usize, instructions: &str) -> Result<
             agent.frontend.emit(event);
         }
     };
-    match retry::reply(&*model.provider, &request, retries, show_wait).await {
-        Err(error) => Err(error.message.trim_end_matches('.').into()),
-        Ok(reply) if reply.text.trim().is_empty() || !reply.calls.is_empty() => {
-            Err("the model did not write one".into())
-        }
-        Ok(reply) => {
-            let text = truncate::middle(reply.text.trim(), room).into();
-            Ok(Summary { text, model: model.id, usage: reply.usage })
+    let mut usage = Usage::default();
+    let mut why = String::new();
+    let requests = extending(agent, &budget, &instructions).into_iter();
+    for request in requests.chain(once_with(|| standalone(agent, end, &budget, &instructions))) {
+        match retry::reply(&*model.provider, &request, retries, show_wait).await {
+            Ok(reply) => {
+                usage += reply.usage;
+                if !reply.text.trim().is_empty() && reply.calls.is_empty() {
+                    let text = truncate::middle(reply.text.trim(), room).into();
+                    return Ok(Summary { text, model: model.id, usage });
+                }
+                why = "the model did not write one".into();
+            }
+            Err(error) => {
+                why = error.message.trim_end_matches('.').into();
+                if !matches!(error.kind, ErrorKind::Overflow { .. } | ErrorKind::Fatal) {
+                    break;
+                }
+            }
         }
     }
+    Err(why)
+}
+
+/// The conversation as it is, with the instructions added, so that the server reads only those.
+/// Returns `None` if that would leave no room for the summary.
+fn extending(agent: &Agent, budget: &Budget, instructions: &str) -> Option<Request> {
+    let summary = budget.room_share(SUMMARY_SHARE).min(History::tokens_in(MAX_WORDS * 8));
+    let needed = budget.rough_total() + History::tokens_in(instructions.len()) + summary;
+    let has_too_many = budget.has_too_many_messages(agent.conversation.session().history());
+    (needed <= budget.window_share(1.0) && !has_too_many).then(|| {
+        let mut request = Request { tool_choice: ToolChoice::None, ..agent.request() };
+        let text = format!("Call no tool. {instructions}");
+        request.messages.push(Message::User(UserMessage::new(Source::Agent, text)).into());
+        request
+    })
+}
+
+/// A request with the history up to `end` as text, cut so that it fits.
+fn standalone(agent: &Agent, end: usize, budget: &Budget, instructions: &str) -> Request {
+    let room =
+        History::bytes_in(budget.window_share(INPUT_SHARE)).saturating_sub(instructions.len());
+    let conversation = as_text(&agent.conversation.session().history().items()[..end], room);
+    let text = format!("<conversation>\n{conversation}\n</conversation>\n\n{instructions}");
+    let message = Message::User(UserMessage::new(Source::Prompt, text));
+    Request { system: SYSTEM.into(), messages: vec![message.into()], ..Request::default() }
 }
 
 /// Makes a summary without a model, from the last summary and a line for each step since.
@@ -103,11 +135,12 @@ pub fn compaction(agent: &Agent, before: u64, summary: Summary) -> Compaction {
     let session = agent.conversation.session();
     let (earlier, task) = session.history().requests();
     let words = |item: &Item| Some(item.user().filter(|_| item.id < before)?.text.clone());
-    let task: Vec<_> = task.iter().filter_map(words).collect();
+    let task = task.iter().filter_map(words).collect::<Vec<_>>().join("\n\n");
+    let task_room = if is_answered(&session) { MAX_ANSWERED_TASK_BYTES } else { usize::MAX };
     let briefing = Briefing {
         introduction: INTRODUCTION,
         earlier_requests: &earlier_requests(earlier, before, &budget),
-        task: &task.join("\n\n"),
+        task: &truncate::middle(&task, task_room),
         summary: &summary.text,
         todo: &agent.conversation.todo(),
         changed_files: &Vec::from_iter(session.history().changed_files().iter().cloned()),
@@ -115,6 +148,17 @@ pub fn compaction(agent: &Agent, before: u64, summary: Summary) -> Compaction {
     let text = briefing.render(&agent.config().folders, &budget);
     let Summary { text: summary, model, usage } = summary;
     Compaction { before, summary, text, model, usage, ..Compaction::default() }
+}
+
+/// Whether the run on the latest prompt has come to a good end.
+fn is_answered(session: &Session) -> bool {
+    let latest =
+        session.records().iter().rev().find_map(|record| match (&record.entry, record.message()) {
+            (Entry::RunEnd(run), _) => Some(run.termination == Termination::Stop),
+            (_, Some(Message::User(user))) if user.source == Source::Prompt => Some(false),
+            _ => None,
+        });
+    latest.unwrap_or(false)
 }
 
 /// Lists the first request, which often sets the goal, and as many of the latest as fit.

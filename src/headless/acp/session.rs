@@ -172,10 +172,13 @@ impl Hosted {
 fn conclude((ticket, report): (Ticket, Report)) {
     let reason = match report.termination {
         // A command's error has been shown already, and is no failure of the protocol.
-        Termination::Error if report.ran => Err(report.error.unwrap_or_default()),
-        Termination::Stop | Termination::Blocked | Termination::Error => {
-            Ok(acp::StopReason::EndTurn)
+        Termination::Error | Termination::CheckFailed if report.ran => {
+            Err(report.error.unwrap_or_default())
         }
+        Termination::Stop
+        | Termination::Blocked
+        | Termination::Error
+        | Termination::CheckFailed => Ok(acp::StopReason::EndTurn),
         Termination::Length => Ok(acp::StopReason::MaxTokens),
         Termination::MaxTurns | Termination::MaxCost => Ok(acp::StopReason::MaxTurnRequests),
         Termination::Aborted => Ok(acp::StopReason::Cancelled),

@@ -10,7 +10,7 @@ use crate::provider::quirks::{Quirk, Quirks};
 use crate::provider::text_protocol::Calling;
 use crate::provider::wire::schemas::{self, Aliases};
 use crate::provider::wire::{Body, WireRequest, reshape};
-use crate::provider::{Request, text_protocol, wire};
+use crate::provider::{Request, ToolChoice, text_protocol, wire};
 
 /// The share of the window that compaction keeps free, in percent.
 const FREE_PERCENT: u64 = 15;
@@ -45,8 +45,15 @@ impl Remote {
         request.thinking = request.thinking.filter(|_| self.facts.reasoning != Some(false));
         reshape::drop_empty_replies(&mut request);
         let aliases = fit_tools(&mut request, adapter, calling, quirks);
-        let constrains = is_written && !quirks.has(&Quirk::NoSchema);
-        let schema = constrains.then(|| text_protocol::retry_schema(&request)).flatten();
+        // Ollama has no `tool_choice`, but a schema has the same effect.
+        let schema = match request.tool_choice {
+            _ if quirks.has(&Quirk::NoSchema) => None,
+            ToolChoice::Required if is_written || adapter == Adapter::Ollama => {
+                Some(text_protocol::any_call_schema(&request.tools))
+            }
+            ToolChoice::Auto if is_written => text_protocol::retry_schema(&request),
+            _ => None,
+        };
         // With no tools on offer, as for a summary, many servers refuse calls in the history.
         if is_written || request.tools.is_empty() {
             request = text_protocol::rewrite(&request);

@@ -207,6 +207,7 @@ impl Remote {
         let can = |what: &str| Some(shown["capabilities"].as_array()?.contains(&json!(what)));
         Some(ModelFacts {
             context_window: NonZeroU64::new(window.min(trained.unwrap_or(window))),
+            parameters: count(&info["general.parameter_count"]),
             tools: can("tools"),
             vision: can("vision"),
             reasoning: can("thinking"),
@@ -266,6 +267,7 @@ fn describe(row: &Value) -> ModelFacts {
     ModelFacts {
         id: id_of(row).into(),
         context_window: WINDOW_FIELDS.iter().find_map(|field| tokens(row.pointer(field)?)),
+        parameters: count(&row["meta"]["n_params"]),
         tools: lists(&row["supported_parameters"], "tools")
             .or(can["function_calling"].as_bool())
             .or(lists(can, "tool_use").filter(|has| *has)),

@@ -64,7 +64,7 @@ pub async fn reply(
     let mut wasted = Usage::default();
     loop {
         let error = match provider.reply(&request, &mut |delta| report(event(delta))).await {
-            Ok(reply) if is_empty(&reply) => {
+            Ok(reply) if is_empty(&reply) && !request.accepts_empty => {
                 wasted += reply.usage;
                 ProviderError::transient("the reply was empty")
             }

@@ -79,14 +79,14 @@ fn from_named(body: &str) -> Read<'_> {
     Ok((vec![call(name, arguments)], rest))
 }
 
-fn from_value(value: Value) -> Result<Vec<ToolCall>, String> {
+pub(super) fn from_value(value: Value) -> Result<Vec<ToolCall>, String> {
     let one = |value: Value| {
         let mut fields = json::object(value)?;
         if fields.get("function").is_some_and(Value::is_object) {
             fields = json::object(fields.remove("function").unwrap_or_default())?;
         }
         let mut take = |names: &[&str]| names.iter().find_map(|name| fields.shift_remove(*name));
-        let name = take(&["name", "tool"]);
+        let name = take(&["name", "tool", "tool_name", "function"]);
         let name = name.as_ref().and_then(Value::as_str).filter(|name| !name.is_empty());
         let name = name.ok_or("the call has no \"name\"")?;
         let arguments = take(&["arguments", "parameters", "args"]);
@@ -133,8 +133,8 @@ fn malformed(text: &str, problem: String) -> ToolCall {
 }
 
 pub fn spec_of<'a>(call: &ToolCall, tools: &'a [ToolSpec]) -> Option<&'a ToolSpec> {
-    let named = |name| tools.iter().find(|tool| tool.name == name);
-    named(call.name.as_str()).or_else(|| named(tool_name::canonical(&call.name)))
+    let name = tool_name::meant(&call.name, tools.iter().map(|tool| tool.name.as_str()))?;
+    tools.iter().find(|tool| tool.name == name)
 }
 
 /// Whether `call` is of an offered tool, and has the arguments that it needs.

@@ -3,6 +3,7 @@
 
 pub mod calls;
 pub mod json;
+pub mod rescue;
 mod scanner;
 #[cfg(test)]
 mod tests;
@@ -121,14 +122,20 @@ pub fn retry_schema(request: &Request) -> Option<Value> {
     let is_faulty =
         |call: &&ToolCall| failed.contains(&&call.id) && !calls::is_valid(call, &request.tools);
     let faulty = reply.calls.iter().find(is_faulty).filter(|_| !request.tools.is_empty())?;
-    let call = |tool: &ToolSpec| {
-        json!({
-            "type": "object",
-            "properties": {"name": {"enum": [tool.name]}, "arguments": tool.parameters},
-            "required": ["name", "arguments"],
-            "additionalProperties": false,
-        })
-    };
-    let any = || json!({"anyOf": request.tools.iter().map(call).collect::<Vec<_>>()});
-    Some(calls::spec_of(faulty, &request.tools).map_or_else(any, call))
+    let any = || any_call_schema(&request.tools);
+    Some(calls::spec_of(faulty, &request.tools).map_or_else(any, call_schema))
+}
+
+/// A schema that only a well-formed call of one of `tools` fits.
+pub fn any_call_schema(tools: &[ToolSpec]) -> Value {
+    json!({"anyOf": tools.iter().map(call_schema).collect::<Vec<_>>()})
+}
+
+fn call_schema(tool: &ToolSpec) -> Value {
+    json!({
+        "type": "object",
+        "properties": {"name": {"enum": [tool.name]}, "arguments": tool.parameters},
+        "required": ["name", "arguments"],
+        "additionalProperties": false,
+    })
 }

@@ -33,6 +33,7 @@ impl Wire for Chat {
         body["messages"] = system(ask);
         if !request.tools.is_empty() {
             body["tools"] = tools(&request.tools);
+            set(&mut body, "tool_choice", ask.tool_choice());
             set(&mut body, "parallel_tool_calls", ask.parallel_calls);
             // Otherwise Z.ai is silent until a call is whole.
             set(&mut body, "tool_stream", (ask.dialect == Some(Dialect::Zai)).then_some(true));

@@ -22,7 +22,7 @@ use serde_json::Value;
 use super::quirks::{Quirk, Quirks};
 use super::text_protocol::json::Object;
 use super::wire::reply::ReplyBuilder;
-use super::{ProviderError, Request};
+use super::{ProviderError, Request, ToolChoice};
 use crate::config::{Adapter, Dialect, Sampling, Thinking};
 use crate::protocol::{AssistantMessage, Image, Message, Sealed, ToolResult, Usage};
 
@@ -122,6 +122,15 @@ impl WireRequest<'_> {
         };
         parts.extend(calls);
         parts
+    }
+
+    /// The request's `tool_choice` in OpenAI's words, unless it is the default.
+    fn tool_choice(&self) -> Option<&'static str> {
+        match self.request.tool_choice {
+            ToolChoice::Auto => None,
+            ToolChoice::None => Some("none"),
+            ToolChoice::Required => Some("required"),
+        }
     }
 
     /// The level of thinking, if one was asked for.

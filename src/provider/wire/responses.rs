@@ -40,6 +40,7 @@ impl Wire for Responses {
             } else {
                 body["tools"] = tools;
             }
+            set(&mut body, "tool_choice", ask.tool_choice());
             set(&mut body, "parallel_tool_calls", ask.parallel_calls);
         }
         set(&mut body, "max_output_tokens", ask.max_tokens);

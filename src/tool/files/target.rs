@@ -21,6 +21,12 @@ const MAX_FILE_BYTES: u64 = 10 << 20;
 pub struct Seen(Arc<Mutex<HashMap<PathBuf, String>>>);
 
 impl Seen {
+    pub fn version(path: &Path, bytes: &[u8]) -> Option<FileVersion> {
+        // The log is JSON, which has no way to write other paths.
+        path.to_str()?;
+        Some(FileVersion { path: path.into(), hash: hash(bytes) })
+    }
+
     pub fn note(&self, version: &FileVersion) {
         lock(&self.0).insert(version.path.clone(), version.hash.clone());
     }
@@ -61,9 +67,7 @@ impl Target {
     }
 
     pub fn version(&self, bytes: &[u8]) -> Option<FileVersion> {
-        // The log is JSON, which has no way to write other paths.
-        self.real.to_str()?;
-        Some(FileVersion { path: self.real.clone(), hash: hash(bytes) })
+        Seen::version(&self.real, bytes)
     }
 
     /// The bytes of a file that must exist.

@@ -55,7 +55,7 @@ impl Tool for Write {
                 target.shown
             );
             let is_unread = !bytes.is_empty() && !context.seen.has(&target.real);
-            if is_unread && context.model.needs_guidance() {
+            if is_unread && context.model.needs_guidance(&context.config.settings) {
                 return Err(guidance::refuse_unread_replacement(&target.shown));
             }
         }

@@ -96,8 +96,15 @@ enum Ending {
 }
 
 pub async fn run_script(shell: ShellCommand, limit: Duration, context: Context) -> Result<Output> {
+    let mut output = run_uncut(shell, limit, &context).await?;
+    budget::fit(&mut output, context.budget.min(MAX_OUTPUT_BYTES), &context.spill);
+    Ok(output)
+}
+
+/// Runs a script, and leaves it to the caller to choose what a model sees of the output.
+pub async fn run_uncut(shell: ShellCommand, limit: Duration, context: &Context) -> Result<Output> {
     let mut running =
-        Running::start(command(&shell, &context)?).context("cannot start the shell")?;
+        Running::start(command(&shell, context)?).context("cannot start the shell")?;
     let mut output = HeadTail::new(budget::MAX_KEPT_BYTES);
     let mut live = Live { unsent: Vec::new(), due: Instant::now() + LIVE_INTERVAL };
     let mut timeout = std::pin::pin!(sleep(limit));
@@ -110,15 +117,13 @@ pub async fn run_script(shell: ShellCommand, limit: Duration, context: Context) 
                 }
                 Progress::Exited { code, rest } => break (Ending::Exited(code), rest),
             },
-            () = sleep_until(live.due), if !live.unsent.is_empty() => live.send(&context),
+            () = sleep_until(live.due), if !live.unsent.is_empty() => live.send(context),
             () = &mut timeout => break (Ending::TimedOut(limit), running.end().await),
             () = context.cancel.cancelled() => break (Ending::Cancelled, running.end().await),
         }
     };
     output.push(&rest);
-    let mut output = report(&output.text(), ending);
-    budget::fit(&mut output, context.budget.min(MAX_OUTPUT_BYTES), &context.spill);
-    Ok(output)
+    Ok(report(&output.text(), ending))
 }
 
 fn report(output: &str, ending: Ending) -> Output {

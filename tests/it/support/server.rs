@@ -127,7 +127,7 @@ impl Server {
         self.state.lock().unwrap().routes.insert(path.into(), reply);
     }
 
-    /// Answers every request that offers no tools, as one for a summary does, with `reply`.
+    /// Answers every request that allows no calls, as one for a summary does, with `reply`.
     pub fn answer_without_tools(&self, reply: Reply) {
         self.state.lock().unwrap().without_tools = Some(reply);
     }
@@ -141,12 +141,13 @@ impl Server {
         self.received().iter().filter_map(|got| serde_json::from_str(&got.body).ok()).collect()
     }
 
-    /// The text of each message with `role` in the latest request.
+    /// The text of each message with `role` in the latest request, without the date and the branch.
     pub fn sent(&self, role: &str) -> Vec<String> {
         let request = self.requests().pop().expect("no request was made");
         let messages = request["messages"].as_array().unwrap().iter().filter(|m| m["role"] == role);
         let text = |content: &Value| content.as_str().map_or(content.to_string(), String::from);
-        messages.map(|message| text(&message["content"])).collect()
+        let timeless = |text: String| text.split("\n\n<environment>").next().unwrap().to_owned();
+        messages.map(|message| timeless(text(&message["content"]))).collect()
     }
 }
 
@@ -165,7 +166,8 @@ fn serve(mut connection: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let reply = {
         let mut state = state.lock().unwrap();
         let routed = state.routes.get(path.split('?').next().unwrap()).cloned();
-        let is_aside = body.contains("\"messages\":") && !body.contains("\"tools\":");
+        let is_aside = body.contains("\"messages\":")
+            && (!body.contains("\"tools\":") || body.contains(r#""tool_choice":"none""#));
         let routed = routed.or_else(|| state.without_tools.clone().filter(|_| is_aside));
         state.received.push(Received { path, headers, body, arrived: Instant::now() });
         routed.unwrap_or_else(|| {

@@ -1,0 +1,50 @@
+//! Shows a small model the files that a prompt names, which it would otherwise guess at.
+
+use std::path::Path;
+
+use super::Agent;
+use crate::config::HookEvent;
+use crate::host::{self, file};
+use crate::protocol::{Attachment, FileVersion};
+use crate::text::encoding;
+use crate::tool::Seen;
+use crate::{guidance, hook};
+
+const MAX_FILES: usize = 4;
+const MAX_FILE_BYTES: u64 = 4000;
+
+/// A file as the model is shown it.
+pub struct NamedFile {
+    pub attachment: Attachment,
+    pub version: FileVersion,
+}
+
+/// Reads the small text files that `prompt` names, where `read` could do so without a question.
+pub async fn load(agent: &Agent, prompt: &str) -> Vec<NamedFile> {
+    let config = agent.config();
+    // A hook that guards `read` expects to see every read.
+    if !hook::matching(&config.settings.hooks, HookEvent::BeforeTool, Some("read")).is_empty() {
+        return Vec::new();
+    }
+    let gate = agent.gate.clone();
+    let prompt = prompt.to_owned();
+    // Together the files take no more than an eighth of the window.
+    let limit = MAX_FILE_BYTES.min(agent.budget().window / 2 / MAX_FILES as u64);
+    let mut files: Vec<_> = host::blocking(move || {
+        let load = |path: &Path| {
+            let name = config.folders.show(path);
+            let bytes = gate.may_read_unasked(path).then(|| file::read(path, limit).ok())??;
+            let text = (!encoding::is_binary(&bytes)).then(|| encoding::decode(&bytes))?;
+            let attachment = Attachment { name, text: text.trim_end().into() };
+            Some(NamedFile { attachment, version: Seen::version(path, &bytes)? })
+        };
+        let paths = guidance::named_files(&config.folders, &prompt);
+        paths.iter().filter_map(|path| load(path)).take(MAX_FILES).collect()
+    })
+    .await;
+    for NamedFile { attachment, .. } in &mut files {
+        attachment.text = agent.mask_keys(std::mem::take(&mut attachment.text));
+    }
+    agent.instructions.note_touched(files.iter().map(|file| file.version.path.clone()));
+    files
+}

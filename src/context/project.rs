@@ -1,0 +1,92 @@
+//! What a glance at a project's files says about it.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use serde_json::Value;
+
+use crate::host::file;
+use crate::text::{json, truncate};
+
+const CODE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cxx dart erl ex exs go h hpp hs java jl js jsx \
+    kt lua m mjs ml php pl py r rb rs scala sh sql svelte swift ts tsx vue zig";
+const TEST_FOLDERS: [&str; 6] = ["test", "tests", "spec", "__tests__", "testdata", "__snapshots__"];
+const TEST_WORDS: [&str; 4] = ["test", "tests", "spec", "conftest"];
+
+pub fn is_code(path: &str) -> bool {
+    let extension = path.rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
+    extension.is_some_and(|extension| CODE_EXTENSIONS.split(' ').any(|known| known == extension))
+}
+
+/// Whether `path`, which is relative to the project, is a test or the data of one.
+pub fn is_test(path: &str) -> bool {
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    let is_named_so = stem.split(['_', '-', '.']).any(|word| TEST_WORDS.contains(&word))
+        || ["Test", "Tests", "Spec"].iter().any(|end| stem.ends_with(end));
+    folders.split('/').any(|folder| TEST_FOLDERS.contains(&folder.to_lowercase().as_str()))
+        || (is_named_so && is_code(name))
+}
+
+/// The command that runs the tests in `folder`, if there is an obvious one.
+pub fn test_command(folder: &Path) -> Option<&'static str> {
+    let has = |name: &str| folder.join(name).is_file();
+    let text = |name: &str| file::read_text(&folder.join(name)).ok().flatten().unwrap_or_default();
+    let package: Value = json::parse(&text("package.json")).unwrap_or_default();
+    // `npm init` writes a script that only fails.
+    let has_script = package["scripts"]["test"]
+        .as_str()
+        .is_some_and(|script| !script.contains("no test specified"));
+    let candidates = [
+        (has("Cargo.toml"), "cargo test"),
+        (has("go.mod"), "go test ./..."),
+        (has_script && has("pnpm-lock.yaml"), "pnpm test"),
+        (has_script && has("yarn.lock"), "yarn test"),
+        (has_script, "npm test"),
+        (
+            has("pytest.ini") || has("conftest.py") || text("pyproject.toml").contains("pytest"),
+            "pytest",
+        ),
+        (text("Makefile").lines().any(|line| line.starts_with("test:")), "make test"),
+    ];
+    candidates.into_iter().find_map(|(applies, command)| applies.then_some(command))
+}
+
+/// The branch, or the start of a detached commit. It is read from git's own files, since
+/// starting git would take longer than a frame.
+pub fn branch(project: &Path) -> Option<String> {
+    let read = |path: &Path| file::read_text(path).ok().flatten();
+    let mut git = project.join(".git");
+    // In a worktree, `.git` is a file that points at the real folder.
+    if let Some(pointer) = read(&git) {
+        git = project.join(pointer.strip_prefix("gitdir:")?.trim());
+    }
+    let head = read(&git.join("HEAD"))?;
+    Some(head.trim().strip_prefix("ref: refs/heads/").or(head.get(..7))?.into())
+}
+
+/// The facts that change from day to day. They go with a prompt, because in the system prompt they
+/// would spoil the server's cache.
+pub fn environment(project: &Path) -> String {
+    let branch =
+        branch(project).map(|name| format!(" Git branch: {}.", truncate::one_line(&name, 100)));
+    format!(
+        "Date: {}.{}",
+        TimeZone::system().to_datetime(Timestamp::now()).date(),
+        branch.unwrap_or_default()
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_test;
+
+    #[test]
+    fn tests_are_known_by_their_names() {
+        let tests = "tests/a.json test_a.py a_test.go src/a.spec.ts src/ATest.java src/tests.rs";
+        tests.split(' ').for_each(|path| assert!(is_test(path), "{path}"));
+        let others = "src/latest.py contest/a.rs docs/spec.md attest.go";
+        others.split(' ').for_each(|path| assert!(!is_test(path), "{path}"));
+    }
+}

@@ -1,0 +1,215 @@
+//! Tells a small model's answer from a reply that leaves the work undone. It reads English words,
+//! and where it is unsure it lets the reply stand or asks mildly.
+
+const CHANGE_VERBS: &str = "add append bump change convert copy correct create delete edit extend fix \
+    implement insert make modify move refactor remove rename replace rewrite set update write";
+const QUESTION_WORDS: &str = "what which why how where when who is are does did should explain \
+    describe show tell list summarise summarize review compare suggest propose plan hi hello thanks";
+/// Words that may come before the verb of a request.
+const LEAD_INS: &str = "please now then and also so just first next ok okay can could would you";
+const HANDS_OFF: [&str; 6] = [
+    "change nothing",
+    "not change anything",
+    "n't change anything",
+    "without changing anything",
+    "not edit anything",
+    "n't edit anything",
+];
+const PROMISES: [&str; 9] = [
+    "i will ",
+    "i'll ",
+    "i am going to ",
+    "i'm going to ",
+    "i need to ",
+    "let me ",
+    "let's ",
+    "we need to ",
+    "we will ",
+];
+const ADVICE: [&str; 8] = [
+    "```",
+    "to fix ",
+    "you should ",
+    "you need to ",
+    "you can change ",
+    "should be changed",
+    "i have updated",
+    "has been updated",
+];
+const EXCUSES: [&str; 8] = [
+    "sorry",
+    "unable to",
+    "i cannot",
+    "i can't",
+    "could not find",
+    "couldn't find",
+    "please provide",
+    "please check",
+];
+
+/// What a prompt asks for, as far as its words tell.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Wish {
+    Change,
+    Answer,
+    Unclear,
+}
+
+impl Wish {
+    pub fn of(prompt: &str) -> Self {
+        let prompt = plain(prompt);
+        if has_any(&prompt, &HANDS_OFF) {
+            return Self::Answer;
+        }
+        let opens = |text: &str, list: &str| {
+            let mut words =
+                text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+            words.find(|word| !is_among(word, LEAD_INS)).is_some_and(|word| is_among(word, list))
+        };
+        let orders = |sentence: &str| {
+            let mut clauses = sentence.split(", ").flat_map(|clause| clause.split(" and "));
+            let is_for_the_screen = has_any(sentence, &["write me ", "write a poem", "an example"]);
+            !opens(sentence, QUESTION_WORDS)
+                && !is_for_the_screen
+                && clauses.any(|clause| opens(clause, CHANGE_VERBS))
+        };
+        let asks = |sentence: &str| opens(sentence, QUESTION_WORDS) || sentence.ends_with('?');
+        if sentences(&prompt).any(orders) {
+            Self::Change
+        } else if sentences(&prompt).any(asks) {
+            Self::Answer
+        } else {
+            Self::Unclear
+        }
+    }
+}
+
+/// What led up to a reply.
+#[derive(Debug, Clone, Copy)]
+pub struct Situation {
+    pub wish: Wish,
+    /// Whether a file has changed, or a command has succeeded and so may have done the work.
+    pub has_acted: bool,
+    pub last_call_failed: bool,
+}
+
+/// A way in which a reply without calls falls short.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Lapse {
+    Empty,
+    BrokenCall,
+    GaveUp,
+    Promised,
+    Described,
+}
+
+impl Lapse {
+    /// Judges the words of a reply.
+    pub fn in_words(reply: &str, situation: Situation) -> Option<Self> {
+        let Situation { wish, has_acted, last_call_failed } = situation;
+        let reply = plain(reply);
+        let promises = |sentence: &str| {
+            has_any(sentence, &PROMISES) && !has_any(sentence, &["let me know", "if ", "happy to"])
+        };
+        let is_undone = match wish {
+            _ if has_acted => false,
+            Wish::Change => !has_any(&reply, &["already", "no change"]),
+            Wish::Unclear => has_any(&reply, &ADVICE),
+            Wish::Answer => false,
+        };
+        if last_call_failed && (wish == Wish::Change || has_any(&reply, &EXCUSES)) {
+            Some(Self::GaveUp)
+        } else if sentences(&reply).last().is_some_and(promises) {
+            Some(Self::Promised)
+        } else {
+            is_undone.then_some(Self::Described)
+        }
+    }
+
+    /// What the model is told.
+    pub fn nudge(self) -> &'static str {
+        match self {
+            Self::Empty => "Your reply was empty. Call a tool, or give your answer.",
+            Self::BrokenCall => {
+                "That was not a valid tool call, so nothing ran. Make one call now, with its \
+                 arguments as JSON."
+            }
+            Self::GaveUp => {
+                "The last call failed, so the task is not done. Read its error, and call a tool to \
+                 try another way."
+            }
+            Self::Promised => "Do that now, by calling a tool.",
+            Self::Described => {
+                "No file has changed. If the task needs a change, make it now: call `write` with \
+                 the whole new file, or `edit`."
+            }
+        }
+    }
+
+    /// What the user is told if it is the model's last word.
+    pub fn verdict(self) -> &'static str {
+        match self {
+            Self::Empty => "The model's replies are empty.",
+            Self::BrokenCall => "The model keeps writing calls that cannot be read.",
+            Self::GaveUp => "The model gave up after a failed call.",
+            Self::Promised | Self::Described => "The model was asked for a change and made none.",
+        }
+    }
+}
+
+fn plain(text: &str) -> String {
+    text.to_lowercase().replace('’', "'")
+}
+
+fn sentences(text: &str) -> impl Iterator<Item = &str> {
+    let pieces =
+        text.lines().flat_map(|line| line.split_inclusive("? ")).flat_map(|text| text.split(". "));
+    pieces.map(str::trim).filter(|sentence| !sentence.is_empty())
+}
+
+fn has_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
+
+fn is_among(word: &str, list: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requests_are_told_from_questions() {
+        for (prompt, wish) in [
+            ("The test fails. Find the cause and fix it.", Wish::Change),
+            ("In a.ini, change red to blue.", Wish::Change),
+            ("Could you please add a title?", Wish::Change),
+            ("How do I add and remove a user?", Wish::Answer),
+            ("It crashes. Fix? No: change nothing.", Wish::Answer),
+            ("The parser drops the last line.", Wish::Unclear),
+        ] {
+            assert_eq!(Wish::of(prompt), wish, "{prompt}");
+        }
+    }
+
+    #[test]
+    fn only_unfinished_work_is_a_lapse() {
+        let idle = |wish| Situation { wish, has_acted: false, last_call_failed: false };
+        let acted = Situation { has_acted: true, ..idle(Wish::Change) };
+        let failed = |wish| Situation { last_call_failed: true, ..idle(wish) };
+        for (reply, situation, lapse) in [
+            ("I fixed it.", idle(Wish::Change), Some(Lapse::Described)),
+            ("It is already blue.", idle(Wish::Change), None),
+            ("Use:\n```\nx\n```", idle(Wish::Unclear), Some(Lapse::Described)),
+            ("Use:\n```\nx\n```", idle(Wish::Answer), None),
+            ("Let me read it.", idle(Wish::Answer), Some(Lapse::Promised)),
+            ("It is now:\n```\nx\n```\nLet me know if that helps.", acted, None),
+            ("One is done. Next I’ll edit b.py.", acted, Some(Lapse::Promised)),
+            ("It crashes as the key is missing.", failed(Wish::Answer), None),
+            ("Sorry, there is no such file.", failed(Wish::Answer), Some(Lapse::GaveUp)),
+        ] {
+            assert_eq!(Lapse::in_words(reply, situation), lapse, "{reply}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! Finds the calls in a small model's finished answer. The scanner takes a call from text only if
+//! there is no doubt about it, but a small model that writes one anywhere means it to be run.
+
+use super::calls::{self, STARTS};
+use super::json;
+use crate::protocol::{ToolCall, ToolSpec};
+
+/// Each start may be read to the end of the text, so their number is bounded.
+const MAX_STARTS: usize = 200;
+/// What stands around a call and is no part of the answer.
+const WRAPPERS: [&str; 6] = ["```json", "```", "<|tool_call|>", "<tool_call>", "[TOOL_CALLS]", "["];
+
+/// Calls that were written as text.
+#[derive(Debug, PartialEq)]
+pub enum Written<'a> {
+    Calls {
+        /// The words before the calls. What follows them is made up, since they have not run yet.
+        before: &'a str,
+        source: &'a str,
+        calls: Vec<ToolCall>,
+    },
+    /// Something is meant as a call, but cannot be read as one.
+    Broken,
+}
+
+pub fn find<'a>(text: &'a str, tools: &[ToolSpec]) -> Option<Written<'a>> {
+    let starts = text.match_indices(['{', '[', '<']).take(MAX_STARTS);
+    for (before, from) in starts.map(|(at, _)| text.split_at(at)) {
+        let line = before.rsplit('\n').next().unwrap_or_default();
+        let is_inline_code = line.replace("```", "").matches('`').count() % 2 == 1;
+        let Some((calls, rest)) = read(from).filter(|_| !is_inline_code) else { continue };
+        let is_offered = |call: &ToolCall| calls::spec_of(call, tools).is_some();
+        if !calls.iter().any(is_offered) {
+            continue;
+        }
+        // A model that recites a tool's description writes its schema where the arguments go.
+        let is_faulty =
+            |call: &ToolCall| call.malformed.is_some() || call.arguments.contains_key("properties");
+        if calls.iter().any(is_faulty) {
+            return Some(Written::Broken);
+        }
+        let source = from.strip_suffix(rest).unwrap_or(from).trim_end();
+        return Some(Written::Calls { before: without_wrappers(before), source, calls });
+    }
+    text.lines().any(|line| looks_like_call(line, tools)).then_some(Written::Broken)
+}
+
+fn read(text: &str) -> Option<(Vec<ToolCall>, &str)> {
+    if STARTS.iter().any(|start| text.starts_with(start)) {
+        return Some(calls::take(text));
+    }
+    let mut found = Vec::new();
+    let mut rest = text;
+    while let Some((value, after)) = json::split_value(rest)
+        && let Some(more) = json::parse(value).ok().and_then(|value| calls::from_value(value).ok())
+    {
+        found.extend(more);
+        rest = after.trim_start().trim_start_matches(',').trim_start();
+    }
+    Some((found, rest))
+}
+
+fn without_wrappers(text: &str) -> &str {
+    let mut text = text.trim_end();
+    while let Some(shorter) = WRAPPERS.iter().find_map(|wrapper| text.strip_suffix(wrapper)) {
+        text = shorter.trim_end();
+    }
+    text
+}
+
+/// Whether `line` opens a call's tag, names a tool as JSON does, or calls one as Python would.
+fn looks_like_call(line: &str, tools: &[ToolSpec]) -> bool {
+    let line: String = line.replace('\'', "\"").split_whitespace().collect();
+    let is_tagged = STARTS.iter().chain(&["<|tool_call|>"]).any(|tag| line.starts_with(tag));
+    let names = |ToolSpec { name, parameters, .. }: &ToolSpec| {
+        let mut parameters = parameters["properties"].as_object().into_iter().flatten();
+        let is_json = !line.contains('`') && line.contains(&format!("\"name\":\"{name}\","));
+        let code = line.trim_start_matches('[');
+        is_json || parameters.any(|(key, _)| code.starts_with(&format!("{name}({key}=")))
+    };
+    is_tagged || tools.iter().any(names)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    const CALL: &str = r#"{"name": "read", "arguments": {"path": "a"}}"#;
+
+    fn tools() -> [ToolSpec; 1] {
+        [ToolSpec::new("read", "", json!({"properties": {"path": {"type": "string"}}}))]
+    }
+
+    #[test]
+    fn calls_are_taken_wherever_they_stand() {
+        for (text, words, count) in [
+            (format!("First:\n```json\n{CALL}\n```\nIt says 4."), "First:", 1),
+            (format!("<|tool_call|>[{CALL}, {CALL}]"), "", 2),
+            (format!("<tool_call>{CALL}</tool_call>\n<tool_response>4\n{CALL}"), "", 1),
+            (format!("[{CALL}"), "", 1),
+            (format!("Now {}", CALL.replace("read", "ReadFile")), "Now", 1),
+        ] {
+            let Some(Written::Calls { before, calls, .. }) = find(&text, &tools()) else {
+                panic!("no call in {text}");
+            };
+            assert_eq!((before, calls.len()), (words, count), "{text}");
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_read_is_broken() {
+        for text in [
+            r#"{"name": "read", "arguments": {"path": "a"#,
+            "{'name': 'read', 'arguments': {'path': 'a'}}",
+            "<tool_call>\nread a",
+            "read(path=\"a\")",
+            r#"{"name": "read", "parameters": {"type": "object", "properties": {}}}"#,
+        ] {
+            assert_eq!(find(text, &tools()), Some(Written::Broken), "{text}");
+        }
+    }
+
+    #[test]
+    fn other_json_and_quoted_calls_are_words() {
+        for text in [r#"{"name": "kiln", "retries": 5}"#, &format!("It looks like `{CALL}`.")] {
+            assert_eq!(find(text, &tools()), None, "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(256))]
+
+        #[test]
+        fn a_call_is_found_whatever_follows(rest in r#"\n\.[{}\[\]"<>é`,\n]{0,12}"#) {
+            let text = format!("é {CALL}{rest}");
+            let found = find(&text, &tools());
+            prop_assert!(matches!(found, Some(Written::Calls { source: CALL, .. })), "{found:?}");
+        }
+    }
+}

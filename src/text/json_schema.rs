@@ -1,0 +1,243 @@
+//! Validates a value against a JSON Schema. A schema with a rule that is not implemented here is
+//! refused, so that no value passes by a rule being ignored.
+
+use std::fmt;
+
+use anyhow::{Context, Result, bail, ensure};
+use grep_matcher::Matcher;
+use grep_regex::RegexMatcher;
+use serde_json::{Map, Value};
+
+use super::{json, truncate};
+
+/// A schema may refer to itself without end.
+const MAX_DEPTH: usize = 64;
+const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "array", "object", "null"];
+const UNSUPPORTED: [&str; 11] = [
+    "$dynamicRef",
+    "$recursiveRef",
+    "additionalItems",
+    "dependencies",
+    "dependentRequired",
+    "dependentSchemas",
+    "maxContains",
+    "minContains",
+    "patternProperties",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+];
+
+/// A schema whose rules are all understood.
+#[derive(Debug, Clone)]
+pub struct Schema(Value);
+
+/// The error says where a value breaks which rule.
+type Fit = Result<(), String>;
+
+impl fmt::Display for Schema {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl Schema {
+    pub fn parse(text: &str) -> Result<Self> {
+        let schema = Self(json::parse(text).context("it is not JSON")?);
+        schema.check_rules(&schema.0)?;
+        Ok(schema)
+    }
+
+    fn check_rules(&self, schema: &Value) -> Result<()> {
+        if schema.is_boolean() {
+            return Ok(());
+        }
+        for (keyword, rule) in schema.as_object().context("a schema must be an object")? {
+            let invalid =
+                || format!("`{keyword}` cannot be {}", truncate::one_line(&rule.to_string(), 80));
+            match keyword.as_str() {
+                "properties" | "$defs" | "definitions" => {
+                    let mut inner = rule.as_object().with_context(invalid)?.values();
+                    inner.try_for_each(|inner| self.check_rules(inner))?;
+                }
+                "allOf" | "anyOf" | "oneOf" | "prefixItems" => {
+                    let mut inner = rule.as_array().with_context(invalid)?.iter();
+                    inner.try_for_each(|inner| self.check_rules(inner))?;
+                }
+                "items"
+                | "additionalProperties"
+                | "propertyNames"
+                | "contains"
+                | "not"
+                | "if"
+                | "then"
+                | "else" => self.check_rules(rule).with_context(invalid)?,
+                "$ref" => ensure!(self.target(rule).is_some(), "`$ref` {rule} is not in this file"),
+                "type" => ensure!(type_names(rule).all(|name| TYPES.contains(&name)), invalid()),
+                "pattern" => ensure!(pattern(rule).is_some(), invalid()),
+                "enum" | "required" => ensure!(rule.is_array(), invalid()),
+                "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf"
+                | "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties"
+                | "maxProperties" => ensure!(rule.is_number(), invalid()),
+                keyword if UNSUPPORTED.contains(&keyword) => bail!("`{keyword}` is not supported"),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn target(&self, reference: &Value) -> Option<&Value> {
+        self.0.pointer(reference.as_str()?.strip_prefix('#')?)
+    }
+
+    pub fn validate(&self, value: &Value) -> Fit {
+        self.fit(&self.0, value, "$", 0)
+    }
+
+    fn fit(&self, schema: &Value, value: &Value, at: &str, depth: usize) -> Fit {
+        if schema == false {
+            return Err(format!("{at} is not allowed"));
+        }
+        if depth > MAX_DEPTH {
+            return Err(format!("{at} is nested too deeply"));
+        }
+        let here = |schema: &Value| self.fit(schema, value, at, depth + 1);
+        for (keyword, rule) in schema.as_object().into_iter().flatten() {
+            let fitting = || list(rule).iter().filter(|branch| here(branch).is_ok()).count();
+            let holds = match keyword.as_str() {
+                "$ref" => self.target(rule).map_or(Ok(()), here).map(|()| true)?,
+                "allOf" => list(rule).iter().try_for_each(here).map(|()| true)?,
+                "if" => here(&schema[if here(rule).is_ok() { "then" } else { "else" }])
+                    .map(|()| true)?,
+                "anyOf" => fitting() > 0,
+                "oneOf" => fitting() == 1,
+                "not" => here(rule).is_err(),
+                "contains" => value.as_array().is_none_or(|items| {
+                    items.iter().any(|item| self.fit(rule, item, at, depth + 1).is_ok())
+                }),
+                keyword => holds(keyword, rule, value),
+            };
+            if !holds {
+                let rule = truncate::one_line(&rule.to_string(), 200);
+                return Err(format!("{at} breaks the rule \"{keyword}\": {rule}"));
+            }
+        }
+        for (index, item) in list(value).iter().enumerate() {
+            let rule = schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
+            self.fit(rule, item, &format!("{at}[{index}]"), depth + 1)?;
+        }
+        for (name, field) in value.as_object().into_iter().flatten() {
+            let at = format!("{at}.{name}");
+            let rule = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
+            self.fit(&schema["propertyNames"], &name.as_str().into(), &at, depth + 1)?;
+            self.fit(rule, field, &at, depth + 1)?;
+        }
+        Ok(())
+    }
+}
+
+/// Judges a rule that has no schema inside. A rule for another type of value always holds.
+fn holds(keyword: &str, rule: &Value, value: &Value) -> bool {
+    let number = value.as_f64();
+    let length = value.as_str().map(|text| text.chars().count() as f64);
+    let items = value.as_array().map(|items| items.len() as f64);
+    let fields = value.as_object().map(Map::len).map(|count| count as f64);
+    let within = |measure: Option<f64>, fits: fn(&f64, &f64) -> bool| {
+        measure.zip(rule.as_f64()).is_none_or(|(measure, bound)| fits(&measure, &bound))
+    };
+    let is_value = |other: &Value| other == value || (number.is_some() && other.as_f64() == number);
+    match keyword {
+        "type" => type_names(rule).any(|name| has_type(value, name)),
+        "const" => is_value(rule),
+        "enum" => list(rule).iter().any(is_value),
+        "required" => value.as_object().is_none_or(|fields| {
+            list(rule).iter().filter_map(Value::as_str).all(|name| fields.contains_key(name))
+        }),
+        "pattern" => (value.as_str().zip(pattern(rule)))
+            .is_none_or(|(text, pattern)| pattern.is_match(text.as_bytes()).unwrap_or(false)),
+        "uniqueItems" => {
+            let items = list(value);
+            rule != true || (0..items.len()).all(|index| !items[..index].contains(&items[index]))
+        }
+        "minimum" => within(number, f64::ge),
+        "maximum" => within(number, f64::le),
+        "exclusiveMinimum" => within(number, f64::gt),
+        "exclusiveMaximum" => within(number, f64::lt),
+        "multipleOf" => within(number, |n, step| (n / step - (n / step).round()).abs() < 1e-9),
+        "minLength" => within(length, f64::ge),
+        "maxLength" => within(length, f64::le),
+        "minItems" => within(items, f64::ge),
+        "maxItems" => within(items, f64::le),
+        "minProperties" => within(fields, f64::ge),
+        "maxProperties" => within(fields, f64::le),
+        _ => true,
+    }
+}
+
+fn has_type(value: &Value, name: &str) -> bool {
+    match value {
+        Value::Null => name == "null",
+        Value::Bool(_) => name == "boolean",
+        Value::Number(number) => {
+            name == "number"
+                || (name == "integer" && number.as_f64().is_some_and(|n| n.fract() == 0.0))
+        }
+        Value::String(_) => name == "string",
+        Value::Array(_) => name == "array",
+        Value::Object(_) => name == "object",
+    }
+}
+
+fn type_names(rule: &Value) -> impl Iterator<Item = &str> {
+    let names = rule.as_array().map_or(std::slice::from_ref(rule), Vec::as_slice);
+    names.iter().map(|name| name.as_str().unwrap_or_default())
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn pattern(rule: &Value) -> Option<RegexMatcher> {
+    RegexMatcher::new(rule.as_str()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_rule_passes_one_value_and_fails_another() {
+        let tree = json!({"properties": {"next": {"$ref": "#"}}, "additionalProperties": false});
+        for (schema, good, bad) in [
+            (json!({"type": ["integer", "null"]}), json!(2.0), json!(2.5)),
+            (json!({"enum": [1, "a"]}), json!(1.0), json!("b")),
+            (json!({"required": ["a"]}), json!({"a": null}), json!({})),
+            (json!({"items": {"maxLength": 1}}), json!(["é"]), json!(["a", "bc"])),
+            (json!({"prefixItems": [true], "items": false}), json!([1]), json!([1, 2])),
+            (json!({"pattern": "^a+$"}), json!("aa"), json!("a\nb")),
+            (json!({"oneOf": [{"minimum": 1}, {"maximum": 2}]}), json!(3), json!(2)),
+            (json!({"multipleOf": 0.1}), json!(0.3), json!(0.35)),
+            (json!({"uniqueItems": true}), json!([1, 2]), json!([1, 1])),
+            (json!({"if": {"const": 1}, "else": {"type": "string"}}), json!(1), json!(2)),
+            (tree, json!({"next": {"next": {}}}), json!({"next": {"other": 1}})),
+        ] {
+            let schema = Schema::parse(&schema.to_string()).unwrap();
+            assert_eq!(schema.validate(&good), Ok(()), "{schema}");
+            assert!(schema.validate(&bad).is_err(), "{schema}");
+        }
+    }
+
+    #[test]
+    fn a_rule_that_cannot_be_applied_is_refused() {
+        for schema in [
+            "[]",
+            r#"{"type": "int"}"#,
+            r#"{"$ref": "a.json"}"#,
+            r#"{"items": {"dependencies": {}}}"#,
+        ] {
+            assert!(Schema::parse(schema).is_err(), "{schema}");
+        }
+        assert!(Schema::parse(r##"{"$ref": "#"}"##).unwrap().validate(&json!(1)).is_err());
+    }
+}
