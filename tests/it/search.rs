@@ -42,6 +42,17 @@ fn grep_searches_what_is_neither_ignored_nor_binary() {
 }
 
 #[test]
+fn grep_can_name_only_the_files_and_stop_at_a_limit() {
+    let calls = [
+        json!({"pattern": "e", "path": "src", "files_only": true, "context": 1}),
+        json!({"pattern": "e", "path": "src", "limit": 1}),
+    ];
+    let results = tree("grep", calls).results();
+    assert_eq!(results[0], "src/b.rs\nsrc/deep/a.rs");
+    assert_eq!(results[1], "src/b.rs:1:one\n[there is more; continue with offset=2]");
+}
+
+#[test]
 fn grep_shows_the_match_in_a_huge_line() {
     let line = format!("{0}needle{0}", "é".repeat(50_000));
     let project = Project::new([Reply::call("grep", json!({"pattern": "needle"}))]);

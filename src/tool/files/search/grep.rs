@@ -33,6 +33,9 @@ struct Call {
     ignore_case: bool,
     #[serde(default)]
     context: usize,
+    #[serde(default)]
+    files_only: bool,
+    limit: Option<usize>,
     offset: Option<usize>,
 }
 
@@ -46,6 +49,8 @@ impl Tool for Grep {
                 "glob": {"type": "string", "description": "Such as *.rs"},
                 "ignore_case": {"type": "boolean"},
                 "context": {"type": "integer", "description": "Lines around each match"},
+                "files_only": {"type": "boolean"},
+                "limit": {"type": "integer"},
                 "offset": {"type": "integer"},
             },
             "required": ["pattern"],
@@ -59,7 +64,12 @@ impl Tool for Grep {
 
     fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
         let call: Call = arguments::parse(arguments)?;
-        let search = Search::new(call.path.as_deref(), call.offset, context)?;
+        let mut search = Search::new(call.path.as_deref(), call.offset, context)?;
+        // Other agents take a limit of 0 to mean none.
+        if let Some(limit) = call.limit.filter(|limit| *limit > 0) {
+            search.page.rows = search.page.rows.min(limit);
+        }
+        let files_only = call.files_only;
         let root = &search.root;
         ensure!(
             root.real.is_dir() || root.real.is_file(),
@@ -71,7 +81,7 @@ impl Tool for Grep {
         let excludes = glob.is_some_and(|glob| glob.starts_with('!'));
         let glob = glob.map(|glob| matcher(glob.trim_start_matches('!'))).transpose()?;
         let mut searcher = SearcherBuilder::new();
-        let around = call.context.min(MAX_CONTEXT);
+        let around = if files_only { 0 } else { call.context.min(MAX_CONTEXT) };
         searcher.before_context(around).after_context(around).heap_limit(Some(MAX_LINE_LENGTH));
         searcher.binary_detection(BinaryDetection::quit(0));
         let subject = match root.shown.as_str() {
@@ -89,12 +99,12 @@ impl Tool for Grep {
                     excludes != (glob.is_match(search.inside(path)) || glob.is_match(from_cwd))
                 })
             };
-            search.run(context, "line", || {
+            search.run(context, if files_only { "file" } else { "line" }, || {
                 let mut searcher = searcher.build();
                 let regex = regex.clone();
                 move |entry: &DirEntry| {
                     let path = entry.path();
-                    let needed = search.page.rows_needed();
+                    let needed = if files_only { 1 } else { search.page.rows_needed() };
                     let mut sink = Rows { rows: Vec::new(), needed, path, regex: &regex, context };
                     if entry.file_type().is_some_and(|kind| kind.is_file()) && chosen(path) {
                         // One unreadable file must not hide the others.
@@ -103,6 +113,9 @@ impl Tool for Grep {
                     // A file that the call names has been judged already.
                     if !sink.rows.is_empty() && entry.depth() > 0 && policy.hides(path) {
                         sink.rows.clear();
+                    }
+                    if files_only && !sink.rows.is_empty() {
+                        return vec![context.config.folders.show(path)];
                     }
                     sink.rows
                 }
