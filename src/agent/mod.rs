@@ -23,6 +23,7 @@ mod steering;
 mod subagent;
 mod syntax;
 mod toolbox;
+mod warm_up;
 pub mod window;
 
 use std::sync::{Arc, Mutex};
@@ -40,6 +41,7 @@ use self::model::{COMMAND_INSPECTION_TIMEOUT, CurrentModel};
 use self::spec::{AgentSpec, Role};
 use self::steering::Steering;
 use self::toolbox::Toolbox;
+use self::warm_up::WarmUp;
 use self::window::budget::Budget;
 use crate::config::{Config, Controls};
 use crate::context::project;
@@ -66,6 +68,7 @@ pub struct Agent {
     role: Role,
     model: CurrentModel,
     subagent_allowance: Allowance,
+    warm_up: WarmUp,
     /// This is rebuilt only between steps, so a step's calls meet the tools that were offered.
     preamble: Mutex<Arc<Preamble>>,
     /// Pictures that go with the next prompt.
@@ -89,6 +92,7 @@ impl Agent {
             role: spec.role,
             model: CurrentModel::new(spec.model, frontend.clone()),
             subagent_allowance: Allowance::default(),
+            warm_up: WarmUp::default(),
             preamble: Mutex::default(),
             images: Mutex::default(),
             greeted_session: Mutex::default(),
@@ -109,6 +113,18 @@ impl Agent {
     /// Whether the model gets the help for small models.
     fn is_guided(&self) -> bool {
         self.model().needs_guidance(&self.config().settings)
+    }
+
+    /// Whether the model is shown the folder's names and the files that a prompt names.
+    fn is_shown_files(&self) -> bool {
+        self.is_guided()
+            && !self.instructions.is_bare()
+            && self.preamble().tools.find("read").is_ok()
+    }
+
+    /// Has a local server read the prompt ahead of the next request.
+    pub fn warm_up(&self) {
+        self.warm_up.start(self);
     }
 
     /// The date and the branch, if the model has room for them and was last told otherwise.

@@ -197,8 +197,7 @@ impl Run<'_> {
             self.add_job_news();
         }
         agent.rebuild_preamble();
-        let can_read = !agent.instructions.is_bare() && agent.preamble().tools.find("read").is_ok();
-        if can_read && agent.is_guided() {
+        if agent.is_shown_files() {
             if agent.conversation.is_empty() {
                 agent.conversation.append(Message::User(guidance::folder_listing(&config.folders)));
             }
@@ -283,6 +282,8 @@ impl Run<'_> {
     /// Gets the model's next reply, and makes room in the window as often as that takes.
     async fn next_reply(&mut self) -> Result<AssistantMessage, Halt> {
         let agent = self.agent;
+        let warmed = agent.warm_up.finish(agent).or_cancel(self.cancel).await;
+        warmed.inspect_err(|_| agent.warm_up.abandon())?;
         let mut compactor = Compactor::new(agent, self.cancel);
         let reply = self.request_with_room(&mut compactor).await;
         self.charge(compactor.usage());

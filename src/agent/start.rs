@@ -50,6 +50,9 @@ pub fn start(mut config: Config, options: Options, model: Model) -> Result<(Arc<
     }));
     task.set_parent(&agent);
     options.images.into_iter().for_each(|image| agent.attach_image(image));
+    if options.is_typed {
+        agent.warm_up.enable();
+    }
     agent.open_session();
     agent.config().warnings.iter().for_each(|warning| agent.frontend.warn(warning));
     start_tools(&agent)?;

@@ -52,7 +52,8 @@ async fn converse(config: Config, args: &Args, remote: Remote) -> Result<u8> {
     let first = (!args.prompt.is_empty()).then(|| Op::task(args.prompt.join(" ")));
     let prompts = Prompts::of(&config.folders);
     let prompts = if args.session.no_session { prompts.read_only() } else { prompts };
-    let (handle, events) = start(config.clone(), args.options(&config)?, remote, args)?;
+    let options = Options { is_typed: io::stdin().is_terminal(), ..args.options(&config)? };
+    let (handle, events) = start(config.clone(), options, remote, args)?;
     let ended = if args.output.no_tui || !has_screen() {
         line::run(handle, events, first, prompts).await
     } else {

@@ -20,7 +20,7 @@ pub use hooks::{Hook, HookEvent};
 pub use layers::defaults;
 pub use profiles::{Profile, Profiles};
 pub use providers::{
-    Adapter, Dialect, Dollars, ModelFacts, Price, ProviderSettings, Sampling, Strategy,
+    Adapter, Dialect, Dollars, LocalServer, ModelFacts, Price, ProviderSettings, Sampling, Strategy,
 };
 use serde_json::Value;
 pub use settings::{Limit, Mode, Seconds, Settings, Thinking};

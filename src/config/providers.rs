@@ -64,6 +64,13 @@ pub enum Dialect {
     Budget,
 }
 
+/// A server that keeps the latest prompt in a cache, and charges nothing for reading one.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum LocalServer {
+    LlamaCpp,
+    Ollama,
+}
+
 /// What one source knows about a model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -73,6 +80,8 @@ pub struct ModelFacts {
     pub max_tokens: Option<NonZeroU64>,
     /// The number of weights.
     pub parameters: Option<u64>,
+    #[serde(skip)]
+    pub server: Option<LocalServer>,
     pub tools: Option<bool>,
     #[serde(alias = "supports_vision")]
     pub vision: Option<bool>,
@@ -122,6 +131,7 @@ impl ModelFacts {
             context_window: self.context_window.or(other.context_window),
             max_tokens: self.max_tokens.or(other.max_tokens),
             parameters: self.parameters.or(other.parameters),
+            server: self.server.or(other.server),
             tools: self.tools.or(other.tools),
             vision: self.vision.or(other.vision),
             reasoning: self.reasoning.or(other.reasoning),

@@ -8,9 +8,11 @@ use crate::config::Config;
 use crate::guidance;
 use crate::protocol::ToolSpec;
 
-pub const DEFAULT: &str = include_str!("system_prompt.txt");
+/// The prompt of a model with a large window, which is also what a user's own template starts from.
+pub const DEFAULT: &str =
+    concat!(include_str!("system_prompt.txt"), "\n", include_str!("conduct.txt"));
+const BRIEF: &str = include_str!("system_prompt.txt");
 const WITHOUT_TOOLS: &str = include_str!("text_only.txt");
-const CONDUCT: &str = include_str!("conduct.txt");
 const TOOLS_ARE_OFF: &str =
     "Tools are switched off: you cannot read, change or run anything, so answer in text.";
 
@@ -76,15 +78,13 @@ impl Library {
         let packaged = match tools {
             [] => WITHOUT_TOOLS,
             _ if model.needs_guidance => guidance::SYSTEM_PROMPT,
-            _ => DEFAULT,
+            _ if model.takes_full_prompt() => DEFAULT,
+            _ => BRIEF,
         };
         let mut parts = vec![match &self.template {
             Some(file) => from(file, filled(&file.text)),
             None => Part::built_in("system prompt", filled(packaged)),
         }];
-        if self.template.is_none() && !tools.is_empty() && model.takes_full_prompt() {
-            parts.push(Part::built_in("working rules", CONDUCT.trim_end()));
-        }
         for file in &self.instructions {
             let shown = config.folders.show(&file.path);
             parts.push(from(file, format!("# Instructions from {shown}\n{}", file.text)));

@@ -209,6 +209,9 @@ impl Engine {
         if self.current.is_none() {
             self.agent.adopt_inspection();
             self.agent.rebuild_preamble();
+            if self.queue.is_empty() && !self.is_closing {
+                self.agent.warm_up();
+            }
         }
         self.agent.publish_status();
     }

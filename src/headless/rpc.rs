@@ -40,7 +40,7 @@ enum Reply<'a> {
     Result {
         id: Value,
         #[serde(flatten)]
-        report: Report,
+        report: &'a Report,
         #[serde(skip_serializing_if = "Option::is_none")]
         status: Option<&'a Status>,
     },
@@ -191,12 +191,12 @@ impl Server {
             Request::Status => status = Some(self.requests.status()),
             Request::Shutdown => return self.shut_down(Some(id)),
         }
-        send(&Reply::Result { id, report: Report::success(), status })
+        send(&Reply::Result { id, report: &Report::success(), status })
     }
 }
 
 fn finish((id, report): (Value, Report)) -> Result<()> {
-    send(&Reply::Result { id, report, status: None })
+    send(&Reply::Result { id, report: &report, status: None })
 }
 
 fn refuse(id: Value, error: anyhow::Error) -> Result<()> {

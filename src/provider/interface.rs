@@ -68,4 +68,6 @@ pub enum Delta {
     },
     /// Something for the user to know.
     Notice(String),
+    /// What the server is busy with before the reply starts.
+    Progress(String),
 }

@@ -128,7 +128,7 @@ fn compact_shows_its_summary_and_a_failed_one_changes_nothing() {
         &project.chat(&["-c"], &["/compact the stripes"]),
         "Three are numbered.\n\nSaved 3.",
     );
-    assert_has(&project.server.sent("user")[0], "keep: the stripes");
+    assert_has(project.server.sent("user").last().unwrap(), "keep: the stripes");
     project.run(&["-c", "-p", "After a restart"]);
     assert_has(&project.server.sent("user")[0], TASK);
     assert_eq!(project.server.sent("tool"), [""; 0]);
@@ -146,7 +146,7 @@ fn a_handoff_starts_a_fresh_context_and_so_does_a_plain_chat() {
             .file("my chat.json", chat)
             .file("bad.json", "{}");
     let output = project.chat(&["-y"], &[TASK, "/handoff"]);
-    assert_has(&project.server.sent("user")[0], "Be brief.\n");
+    assert_has(project.server.sent("user").last().unwrap(), "Be brief.\n");
     let command = output.split("To go on from it: ").nth(1).unwrap().lines().next().unwrap();
 
     assert_has(&project.chat(&[], &["Forget me", command, "/todo", "Go"]), "[ ] Count the stripes");

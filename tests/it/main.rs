@@ -40,4 +40,5 @@ mod trace;
 mod tui;
 mod undo;
 mod user_tools;
+mod warm_up;
 mod web;

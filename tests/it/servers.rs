@@ -116,7 +116,7 @@ fn refused_tools_fall_back_to_the_text_protocol() {
             .file("a.txt", "green");
     assert_eq!(answer(&project, &[]), "Green.");
     assert!(project.server.requests()[1..].iter().all(|body| body.get("tools").is_none()));
-    assert_has(&project.server.sent("system")[0], "- read {path: string, offset?: integer");
+    assert_has(&project.server.sent("system")[0], "- read {path: string}: View a file.");
     assert_has(&project.server.sent("user")[1], "<tool_result name=\"read\">\n     1\tgreen");
 }
 

@@ -3,7 +3,7 @@
 use reqwest::Url;
 
 use super::remote::Remote;
-use crate::config::{Adapter, Dialect};
+use crate::config::{Adapter, Dialect, LocalServer};
 use crate::host::lock;
 use crate::protocol::Message;
 use crate::provider::quirks::{Quirk, Quirks};
@@ -80,6 +80,7 @@ impl Remote {
             context_window: self.context_window(),
             max_tokens,
             parallel_calls: self.parallel_calls,
+            reports_progress: self.facts.server == Some(LocalServer::LlamaCpp),
             sampling: &self.route.sampling,
             schema: schema.as_ref(),
         };

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::remote::{Remote, ollama_window};
-use crate::config::{Adapter, Dialect, ModelFacts, Price};
+use crate::config::{Adapter, Dialect, LocalServer, ModelFacts, Price};
 use crate::host::OrLog;
 use crate::provider::ProviderError;
 use crate::provider::quirks::Quirk;
@@ -179,6 +179,7 @@ impl Remote {
             context_window: tokens(&props["default_generation_settings"]["n_ctx"]),
             tools: props["chat_template_caps"]["supports_tools"].as_bool(),
             vision: props["modalities"]["vision"].as_bool(),
+            server: Some(LocalServer::LlamaCpp),
             ..ModelFacts::default()
         })
     }
@@ -204,10 +205,12 @@ impl Remote {
             None if is_native => ollama_window(),
             None => self.ask_ollama_loaded().await.unwrap_or(OLLAMA_DEFAULT_WINDOW),
         };
+        let is_here = !is_cloud(&shown) && !ModelFacts::has_cloud_tag(&self.facts.id);
         let can = |what: &str| Some(shown["capabilities"].as_array()?.contains(&json!(what)));
         Some(ModelFacts {
             context_window: NonZeroU64::new(window.min(trained.unwrap_or(window))),
             parameters: count(&info["general.parameter_count"]),
+            server: is_here.then_some(LocalServer::Ollama),
             tools: can("tools"),
             vision: can("vision"),
             reasoning: can("thinking"),

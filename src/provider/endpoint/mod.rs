@@ -6,6 +6,7 @@ pub mod discovery;
 mod exchange;
 mod inspection;
 pub mod launcher;
+mod preload;
 mod probe;
 pub(super) mod remote;
 

@@ -117,6 +117,7 @@ fn event(delta: Delta) -> Event {
         Delta::Text(text) => Event::Text { text },
         Delta::Reasoning(text) => Event::Reasoning { text },
         Delta::Call { tool, bytes } => Event::Calling { tool, bytes },
+        Delta::Progress(what) => Event::Working { what },
         Delta::Notice(text) => Event::Notice { level: Level::Info, text },
     }
 }

@@ -159,6 +159,7 @@ mod tests {
                         context_window: 8192,
                         max_tokens: None,
                         parallel_calls: None,
+                        reports_progress: false,
                         sampling: &Default::default(),
                         schema: None,
                     };

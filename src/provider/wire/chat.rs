@@ -52,6 +52,7 @@ impl Wire for Chat {
         if ask.dialect == Some(Dialect::Openrouter) && is_claude {
             body["cache_control"] = json!({"type": "ephemeral"});
         }
+        set(&mut body, "return_progress", ask.reports_progress.then_some(true));
         add_thinking(&mut body, ask);
         ask.add_sampling(&mut body);
         ask.add_cache_key(&mut body);
@@ -172,6 +173,7 @@ impl Decoder for Chunks {
         {
             builder.usage = usage(counts);
         }
+        take_progress(&event["prompt_progress"], builder);
         let choice = &event["choices"][0];
         if choice["error"].is_object() {
             return Err(ProviderError::from_event(choice));
@@ -246,6 +248,16 @@ fn add_detail(details: &mut Vec<Value>, piece: &Value) {
             _ if value.is_null() || value == "" => {}
             _ => last[name] = value.clone(),
         }
+    }
+}
+
+/// llama.cpp reports on every prompt, but only one that is long and not cached is worth a word.
+fn take_progress(progress: &Value, builder: &mut ReplyBuilder) {
+    const MIN_UNCACHED_TOKENS: u64 = 256;
+    let [total, cached, done] =
+        ["total", "cache", "processed"].map(|name| count(&progress[name]).unwrap_or(0));
+    if total.saturating_sub(cached) >= MIN_UNCACHED_TOKENS {
+        builder.progress(done.min(total), total);
     }
 }
 

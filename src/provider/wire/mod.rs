@@ -87,6 +87,8 @@ pub struct WireRequest<'a> {
     pub max_tokens: Option<u64>,
     pub parallel_calls: Option<bool>,
     pub sampling: &'a Sampling,
+    /// Whether the server can say how far it has read the prompt.
+    pub reports_progress: bool,
     /// A JSON schema that the reply must fit, where the protocol has a place for one.
     pub schema: Option<&'a Value>,
 }

@@ -67,6 +67,12 @@ impl<'a, 'sink> ReplyBuilder<'a, 'sink> {
         }
     }
 
+    /// Passes on that the server has read `done` of the prompt's `total` tokens.
+    pub fn progress(&mut self, done: u64, total: u64) {
+        let percent = done.saturating_mul(100) / total.max(1);
+        (self.sink)(Delta::Progress(format!("Reading the prompt, {percent}%")));
+    }
+
     /// Returns the new call's position.
     pub fn open_call(&mut self, id: &str, name: &str) -> usize {
         self.calls.push(PartialCall { id: id.into(), name: name.into(), ..PartialCall::default() });
