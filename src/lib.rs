@@ -57,6 +57,8 @@ mod guidance;
 
 mod hook;
 
+mod oauth;
+
 mod protocol;
 
 mod config;

@@ -38,6 +38,10 @@ impl CommandLine {
 pub enum Subcommand {
     /// Run on a model on this computer, with no account
     Local(super::local::Local),
+    /// Sign in with a ChatGPT plan
+    Login(super::login::Login),
+    /// Sign out, and revoke the tokens
+    Logout(super::login::Logout),
     /// Check the set-up
     Doctor {
         /// Print the checks as JSON
@@ -85,6 +89,8 @@ impl Subcommand {
     pub async fn run(&self, args: &Args) -> Result<u8> {
         match self {
             Self::Local(options) => super::launch::launch(args, Some(options)).await,
+            Self::Login(login) => login.run(args).await,
+            Self::Logout(logout) => logout.run(args).await,
             Self::Doctor { json } => super::models::doctor(args, *json).await,
             Self::Models => super::models::list(args).await,
             Self::Config => super::models::edit_settings(args),

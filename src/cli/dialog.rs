@@ -4,14 +4,19 @@ use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use async_trait::async_trait;
+use url::Url;
 
 use crate::config::keys::Key;
 use crate::frontend::console;
 use crate::host::terminal::{self, Hidden};
+use crate::host::{self, unix};
+use crate::oauth::Visitor;
 use crate::provider::local::Progress;
 use crate::text::{sanitise, truncate};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
+const INPUT_POLL_INTERVAL: Duration = Duration::from_millis(100);
 const BAR: usize = 24;
 
 pub fn is_possible() -> bool {
@@ -48,6 +53,36 @@ pub async fn choose(question: &str, options: &[&str], usual: usize) -> Result<us
         match by_name.or(by_number).or(answer.is_empty().then_some(usual)) {
             Some(position) if position < options.len() => return Ok(position),
             _ => console::err(&format!("Type a number from 1 to {}.", options.len())),
+        }
+    }
+}
+
+/// Takes the user through a sign-in in the browser.
+pub struct AtTerminal {
+    pub opens_browser: bool,
+}
+
+#[async_trait]
+impl Visitor for AtTerminal {
+    fn send_to(&self, url: &Url) {
+        console::err(&format!(
+            "Open this link to sign in:\n\n{url}\n\nA browser on another computer ends on a page \
+             that does not load. Paste that page's address here."
+        ));
+        if self.opens_browser {
+            terminal::browse(url.as_str());
+        }
+    }
+
+    async fn paste(&self, problem: Option<String>) -> Result<String> {
+        problem.iter().for_each(|problem| console::err(problem));
+        console::prompt("Address: ");
+        // A read that had begun could not be called off, and would take the next line typed.
+        while !host::blocking(|| unix::stdin_is_ready(INPUT_POLL_INTERVAL)).await {}
+        match host::blocking(|| terminal::ask("")).await? {
+            Some(address) => Ok(address),
+            // With no more input, the browser may still arrive.
+            None => std::future::pending().await,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::dialog::{self, Meter};
 use super::examine::examined;
@@ -134,11 +134,18 @@ async fn obtain(
         let path = config.folders.resolve(wanted);
         ensure!(path.is_file(), "there is no file {}. Check the path.", path.display());
         let name = name_for(&path);
-        library.import(&name, &[path], &mut |progress| meter.show(progress)).await?;
+        library
+            .import(&name, &[path], &config.folders, &mut |progress| meter.show(progress))
+            .await?;
         return Ok(name);
     }
     let repository = Repository::parse(wanted);
     let name = repository.as_ref().map_or(wanted.into(), Repository::model_name);
+    ensure!(
+        !library.is_in_cloud(&name).await,
+        "{name} runs in Ollama's cloud, and not on this computer. To send your code there, use \
+         `agent --model ollama/{name}`."
+    );
     if library.has(&name).await {
         return Ok(name);
     }
@@ -147,14 +154,22 @@ async fn obtain(
             Some(files) => {
                 let id = &repository.id;
                 let size = dialog::size(files.iter().map(|file| file.size).sum());
-                options.agrees_to(format!("Download {id} ({size}) from Hugging Face?")).await?;
+                let what = match &files[..] {
+                    [file] => format!("{} of {id}", file.path),
+                    _ => id.clone(),
+                };
+                options.agrees_to(format!("Download {what} ({size}) from Hugging Face?")).await?;
                 let folder = config.folders.data.join("downloads").join(id.replace('/', "--"));
                 let paths = repository
                     .download(&files, &folder, &mut |progress| meter.show(progress))
                     .await?;
-                library.import(&name, &paths, &mut |progress| meter.show(progress)).await?;
-                // Ollama has its own copy now.
+                let mut show = |progress: local::Progress| meter.show(progress);
+                let imported = library.import(&name, &paths, &config.folders, &mut show).await;
+                // Ollama has its own copy now, or has no use for one.
                 std::fs::remove_dir_all(folder)?;
+                imported.map_err(|error| {
+                    anyhow!("{error:#}. The download is deleted. {}", repository.alternatives())
+                })?;
                 return Ok(name);
             }
             // Ollama's own names may have a slash too.

@@ -7,6 +7,7 @@ mod examine;
 mod init;
 mod launch;
 mod local;
+mod login;
 mod models;
 #[cfg(test)]
 mod reference;

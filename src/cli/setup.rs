@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 
-use super::dialog;
+use super::dialog::{self, AtTerminal};
 use super::examine::examined;
 use super::local::{self, Local};
 use crate::command::profile;
@@ -10,6 +10,7 @@ use crate::config::{Config, Profile, keys};
 use crate::frontend::console;
 use crate::host::signal::{Signals, Stop};
 use crate::provider::endpoint::discovery;
+use crate::provider::login::{self, Account};
 use crate::provider::select::catalog;
 use crate::provider::select::catalog::{Billing, GENERIC};
 use crate::provider::{Choice, ErrorKind, Remote};
@@ -17,6 +18,7 @@ use crate::provider::{Choice, ErrorKind, Remote};
 const CHOICES: &str = "no model is set up. Do one of these:
   - set a provider's key, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY
   - name a server with AGENT_BASE_URL and AGENT_MODEL, or --base-url and --model
+  - sign in with a ChatGPT plan, with `agent login`
   - run a model on this computer with `agent local`";
 
 /// How keys start, where that tells the provider. The first that fits counts.
@@ -68,12 +70,14 @@ async fn welcome(config: &Config) -> Result<Remote> {
         "Paste an API key      Anthropic, OpenAI, Google, OpenRouter and others",
         "Enter a server's URL  anything that speaks the OpenAI, Anthropic or Ollama API",
         "Run a local model     on this computer, with no account",
+        "Sign in with ChatGPT  for a Plus or Pro plan",
     ];
     loop {
         let outcome = match dialog::choose("How would you like to get one?", &ways, 0).await? {
             0 => by_key(config).await,
             1 => by_url(config).await,
-            _ => local::set_up(config, &Local::default(), None).await,
+            2 => local::set_up(config, &Local::default(), None).await,
+            _ => by_sign_in(config).await,
         };
         match outcome {
             Ok(remote) => return Ok(remote),
@@ -82,11 +86,18 @@ async fn welcome(config: &Config) -> Result<Remote> {
     }
 }
 
+async fn by_sign_in(config: &Config) -> Result<Remote> {
+    let account = Account::of(config, login::DEFAULT_PROVIDER)?;
+    account.sign_in(&AtTerminal { opens_browser: true }).await?;
+    console::err(&format!("\n{}", account.welcome(config)));
+    Remote::new(config, account.choice())
+}
+
 async fn by_key(config: &Config) -> Result<Remote> {
     let key = dialog::key("Key (it stays hidden): ").await?;
     key.check()?;
     let mut hosted = catalog::all(&config.settings);
-    hosted.retain(|entry| entry.billing != Billing::Local);
+    hosted.retain(|entry| entry.billing != Billing::Local && !entry.signs_in());
     let by_prefix = KEY_PREFIXES.iter().find(|(prefix, _)| key.expose().starts_with(prefix));
     let position =
         match by_prefix.and_then(|(_, name)| hosted.iter().position(|entry| entry.name == *name)) {
@@ -120,8 +131,19 @@ async fn by_url(config: &Config) -> Result<Remote> {
             Some(dialog::key("The server wants a key (it stays hidden): ").await?);
         listed = Remote::new(config, choice.clone())?.list().await;
     }
-    let models =
-        listed.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })?;
+    let models = match listed {
+        // Some servers answer requests and keep no list, so the user may still go on.
+        Err(error) if error.is_not_found() => {
+            console::err(&format!("Listing its models failed: {error}"));
+            console::err("If the URL is right, name the model. Otherwise press Enter.");
+            Vec::new()
+        }
+        Ok(models) if models.is_empty() => {
+            console::err("The server lists no model.");
+            models
+        }
+        listed => listed.context("listing its models failed")?,
+    };
     let ids: Vec<_> = models.iter().map(|model| model.id.as_str()).collect();
     let usual =
         discovery::likeliest(&models).and_then(|best| ids.iter().position(|id| *id == best.id));

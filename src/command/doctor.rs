@@ -9,7 +9,7 @@ use strum::Display;
 
 use super::definition::Command;
 use crate::agent::Agent;
-use crate::config::{Adapter, Config, ModelFacts, Profiles, variable};
+use crate::config::{Adapter, Config, ModelFacts, Profiles, keys, variable};
 use crate::engine::Handler::Idle;
 use crate::engine::Response;
 use crate::host::unix::Stat;
@@ -131,7 +131,8 @@ impl Diagnosis {
         let detail =
             format!("{} providers, {models} models; prices from {source}, {date}", providers.len());
         self.add("catalog", CheckStatus::Ok, detail);
-        for entry in providers.iter().filter(|entry| entry.settings.base_url.is_none()) {
+        let own = providers.iter().filter(|entry| !entry.packaged);
+        for entry in own.filter(|entry| entry.settings.base_url.is_none()) {
             let packaged =
                 providers.iter().filter(|entry| entry.packaged).map(|entry| entry.name.as_str());
             let hint = did_you_mean(&entry.name, packaged);
@@ -184,9 +185,7 @@ impl Diagnosis {
     }
 
     fn check_key_files(&mut self, config: &Config, remote: Option<&Remote>) {
-        let stored =
-            std::fs::read_dir(config.folders.settings.join("keys")).into_iter().flatten().flatten();
-        let mut paths: Vec<_> = stored.map(|entry| entry.path()).collect();
+        let mut paths: Vec<_> = keys::stored_files(&config.folders).collect();
         if let Some((_, Source::File(path))) =
             remote.and_then(|remote| remote.route.credential.found.as_ref())
         {
@@ -246,7 +245,7 @@ impl Diagnosis {
 }
 
 fn key(Route { credential, address, .. }: &Route) -> (CheckStatus, String) {
-    let is_exposed = credential.found.is_some() && !address.is_encrypted() && !address.is_nearby();
+    let is_exposed = credential.has_key() && !address.is_encrypted() && !address.is_nearby();
     match credential.check() {
         Err(error) => (CheckStatus::Fail, error.to_string()),
         Ok(()) if is_exposed => {

@@ -5,6 +5,7 @@ mod context;
 mod definition;
 pub mod doctor;
 mod general;
+mod login;
 pub mod model;
 mod permission;
 pub mod profile;

@@ -13,6 +13,7 @@ use crate::engine::Handler::{Idle, Now};
 use crate::engine::Response;
 use crate::host::{self, image};
 use crate::protocol::{Answer, Level, MenuItem, Question, QuestionKind, Reply};
+use crate::provider::select::Issuer;
 use crate::provider::{Choice, Remote, Source};
 use crate::text::human;
 
@@ -67,7 +68,7 @@ async fn model(agent: &Agent, name: &str) -> Result<Response> {
     let current = remote(agent)?;
     if !name.is_empty() && name != "list" {
         let choice = current.route.choice_of(&agent.config(), name);
-        let remote = Remote::new(&agent.config(), choice)?;
+        let remote = Remote::new(&agent.config(), choice)?.with_some_model(&agent.config()).await?;
         return Response::text(switch(agent, remote).await?);
     }
     let listed = current.list().await;
@@ -119,6 +120,10 @@ fn summary(model: &ModelFacts) -> String {
 
 async fn key(agent: &Agent, value: &str) -> Result<Response> {
     let current = remote(agent)?;
+    ensure!(
+        !matches!(current.route.credential.issuer, Some(Issuer::SignIn(_))),
+        "This provider takes no key. Use /login."
+    );
     let key =
         if value.is_empty() { ask_for_key(agent).await? } else { Key::from(value.to_owned()) };
     let credential = &current.route.credential;
@@ -130,8 +135,11 @@ async fn key(agent: &Agent, value: &str) -> Result<Response> {
     let mut choice = current.route.choice.clone();
     choice.entered_key = Some(key.clone());
     let next_time = Remote::new(&agent.config(), Choice { entered_key: None, ..choice.clone() })?;
-    let rival = next_time.route.credential.found.filter(|(other, _)| *other != key);
-    let rival = rival.map(|(_, source)| format!(" At the next start {source} will win over it."));
+    let next_time = next_time.route.credential;
+    let rival = next_time.found.filter(|(other, _)| *other != key);
+    let rival = rival.map(|(_, source)| source.to_string());
+    let rival = rival.or(next_time.issuer.map(|issuer| issuer.to_string()));
+    let rival = rival.map(|source| format!(" At the next start {source} will win over it."));
     agent.switch_model(Remote::new(&agent.config(), choice)?);
     let endpoint = &agent.model().endpoint;
     let path = agent.config().folders.show_from_home(path);

@@ -1,6 +1,7 @@
 //! `/profile` and `/profiles`.
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::de::DeserializeOwned;
 
 use super::definition::{Command, menu, split};
 use super::model::switch;
@@ -35,7 +36,7 @@ pub const COMMANDS: &[Command] = &[
 
 const USAGE: &str = "Usage: /profile add NAME provider=P model=M [base_url=URL] [api_key_env=VAR] \
                      [api_key=KEY] [default=true] [switch=true] [header.NAME=VALUE]";
-const FIELDS: [&str; 10] = [
+const FIELDS: [&str; 16] = [
     "provider",
     "model",
     "base_url",
@@ -43,7 +44,13 @@ const FIELDS: [&str; 10] = [
     "api_key",
     "api_key_env",
     "api_key_file",
+    "api_key_command",
     "context_window",
+    "max_tokens",
+    "temperature",
+    "top_p",
+    "top_k",
+    "min_p",
     "default",
     "switch",
 ];
@@ -185,10 +192,13 @@ fn parse(line: &str) -> Result<Addition> {
             "api_key" => profile.api_key = text().map(Key::from),
             "api_key_env" => profile.api_key_env = text(),
             "api_key_file" => profile.api_key_file = text().map(Into::into),
-            "context_window" => {
-                profile.context_window =
-                    Some(value.parse().context("`context_window` is a number")?)
-            }
+            "api_key_command" => profile.api_key_command = text(),
+            "context_window" => profile.context_window = number(field, value)?,
+            "max_tokens" => profile.max_tokens = number(field, value)?,
+            "temperature" => profile.temperature = number(field, value)?,
+            "top_p" => profile.top_p = number(field, value)?,
+            "top_k" => profile.top_k = number(field, value)?,
+            "min_p" => profile.min_p = number(field, value)?,
             "default" => addition.default = switch()?,
             "switch" => addition.switch = switch()?,
             _ => match field.strip_prefix("header.") {
@@ -204,6 +214,10 @@ fn parse(line: &str) -> Result<Addition> {
         USAGE
     );
     Ok(addition)
+}
+
+fn number<T: DeserializeOwned>(field: &str, value: &str) -> Result<Option<T>> {
+    serde_json::from_str(value).ok().with_context(|| format!("`{field}` is a number."))
 }
 
 #[cfg(test)]

@@ -6,7 +6,8 @@ use anyhow::{Result, bail};
 
 use super::definition::{Command, split};
 use super::{
-    context, doctor, general, model, permission, profile, run, screen, session, tools, undo, window,
+    context, doctor, general, login, model, permission, profile, run, screen, session, tools, undo,
+    window,
 };
 use crate::agent::Agent;
 use crate::context::Skill;
@@ -25,6 +26,7 @@ const TOPICS: &[&[Command]] = &[
     general::COMMANDS,
     model::COMMANDS,
     profile::COMMANDS,
+    login::COMMANDS,
     doctor::COMMANDS,
     permission::COMMANDS,
     run::COMMANDS,

@@ -2,18 +2,24 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Config, Profiles, Settings};
-use crate::host::{Folders, file};
+use crate::host::{Folders, file, lock};
 
-const MAX_KEY_BYTES: usize = 16_384;
+/// The settings that say where a key is.
+pub(super) const SETTINGS: [&str; 3] = ["api_key_env", "api_key_file", "api_key_command"];
+pub const MAX_KEY_BYTES: usize = 16_384;
 /// Anything shorter is a placeholder, and masking it would garble ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
 pub const MASK: &str = "[hidden]";
+
+/// The keys that commands and sign-ins have given this process. They are in no key file.
+static ISSUED: Mutex<Vec<Key>> = Mutex::new(Vec::new());
 
 /// A key. It cannot be printed or serialised by accident.
 #[derive(Clone, PartialEq, Deserialize)]
@@ -38,6 +44,15 @@ impl Key {
     pub fn hide_from_log(&self) {
         if self.0.len() >= MIN_SECRET_BYTES {
             crate::host::debug_log::hide(&self.0);
+        }
+    }
+
+    /// Has this key masked from now on, also after it has been replaced.
+    pub fn note_issued(&self) {
+        self.hide_from_log();
+        let mut issued = lock(&ISSUED);
+        if !issued.contains(self) {
+            issued.push(self.clone());
         }
     }
 
@@ -103,7 +118,7 @@ pub fn named_files(config: &Config) -> Vec<PathBuf> {
 /// A project that names its own server may keep the key for it in `secrets/openai.key`.
 pub(super) fn with_project_key(mut settings: Value, folders: &Folders) -> Value {
     let path = project_path(folders, "openai");
-    let names_key = ["api_key_env", "api_key_file"].iter().any(|name| !settings[name].is_null());
+    let names_key = SETTINGS.iter().any(|name| !settings[name].is_null());
     if settings["base_url"].is_string() && !names_key && path.is_file() {
         settings["api_key_file"] = path.to_string_lossy().into();
     }
@@ -135,10 +150,20 @@ pub fn hide(line: &str) -> String {
     }
 }
 
+/// The files in the folder where keys and tokens are stored.
+pub fn stored_files(folders: &Folders) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = std::fs::read_dir(folders.settings.join("keys")).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path())
+}
+
 /// The keys that `/key` has stored.
 pub fn stored(folders: &Folders) -> Vec<Key> {
-    let files = std::fs::read_dir(folders.settings.join("keys")).into_iter().flatten().flatten();
-    files.filter_map(|file| Key::read(&file.path()).ok()?).collect()
+    stored_files(folders).filter_map(|path| Key::read(&path).ok()?).collect()
+}
+
+/// See [`Key::note_issued`].
+pub fn issued() -> Vec<Key> {
+    lock(&ISSUED).clone()
 }
 
 #[cfg(test)]

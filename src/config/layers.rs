@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toml_edit::{Document, TableLike};
+use toml_edit::{Document, Item, TableLike};
 
 use super::{Settings, providers, variable};
 use crate::host::file;
@@ -54,7 +54,10 @@ pub fn file(path: &Path, warnings: &mut Vec<String>) -> Result<Value> {
     })?;
     let values: Value = toml_edit::de::from_str(&text)?;
     for (mut keys, offset) in leaves(document.as_table()) {
-        let value = keys.iter().fold(&values, |table, key| &table[*key]).clone();
+        let mut value = keys.iter().fold(&values, |table, key| &table[*key]).clone();
+        let item = keys.iter().fold(document.as_item(), |table, key| &table[*key]);
+        let unknown = remove_unknown(item, &mut value, &|value| checked(&keys, value));
+        warnings.extend(unknown.into_iter().map(|(at, what)| format!("{}: {what}", place(at))));
         if let Some((_, name)) = ALIASES.iter().find(|(alias, _)| keys == [*alias]) {
             keys = vec![name];
         }
@@ -74,11 +77,47 @@ pub fn file(path: &Path, warnings: &mut Vec<String>) -> Result<Value> {
     Ok(layer)
 }
 
+/// Takes the unknown names out of the tables within `item`, whose content is `value`, so that one
+/// of them does not cost a whole list. `check` tries a value in the place of `item`. Returns the
+/// byte offset of each name, and what to say of it.
+fn remove_unknown(
+    item: &Item,
+    value: &mut Value,
+    check: &dyn Fn(Value) -> serde_json::Result<Value>,
+) -> Vec<(usize, String)> {
+    let mut found = Vec::new();
+    // A list that is itself unknown gets one warning, from the caller.
+    if value.is_array() && check(json!([])).is_err() {
+        return found;
+    }
+    for (position, element) in value.as_array_mut().into_iter().flatten().enumerate() {
+        found.extend(remove_unknown(&item[position], element, &|inner| check(json!([inner]))));
+    }
+    let Some((table, fields)) = item.as_table_like().zip(value.as_object_mut()) else {
+        return found;
+    };
+    fields.retain(|name, field| {
+        let check = |inner: Value| check(json!({name: inner}));
+        // A name is judged before its value, so any value will do.
+        let Some(problem) = check(Value::Null).err().as_ref().and_then(unknown_name) else {
+            found.extend(remove_unknown(&item[name.as_str()], field, &check));
+            return true;
+        };
+        found.push((offset_of(table, name), problem));
+        false
+    });
+    found
+}
+
+fn offset_of(table: &dyn TableLike, name: &str) -> usize {
+    table.key(name).and_then(|key| key.span()).map_or(0, |span| span.start)
+}
+
 /// The path and byte offset of every value that is not itself a table.
 fn leaves(table: &dyn TableLike) -> Vec<(Vec<&str>, usize)> {
     let mut found = Vec::new();
     for (name, item) in table.iter() {
-        let offset = table.key(name).and_then(|key| key.span()).map_or(0, |span| span.start);
+        let offset = offset_of(table, name);
         let inner = item.as_table_like().map_or_else(|| vec![(Vec::new(), offset)], leaves);
         found.extend(inner.into_iter().map(|(path, at)| ([vec![name], path].concat(), at)));
     }

@@ -105,6 +105,7 @@ impl Config {
             flags: overrides.settings,
             ..Self::bare(folders, settings)
         };
+        config.warnings.extend(Profiles::warnings(&config));
         config.add_roots(&overrides.add_dirs)?;
         Ok(config)
     }

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::keys::Key;
 use super::{Adapter, Config, Sampling};
-use crate::host::{file, json_file};
+use crate::host::json_file;
 use crate::text::did_you_mean;
 
-/// A choice of provider and model. Unknown fields are let be, as other agents read this file too.
+/// A choice of provider and model. An unknown field is only a warning, as other agents read this
+/// file too.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Profile {
@@ -26,6 +28,7 @@ pub struct Profile {
     pub api_key: Option<Key>,
     pub api_key_file: Option<PathBuf>,
     pub api_key_env: Option<String>,
+    pub api_key_command: Option<String>,
     pub headers: BTreeMap<String, String>,
     pub context_window: Option<NonZeroU64>,
     pub max_tokens: Option<NonZeroU64>,
@@ -37,6 +40,8 @@ pub struct Profile {
     /// Starts Ollama at `base_url` when it is not running.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub autostart: bool,
+    #[serde(flatten, skip_serializing)]
+    pub unknown: BTreeMap<String, IgnoredAny>,
 }
 
 impl Profile {
@@ -54,6 +59,8 @@ pub struct Profiles {
     pub default: Option<String>,
     #[serde(rename = "profiles")]
     pub all: BTreeMap<String, Profile>,
+    #[serde(flatten)]
+    unknown: BTreeMap<String, IgnoredAny>,
 }
 
 impl Profiles {
@@ -81,6 +88,28 @@ impl Profiles {
         Ok(profiles)
     }
 
+    /// A warning for each unknown field. A file that does not load is reported where it is needed.
+    pub(super) fn warnings(config: &Config) -> Vec<String> {
+        let profiles = Self::load(config).unwrap_or_default();
+        let path = Self::path(config);
+        let warning = |place: String, name: &str, hint: String| {
+            format!("{}: unknown field `{name}`{place} is ignored.{hint}", path.display())
+        };
+        let outer = profiles.unknown.keys().filter(|name| *name != "$schema").map(|name| {
+            warning(String::new(), name, did_you_mean(name, ["default_profile", "profiles"]))
+        });
+        let mut warnings: Vec<_> = outer.collect();
+        for (owner, profile) in &profiles.all {
+            for name in profile.unknown.keys() {
+                let written = json!(Profile { autostart: true, ..Profile::default() });
+                let known = written.as_object().into_iter().flat_map(Map::keys);
+                let hint = did_you_mean(name, known.map(String::as_str).chain(["api_key"]));
+                warnings.push(warning(format!(" of the profile `{owner}`"), name, hint));
+            }
+        }
+        warnings
+    }
+
     pub fn get(&self, name: &str) -> Result<&Profile> {
         let names = || self.all.keys().map(String::as_str);
         match self.all.get(name) {
@@ -98,19 +127,18 @@ impl Profiles {
 
     /// Adds or replaces one profile, and leaves the rest of the file as it is.
     pub fn save(config: &Config, name: &str, profile: &Profile, default: bool) -> Result<()> {
-        // Whatever loads has the shape that the indexing below needs.
+        // A file that does not load is for the user to mend, and not for us to overwrite.
         Self::load(config)?;
         let path = Self::path(config);
-        let mut document = Value::Object(json_file::read(&path)?.unwrap_or_default());
         let mut fields = json!(profile);
         if let Some(fields) = fields.as_object_mut() {
             fields.retain(|_, value| !value.is_null() && *value != json!({}));
         }
+        let document = json_file::Document::open(&path)?;
         if default {
-            document["default_profile"] = name.into();
+            document.set(&[], "default_profile", name.into());
         }
-        document["profiles"][name] = fields;
-        file::replace_private(&file::real_path(&path), format!("{document:#}\n").as_bytes())
-            .with_context(|| format!("cannot write {}", path.display()))
+        document.set(&["profiles"], name, fields);
+        document.save_private()
     }
 }

@@ -29,6 +29,11 @@ pub struct ProviderSettings {
     pub dialect: Option<Dialect>,
     pub api_key_env: Option<String>,
     pub api_key_file: Option<PathBuf>,
+    pub api_key_command: Option<String>,
+    /// The header that carries the key, if not the protocol's usual one.
+    pub api_key_header: Option<String>,
+    /// The authorisation server, for a provider that is signed in to.
+    pub auth_url: Option<String>,
     pub headers: BTreeMap<String, String>,
     pub default_model: Option<String>,
     pub models: Vec<ModelFacts>,
@@ -247,7 +252,7 @@ pub(super) fn supersede(below: &mut Value, layer: &Value) {
     let keeps_model = !changes("profile") && (!had_endpoint || !changes("provider"));
     let Some(below) = below.as_object_mut() else { return };
     if had_endpoint {
-        let stale = ENDPOINT.into_iter().chain(["api_key_env", "api_key_file"]);
+        let stale = ENDPOINT.into_iter().chain(super::keys::SETTINGS);
         stale.for_each(|name| drop(below.remove(name)));
     }
     if !keeps_model {

@@ -1,6 +1,7 @@
 //! The user's terminal in its ordinary state: plain questions, and programs that take it over.
 
 use std::io::{self, ErrorKind, Write};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -32,6 +33,22 @@ fn open(path: &Path, variables: &[&str], usual: &[&str]) -> Result<()> {
     let status = Command::new("/bin/sh").args(["-c", &script, "sh"]).arg(path).status()?;
     ensure!(status.success(), "`{program}` failed on {}; check {variable}", path.display());
     Ok(())
+}
+
+/// Opens `url` in the user's browser, where there is a desktop or `BROWSER` names one.
+pub fn browse(url: &str) {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    let program = match std::env::var("BROWSER") {
+        Ok(program) if !program.trim().is_empty() => program,
+        _ if cfg!(target_os = "macos") && !is_set("SSH_CONNECTION") => "open".into(),
+        _ if is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") => "xdg-open".into(),
+        _ => return,
+    };
+    // The shell leaves it in the background, in a group of its own, so that it outlasts us.
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", &format!("{program} \"$1\" &"), "sh", url]).process_group(0);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command.status().or_log("open the browser");
 }
 
 /// Hands `text` to the system's clipboard program. `false` if there is none that works.

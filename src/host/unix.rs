@@ -109,6 +109,12 @@ pub fn stdin_is_ready(timeout: Duration) -> bool {
     poll(&mut [PollFd::new(&stdin, PollFlags::IN)], timeout.as_ref()).is_ok_and(|ready| ready > 0)
 }
 
+/// The bytes that may still be written to the disk that holds `path`.
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(path)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 /// This computer's memory in bytes, or its container's if that is less.
 pub fn memory() -> u64 {
     // SAFETY: `sysconf` only reads a number.

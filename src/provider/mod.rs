@@ -8,6 +8,7 @@ mod error;
 pub mod http;
 mod interface;
 pub mod local;
+pub mod login;
 mod model;
 mod preflight;
 mod quirks;

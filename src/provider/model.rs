@@ -8,6 +8,7 @@ use super::{Provider, Request, text_protocol};
 use crate::config::{Settings, keys};
 use crate::guidance;
 use crate::host::Folders;
+use crate::oauth;
 
 /// A model and the way to reach it.
 #[derive(Clone)]
@@ -63,7 +64,8 @@ impl Model {
         // Shorter ones are placeholders, such as `lm-studio`, that files may well mention.
         const MIN_MASKED_KEY_BYTES: usize = 16;
         let current = self.remote.as_ref().and_then(|remote| remote.route.credential.key());
-        let stored = keys::stored(folders);
+        let mut stored = [keys::stored(folders), keys::issued()].concat();
+        stored.extend(oauth::stored_secrets(folders));
         let secrets =
             stored.iter().chain(current).filter(|key| key.expose().len() >= MIN_MASKED_KEY_BYTES);
         secrets.fold(text, |text, key| key.mask(&text))

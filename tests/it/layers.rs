@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 /// From the top down.
-const LAYERS: [&str; 21] = [
+const LAYERS: [&str; 22] = [
     "cli",
     "tui",
     "api",
@@ -23,6 +23,7 @@ const LAYERS: [&str; 21] = [
     "context",
     "guidance",
     "hook",
+    "oauth",
     "protocol",
     "config",
     "host",

@@ -103,3 +103,50 @@ fn a_missing_ollama_is_installed_only_with_consent() {
     assert_has(&project.run(&["local", "--download"]).stderr, "`brew install ollama` failed");
     assert_eq!(project.read("installed"), "install ollama\n");
 }
+
+#[test]
+fn safetensors_that_ollama_cannot_convert_are_not_downloaded() {
+    let project = with_ollama([]);
+    let files =
+        json!([{"path": "config.json", "size": 1}, {"path": "model.safetensors", "size": 12}]);
+    project.server.route("/api/models/Me/M/tree/main", Reply::json(files));
+    let describe =
+        |config| project.server.route("/Me/M/resolve/main/config.json", Reply::json(config));
+
+    describe(json!({"architectures": ["GraniteForCausalLM"]}));
+    let refused = project.run(&["local", "Me/M", "--download"]).stderr;
+    assert_has(&refused, "architecture GraniteForCausalLM");
+    assert_has(&refused, "Me/M-GGUF");
+    assert!(project.server.received().iter().all(|sent| !sent.path.ends_with(".safetensors")));
+
+    describe(json!({"architectures": ["LlamaForCausalLM"]}));
+    assert_has(&project.run(&["local", "Me/M"]).stderr, "Add --download");
+}
+
+#[test]
+fn a_failed_import_leaves_neither_the_download_nor_ollamas_copy() {
+    let blob = format!("../.ollama/models/blobs/sha256-{SHA256}");
+    let script = [Reply::raw(201, ""), Reply::json(json!({"error": "invalid file magic"}))];
+    let project = with_ollama([]).file(&blob, "GGUF-weights");
+    // The file is new to Ollama when it is asked, and then uploaded.
+    let mut replies = [Reply::raw(404, "")].into_iter().chain(script);
+    project.server.rule(move |sent| {
+        (sent.path.contains("blobs") || sent.path == "/api/create").then(|| replies.next())?
+    });
+    let files = json!([{"path": "m.gguf", "size": 12}]);
+    project.server.route("/api/models/Me/M/tree/main", Reply::json(files));
+    project.server.route("/Me/M/resolve/main/m.gguf", Reply::raw(200, "GGUF-weights"));
+    let failed = project.run(&["local", "Me/M", "--download"]).stderr;
+    assert_has(&failed, "invalid file magic. The download is deleted.");
+    assert_eq!(fs::read_dir(project.agent_home().join("downloads")).unwrap().count(), 0);
+    assert!(!project.path(&blob).exists());
+}
+
+#[test]
+fn a_download_that_cannot_fit_or_a_cloud_model_is_refused() {
+    let project = with_ollama([]);
+    let files = json!([{"path": "m.gguf", "size": 1_u64 << 60}]);
+    project.server.route("/api/models/Me/M/tree/main", Reply::json(files));
+    assert_has(&project.run(&["local", "Me/M", "--download"]).stderr, "GB free. Make room");
+    assert_has(&project.run(&["local", "big:cloud", "--download"]).stderr, "Ollama's cloud");
+}

@@ -243,3 +243,42 @@ fn the_first_run_takes_a_key_unseen() {
     assert_eq!(project.run(&["-p", "Hi"]).status, 0);
     assert_eq!(last_key(&project.server).unwrap(), "Bearer gsk_0123456789");
 }
+
+#[test]
+fn saving_a_profile_keeps_comments_and_unknown_fields_are_named() {
+    let before = r#"// Mine.
+{"extra": 1, "profiles": {
+  "other": {"modle": "x"}, /* Beside. */
+  "work": {
+    // Within.
+    "model": "old",
+    "max_tokens": 5,
+  },
+}}"#;
+    let project = Project::new([]).file("../.agent/models.json", notepad(before));
+    let add = format!("/profile add work base_url={} model=new top_p=0.5", project.server.url());
+    let warnings = project.run(&["-p", &add]).stderr;
+    assert_has(&warnings, "unknown field `extra` is ignored");
+    assert_has(&warnings, "`modle` of the profile `other` is ignored. Did you mean `model`?");
+    let after = project.read("../.agent/models.json");
+    for kept in ["// Mine.", "/* Beside. */", "// Within.", r#""other": {"modle": "x"}"#] {
+        assert_has(&after, kept);
+    }
+    project.run(&["-p", "Hi", "--profile", "work"]);
+    let sent = project.server.requests().pop().unwrap();
+    assert_eq!(
+        json!([sent["model"], sent["top_p"], sent["max_tokens"]]),
+        json!(["new", 0.5, null])
+    );
+}
+
+#[test]
+fn the_first_run_says_when_a_url_lists_nothing() {
+    let project = unconfigured([]);
+    let mut screen = project.screen(&["--no-tui"]);
+    screen.expect("Choice [1]:");
+    screen.say("2");
+    screen.expect("URL, such as");
+    screen.say(&project.server.origin());
+    screen.expect("Listing its models failed: the server answered 404");
+}

@@ -38,3 +38,21 @@ fn an_invalid_value_is_an_error_that_says_where() {
     let finished = Project::new([]).env("AGENT_CONTEXT_WINDOW", "0").run(&["-p", "Hi", "--json"]);
     assert_has(finished.json()["error"].as_str().unwrap(), "AGENT_CONTEXT_WINDOW");
 }
+
+#[test]
+fn an_unknown_name_in_a_list_costs_only_itself() {
+    let project = Project::new([]).env("AGENT_BASE_URL", "").env("AGENT_MODEL", "p/m");
+    let settings = format!(
+        "[providers.custom.p]\nbase_url = '{}'\n[[providers.custom.p.models]]\nid = 'm'\n\
+         cost = {{ input = 1, output = 2, tiers = [] }}\ninput = ['text']\nmax_tokens = 777\n\
+         supports_vision = false\n[providers.custom.p.models.compat]\na = 1\nb = 2",
+        project.server.url()
+    );
+    let project = project.file(CONFIG, settings);
+    let warnings = project.run(&["-p", "Hi"]).stderr;
+    for (line, name) in [(5, "tiers"), (6, "input"), (9, "compat")] {
+        assert_has(&warnings, &format!("config.toml:{line}: unknown setting `{name}`"));
+    }
+    assert_eq!(warnings.matches("unknown setting").count(), 3);
+    assert_eq!(project.server.requests()[0]["max_tokens"], 777);
+}

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_util::future::join_all;
+use tokio::net::TcpStream;
 
 use crate::config::{Config, ModelFacts};
 use crate::provider::{Choice, Remote};
@@ -49,9 +50,24 @@ impl Remote {
 
     /// Asks the server for a model, if none was chosen.
     pub async fn with_some_model(self, config: &Config) -> Result<Self> {
-        if !self.route.lacks_model() {
+        let remote = self.at_newer_port(config).await?;
+        if remote.route.lacks_model() { remote.with_listed_model(config).await } else { Ok(remote) }
+    }
+
+    /// llama.cpp has changed its usual port, and both old and new versions are in use.
+    async fn at_newer_port(self, config: &Config) -> Result<Self> {
+        let mut choice = self.route.choice.clone();
+        let newer = self.route.provider.as_ref().and_then(|entry| entry.newer_base_url.clone());
+        let Some(url) = newer.filter(|_| choice.profile.base_url.is_none()) else {
             return Ok(self);
-        }
+        };
+        choice.profile.base_url = Some(url);
+        let moved = Self::new(config, choice)?;
+        let is_listening = TcpStream::connect(moved.route.address.server()).await.is_ok();
+        Ok(if is_listening { moved } else { self })
+    }
+
+    async fn with_listed_model(self, config: &Config) -> Result<Self> {
         let advice = "Name one with --model or AGENT_MODEL.";
         let is_default = |model: &ModelFacts| model.is_called(&self.facts.id) && !model.is_cloud;
         match self.list().await {
@@ -84,5 +100,7 @@ pub fn likeliest(models: &[ModelFacts]) -> Option<&ModelFacts> {
         .iter()
         .filter(|model| !model.is_cloud)
         .filter(|model| !has(model, &["embed", "rerank", "whisper", "minilm", "bge-"]));
-    chat.clone().find(|model| has(model, &["coder", "devstral"])).or_else(|| chat.next())
+    chat.clone()
+        .find(|model| has(model, &["coder", "devstral", "qwen3.5", "gemma4"]))
+        .or_else(|| chat.next())
 }

@@ -8,7 +8,6 @@ use tokio::time::{sleep, timeout};
 
 use super::remote::{Remote, ollama_window};
 use crate::config::{Adapter, Dialect, LocalServer, ModelFacts, Price};
-use crate::host::OrLog;
 use crate::provider::ProviderError;
 use crate::provider::quirks::Quirk;
 use crate::provider::wire::count;
@@ -46,7 +45,7 @@ enum ServerAnswer {
 impl Remote {
     /// The models that the endpoint offers.
     pub async fn list(&self) -> Result<Vec<ModelFacts>, ProviderError> {
-        self.wake().await?;
+        self.wake().await.map_err(|error| self.advise(error))?;
         let late = |_| {
             ProviderError::transient(format!(
                 "{} did not list its models in time",
@@ -103,8 +102,11 @@ impl Remote {
 
     /// The same model with what its server knows of it. A server that tells nothing is no failure.
     pub async fn inspect(self) -> Self {
-        // The request that follows reports a failure to start.
-        self.wake().await.or_log("start the server");
+        // The request that follows reports the failure.
+        if let Err(error) = self.wake().await {
+            tracing::debug!("could not reach the model: {error}");
+            return self;
+        }
         if self.is_unlisted {
             sleep(START_DELAY).await;
         }
@@ -243,7 +245,7 @@ fn id_of(row: &Value) -> &str {
 }
 
 /// Whether Ollama passes the requests for this model on to another computer.
-fn is_cloud(row: &Value) -> bool {
+pub fn is_cloud(row: &Value) -> bool {
     row["remote_host"].as_str().is_some_and(|host| !host.is_empty())
         || ModelFacts::has_cloud_tag(id_of(row))
 }

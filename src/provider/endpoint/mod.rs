@@ -10,5 +10,6 @@ mod preload;
 mod probe;
 pub(super) mod remote;
 
+pub(super) use inspection::is_cloud;
 pub use launcher::Launcher;
 pub use remote::Remote;

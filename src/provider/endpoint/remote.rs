@@ -151,8 +151,10 @@ impl Remote {
         format!("{}, with {tools}", self.adapter())
     }
 
-    /// Starts the server, if the profile says to and it is not running.
+    /// Does what no request's time limit should cover: gets the key, and starts the server if the
+    /// profile says to and it is not running.
     pub(in crate::provider) async fn wake(&self) -> Result<(), ProviderError> {
+        self.transport.key().await?;
         let Some(launcher) = &self.launcher else { return Ok(()) };
         launcher
             .ensure_running(&self.route.address)
@@ -163,14 +165,7 @@ impl Remote {
     /// Adds the next step to the server's words.
     pub(in crate::provider) fn advise(&self, mut error: ProviderError) -> ProviderError {
         let advice = match error.kind {
-            ErrorKind::Auth => match &self.route.credential.found {
-                Some((_, source)) => {
-                    format!("The key is from {source}; replace it there, or with /key.")
-                }
-                None => {
-                    "No key is set for this server. Give one with /key, or in AGENT_API_KEY.".into()
-                }
-            },
+            ErrorKind::Auth => self.route.credential.advice(),
             ErrorKind::Quota => {
                 "Check the account's plan and balance, or switch with /profile.".into()
             }

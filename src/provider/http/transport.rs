@@ -3,17 +3,17 @@
 use std::collections::VecDeque;
 use std::time::{Duration, SystemTime};
 
-use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Method, Response, Url};
 use serde_json::Value;
 use tokio::time::timeout;
 
 use super::framing::{Frame, Frames, MAX_EVENT_BYTES};
 use super::recording::Recording;
-use crate::config::keys::Key;
+use crate::config::keys::{self, Key};
 use crate::config::{Adapter, Settings};
 use crate::host::http;
-use crate::provider::select::route::Route;
+use crate::provider::select::{Issuer, Route};
 use crate::provider::{ErrorKind, ProviderError};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(300);
@@ -22,6 +22,7 @@ const LOCAL_READ_TIMEOUT: Duration = Duration::from_secs(1800);
 /// How long to wait for the tail of a reply that is known to be complete.
 const TRAILING_EVENT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_ERROR_BYTES: usize = 64_000;
+const AUTHORIZATION: &str = "authorization";
 
 /// Sends requests to one endpoint, with its key and headers.
 #[derive(Debug, Clone)]
@@ -30,34 +31,47 @@ pub struct Transport {
     headers: Vec<(String, String)>,
     /// A header that must name the conversation.
     session_header: Option<String>,
+    key_header: String,
     key: Option<Key>,
+    issuer: Option<Issuer>,
     silence: Duration,
     record: Option<std::path::PathBuf>,
 }
 
 impl Transport {
     pub fn new(route: &Route, settings: &Settings) -> Self {
-        let key = route.credential.key().cloned();
-        let secret = key.as_ref().map(|key| key.expose().to_owned());
-        let mut headers = Vec::new();
-        let authorisation = match route.adapter() {
-            Adapter::Anthropic => {
-                headers.push(("anthropic-version".into(), "2023-06-01".into()));
-                secret.map(|key| ("x-api-key".into(), key))
-            }
-            Adapter::Gemini => secret.map(|key| ("x-goog-api-key".into(), key)),
-            _ => secret.map(|key| (AUTHORIZATION.to_string(), format!("Bearer {key}"))),
-        };
-        headers.extend(authorisation.into_iter().chain(route.headers.clone()));
+        let adapter = route.adapter();
+        let version = ("anthropic-version".into(), "2023-06-01".into());
+        let version = (adapter == Adapter::Anthropic).then_some(version);
+        let key_header = route.key_header.as_deref().unwrap_or(match adapter {
+            Adapter::Anthropic => "x-api-key",
+            Adapter::Gemini => "x-goog-api-key",
+            _ => AUTHORIZATION,
+        });
         let provider = route.provider.as_ref();
         let distant =
             provider.and_then(|entry| entry.request_timeout).map_or(READ_TIMEOUT, |s| s.0);
         let usual = if route.address.is_nearby() { LOCAL_READ_TIMEOUT } else { distant };
         let session_header = provider.and_then(|entry| entry.session_header.clone());
         let silence = settings.request_timeout.map(|seconds| seconds.0).filter(|s| !s.is_zero());
-        let server = route.address.server();
-        let record = settings.record.clone();
-        Self { server, headers, session_header, key, silence: silence.unwrap_or(usual), record }
+        Self {
+            server: route.address.server(),
+            headers: version.into_iter().chain(route.headers.clone()).collect(),
+            session_header,
+            key_header: key_header.to_lowercase(),
+            key: route.credential.key().cloned(),
+            issuer: route.credential.issuer.clone(),
+            silence: silence.unwrap_or(usual),
+            record: settings.record.clone(),
+        }
+    }
+
+    /// The key to send. Getting it can take long, as when a password manager must be unlocked.
+    pub async fn key(&self) -> Result<Option<Key>, ProviderError> {
+        match &self.issuer {
+            Some(issuer) => issuer.key(None).await.map(Some),
+            None => Ok(self.key.clone()),
+        }
     }
 
     /// The same, naming the conversation by `key` to a server that wants that.
@@ -77,21 +91,41 @@ impl Transport {
 
     /// Sends a request, with JSON for a `body`. A status other than success is an error.
     pub async fn open(&self, url: Url, body: Option<&str>) -> Result<Stream, ProviderError> {
+        let key = self.key().await?;
+        let outcome = self.send(url.clone(), body, key.as_ref()).await;
+        if let Some(issuer) = &self.issuer
+            && outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Auth)
+        {
+            let renewed = Some(issuer.key(key.as_ref()).await?);
+            if renewed != key {
+                return self.send(url, body, renewed.as_ref()).await;
+            }
+        }
+        outcome
+    }
+
+    async fn send(
+        &self,
+        url: Url,
+        body: Option<&str>,
+        key: Option<&Key>,
+    ) -> Result<Stream, ProviderError> {
         let client = http::client(&url).map_err(|e| ProviderError::fatal(format!("{e:#}")))?;
         let method = if body.is_some() { Method::POST } else { Method::GET };
         let mut request = client.request(method.clone(), url.clone());
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, "application/json").body(body.to_owned());
         }
-        let request = request.headers(self.header_map()?);
+        let request = request.headers(self.header_map(key)?);
         let response = patiently(&self.server, self.silence, request.send()).await?;
         let status = response.status();
         let headers = response.headers();
         let after = retry_after(headers);
         let location = headers.get(LOCATION).cloned();
-        let recording = self.record.as_ref().map(|folder| {
-            Recording::start(folder, (&method, &url, body), &response, self.key.clone())
-        });
+        let recording = self
+            .record
+            .as_ref()
+            .map(|folder| Recording::start(folder, (&method, &url, body), &response, key.cloned()));
         let mut stream = Stream {
             recording: recording.transpose()?,
             response: Some(response),
@@ -117,12 +151,23 @@ impl Transport {
 
     /// Servers sometimes repeat the key in an error.
     pub fn mask(&self, text: &str) -> String {
-        self.key.as_ref().map_or_else(|| text.into(), |key| key.mask(text))
+        keys::issued().iter().chain(&self.key).fold(text.into(), |text, key| key.mask(&text))
     }
 
-    fn header_map(&self) -> Result<HeaderMap, ProviderError> {
+    fn authorisation(&self, key: &Key) -> (String, String) {
+        // Azure takes a key in `api-key`, but an Entra token, which is a JWT, only as a bearer token.
+        let is_entra_token = self.key_header == "api-key" && key.expose().starts_with("eyJ");
+        if self.key_header == AUTHORIZATION || is_entra_token {
+            (AUTHORIZATION.into(), format!("Bearer {}", key.expose()))
+        } else {
+            (self.key_header.clone(), key.expose().into())
+        }
+    }
+
+    fn header_map(&self, key: Option<&Key>) -> Result<HeaderMap, ProviderError> {
         let mut map = HeaderMap::new();
-        for (name, value) in &self.headers {
+        let authorisation = key.map(|key| self.authorisation(key));
+        for (name, value) in authorisation.iter().chain(&self.headers) {
             let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
             let (name, mut value) = header.ok_or_else(|| {
                 ProviderError::fatal(format!("the header `{name}` is not valid HTTP. Correct it."))

@@ -5,21 +5,19 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::header::RANGE;
 use reqwest::redirect::Policy;
-use reqwest::{RequestBuilder, StatusCode, Url};
-use serde::Deserialize;
+use reqwest::{RequestBuilder, Response, StatusCode, Url};
 
+use super::choose::{self, HubFile};
 use super::library::sha256;
 use super::{Progress, ProgressSink};
 use crate::config::variable;
-use crate::host::{file, http};
+use crate::host::{file, http, unix};
 
 const PREFIXES: [&str; 4] =
     ["https://huggingface.co/", "https://hf.co/", "huggingface.co/", "hf.co/"];
-/// The usual choice among a repository's GGUF files, best first.
-const QUANTISATIONS: [&str; 4] = ["q4_k_m", "q4_0", "q8_0", ""];
 const READ_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// `OWNER/NAME`, and perhaps a quantisation after a colon.
@@ -27,20 +25,6 @@ const READ_TIMEOUT: Duration = Duration::from_secs(300);
 pub struct Repository {
     pub id: String,
     quantisation: Option<String>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-pub struct HubFile {
-    path: String,
-    #[serde(default)]
-    pub size: u64,
-    lfs: Option<LargeFile>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-struct LargeFile {
-    /// The SHA-256 of the content.
-    oid: String,
 }
 
 impl Repository {
@@ -59,51 +43,53 @@ impl Repository {
         self.id.to_lowercase() + &tag.unwrap_or_default()
     }
 
-    /// The files that make up the model. `None` if there is no such repository.
+    /// The files that make up the model, once all that can be checked without them has been.
+    /// `None` if there is no such repository.
     pub async fn files(&self) -> Result<Option<Vec<HubFile>>> {
         let response = get(&format!("api/models/{}/tree/main", self.id))?.send().await;
         let response = response.context("cannot reach Hugging Face")?;
+        ensure!(
+            response.status() != StatusCode::TOO_MANY_REQUESTS,
+            "Hugging Face is limiting your requests. Wait a few minutes, or set HF_TOKEN."
+        );
         if response.status().is_client_error() {
             return Ok(None);
         }
-        let all = response
-            .error_for_status()?
-            .json()
-            .await
-            .context("Hugging Face sent no list of files")?;
-        self.choose(all).map(Some)
+        let listing = response.error_for_status()?.json().await;
+        let mut all: Vec<HubFile> = listing.context("Hugging Face sent no list of files")?;
+        all.retain(|file| is_plain(&file.path));
+        let unusable = |why: anyhow::Error| {
+            anyhow!("{} cannot be used: {why}. {}", self.id, self.alternatives())
+        };
+        let files = choose::model_files(all, self.quantisation.as_deref()).map_err(unusable)?;
+        if files.iter().any(HubFile::is_safetensors) {
+            let reading = async {
+                let response = self.request("config.json")?.send().await?;
+                anyhow::Ok(permitted(response)?.json().await?)
+            };
+            let config = reading.await;
+            let config =
+                config.with_context(|| format!("cannot read {}'s config.json", self.id))?;
+            choose::check_convertible(&config).map_err(unusable)?;
+        }
+        Ok(Some(files))
     }
 
-    fn choose(&self, mut all: Vec<HubFile>) -> Result<Vec<HubFile>> {
-        all.retain(|file| is_plain(&file.path));
-        let gguf = |part: &str| {
-            all.iter().find(|file| {
-                let name = file.path.to_lowercase();
-                name.ends_with(".gguf")
-                    && name.contains(part)
-                    && !name.contains("mmproj")
-                    && !name.contains("-of-")
-            })
+    /// What may work when this repository does not.
+    pub fn alternatives(&self) -> String {
+        let example = if self.id.to_lowercase().contains("gguf") {
+            String::new()
+        } else {
+            format!(" (often named like {}-GGUF)", self.id)
         };
-        if let Some(wanted) = &self.quantisation {
-            let found = gguf(wanted)
-                .with_context(|| format!("{} has no GGUF file for {wanted}", self.id))?;
-            return Ok(vec![found.clone()]);
-        }
-        if let Some(found) = QUANTISATIONS.into_iter().find_map(gguf) {
-            return Ok(vec![found.clone()]);
-        }
-        let is_weights =
-            |file: &HubFile| file.path.starts_with("model") && file.path.ends_with(".safetensors");
-        ensure!(
-            all.iter().any(is_weights),
-            "{} has neither safetensors nor a single-file GGUF. Choose another.",
-            self.id
-        );
-        all.retain(|file| {
-            is_weights(file) || file.path.ends_with(".json") || file.path == "tokenizer.model"
-        });
-        Ok(all)
+        format!(
+            "Give `agent local` a repository with the model as one GGUF file{example}, such a file \
+             itself, or a name from https://ollama.com/library."
+        )
+    }
+
+    fn request(&self, path: &str) -> Result<RequestBuilder> {
+        get(&format!("{}/resolve/main/{path}", self.id))
     }
 
     /// Fetches `files` into `folder`, going on from whatever is there, and returns their paths.
@@ -113,6 +99,7 @@ impl Repository {
         folder: &Path,
         report: &mut ProgressSink<'_>,
     ) -> Result<Vec<PathBuf>> {
+        check_room(files, folder)?;
         let total = files.iter().map(|file| file.size).sum();
         let mut before = 0;
         let mut paths = Vec::new();
@@ -142,18 +129,11 @@ impl Repository {
         if have == wanted.size {
             return Ok(());
         }
-        let mut request = get(&format!("{}/resolve/main/{}", self.id, wanted.path))?;
+        let mut request = self.request(&wanted.path)?;
         if (1..wanted.size).contains(&have) {
             request = request.header(RANGE, format!("bytes={have}-"));
         }
-        let response = request.send().await?;
-        let is_gated =
-            matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-        ensure!(
-            !is_gated,
-            "access is refused. Accept the model's terms on its page, and set HF_TOKEN"
-        );
-        let mut response = response.error_for_status()?;
+        let mut response = permitted(request.send().await?)?;
         if response.status() != StatusCode::PARTIAL_CONTENT {
             output.set_len(0)?;
             have = 0;
@@ -167,6 +147,32 @@ impl Repository {
         ensure!(have == wanted.size, "the download stopped short");
         Ok(())
     }
+}
+
+fn permitted(response: Response) -> Result<Response> {
+    ensure!(
+        !matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN),
+        "access is refused. Accept the model's terms on its page, and set HF_TOKEN"
+    );
+    Ok(response.error_for_status()?)
+}
+
+/// Ollama's own copy may go to another disk, so only the download is counted.
+fn check_room(files: &[HubFile], folder: &Path) -> Result<()> {
+    file::create_private_dir(folder)?;
+    let missing = |file: &HubFile| {
+        file.size.saturating_sub(folder.join(&file.path).metadata().map_or(0, |have| have.len()))
+    };
+    let needed: u64 = files.iter().map(missing).sum();
+    let free = unix::free_space(folder)?;
+    ensure!(
+        needed <= free,
+        "the download needs {:.1} GB, and {} has {:.1} GB free. Make room, or choose a smaller model.",
+        needed as f64 / 1e9,
+        folder.display(),
+        free as f64 / 1e9
+    );
+    Ok(())
 }
 
 /// Whether `name` is safe as one part of a URL and of a path.

@@ -11,8 +11,10 @@ use tokio::fs::File;
 use tokio::io::AsyncReadExt;
 
 use super::{Progress, ProgressSink};
-use crate::host::http;
+use crate::config::{ModelFacts, variable};
+use crate::host::{Folders, http};
 use crate::provider::Remote;
+use crate::provider::endpoint::is_cloud;
 use crate::provider::http::framing::Frame;
 
 const CHUNK: usize = 1 << 20;
@@ -31,6 +33,12 @@ impl Library {
         self.0.ask("api/show", Some(&json!({"model": name}))).await.is_some()
     }
 
+    /// Whether Ollama would pass the requests for `name` on to its cloud.
+    pub async fn is_in_cloud(&self, name: &str) -> bool {
+        let shown = self.0.ask("api/show", Some(&json!({"model": name}))).await;
+        ModelFacts::has_cloud_tag(name) || shown.as_ref().is_some_and(is_cloud)
+    }
+
     /// Downloads from Ollama's registry. The server resumes what an earlier try left.
     pub async fn pull(&self, name: &str, report: &mut ProgressSink<'_>) -> Result<()> {
         self.follow("api/pull", json!({"model": name}), report)
@@ -43,13 +51,43 @@ impl Library {
         &self,
         name: &str,
         paths: &[PathBuf],
+        folders: &Folders,
+        report: &mut ProgressSink<'_>,
+    ) -> Result<()> {
+        let mut uploaded = Vec::new();
+        let Err(error) = self.create(name, paths, &mut uploaded, report).await else {
+            return Ok(());
+        };
+        // Ollama has no request that deletes a file, and keeps unused ones until it next starts.
+        let usual = folders.home.as_ref().map(|home| home.join(".ollama/models"));
+        let store = variable("OLLAMA_MODELS").map(PathBuf::from).or(usual);
+        if let Some(store) = store.filter(|_| self.0.route.address.is_loopback()) {
+            let blob = |digest: &String| store.join("blobs").join(digest.replace(':', "-"));
+            uploaded.retain(|digest| std::fs::remove_file(blob(digest)).is_err());
+        }
+        if uploaded.is_empty() {
+            return Err(error);
+        }
+        bail!("{error:#} (Ollama deletes its copy of the files at a later start)")
+    }
+
+    /// Adds to `uploaded` the files that the server did not have before.
+    async fn create(
+        &self,
+        name: &str,
+        paths: &[PathBuf],
+        uploaded: &mut Vec<String>,
         report: &mut ProgressSink<'_>,
     ) -> Result<()> {
         // Weights bring no sampling settings, and Ollama's 0.8 is too loose for writing calls.
         let mut request = json!({"model": name, "files": {}, "parameters": {"temperature": 0.3}});
         for path in paths {
             let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-            request["files"][&*file_name] = self.upload(path, report).await?.into();
+            let digest = format!("sha256:{}", sha256(path, report).await?);
+            if self.upload(path, &digest, report).await? {
+                uploaded.push(digest.clone());
+            }
+            request["files"][&*file_name] = digest.into();
             if file_name.ends_with(".safetensors") {
                 // Half the memory and twice the speed, at next to no loss.
                 request["quantize"] = "q8_0".into();
@@ -58,12 +96,17 @@ impl Library {
         self.follow("api/create", request, report).await.context("Ollama cannot import this model")
     }
 
-    /// Returns the name by which the server now knows the file.
-    async fn upload(&self, path: &Path, report: &mut ProgressSink<'_>) -> Result<String> {
-        let digest = format!("sha256:{}", sha256(path, report).await?);
+    /// Returns whether the file was new to the server.
+    async fn upload(
+        &self,
+        path: &Path,
+        digest: &str,
+        report: &mut ProgressSink<'_>,
+    ) -> Result<bool> {
         let url = self.0.route.address.root_url(&format!("api/blobs/{digest}"));
         let client = http::client(&url)?;
-        if !client.head(url.clone()).send().await?.status().is_success() {
+        let is_new = !client.head(url.clone()).send().await?.status().is_success();
+        if is_new {
             report(Progress { step: "handing the files to Ollama", done: 0, total: 0 });
             let chunks =
                 futures_util::stream::try_unfold(File::open(path).await?, |mut file| async {
@@ -77,7 +120,7 @@ impl Library {
                 path.display()
             );
         }
-        Ok(digest)
+        Ok(is_new)
     }
 
     async fn follow(

@@ -1,5 +1,6 @@
 //! Running a model on this computer, through Ollama.
 
+mod choose;
 pub mod hub;
 mod library;
 
@@ -17,14 +18,10 @@ pub type ProgressSink<'a> = dyn FnMut(Progress) + 'a;
 
 const GB: u64 = 1_000_000_000;
 
-/// Models with native tools, best first: the memory needed with a window of 32K, and the name.
-const DEFAULTS: [(u64, &str); 5] = [
-    (30 * GB, "qwen3-coder:30b"),
-    (20 * GB, "gpt-oss:20b"),
-    (14 * GB, "qwen3:8b"),
-    (8 * GB, "qwen3:4b"),
-    (0, "qwen3:1.7b"),
-];
+/// The memory that each needs, best first. The first two, and their figures, are what Ollama
+/// recommends for coding; the others are smaller versions of the first.
+const DEFAULTS: [(u64, &str); 4] =
+    [(14 * GB, "qwen3.5"), (12 * GB, "gemma4"), (8 * GB, "qwen3.5:4b"), (0, "qwen3.5:2b")];
 
 /// The best coding model for a computer with `memory` bytes.
 pub fn default_model(memory: u64) -> &'static str {

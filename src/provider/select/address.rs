@@ -28,6 +28,8 @@ pub struct Address {
     /// Whether it was a request's whole URL, which leaves no doubt about the prefix.
     exact: bool,
     pub implied_adapter: Option<Adapter>,
+    /// The protocol that a cloud speaks at this path, unless the settings name another.
+    pub usual_adapter: Option<Adapter>,
 }
 
 impl Address {
@@ -46,7 +48,22 @@ impl Address {
         let request =
             REQUEST_PATHS.iter().find_map(|(end, by)| Some((path.strip_suffix(end)?, *by)));
         let (prefix, implied_adapter) = request.unwrap_or((path, None));
-        Ok(Self { prefix: prefix.into(), exact: request.is_some(), implied_adapter, url })
+        Ok(Self {
+            prefix: prefix.into(),
+            exact: request.is_some(),
+            implied_adapter,
+            usual_adapter: None,
+            url,
+        })
+    }
+
+    /// Extends the address of a cloud's host to `path`, where `adapter` is spoken. An address that
+    /// leads elsewhere is left as the user wrote it.
+    pub fn complete(&mut self, path: &str, adapter: Adapter) {
+        if !self.exact && path.starts_with(&self.prefix) {
+            self.prefix = path.into();
+            self.usual_adapter = Some(adapter);
+        }
     }
 
     /// Where `adapter`'s paths start: the likely place, and another to try after a 404.

@@ -33,6 +33,7 @@ impl Choice {
         if choice.name.is_none() {
             profile.api_key_env.clone_from(&settings.api_key_env);
             profile.api_key_file.clone_from(&settings.api_key_file);
+            profile.api_key_command.clone_from(&settings.api_key_command);
         }
         if choice.name.is_none() && !names_endpoint && !choice.infer_provider(config) {
             return Ok(None);
@@ -48,7 +49,9 @@ impl Choice {
         let model = self.profile.model.clone().unwrap_or_default();
         let is_redirected =
             |entry: &&CatalogProvider| entry.base_url_env.as_deref().and_then(variable).is_some();
-        let redirected = hosted().find(is_redirected);
+        // Where a variable is the only address, it is set for other programs too, and so is no choice.
+        let has_address = |entry: &&CatalogProvider| entry.settings.base_url.is_some();
+        let redirected = hosted().filter(has_address).find(is_redirected);
         let prefixed = model
             .split_once('/')
             .and_then(|(name, id)| Some((all.iter().find(|entry| entry.is_called(name))?, id)));
@@ -61,7 +64,9 @@ impl Choice {
             self.owns_agent_key = true;
             return true;
         }
-        let has_key = |entry: &&CatalogProvider| Credential::is_at_hand(config, entry);
+        let has_key = |entry: &&CatalogProvider| {
+            (has_address(entry) || is_redirected(entry)) && Credential::is_at_hand(config, entry)
+        };
         let offers = |entry: &&CatalogProvider| {
             let packaged = entry.packaged_models();
             entry.settings.models.iter().chain(&packaged).any(|facts| facts.id == model)

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::address::Address;
 use super::catalog::{self, Billing, CatalogProvider, GENERIC};
 use super::choice::Choice;
-use super::credential::{Credential, Ownership};
+use super::credential::{Credential, Ownership, Source};
 use crate::config::{Adapter, Config, ModelFacts, Price, Sampling, variable};
 use crate::host;
 
@@ -21,6 +21,8 @@ pub struct Route {
     pub address: Address,
     pub headers: BTreeMap<String, String>,
     pub credential: Credential,
+    /// The header that carries the key, if not the protocol's usual one.
+    pub key_header: Option<String>,
     /// What the settings say of the model, which nothing overrules. The id may still be empty.
     pub stated: ModelFacts,
     /// What the catalog says of it.
@@ -41,14 +43,25 @@ impl Route {
         let own = provider.as_ref().and_then(|entry| entry.settings.base_url.as_deref());
         let own = own.map(Address::parse).transpose()?;
         let redirected = provider.as_ref().and_then(redirection).transpose()?;
-        let address = given
-            .or(redirected.clone())
-            .or(own.clone())
-            .context("the provider has no base_url. Add one, such as http://localhost:8080/v1")?;
+        let mut address = given.or(redirected.clone()).or(own.clone()).with_context(|| {
+            match provider.as_ref().and_then(|entry| entry.base_url_env.as_ref()) {
+                Some(name) => format!("the provider has no address. Set {name}"),
+                None => {
+                    "the provider has no base_url. Add one, such as http://localhost:8080/v1".into()
+                }
+            }
+        })?;
+        let newer = provider.as_ref().and_then(|entry| entry.newer_base_url.as_deref());
+        let newer = newer.map(Address::parse).transpose()?;
+        let model = model_id(&choice, provider.as_ref());
+        let mut families = provider.iter().flat_map(|entry| &entry.families);
+        if let Some(family) = families.find(|family| model.starts_with(&family.prefix)) {
+            address.complete(&family.path, family.adapter);
+        }
         let is_here =
             |other: &Option<Address>| other.as_ref().is_some_and(|o| o.is_same_server(&address));
         let ownership = match &provider {
-            Some(entry) if is_here(&own) => Ownership::Own(entry),
+            Some(entry) if is_here(&own) || is_here(&newer) => Ownership::Own(entry),
             Some(entry) if is_here(&redirected) => Ownership::Redirected(entry),
             _ => Ownership::Foreign,
         };
@@ -58,6 +71,7 @@ impl Route {
             _ => BTreeMap::new(),
         };
         headers.extend(profile.headers.clone());
+        let key_header = provider.as_ref().and_then(|entry| key_header(entry, &credential));
         if let Some(entry) = &mut provider {
             // This names the requests that belong to no conversation, such as a listing.
             static PROCESS: LazyLock<String> =
@@ -70,9 +84,19 @@ impl Route {
                 entry.quirks.clear();
             }
         }
-        let (stated, packaged) = facts(&choice, provider.as_ref(), &address);
+        let (stated, packaged) = facts(model, &choice, provider.as_ref(), &address);
         let sampling = profile.sampling().or(stated.sampling()).or(config.settings.sampling());
-        Ok(Self { choice, provider, address, headers, credential, stated, packaged, sampling })
+        Ok(Self {
+            choice,
+            provider,
+            address,
+            headers,
+            credential,
+            key_header,
+            stated,
+            packaged,
+            sampling,
+        })
     }
 
     pub fn model(&self) -> &str {
@@ -124,6 +148,7 @@ fn provider_at(config: &Config, address: &Address) -> Option<CatalogProvider> {
     let is_at = |entry: &CatalogProvider| {
         let own = entry.settings.base_url.as_deref().and_then(|url| Address::parse(url).ok());
         entry.billing != Billing::Local
+            && !entry.signs_in()
             && own.is_some_and(|own| own.root_url("") == address.root_url(""))
     };
     catalog::all(&config.settings).into_iter().find(is_at)
@@ -142,15 +167,29 @@ fn redirection(entry: &CatalogProvider) -> Option<Result<Address>> {
     Some(Address::parse(&text).with_context(|| format!("{name} is wrong")))
 }
 
+fn key_header(entry: &CatalogProvider, credential: &Credential) -> Option<String> {
+    match &credential.found {
+        Some((_, Source::Variable(name))) if entry.token_env.as_ref() == Some(name) => {
+            Some("authorization".into())
+        }
+        _ => entry.settings.api_key_header.clone(),
+    }
+}
+
+/// This is empty if nothing names a model.
+fn model_id(choice: &Choice, provider: Option<&CatalogProvider>) -> String {
+    let named = choice.profile.model.clone().or_else(|| variable(provider?.model_env.as_ref()?));
+    named.or_else(|| provider?.settings.default_model.clone()).unwrap_or_default()
+}
+
 fn facts(
+    id: String,
     choice: &Choice,
     provider: Option<&CatalogProvider>,
     address: &Address,
 ) -> (ModelFacts, ModelFacts) {
     let profile = &choice.profile;
     let entry = provider.cloned().unwrap_or_default();
-    let id = profile.model.clone().or_else(|| variable(entry.model_env.as_ref()?));
-    let id = id.or(entry.settings.default_model.clone()).unwrap_or_default();
     let find = |models: &[ModelFacts]| {
         // `claude-haiku-4-5-20251001` is a dated name of `claude-haiku-4-5`.
         let is_date =
@@ -168,7 +207,7 @@ fn facts(
         ..ModelFacts::default()
     };
     let of_provider = ModelFacts {
-        adapter: entry.settings.adapter,
+        adapter: entry.settings.adapter.or(address.usual_adapter),
         dialect: entry.settings.dialect,
         price: (entry.billing != Billing::Tokens).then(Price::default),
         ..ModelFacts::default()

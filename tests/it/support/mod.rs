@@ -14,7 +14,7 @@ pub use dialogue::Dialogue;
 pub use screen::Pty;
 pub use screen::Screen;
 use serde_json::Value;
-pub use server::{Reply, Server};
+pub use server::{Received, Reply, Server};
 use tempfile::TempDir;
 
 pub struct Project {

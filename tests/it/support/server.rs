@@ -81,8 +81,11 @@ pub struct Received {
     pub arrived: Instant,
 }
 
+type Rule = Box<dyn FnMut(&Received) -> Option<Reply> + Send>;
+
 #[derive(Default)]
 struct State {
+    rule: Option<Rule>,
     script: VecDeque<Reply>,
     routes: HashMap<String, Reply>,
     without_tools: Option<Reply>,
@@ -127,6 +130,11 @@ impl Server {
         self.state.lock().unwrap().routes.insert(path.into(), reply);
     }
 
+    /// Has `rule` answer first. Requests that it returns `None` for are answered as usual.
+    pub fn rule(&self, rule: impl FnMut(&Received) -> Option<Reply> + Send + 'static) {
+        self.state.lock().unwrap().rule = Some(Box::new(rule));
+    }
+
     /// Answers every request that allows no calls, as one for a summary does, with `reply`.
     pub fn answer_without_tools(&self, reply: Reply) {
         self.state.lock().unwrap().without_tools = Some(reply);
@@ -169,8 +177,10 @@ fn serve(mut connection: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         let is_aside = body.contains("\"messages\":")
             && (!body.contains("\"tools\":") || body.contains(r#""tool_choice":"none""#));
         let routed = routed.or_else(|| state.without_tools.clone().filter(|_| is_aside));
-        state.received.push(Received { path, headers, body, arrived: Instant::now() });
-        routed.unwrap_or_else(|| {
+        let received = Received { path, headers, body, arrived: Instant::now() };
+        let ruled = state.rule.as_mut().and_then(|rule| rule(&received));
+        state.received.push(received);
+        ruled.or(routed).unwrap_or_else(|| {
             if first.starts_with("POST") {
                 state.script.pop_front().unwrap_or_else(|| Reply::text("Done."))
             } else {

@@ -9,12 +9,14 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::config::{ModelFacts, ProviderSettings, Seconds, Settings};
+use crate::config::{Adapter, ModelFacts, ProviderSettings, Seconds, Settings, variable};
 use crate::provider::quirks::Quirk;
 use crate::text::did_you_mean;
 
 /// The provider name for a server that is known only by its address.
 pub const GENERIC: &str = "openai_compatible";
+/// This stands for the user's region in a packaged address.
+const AWS_REGION: &str = "{AWS_REGION}";
 
 /// A provider that is known by name.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -28,7 +30,13 @@ pub struct CatalogProvider {
     /// Whether all sorts of other servers get set up under its name and variables.
     pub imitated: bool,
     other_key_env: Option<String>,
+    /// A variable whose value is sent as a bearer token, whatever the protocol.
+    pub token_env: Option<String>,
     pub base_url_env: Option<String>,
+    /// Where newer versions of a local server listen.
+    pub newer_base_url: Option<String>,
+    /// Where a cloud serves each family of models. The first that fits counts.
+    pub families: Vec<Family>,
     pub model_env: Option<String>,
     pub billing: Billing,
     /// A header that must name the conversation.
@@ -39,6 +47,15 @@ pub struct CatalogProvider {
     /// Whether it is packaged, and so certain to want a key unless it is local.
     #[serde(skip)]
     pub packaged: bool,
+}
+
+/// Models of a cloud that share a path and a protocol.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Family {
+    /// How their ids start.
+    pub prefix: String,
+    pub path: String,
+    pub adapter: Adapter,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize)]
@@ -75,7 +92,12 @@ impl CatalogProvider {
     }
 
     pub fn key_variables(&self) -> impl Iterator<Item = &String> {
-        self.settings.api_key_env.iter().chain(&self.other_key_env)
+        self.token_env.iter().chain(&self.settings.api_key_env).chain(&self.other_key_env)
+    }
+
+    /// Whether it is signed in to, and takes no key.
+    pub fn signs_in(&self) -> bool {
+        self.settings.auth_url.is_some()
     }
 
     pub fn packaged_models(&self) -> Vec<ModelFacts> {
@@ -88,13 +110,22 @@ impl CatalogProvider {
         let new = change.clone();
         if new.base_url.is_some() {
             self.base_url_env = None;
+            self.newer_base_url = None;
         }
+        if new.api_key_env.is_some() {
+            self.token_env = None;
+        }
+        // A cloud serves only what the account has deployed, so the user's own list goes first.
+        let deployed = new.models.first().filter(|_| !self.families.is_empty());
+        let deployed = deployed.map(|model| model.id.clone());
         self.settings = ProviderSettings {
             base_url: new.base_url.or(old.base_url),
             adapter: new.adapter.or(old.adapter),
             dialect: new.dialect.or(old.dialect),
             api_key_env: new.api_key_env.or(old.api_key_env),
-            default_model: new.default_model.or(old.default_model),
+            api_key_header: new.api_key_header.or(old.api_key_header),
+            auth_url: new.auth_url.or(old.auth_url),
+            default_model: new.default_model.or(deployed).or(old.default_model),
             ..new
         };
         self
@@ -119,7 +150,11 @@ pub fn all(settings: &Settings) -> Vec<CatalogProvider> {
     });
     let packaged = PACKAGED.iter().map(|entry| {
         let changes = providers.changed.iter().filter(|(name, _)| entry.is_called(name));
-        let entry = CatalogProvider { packaged: true, ..entry.clone() };
+        let mut entry = CatalogProvider { packaged: true, ..entry.clone() };
+        if let Some(url) = entry.settings.base_url.as_mut().filter(|url| url.contains(AWS_REGION)) {
+            let region = variable("AWS_REGION").or_else(|| variable("AWS_DEFAULT_REGION"));
+            *url = url.replace(AWS_REGION, region.as_deref().unwrap_or("us-east-1"));
+        }
         changes.fold(entry, |entry, (_, change)| entry.changed_by(change))
     });
     own.chain(packaged).collect()
@@ -146,7 +181,8 @@ mod tests {
             if entry.billing != Billing::Local {
                 let model = entry.packaged_models().into_iter().find(|model| model.id == default);
                 let model = model.unwrap_or_else(|| panic!("{default} is not listed"));
-                assert!(model.context_window.is_some() && entry.key_variables().count() > 0);
+                assert!(model.context_window.is_some());
+                assert_eq!(entry.key_variables().count() > 0, !entry.signs_in());
                 assert_eq!(model.price.is_some(), entry.billing == Billing::Tokens, "{default}");
             }
         }

@@ -27,6 +27,9 @@ WANTED = {
     "groq": ("groq", r"(?!.*safeguard).*"),
     "mistral": ("mistral", r"(mistral|devstral|codestral|magistral)(-\w+)?-latest"),
     "xai": ("xai", r"grok-[.\d]+"),
+    "azure": ("azure", r"gpt-(4\.1|[5-9][.\d]*)(-(mini|codex|sol|terra|luna|astra))?"),
+    "bedrock": ("bedrock_mantle", r"anthropic\..*|openai\.gpt-(oss-\d+b|[.\d]+(-\w+)?)"),
+    "chatgpt": ("openai", r"gpt-(5\.[5-9]|[6-9][.\d]*)(-(sol|terra|luna|astra))?"),
 }
 ADAPTERS = {"/v1/responses": "openai-responses", "/v1/messages": "anthropic-messages"}
 RATES = {
@@ -35,8 +38,10 @@ RATES = {
     "cache_read": "cache_read_input_token_cost",
     "cache_write": "cache_creation_input_token_cost",
 }
-# These demand a limit on the reply, or default to a low one.
-NEED_A_LIMIT = {"anthropic", "deepseek", "zai", "openrouter", "opencode-go"}
+# Besides Claude, these demand a limit on the reply, or default to a low one.
+NEED_A_LIMIT = {"deepseek", "zai", "openrouter", "opencode-go"}
+# The window that the list of models gives a ChatGPT plan, whatever the API allows.
+PLAN_WINDOW = 272_000
 
 
 def price(entry: Json, tier: str = "") -> Json:
@@ -52,9 +57,12 @@ def describe(provider: str, name: str, entry: Json) -> Json:
         "vision": entry.get("supports_vision", False),
         "reasoning": entry.get("supports_reasoning", False),
     }
-    if provider in NEED_A_LIMIT and "max_output_tokens" in entry:
+    if provider == "chatgpt":
+        return model | {"context_window": min(entry["max_input_tokens"], PLAN_WINDOW)}
+    is_claude = provider in ("anthropic", "bedrock") and "claude" in name
+    if (provider in NEED_A_LIMIT or is_claude) and "max_output_tokens" in entry:
         model["max_tokens"] = entry["max_output_tokens"]
-    is_older_claude = provider == "anthropic" and not entry.get("supports_adaptive_thinking")
+    is_older_claude = is_claude and not entry.get("supports_adaptive_thinking")
     if is_older_claude or name.startswith("gemini-2"):
         model["dialect"] = "budget"
     if provider == "opencode-go":  # a subscription, with a protocol for each model
