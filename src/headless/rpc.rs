@@ -73,6 +73,10 @@ pub async fn serve(engine: Handle, mut events: Events) -> Result<u8> {
     let mut exit_status = 0;
     let mut server =
         Server { requests: Requests::new(engine), asked: Vec::new(), input: Input::Open };
+    // The engine's first status is among these, and a request for it may be waiting already.
+    while let Some(event) = events.try_recv() {
+        server.relay(&event)?;
+    }
     loop {
         tokio::select! {
             biased;

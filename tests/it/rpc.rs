@@ -80,3 +80,10 @@ fn commands_take_effect_during_a_run() {
     assert_eq!(ask(&mut rpc, json!({"type": "prompt", "id": 3, "text": "/mode plan"}))["id"], 3);
     assert_eq!(ask(&mut rpc, json!({"type": "status", "id": 4}))["status"]["mode"], "plan");
 }
+
+#[test]
+fn the_status_is_known_from_the_first_request() {
+    let project = Project::new([]);
+    let mut rpc = project.line_mode(&["rpc"]);
+    assert_eq!(ask(&mut rpc, json!({"type": "status", "id": 1}))["status"]["model"], "m");
+}
