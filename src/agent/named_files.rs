@@ -35,8 +35,10 @@ pub async fn load(agent: &Agent, prompt: &str) -> Vec<NamedFile> {
             let name = config.folders.show(path);
             let bytes = gate.may_read_unasked(path).then(|| file::read(path, limit).ok())??;
             let text = (!encoding::is_binary(&bytes)).then(|| encoding::decode(&bytes))?;
-            let attachment = Attachment { name, text: text.trim_end().into() };
-            Some(NamedFile { attachment, version: Seen::version(path, &bytes)? })
+            let mut text = text.trim_end().to_owned();
+            text.extend(encoding::notice(&bytes).map(|notice| format!("\n{notice}")));
+            let attachment = Attachment { name, text };
+            Some(NamedFile { attachment, version: Seen::version(path, &bytes) })
         };
         let paths = guidance::named_files(&config.folders, &prompt);
         paths.iter().filter_map(|path| load(path)).take(MAX_FILES).collect()

@@ -106,6 +106,7 @@ pub enum Content {
 impl Mention {
     /// Reads at most `limit` bytes of the file.
     pub fn load(&self, folders: &Folders, limit: usize) -> Result<Content> {
+        let mut notice = None;
         let text = if self.path.is_dir() {
             walk::names(&folders.project, &self.path).join("\n")
         } else {
@@ -115,6 +116,7 @@ impl Mention {
                     image::prepare(&bytes).context("it is binary")?.into(),
                 ));
             }
+            notice = encoding::notice(&bytes);
             encoding::decode(&bytes).into_owned()
         };
         let total = text.lines().count();
@@ -134,6 +136,7 @@ impl Mention {
             text = format!("{head}\n[{cut}]");
             cut
         });
+        text.extend(notice.map(|notice| format!("\n{notice}")));
         Ok(Content::Text(Attachment { name: self.name.clone(), text }, cut))
     }
 }

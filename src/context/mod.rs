@@ -17,7 +17,7 @@ pub use templates::Template;
 
 use crate::config::Config;
 use crate::host::file;
-use crate::text::truncate;
+use crate::text::{encoding, truncate};
 
 /// The most that is taken of any one file.
 const MAX_DOCUMENT_BYTES: usize = 100_000;
@@ -110,10 +110,14 @@ impl<'a> Reader<'a> {
 
     /// Returns `None` if the file is absent, blank or unusable.
     fn read(&mut self, path: &Path, scope: Scope) -> Option<Document> {
-        let text = match file::read_text(path) {
-            Ok(text) => text.filter(|text| !text.trim().is_empty())?.replace('\r', "\n"),
+        let bytes = match file::read_if_present(path) {
+            Ok(bytes) => bytes?,
             Err(error) => return self.skip(path, &format!("{}", error.root_cause())),
         };
+        let text = encoding::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
+        if text.trim().is_empty() {
+            return None;
+        }
         if scope == Scope::Project && !self.config.may_load(path) {
             return self.skip(path, "it links outside the project; `agent trust` can allow that");
         }
@@ -124,11 +128,14 @@ impl<'a> Reader<'a> {
             let shown = self.config.folders.show(path);
             self.warnings.push(format!("Only the first 100 KB of {shown} is used. Shorten it."));
         }
-        Some(Document {
-            path: path.into(),
-            scope,
-            text: truncate::head(text.trim(), MAX_DOCUMENT_BYTES).into(),
-        })
+        let mut text = truncate::head(text.trim(), MAX_DOCUMENT_BYTES).to_owned();
+        if let Some((why, notice)) = encoding::why_undecodable(&bytes).zip(encoding::notice(&bytes))
+        {
+            let shown = self.config.folders.show(path);
+            self.warnings.push(format!("{shown} is {why}. Save it as UTF-8."));
+            text += &format!("\n{notice}");
+        }
+        Some(Document { path: path.into(), scope, text })
     }
 
     fn skip<T>(&mut self, path: &Path, why: &str) -> Option<T> {

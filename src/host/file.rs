@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tempfile::NamedTempFile;
 
 use crate::text::encoding;
@@ -38,9 +38,19 @@ fn require_regular(metadata: &Metadata) -> io::Result<()> {
 }
 
 /// Reads a file that a person wrote for us, however their editor saved it. `None` if it is absent.
+/// One that does not decode is refused, since a name in it would silently mean something else.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
+    let Some(bytes) = read_if_present(path)? else { return Ok(None) };
+    if let Some(why) = encoding::why_undecodable(&bytes) {
+        bail!("{} is {why}. Save it as UTF-8", path.display());
+    }
+    Ok(Some(encoding::decode(&bytes).replace("\r\n", "\n")))
+}
+
+/// The bytes of such a file.
+pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
     match read(path, SETTINGS_LIMIT) {
-        Ok(bytes) => Ok(Some(encoding::decode(&bytes).replace("\r\n", "\n"))),
+        Ok(bytes) => Ok(Some(bytes)),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }

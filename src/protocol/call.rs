@@ -155,6 +155,7 @@ pub enum Format {
 #[non_exhaustive]
 pub struct FileVersion {
     /// The path is absolute and free of symlinks.
+    #[serde(with = "super::path")]
     pub path: PathBuf,
     /// The start of the content's BLAKE3 hash.
     pub hash: String,

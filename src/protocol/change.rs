@@ -11,6 +11,7 @@ use super::is_default;
 #[non_exhaustive]
 pub struct FileChange {
     /// The path is absolute, with no symlink before its last part.
+    #[serde(with = "super::path")]
     pub path: PathBuf,
     /// What was there.
     pub before: FileState,

@@ -129,7 +129,7 @@ pub struct Compaction {
     #[serde(skip_serializing_if = "is_default")]
     pub todo: Option<Vec<TodoItem>>,
     /// The changed files that came with a handoff.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", with = "super::path")]
     pub changed_files: Vec<PathBuf>,
 }
 

@@ -134,7 +134,10 @@ pub enum Reply {
     /// Put `text` in the prompt, to be edited.
     Draft { text: String },
     /// Open `path` in the user's editor.
-    Edit { path: PathBuf },
+    Edit {
+        #[serde(with = "super::path")]
+        path: PathBuf,
+    },
     /// Show the list of commands, and the keys if there are any.
     Help { commands: String },
     /// Carry out a command that is about the screen itself.

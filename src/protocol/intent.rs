@@ -34,7 +34,7 @@ pub struct Intent {
     /// What the call is about: a path, a command, a pattern.
     pub subject: String,
     /// The files that it reads or writes, absolute and free of symlinks.
-    #[serde(skip_serializing_if = "is_default")]
+    #[serde(skip_serializing_if = "is_default", with = "super::path")]
     pub paths: Vec<PathBuf>,
     /// The shell command that it runs.
     #[serde(skip_serializing_if = "is_default")]
@@ -61,5 +61,6 @@ pub struct ShellCommand {
     /// The text given to the shell.
     pub script: String,
     /// The folder is absolute and free of symlinks.
+    #[serde(with = "super::path")]
     pub cwd: PathBuf,
 }

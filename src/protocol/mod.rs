@@ -8,6 +8,7 @@ mod event;
 mod intent;
 mod message;
 mod op;
+pub(crate) mod path;
 mod status;
 pub(crate) mod tool_name;
 mod usage;

@@ -19,6 +19,7 @@ pub struct Status {
     /// What confines commands in this mode, in a word or two.
     pub sandbox: Option<String>,
     /// The working folder.
+    #[serde(with = "super::path")]
     pub cwd: PathBuf,
     /// The estimated size of the next request.
     pub context_tokens: u64,
@@ -29,6 +30,7 @@ pub struct Status {
     /// The session's id.
     pub session_id: String,
     /// The session's log, once there is one on disk.
+    #[serde(default, with = "super::path")]
     pub session_path: Option<PathBuf>,
     /// The model's checklist.
     pub todo: Vec<TodoItem>,
@@ -75,6 +77,7 @@ pub struct WorkItem {
     /// How it ended, or `None` while it runs.
     pub ended: Option<String>,
     /// A subagent's transcript, as plain text.
+    #[serde(default, with = "super::path")]
     pub transcript: Option<PathBuf>,
 }
 

@@ -1,10 +1,10 @@
-//! Text files as they are on disk, and the way back to the same bytes.
+//! Tells which encoding and line endings a text file has.
 
 use std::borrow::Cow;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8};
 
 const SNIFFED_BYTES: usize = 8192;
 
@@ -18,59 +18,42 @@ pub fn is_binary(bytes: &[u8]) -> bool {
     decode(bytes.get(..SNIFFED_BYTES).unwrap_or(bytes)).contains('\0')
 }
 
-/// A file taken apart for changing. `body` is ASCII-compatible, and keeps undecodable bytes.
-#[derive(Debug, Clone)]
-pub struct TextFile {
-    bom: Vec<u8>,
-    encoding: &'static Encoding,
-    pub body: Vec<u8>,
+/// If `decode` would lose characters of `bytes`, says so and names the likely encoding.
+pub fn why_undecodable(bytes: &[u8]) -> Option<String> {
+    let (_, _, is_lossy) = UTF_8.decode(bytes);
+    is_lossy.then(|| match Encoding::for_bom(bytes).map_or_else(|| guess(bytes), |bom| bom.0) {
+        encoding if encoding == UTF_8 => "not valid UTF-8, in places".into(),
+        encoding => format!("not UTF-8; it is probably {}", encoding.name()),
+    })
 }
 
-impl TextFile {
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
-        let (encoding, bom_length) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
-        let (bom, rest) = bytes.split_at(bom_length);
-        let body = if is_utf16(encoding) {
-            match encoding.decode_without_bom_handling_and_without_replacement(rest) {
-                Some(text) => text.into_owned().into_bytes(),
-                None => bail!("it is damaged UTF-16, which a change would damage further"),
-            }
-        } else {
-            rest.to_vec()
-        };
-        Ok(Self { bom: bom.to_vec(), encoding, body })
-    }
-
-    /// New text as it belongs in `body`.
-    pub fn encode<'a>(&self, text: &'a str) -> Result<Cow<'a, [u8]>> {
-        match self.encoding.encode(text) {
-            (bytes, _, false) => Ok(bytes),
-            _ => bail!(
-                "the file is in {}, which lacks some of the new characters. Use escapes for them, \
-                 or convert the file with iconv",
-                self.encoding.name()
-            ),
-        }
-    }
-
-    pub fn has_undecodable_bytes(&self) -> bool {
-        str::from_utf8(&self.body).is_err()
-    }
-
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let mut bytes = self.bom.clone();
-        if is_utf16(self.encoding) {
-            let order = if self.encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
-            bytes.extend(String::from_utf8_lossy(&self.body).encode_utf16().flat_map(order));
-        } else {
-            bytes.extend(&self.body);
-        }
-        bytes
-    }
+/// The line that tells the model what `decode` did to such a file.
+pub fn notice(bytes: &[u8]) -> Option<String> {
+    why_undecodable(bytes).map(|why| {
+        format!(
+            "[this file is {why}. U+FFFD stands for what did not decode; `read` takes an \
+             `encoding`]"
+        )
+    })
 }
 
-fn is_utf16(encoding: &Encoding) -> bool {
-    encoding == UTF_16LE || encoding == UTF_16BE
+/// Finds an encoding by one of its labels on the web, in Python or in iconv.
+pub fn named(label: &str) -> Result<&'static Encoding> {
+    let label = label.trim().to_lowercase();
+    let web_label = match label.as_str() {
+        "cp932" => "shift_jis",
+        "cp936" => "gbk",
+        "cp949" => "euc-kr",
+        "cp950" => "big5",
+        "utf-8-sig" => "utf-8",
+        other => other,
+    };
+    [web_label.into(), web_label.replace('_', "-"), web_label.replace(['-', '_'], "")]
+        .iter()
+        .find_map(|label: &String| Encoding::for_label_no_replacement(label.as_bytes()))
+        .with_context(|| {
+            format!("`{label}` is no known encoding. Use a name like windows-1252 or shift_jis.")
+        })
 }
 
 /// UTF-8 with a few stray bytes is still UTF-8.

@@ -2,6 +2,7 @@
 
 pub mod diff;
 pub mod encoding;
+pub mod file;
 pub mod human;
 pub mod json;
 pub mod json_schema;

@@ -113,3 +113,56 @@ fn a_wrong_path_is_answered_with_what_is_there() {
         assert!(result.ends_with(advice), "{result}");
     }
 }
+
+#[test]
+fn a_legacy_encoding_is_named_and_then_read_and_edited_properly() {
+    let text = "// これは日本語のコメントです。設定ファイルを表示します。\npath = a\\b\n";
+    let encoded = |text: &str| encoding_rs::SHIFT_JIS.encode(text).0.into_owned();
+    let edit =
+        |old, new| json!({"path": "f", "old_text": old, "new_text": new, "replace_all": true});
+    let project = Project::new([
+        read("f"),
+        Reply::call("read", json!({"path": "f", "encoding": "cp932"})),
+        Reply::call("read", json!({"path": "f", "encoding": "klingon"})),
+        Reply::call("grep", json!({"pattern": "設定"})),
+        Reply::call("edit", edit("\\", "/")),
+        Reply::call("edit", edit("設定", "構成")),
+    ]);
+    let project = project.file("f", encoded(text));
+    let results = project.results();
+    assert_has(
+        results[0].lines().last().unwrap(),
+        "[this file is not UTF-8; it is probably Shift_JIS",
+    );
+    assert!(results[1].contains("設定") && !results[1].contains('['), "{}", results[1]);
+    assert_has(&results[2], "`klingon` is no known encoding");
+    assert_has(&results[3], "[not UTF-8, so only ASCII can match there: f]");
+    let expected = encoded(&text.replace('\\', "/").replace("設定", "構成"));
+    assert_eq!(fs::read(project.path("f")).unwrap(), expected);
+}
+
+#[test]
+fn text_that_does_not_decode_is_flagged_to_the_model_and_refused_in_settings() {
+    let latin = b"le caf\xe9 est pr\xeat\n";
+    let project = Project::new([]).file("AGENTS.md", latin).file("a.txt", latin);
+    project.run(&["-p", "See @a.txt"]);
+    assert_has(&project.server.sent("system")[0], "[this file is not UTF-8");
+    assert_has(&project.server.sent("user")[0], "[this file is not UTF-8");
+    let project = project.file(".agents/config.toml", b"[tools]\ndeny = ['read(Priv\xe9/**)']\n");
+    assert_has(&project.run(&["-p", "Hello"]).stderr, "config.toml is not UTF-8");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_path_that_is_not_utf8_leaves_the_stream_whole() {
+    use std::os::unix::ffi::OsStrExt;
+    let project = Project::new([write("link", "new")]);
+    let name = std::ffi::OsStr::from_bytes(b"caf\xe9");
+    fs::write(project.path("").join(name), "old").unwrap();
+    symlink(name, project.path("link")).unwrap();
+    let run = project.run(&["-p", "Go", "--mode", "auto", "--stream-json"]);
+    assert_has(&run.stdout, r"caf\u0000e9");
+    assert!(run.stdout.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));
+    project.run(&["-c", "-p", "/undo"]);
+    assert_eq!(project.read("link"), "old");
+}

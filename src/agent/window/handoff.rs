@@ -29,6 +29,7 @@ struct Snapshot {
     task: String,
     summary: String,
     todo: Vec<TodoItem>,
+    #[serde(with = "crate::protocol::path")]
     changed_files: Vec<PathBuf>,
     /// A plain chat has these in place of the rest.
     #[serde(skip_serializing)]

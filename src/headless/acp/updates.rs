@@ -73,7 +73,8 @@ fn announced(call: &ToolCall) -> SessionUpdate {
 pub fn described(call_id: &str, intent: &Intent, cwd: &Path) -> acp::ToolCallUpdate {
     let line = intent.diff.as_ref().and_then(|diff| Some(diff.sides().first()?.line));
     let paths = intent.paths.iter().filter(|_| intent.tier != Tier::Exec);
-    let locations = paths.map(|path| acp::ToolCallLocation::new(path).line(line));
+    let locations =
+        paths.map(|path| acp::ToolCallLocation::new(path.display().to_string()).line(line));
     let script = intent.command.iter().map(|command| fenced(&command.script).into());
     let changes = intent.diff.iter().flat_map(|diff| hunks(diff, cwd));
     let fields = acp::ToolCallUpdateFields::new()
@@ -111,7 +112,8 @@ fn hunks(diff: &Diff, cwd: &Path) -> Vec<acp::ToolCallContent> {
         _ => cwd.join(&diff.path),
     };
     let hunks = diff.sides().into_iter().map(|hunk| {
-        acp::Diff::new(&path, hunk.new).old_text(Some(hunk.old).filter(|old| !old.is_empty()))
+        acp::Diff::new(path.display().to_string(), hunk.new)
+            .old_text(Some(hunk.old).filter(|old| !old.is_empty()))
     });
     hunks.map(Into::into).collect()
 }

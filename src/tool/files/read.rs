@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::target::Target;
+use super::target::{Target, stated_encoding};
 use crate::guidance;
 use crate::host::image;
 use crate::protocol::{Tier, ToolSpec};
@@ -23,6 +23,7 @@ struct Call {
     path: String,
     offset: Option<i64>,
     limit: Option<i64>,
+    encoding: Option<String>,
 }
 
 struct Window {
@@ -39,6 +40,7 @@ impl Tool for Read {
                 "path": {"type": "string"},
                 "offset": {"type": "integer", "description": "First line, from 1"},
                 "limit": {"type": "integer", "description": format!("Lines, at most {MAX_LINES}")},
+                "encoding": {"type": "string"},
             },
             "required": ["path"],
         });
@@ -59,6 +61,7 @@ impl Tool for Read {
         let limit = call.limit.unwrap_or(i64::MAX);
         ensure!(offset >= 1, "offset is {offset}, but lines count from 1. Use 1 or more.");
         ensure!(limit >= 1, "limit is {limit}. Use 1 or more, or leave it out.");
+        let stated = stated_encoding(call.encoding.as_deref())?;
         let roomy = context.model.context_window >= ROOMY_WINDOW;
         let window = Window {
             offset: offset as usize,
@@ -82,9 +85,15 @@ impl Tool for Read {
                 let gist = picture.media_type.into();
                 return Ok(Output { images: vec![picture.into()], ..output.with_gist(gist) });
             }
-            target.require_text(&bytes)?;
-            let mut output = page(&encoding::decode(&bytes), &window, &target)?;
-            output.detail.seen = target.version(&bytes);
+            target.require_text(&bytes, stated)?;
+            let (text, used, is_lossy) = stated.unwrap_or(encoding_rs::UTF_8).decode(&bytes);
+            let mut output = page(&text, &window, &target)?;
+            if is_lossy {
+                let wrong = || format!("[this file is not all valid {}]", used.name());
+                let notice = encoding::notice(&bytes).filter(|_| used == encoding_rs::UTF_8);
+                output.text += &format!("\n{}", notice.unwrap_or_else(wrong));
+            }
+            output.detail.seen = Some(target.version(&bytes));
             Ok(output)
         }))
     }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use encoding_rs::Encoding;
 
 use crate::guidance;
 use crate::host::{Folders, file, lock, walk};
@@ -21,10 +22,8 @@ const MAX_FILE_BYTES: u64 = 10 << 20;
 pub struct Seen(Arc<Mutex<HashMap<PathBuf, String>>>);
 
 impl Seen {
-    pub fn version(path: &Path, bytes: &[u8]) -> Option<FileVersion> {
-        // The log is JSON, which has no way to write other paths.
-        path.to_str()?;
-        Some(FileVersion { path: path.into(), hash: hash(bytes) })
+    pub fn version(path: &Path, bytes: &[u8]) -> FileVersion {
+        FileVersion { path: path.into(), hash: hash(bytes) }
     }
 
     pub fn note(&self, version: &FileVersion) {
@@ -43,6 +42,11 @@ impl Seen {
 
 fn hash(bytes: &[u8]) -> String {
     format!("{:.16}", blake3::hash(bytes).to_hex().as_str())
+}
+
+/// The `encoding` parameter of a call. Some models fill in every parameter, if only with nothing.
+pub fn stated_encoding(label: Option<&str>) -> Result<Option<&'static Encoding>> {
+    label.filter(|label| !matches!(label.trim(), "" | "auto")).map(encoding::named).transpose()
 }
 
 /// A file that a call names.
@@ -66,7 +70,7 @@ impl Target {
         Intent { subject: self.shown.clone(), paths: vec![self.real.clone()], ..Intent::default() }
     }
 
-    pub fn version(&self, bytes: &[u8]) -> Option<FileVersion> {
+    pub fn version(&self, bytes: &[u8]) -> FileVersion {
         Seen::version(&self.real, bytes)
     }
 
@@ -88,10 +92,11 @@ impl Target {
         }
     }
 
-    pub fn require_text(&self, bytes: &[u8]) -> Result<()> {
+    pub fn require_text(&self, bytes: &[u8], stated: Option<&'static Encoding>) -> Result<()> {
         let shown = &self.shown;
+        // UTF-16 without a byte-order mark looks binary.
         ensure!(
-            !encoding::is_binary(bytes),
+            !encoding::is_binary(bytes) || stated.is_some_and(|it| !it.is_ascii_compatible()),
             "{shown} is binary, not text. Use bash for it, for example `file` or `xxd | head`."
         );
         Ok(())
@@ -150,9 +155,13 @@ impl Target {
     }
 
     /// A call that turns the file from `old` into `new`, unless someone else changes it first.
-    pub fn change(self, old: Option<Vec<u8>>, new: Vec<u8>, report: String) -> Prepared {
-        let before = encoding::decode(old.as_deref().unwrap_or_default());
-        let diff = Diff::new(&self.shown, &before, &encoding::decode(&new));
+    pub fn change(
+        self,
+        old: Option<Vec<u8>>,
+        new: Vec<u8>,
+        diff: Diff,
+        report: String,
+    ) -> Prepared {
         let intent = Intent { diff: Some(diff.clone()), ..self.intent() };
         Prepared::blocking(intent, move |context: Context| {
             let shown = &self.shown;
@@ -165,7 +174,7 @@ impl Target {
             output.detail.diff = Some(diff);
             // An edit does not show the model what others have changed.
             if !old.is_some_and(|old| context.seen.is_stale(&self.real, &old)) {
-                output.detail.seen = self.version(&new);
+                output.detail.seen = Some(self.version(&new));
             }
             Ok(output)
         })

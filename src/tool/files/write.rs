@@ -8,7 +8,9 @@ use super::target::Target;
 use crate::config::keys;
 use crate::guidance;
 use crate::protocol::{Tier, ToolSpec};
-use crate::text::encoding::{TextFile, line_ending, with_line_ending};
+use crate::text::diff::Diff;
+use crate::text::encoding::{line_ending, with_line_ending};
+use crate::text::file::TextFile;
 use crate::text::human;
 use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
 
@@ -47,7 +49,7 @@ impl Tool for Write {
         let old = target.read_if_present()?;
         let refused = || format!("{} was not written", target.shown);
         let bytes = old.as_deref().unwrap_or_default();
-        let mut file = TextFile::parse(bytes).with_context(refused)?;
+        let mut file = TextFile::parse(bytes, None).with_context(refused)?;
         if !append && old.is_some() {
             ensure!(
                 !context.seen.is_stale(&target.real, bytes),
@@ -60,24 +62,26 @@ impl Tool for Write {
             }
         }
         check_whole(&content, &file).with_context(refused)?;
-        let text = with_line_ending(&content, line_ending(&file.body).unwrap_or("\n"));
-        let encoded = file.encode(&text).with_context(refused)?;
+        let text = with_line_ending(&content, line_ending(file.text.as_bytes()).unwrap_or("\n"));
+        file.check_fits(&text).with_context(refused)?;
+        let before = file.readable().into_owned();
         if !append {
             check_not_lazy(&content, &file).with_context(refused)?;
             check_keys_kept(&content, &file, context).with_context(refused)?;
-            file.body.clear();
+            file.text.clear();
         }
-        file.body.extend(encoded.iter());
+        file.text += &text;
         let verb = if append { "Appended" } else { "Wrote" };
         let lines = human::plural(content.lines().count(), "line");
         let report = format!("{verb} {lines} to {}.", target.shown);
-        Ok(target.change(old, file.to_bytes(), report))
+        let diff = Diff::new(&target.shown, &before, &file.readable());
+        Ok(target.change(old, file.to_bytes(), diff, report))
     }
 }
 
 /// Refuses content that is only what `read` showed of the file.
 fn check_whole(content: &str, file: &TextFile) -> Result<()> {
-    let old = String::from_utf8_lossy(&file.body);
+    let old = &file.text;
     let is_page_end = |line: &&str| {
         line.starts_with("[showing lines ") && line.contains("; continue with offset=")
     };
@@ -86,7 +90,7 @@ fn check_whole(content: &str, file: &TextFile) -> Result<()> {
         "the content is one page from `read`, not the whole file. Use `edit` to change a part."
     );
     ensure!(
-        !(file.has_undecodable_bytes() && content.contains(char::REPLACEMENT_CHARACTER)),
+        !(file.is_misread() && content.contains(char::REPLACEMENT_CHARACTER)),
         "the content has U+FFFD, which `read` showed in place of bytes that are not UTF-8. \
          Use `edit`, which keeps those bytes."
     );
@@ -95,9 +99,9 @@ fn check_whole(content: &str, file: &TextFile) -> Result<()> {
 
 /// Refuses to replace a key with the mask that the model was shown in its place.
 fn check_keys_kept(content: &str, file: &TextFile, context: &Context) -> Result<()> {
-    let old = String::from_utf8_lossy(&file.body);
+    let old = &file.text;
     ensure!(
-        !content.contains(keys::MASK) || context.mask_keys(old.to_string()) == old,
+        !content.contains(keys::MASK) || context.mask_keys(old.clone()) == *old,
         "`{}` stands for a key that would be lost. Use `edit` on the other lines.",
         keys::MASK
     );
@@ -106,7 +110,7 @@ fn check_keys_kept(content: &str, file: &TextFile, context: &Context) -> Result<
 
 /// Refuses content that stands for the rest of the file with a remark.
 fn check_not_lazy(content: &str, file: &TextFile) -> Result<()> {
-    let old = String::from_utf8_lossy(&file.body);
+    let old = &file.text;
     let remark = content.lines().map(str::trim).find(|l| is_placeholder(l) && !old.contains(l));
     match remark {
         Some(remark) if content.len() < old.len() => anyhow::bail!(

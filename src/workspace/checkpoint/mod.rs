@@ -140,16 +140,10 @@ impl Watcher {
             .collect()
     }
 
-    /// Makes `changes` fit for the log, and their old contents the last to be dropped.
+    /// Makes the old contents of `changes` the last to be dropped.
     pub fn keep(&self, changes: &mut [FileChange]) {
         for change in changes {
             self.store.touch(&change.before);
-            // JSON has no way to write other names.
-            if change.path.to_str().is_none() {
-                change.path = change.path.to_string_lossy().into_owned().into();
-                change.before = FileState::Unknown;
-                change.after = FileState::Unknown;
-            }
         }
     }
 }

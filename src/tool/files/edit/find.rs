@@ -1,13 +1,15 @@
 //! Finding `old_text`, ever more leniently. The first step that finds anything decides.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use memchr::memmem::Finder;
+use memchr::{memchr_iter, memrchr_iter};
 
 use crate::text::truncate;
 
 pub struct Match {
-    /// The match's place in the file's bytes. It has as many line ends as `old_text`.
+    /// The match's place in the file's text. It has as many line ends as `old_text`.
     pub span: Range<usize>,
     pub indent: Reindent,
 }
@@ -63,14 +65,13 @@ fn split_indent(line: &str) -> (&str, &str) {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Leniency {
-    Exact,
     /// Ignores line endings and trailing space.
     Spacing,
     /// Look-alike quotes and dashes count as equal too.
     LookAlikes,
 }
 
-/// Text in the form in which it is compared, with the way back to the bytes it came from.
+/// Text in the form in which it is compared, with the way back to the text it came from.
 struct View {
     text: String,
     /// For each byte of `text`, and for its end, the offset of its source.
@@ -78,30 +79,23 @@ struct View {
 }
 
 impl View {
-    fn new(bytes: &[u8], leniency: Leniency) -> Self {
+    /// `text` starts at `offset` in the file.
+    fn new(text: &str, offset: usize, leniency: Leniency) -> Self {
         let mut view = Self { text: String::new(), source: Vec::new() };
-        let mut at = 0;
-        for chunk in bytes.utf8_chunks() {
-            let stray = chunk.invalid().len();
-            let stray = (stray > 0).then_some((char::REPLACEMENT_CHARACTER, stray));
-            for (c, length) in chunk.valid().chars().map(|c| (c, c.len_utf8())).chain(stray) {
-                // A line end stands for the space before it too, so a span never splits `\r\n`.
-                let start = if c == '\n' { view.trim(leniency).unwrap_or(at) } else { at };
-                view.text.push(if leniency == Leniency::LookAlikes { fold(c) } else { c });
-                view.source.resize(view.text.len(), start);
-                at += length as u32;
-            }
+        for (at, c) in text.char_indices() {
+            let at = (offset + at) as u32;
+            // A line end stands for the space before it too, so a span never splits `\r\n`.
+            let start = if c == '\n' { view.trim().unwrap_or(at) } else { at };
+            view.text.push(if leniency == Leniency::LookAlikes { fold(c) } else { c });
+            view.source.resize(view.text.len(), start);
         }
-        let end = view.trim(leniency).unwrap_or(at);
+        let end = view.trim().unwrap_or((offset + text.len()) as u32);
         view.source.push(end);
         view
     }
 
-    /// Drops trailing space, if that is allowed, and returns where it began.
-    fn trim(&mut self, leniency: Leniency) -> Option<u32> {
-        if leniency == Leniency::Exact {
-            return None;
-        }
+    /// Drops trailing space, and returns where it began.
+    fn trim(&mut self) -> Option<u32> {
         let length = self.text.trim_end_matches([' ', '\t', '\r']).len();
         let start = self.source.get(length).copied();
         self.text.truncate(length);
@@ -113,12 +107,9 @@ impl View {
         Match { span: self.source[start] as usize..self.source[start + length] as usize, indent }
     }
 
-    /// Overlapping occurrences count, as each is a place that the model may have meant.
     fn occurrences(&self, old: &str, ends_line: bool) -> Vec<Match> {
         let text = self.text.as_bytes();
-        let finder = Finder::new(old);
-        let after = |from: usize| Some(from + finder.find(text.get(from..)?)?);
-        std::iter::successors(after(0), |start| after(start + 1))
+        starts(&self.text, old)
             .filter(|start| !ends_line || text.get(start + old.len()).is_none_or(|b| *b == b'\n'))
             .map(|start| self.found(start, old.len(), Reindent::Same))
             .collect()
@@ -154,36 +145,71 @@ fn fold(c: char) -> char {
     }
 }
 
+/// Overlapping occurrences count, as each is a place that the model may have meant.
+fn starts<'a>(text: &'a str, old: &'a str) -> impl Iterator<Item = usize> + 'a {
+    let finder = Finder::new(old);
+    let after = move |from: usize| Some(from + finder.find(text.as_bytes().get(from..)?)?);
+    std::iter::successors(after(0), move |start| after(start + 1))
+}
+
 /// Finds the matches in order of position. `old` must not be empty.
-pub fn matches(body: &[u8], old: &str) -> Vec<Match> {
-    let mut exact = View::new(body, Leniency::Exact).occurrences(old, false);
-    for found in &mut exact {
-        if old.starts_with('\n') && body[..found.span.start].ends_with(b"\r") {
-            found.span.start -= 1;
-        }
-    }
+pub fn matches(text: &str, old: &str) -> Vec<Match> {
+    let exact = starts(text, old).map(|start| {
+        let splits_ending = old.starts_with('\n') && text.as_bytes()[..start].ends_with(b"\r");
+        let span = start - usize::from(splits_ending)..start + old.len();
+        Match { span, indent: Reindent::Same }
+    });
+    let exact: Vec<_> = exact.collect();
     if !exact.is_empty() || old.trim().is_empty() {
         return exact;
     }
     // With its trailing space gone, `foo ` must not match the start of `foobar`.
     let ends_line = old.ends_with([' ', '\t', '\r']);
+    let regions = candidate_regions(text, old);
     let attempt = |leniency| {
-        let view = View::new(body, leniency);
-        let old = View::new(old.as_bytes(), leniency).text;
-        let mut found = view.occurrences(&old, ends_line);
+        let view = |at: &Range<usize>| Some(View::new(text.get(at.clone())?, at.start, leniency));
+        let views: Vec<_> = regions.iter().filter_map(view).collect();
+        let old = View::new(old, 0, leniency).text;
+        let mut found: Vec<_> =
+            views.iter().flat_map(|view| view.occurrences(&old, ends_line)).collect();
         if found.is_empty() {
-            found = view.reindented(&old);
+            found = views.iter().flat_map(|view| view.reindented(&old)).collect();
         }
         Some(found).filter(|found| !found.is_empty())
     };
     attempt(Leniency::Spacing).or_else(|| attempt(Leniency::LookAlikes)).unwrap_or_default()
 }
 
+/// The runs of lines in which a lenient match could lie. Every such match has each word of `old`
+/// as it is, so only the lines around a rare word need the slow comparison.
+fn candidate_regions(text: &str, old: &str) -> Vec<Range<usize>> {
+    const WORDS_TRIED: usize = 4;
+    const MAX_REGIONS: usize = 200;
+    let bytes = text.as_bytes();
+    let mut words: Vec<_> = old.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    words.sort_by_key(|word| Reverse(word.len()));
+    let rare = words.iter().take(WORDS_TRIED).find_map(|word| {
+        let places: Vec<_> = starts(text, word).take(MAX_REGIONS + 1).collect();
+        (places.len() <= MAX_REGIONS).then_some(places)
+    });
+    let Some(places) = rare else { return Vec::from_iter(Some(0..text.len())) };
+    let reach = old.matches('\n').count() + 1;
+    let mut regions: Vec<Range<usize>> = Vec::new();
+    for at in places {
+        let start = memrchr_iter(b'\n', &bytes[..at]).nth(reach).map_or(0, |end| end + 1);
+        let end = memchr_iter(b'\n', &bytes[at..]).nth(reach).map_or(bytes.len(), |end| at + end);
+        match regions.last_mut() {
+            Some(last) if start <= last.end => last.end = end,
+            _ => regions.push(start..end),
+        }
+    }
+    regions
+}
+
 /// The stretch of the file that is most like `old`, for the model to copy from.
-pub fn nearest_lines(body: &[u8], old: &str) -> String {
+pub fn nearest_lines(text: &str, old: &str) -> String {
     const COMPARED: usize = 4;
     const SHOWN: usize = 12;
-    let text = String::from_utf8_lossy(body);
     let lines: Vec<_> = text.lines().collect();
     let wanted: Vec<_> = old.trim().lines().collect();
     let likeness = |(a, b): (&&str, &&str)| {

@@ -7,9 +7,10 @@ use anyhow::{Context as _, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::target::Target;
+use super::target::{Target, stated_encoding};
 use crate::protocol::{Tier, ToolSpec};
-use crate::text::encoding::TextFile;
+use crate::text::diff::Diff;
+use crate::text::file::TextFile;
 use crate::text::{human, line_at};
 use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
 
@@ -24,6 +25,7 @@ struct Call {
     replace_all: bool,
     #[serde(default)]
     edits: Vec<Replacement>,
+    encoding: Option<String>,
 }
 
 #[derive(Deserialize, PartialEq)]
@@ -44,6 +46,7 @@ impl Tool for Edit {
                 "new_text": text,
                 "replace_all": {"type": "boolean"},
                 "edits": {"type": "array", "items": pair, "description": "Several at once"},
+                "encoding": text,
             },
             "required": ["path"],
         });
@@ -57,7 +60,7 @@ impl Tool for Edit {
     }
 
     fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
-        let Call { path, old_text, new_text, replace_all, mut edits } =
+        let Call { path, old_text, new_text, replace_all, mut edits, encoding } =
             arguments::parse(arguments)?;
         match (old_text, new_text) {
             // Some models fill in every parameter, the unused ones with nothing.
@@ -75,9 +78,11 @@ impl Tool for Edit {
         }
         let target = Target::new(&path, &context.config.folders)?;
         let old = target.read(&context.config.folders)?;
-        target.require_text(&old)?;
+        let encoding = stated_encoding(encoding.as_deref())?;
+        target.require_text(&old, encoding)?;
         let unchanged = || format!("{} is unchanged", target.shown);
-        let mut file = TextFile::parse(&old).with_context(unchanged)?;
+        let mut file = TextFile::parse(&old, encoding).with_context(unchanged)?;
+        let before = file.readable().into_owned();
         let mut places = 0;
         for (edit, number) in edits.iter().zip(1..) {
             places += apply(&mut file, edit, replace_all).with_context(|| match edits.len() {
@@ -88,7 +93,8 @@ impl Tool for Edit {
         let new = file.to_bytes();
         ensure!(new != old, "{}: new_text is what the file has already.", unchanged());
         let report = format!("Edited {} in {}.", human::plural(places, "place"), target.shown);
-        Ok(target.change(Some(old), new, report))
+        let diff = Diff::new(&target.shown, &before, &file.readable());
+        Ok(target.change(Some(old), new, diff, report))
     }
 }
 
@@ -98,15 +104,24 @@ fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<u
         !edit.old_text.is_empty(),
         "old_text is empty. To add to the end, call `write` with \"append\": true."
     );
-    // Spell old_text as `read` shows this file, so that `é` finds a Latin-1 `é`.
-    let old_bytes = file.encode(&edit.old_text).unwrap_or(edit.old_text.as_bytes().into());
-    let old = String::from_utf8_lossy(&old_bytes);
-    let mut matches = find::matches(&file.body, &old);
+    let name = file.encoding_name();
+    let has_replacement = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
+    ensure!(
+        !(file.is_misread()
+            && (has_replacement(&edit.old_text) || has_replacement(&edit.new_text))),
+        "U+FFFD is not in the file: `read` showed it for bytes that are not UTF-8. Leave those \
+         characters out, or read the file with its `encoding` (perhaps {name}) and use the real ones."
+    );
+    let mut matches = find::matches(&file.text, &edit.old_text);
     if matches.is_empty() {
-        bail!("old_text was not found. {}", find::nearest_lines(&file.body, &old));
+        let taken_as =
+            if file.is_misread() { format!(" in the file as {name}") } else { "".into() };
+        let advice = find::nearest_lines(&file.readable(), &edit.old_text);
+        bail!("old_text was not found{taken_as}. {advice}");
     }
     if matches.len() > 1 && !replace_all {
-        let line = |found: &find::Match| line_at(&file.body, found.span.start).to_string();
+        let line =
+            |found: &find::Match| line_at(file.text.as_bytes(), found.span.start).to_string();
         let lines: Vec<_> = matches.iter().take(20).map(line).collect();
         bail!(
             "old_text matches {} places, at lines {}. Add neighbouring lines to single one out, \
@@ -116,7 +131,15 @@ fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<u
         );
     }
     matches.dedup_by(|later, earlier| later.span.start < earlier.span.end);
-    file.body = splice::splice(file, &matches, &edit.old_text, &edit.new_text)?;
+    let cuts = matches.iter().flat_map(|found| [found.span.start, found.span.end]);
+    if let Some(rival) = file.split_in(cuts) {
+        bail!(
+            "the file is not UTF-8. It is probably {name}, but if it is {rival}, old_text matches \
+             only part of a character. Call again with `encoding`."
+        );
+    }
+    file.check_fits(&edit.new_text)?;
+    file.text = splice::splice(&file.text, &matches, &edit.old_text, &edit.new_text);
     Ok(matches.len())
 }
 

@@ -4,7 +4,7 @@ use super::*;
 use crate::testing::seeded;
 
 fn edited(before: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
-    let mut file = TextFile::parse(before)?;
+    let mut file = TextFile::parse(before, None)?;
     apply(&mut file, &Replacement { old_text: old.into(), new_text: new.into() }, false)?;
     Ok(file.to_bytes())
 }
@@ -20,7 +20,7 @@ fn each_step_of_leniency_gives_the_files_own_style() {
         (b"a\n b\n", "  a\n   b", "  a\n   c", b"a\n c\n"),
         (b"\ta\n\t\tb\n", "  a\n    b", "  a\n    c", b"\ta\n\t\tc\n"),
         ("“a”\nb – c\n".as_bytes(), "\"a\"\nb - c", "\"a\"\nd", "“a”\nd\n".as_bytes()),
-        (b"caf\xe9 = 1\n", "caf\u{fffd} = 1", "caf\u{fffd} = 2", b"caf\xe9 = 2\n"),
+        (b"\xc3\xa9\xff = 1\n", "= 1", "= é", b"\xc3\xa9\xff = \xc3\xa9\n"),
         (b"le caf\xe9 est pr\xeat\n", "café", "thé", b"le th\xe9 est pr\xeat\n"),
         (b"\xff\xfea\0\n\0", "a", "é", b"\xff\xfe\xe9\0\n\0"),
     ];
@@ -39,6 +39,9 @@ fn doubt_is_an_error_that_helps() {
     assert!(error(b"foobar\n", "foo ", "x").contains("not found"));
     assert!(error(b"a\nlet total = 1;\n", "let totl = 1;", "").ends_with("2\tlet total = 1;"));
     assert!(error(b"le caf\xe9 est pr\xeat\n", "est", "中").contains("lacks some"));
+    assert!(error(b"caf\xe9 = 1\n", "caf\u{fffd} = 1", "x").contains("U+FFFD is not in the file"));
+    assert!(error(b"\xe9ONE", "ONE", "").contains("part of a character"));
+    assert!(error(b"'\xc4\xe0'\n", "'Ок'", "'OK'").contains("not found"));
 }
 
 /// Bytes in Latin-1 or UTF-8 with mixed endings, and no capital letter.
@@ -59,9 +62,49 @@ proptest! {
         new in "[x-z \n]{0,8}",
     ) {
         let file = [&before[..], b"ONE", gap.as_bytes(), b"TWO", &after].concat();
-        let result = edited(&file, "ONE\nTWO", &new).unwrap();
+        // A letter after a Latin-1 byte could be half of a Shift-JIS character.
+        let stated = str::from_utf8(&file).is_err().then_some(encoding_rs::WINDOWS_1252);
+        let mut file = TextFile::parse(&file, stated).unwrap();
+        let edit = Replacement { old_text: "ONE\nTWO".into(), new_text: new.clone() };
+        apply(&mut file, &edit, false).unwrap();
+        let result = file.to_bytes();
         let middle = result.strip_prefix(&before[..]).and_then(|r| r.strip_suffix(&after[..]));
         prop_assert_eq!(String::from_utf8_lossy(middle.unwrap()).replace("\r\n", "\n"), new);
+    }
+
+    /// With the encoding stated the edit is exact. With a guess, it is exact or refused.
+    #[test]
+    fn legacy_text_is_matched_by_whole_characters(
+        (label, letters) in prop::sample::select(vec![
+            ("shift_jis", "表ソ能設あ"),
+            ("big5", "功許蓋中文"),
+            ("gbk", "乗俓僜中文"),
+            ("euc-kr", "한국어설정"),
+            ("windows-1251", "ДаОкя"),
+            ("windows-1252", "üöé€ß"),
+        ]),
+        picks in prop::collection::vec(0..10_usize, 1..40),
+        old in 0..8_usize,
+        is_stated: bool,
+    ) {
+        let alphabet: Vec<_> = letters.chars().chain("\\a| \n".chars()).collect();
+        let text: String = picks.iter().map(|pick| alphabet[*pick]).collect();
+        let old = alphabet[old].to_string();
+        let encoding = crate::text::encoding::named(label).unwrap();
+        let bytes = encoding.encode(&text).0;
+        prop_assume!(is_stated || str::from_utf8(&bytes).is_err());
+        let mut file = TextFile::parse(&bytes, is_stated.then_some(encoding)).unwrap();
+        let edit = Replacement { old_text: old.clone(), new_text: "/".into() };
+        if apply(&mut file, &edit, true).is_ok() {
+            let bytes = file.to_bytes();
+            let result = encoding.decode_without_bom_handling(&bytes).0;
+            // A wrong guess can hide a match inside what it takes for a character.
+            let restored = result.replace('/', &old);
+            prop_assert_eq!(&restored, &text);
+            prop_assert!(!is_stated || result == text.replace(&old, "/"));
+        } else {
+            prop_assert!(!is_stated || !text.contains(&old));
+        }
     }
 
     #[test]

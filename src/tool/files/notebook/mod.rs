@@ -12,6 +12,8 @@ use super::page::Page;
 use super::target::Target;
 use crate::host;
 use crate::protocol::{Tier, ToolSpec};
+use crate::text::diff::Diff;
+use crate::text::encoding;
 use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget};
 
 pub struct NotebookRead;
@@ -56,7 +58,7 @@ impl Tool for NotebookRead {
             if output.text.is_empty() {
                 output.text = "(no cells)".into();
             }
-            output.detail.seen = target.version(&bytes);
+            output.detail.seen = Some(target.version(&bytes));
             Ok(output)
         }))
     }
@@ -132,7 +134,9 @@ impl Tool for NotebookEdit {
         );
         let notebook = open(old.as_deref().unwrap_or(file::EMPTY.as_bytes()), &target)?;
         let (new, report) = apply(&notebook, call)?;
-        Ok(target.change(old, new.into_bytes(), report))
+        let before = encoding::decode(old.as_deref().unwrap_or_default());
+        let diff = Diff::new(&target.shown, &before, &encoding::decode(new.as_bytes()));
+        Ok(target.change(old, new.into_bytes(), diff, report))
     }
 }
 

@@ -1,7 +1,10 @@
 //! `grep`: lines that match, as ripgrep would print them.
 
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::io;
 use std::path::Path;
+use std::sync::Mutex;
 
 use anyhow::{Result, anyhow, ensure};
 use grep_matcher::Matcher;
@@ -11,8 +14,9 @@ use ignore::DirEntry;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::utf8_check::Utf8Check;
 use super::{Search, matcher};
-use crate::host::OrLog;
+use crate::host::{OrLog, lock};
 use crate::protocol::{Intent, Tier, ToolSpec};
 use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
 
@@ -99,29 +103,44 @@ impl Tool for Grep {
                     excludes != (glob.is_match(search.inside(path)) || glob.is_match(from_cwd))
                 })
             };
-            search.run(context, if files_only { "file" } else { "line" }, || {
+            let not_utf8 = &Mutex::new(BTreeSet::new());
+            let noun = if files_only { "file" } else { "line" };
+            let mut output = search.run(context, noun, || {
                 let mut searcher = searcher.build();
                 let regex = regex.clone();
                 move |entry: &DirEntry| {
                     let path = entry.path();
+                    if !entry.file_type().is_some_and(|kind| kind.is_file()) || !chosen(path) {
+                        return Vec::new();
+                    }
+                    // One unreadable file must not hide the others.
+                    let Ok(file) = File::open(path) else { return Vec::new() };
+                    let mut file = Utf8Check::new(file);
                     let needed = if files_only { 1 } else { search.page.rows_needed() };
                     let mut sink = Rows { rows: Vec::new(), needed, path, regex: &regex, context };
-                    if entry.file_type().is_some_and(|kind| kind.is_file()) && chosen(path) {
-                        // One unreadable file must not hide the others.
-                        searcher.search_path(&regex, path, &mut sink).or_log("search a file");
-                    }
+                    searcher.search_reader(&regex, &mut file, &mut sink).or_log("search a file");
+                    let has_news = !sink.rows.is_empty() || file.is_other_text();
                     // A file that the call names has been judged already.
-                    if !sink.rows.is_empty() && entry.depth() > 0 && policy.hides(path) {
-                        sink.rows.clear();
+                    if !has_news || (entry.depth() > 0 && policy.hides(path)) {
+                        return Vec::new();
                     }
-                    if files_only && !sink.rows.is_empty() {
-                        return vec![context.config.folders.show(path)];
+                    let name = context.config.folders.show(path);
+                    if file.is_other_text() {
+                        lock(not_utf8).insert(name.clone());
                     }
-                    sink.rows
+                    if files_only && !sink.rows.is_empty() { vec![name] } else { sink.rows }
                 }
-            })
+            })?;
+            output.text.extend(encoding_notice(&lock(not_utf8)));
+            Ok(output)
         }))
     }
+}
+
+fn encoding_notice(files: &BTreeSet<String>) -> Option<String> {
+    let first = files.first()?;
+    let others = if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { "".into() };
+    Some(format!("\n[not UTF-8, so only ASCII can match there: {first}{others}]"))
 }
 
 fn regex(call: &Call) -> Result<RegexMatcher> {

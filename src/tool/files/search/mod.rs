@@ -3,6 +3,7 @@
 
 mod grep;
 mod list;
+mod utf8_check;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
