@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Agent;
 use crate::context::project::is_code;
 use crate::frontend::RefusedCall;
-use crate::protocol::{Coverage, Entry, FileChange, Message, Outcome, Record, ToolResult};
+use crate::protocol::{Coverage, Detail, Entry, FileChange, Message, Outcome, Record, ToolResult};
 
 /// The end of the log.
 pub struct Activity(Vec<Arc<Record>>);
@@ -54,11 +54,30 @@ impl Activity {
         self.results().next_back().is_some_and(|result| result.outcome == Outcome::Failed)
     }
 
+    /// Whether the latest edit was a `write` that took far more out of a file than it put in.
+    pub fn ends_with_erasure(&self) -> bool {
+        let done = self.results().rev().filter(|result| result.outcome == Outcome::Ok);
+        let mut edits = done.filter_map(|result| Some((result, result.detail.diff.as_ref()?)));
+        edits.next().is_some_and(|(result, diff)| {
+            result.tool == "write" && diff.removed > 2 * diff.added.max(1)
+        })
+    }
+
     /// Whether code was edited, and no command has run since.
     pub fn ends_untested(&self) -> bool {
-        let mut latest =
-            self.results().rev().take_while(|result| result.detail.exit_code.is_none());
-        latest.any(|result| result.detail.diff.as_ref().is_some_and(|diff| is_code(&diff.path)))
+        for Detail { diff, exit_code, subject, changed, .. } in
+            self.results().rev().map(|result| &result.detail)
+        {
+            if exit_code.is_some() {
+                // A lone command that changed code was an edit. A list of them may include a test.
+                let is_lone = !subject.contains(['&', ';', '\n']);
+                return is_lone && changed.iter().any(|path| is_code(path));
+            }
+            if diff.as_ref().is_some_and(|diff| is_code(&diff.path)) {
+                return true;
+            }
+        }
+        false
     }
 
     pub fn refused(&self) -> Vec<RefusedCall> {

@@ -22,6 +22,7 @@ mod start;
 mod steering;
 mod subagent;
 mod syntax;
+mod text_stream;
 mod toolbox;
 mod warm_up;
 pub mod window;

@@ -1,16 +1,19 @@
 //! Keeps a small model at work: takes the calls that it writes as text, and sends it back when it
 //! stops short.
 
-use super::Agent;
+use tokio_util::sync::CancellationToken;
+
 use super::activity::Activity;
 use super::limits::Halt;
+use super::{Agent, syntax};
 use crate::config::Mode;
 use crate::guidance::{self, Lapse, Situation, Wish};
 use crate::protocol::{AssistantMessage, Message, StopReason, Tier, ToolResult};
 use crate::provider::ToolChoice;
 use crate::provider::text_protocol::rescue::{self, Written};
+use crate::workspace::checkpoint;
 
-const MAX_NUDGES: u32 = 2;
+const MAX_NUDGES: usize = 2;
 
 /// Watches the replies from a prompt or a failed check onwards.
 pub struct Nudges<'a> {
@@ -18,7 +21,7 @@ pub struct Nudges<'a> {
     wish: Wish,
     /// The id of the first record that counts as work on the wish.
     since: u64,
-    sent: u32,
+    sent: Vec<Lapse>,
     /// What was wrong with the form of the latest reply.
     fault: Option<Lapse>,
     tool_choice: ToolChoice,
@@ -35,7 +38,7 @@ pub enum Review {
 impl<'a> Nudges<'a> {
     pub fn new(agent: &'a Agent, wish: Wish) -> Self {
         let since = agent.conversation.session().next_id();
-        Self { agent, wish, since, sent: 0, fault: None, tool_choice: ToolChoice::Auto }
+        Self { agent, wish, since, sent: Vec::new(), fault: None, tool_choice: ToolChoice::Auto }
     }
 
     /// Whether the next reply must be a call. That is only ever demanded of one reply at a time.
@@ -92,18 +95,38 @@ impl<'a> Nudges<'a> {
         self.fault.is_some()
     }
 
-    pub fn review(&mut self, answer: &str) -> Review {
+    pub async fn review(&mut self, answer: &str, cancel: &CancellationToken) -> Review {
         let situation = self.situation();
-        let in_words = || Lapse::in_words(answer, situation?);
-        let Some(lapse) = self.fault.or_else(in_words) else { return Review::Stands };
-        let is_owed = situation.is_some_and(|now| now.wish == Wish::Change && !now.has_acted);
-        if self.sent < MAX_NUDGES {
-            self.sent += 1;
+        let activity = Activity::since(self.agent, self.since);
+        let broken_files = match situation {
+            Some(_) => {
+                syntax::report(self.agent, &checkpoint::net(activity.changes()), cancel).await
+            }
+            None => String::new(),
+        };
+        let in_work = |situation: Situation| {
+            // The loss may be meant, so it is questioned only once.
+            let may_be_a_slip = self.wish == Wish::Change && !self.sent.contains(&Lapse::Erased);
+            if !broken_files.is_empty() {
+                Some(Lapse::BrokenFile)
+            } else if may_be_a_slip && activity.ends_with_erasure() {
+                Some(Lapse::Erased)
+            } else {
+                Lapse::in_words(answer, situation)
+            }
+        };
+        let Some(lapse) = self.fault.or_else(|| in_work(situation?)) else { return Review::Stands };
+        let is_owed = lapse == Lapse::BrokenFile
+            || situation.is_some_and(|now| now.wish.is_for_a_change() && !now.has_acted);
+        if self.sent.len() < MAX_NUDGES {
+            self.sent.push(lapse);
             // A forced call does harm where none is wanted, so it takes more than a suspicion.
-            if is_owed || lapse == Lapse::BrokenCall {
+            if is_owed || matches!(lapse, Lapse::BrokenCall | Lapse::Erased) {
                 self.tool_choice = ToolChoice::Required;
             }
-            self.agent.conversation.tell_model(lapse.nudge());
+            self.agent
+                .conversation
+                .tell_model(self.agent.mask_keys(format!("{}{broken_files}", lapse.nudge())));
             Review::SentBack
         } else if is_owed || self.is_faulty() {
             let advice = "Give it a hint, or try another model.";

@@ -13,6 +13,7 @@ use super::nudges::{Nudges, Review};
 use super::output::StructuredAnswer;
 use super::prompt::accept_prompt;
 use super::spec::Role;
+use super::text_stream::TextStream;
 use super::window::compaction::Compactor;
 use super::{Agent, attempts, named_files};
 use crate::config::Mode;
@@ -289,7 +290,6 @@ impl Run<'_> {
         self.charge(compactor.usage());
         let mut reply = reply?;
         compactor.calibrate(reply.usage.prompt());
-        self.attempt.nudges.mend(&mut reply);
         agent.conversation.make_call_ids_unique(&mut reply);
         Ok(reply)
     }
@@ -329,18 +329,18 @@ impl Run<'_> {
             messages: request.messages.len(),
             tokens: agent.budget().used(),
         });
-        let mut text = String::new();
-        let relay = |event: Event| {
-            match &event {
-                Event::Text { text: more } => text.push_str(more),
-                Event::Retry { .. } => text.clear(),
-                _ => {}
-            }
-            agent.frontend.emit(event);
-        };
+        let mut stream = TextStream::new(&agent.frontend, agent.is_guided());
+        let relay = |event| stream.relay(event);
         let retries = retry::Retries::new(agent.config().settings.retries);
         let replying = retry::reply(&*model.provider, &request, retries, relay);
-        let outcome = replying.or_cancel(self.cancel).await;
+        let mut outcome = replying.or_cancel(self.cancel).await;
+        if let Ok(Ok(reply)) = &mut outcome {
+            self.attempt.nudges.mend(reply);
+            if !self.attempt.nudges.is_faulty() {
+                stream.finish(&reply.text);
+            }
+        }
+        let text = stream.into_shown();
         // What the user has read stays part of the conversation.
         if outcome.is_err() && !text.trim().is_empty() {
             self.answer.clone_from(&text);
@@ -361,7 +361,7 @@ impl Run<'_> {
             let error = "The model's output limit cut the answer off. Ask it to go on.";
             return Ok(Some(Ending::Failed(Halt::new(Termination::Length, error))));
         }
-        let doubt = match self.attempt.nudges.review(&self.answer) {
+        let doubt = match self.attempt.nudges.review(&self.answer, self.cancel).await {
             Review::Stands => None,
             Review::SentBack => return Ok(None),
             Review::Hopeless(halt) => Some(halt),

@@ -1,8 +1,15 @@
 //! Tells a small model's answer from a reply that leaves the work undone. It reads English words,
 //! and where it is unsure it lets the reply stand or asks mildly.
 
-const CHANGE_VERBS: &str = "add append bump change convert copy correct create delete edit extend fix \
-    implement insert make modify move refactor remove rename replace rewrite set update write";
+const CHANGE_VERBS: &str = "add append bump change copy correct delete edit extend fix implement \
+    insert modify move refactor remove rename replace set update";
+/// These may as well ask for words on the screen, so they count only beside a sign of code.
+const MAKING_VERBS: &str = "convert create make rewrite write";
+const CODE_NOUNS: &str = "class code directory file files folder function method module program \
+    script test tests";
+const SCREEN_NOUNS: &str = "description example explanation haiku me overview plan poem summary";
+const REMOVAL_WORDS: &str = "clear delete drop empty move overwrite refactor remove replace reset \
+    rewrite shorten simplify split";
 const QUESTION_WORDS: &str = "what which why how where when who is are does did should explain \
     describe show tell list summarise summarize review compare suggest propose plan hi hello thanks";
 /// Words that may come before the verb of a request.
@@ -51,6 +58,8 @@ const EXCUSES: [&str; 8] = [
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Wish {
     Change,
+    /// A change that may well take much out of a file.
+    Overhaul,
     Answer,
     Unclear,
 }
@@ -62,25 +71,34 @@ impl Wish {
             return Self::Answer;
         }
         let opens = |text: &str, list: &str| {
-            let mut words =
-                text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-            words.find(|word| !is_among(word, LEAD_INS)).is_some_and(|word| is_among(word, list))
+            words(text)
+                .find(|word| !is_among(word, LEAD_INS))
+                .is_some_and(|word| is_among(word, list))
+        };
+        let makes_code = |clause: &str| {
+            let is_for_the_screen = words(clause).take(5).any(|word| is_among(word, SCREEN_NOUNS));
+            let is_about_code = words(&prompt).any(|word| is_among(word, CODE_NOUNS))
+                || prompt.split_whitespace().any(is_name_in_code);
+            opens(clause, MAKING_VERBS) && is_about_code && !is_for_the_screen
         };
         let orders = |sentence: &str| {
             let mut clauses = sentence.split(", ").flat_map(|clause| clause.split(" and "));
-            let is_for_the_screen = has_any(sentence, &["write me ", "write a poem", "an example"]);
             !opens(sentence, QUESTION_WORDS)
-                && !is_for_the_screen
-                && clauses.any(|clause| opens(clause, CHANGE_VERBS))
+                && clauses.any(|clause| opens(clause, CHANGE_VERBS) || makes_code(clause))
         };
         let asks = |sentence: &str| opens(sentence, QUESTION_WORDS) || sentence.ends_with('?');
         if sentences(&prompt).any(orders) {
-            Self::Change
+            let removes = words(&prompt).any(|word| is_among(word, REMOVAL_WORDS));
+            if removes { Self::Overhaul } else { Self::Change }
         } else if sentences(&prompt).any(asks) {
             Self::Answer
         } else {
             Self::Unclear
         }
+    }
+
+    pub fn is_for_a_change(self) -> bool {
+        matches!(self, Self::Change | Self::Overhaul)
     }
 }
 
@@ -98,6 +116,9 @@ pub struct Situation {
 pub enum Lapse {
     Empty,
     BrokenCall,
+    BrokenFile,
+    /// It wrote only the new part of a file, and so lost the rest.
+    Erased,
     GaveUp,
     Promised,
     Described,
@@ -113,11 +134,11 @@ impl Lapse {
         };
         let is_undone = match wish {
             _ if has_acted => false,
-            Wish::Change => !has_any(&reply, &["already", "no change"]),
+            Wish::Change | Wish::Overhaul => !has_any(&reply, &["already", "no change"]),
             Wish::Unclear => has_any(&reply, &ADVICE),
             Wish::Answer => false,
         };
-        if last_call_failed && (wish == Wish::Change || has_any(&reply, &EXCUSES)) {
+        if last_call_failed && (wish.is_for_a_change() || has_any(&reply, &EXCUSES)) {
             Some(Self::GaveUp)
         } else if sentences(&reply).last().is_some_and(promises) {
             Some(Self::Promised)
@@ -133,6 +154,14 @@ impl Lapse {
             Self::BrokenCall => {
                 "That was not a valid tool call, so nothing ran. Make one call now, with its \
                  arguments as JSON."
+            }
+            Self::BrokenFile => {
+                "The task is not done, because a file is broken. Call `write` with the whole \
+                 corrected file."
+            }
+            Self::Erased => {
+                "Your `write` erased what was in the file. Call `write` again with all of the old \
+                 content and your change together."
             }
             Self::GaveUp => {
                 "The last call failed, so the task is not done. Read its error, and call a tool to \
@@ -151,6 +180,8 @@ impl Lapse {
         match self {
             Self::Empty => "The model's replies are empty.",
             Self::BrokenCall => "The model keeps writing calls that cannot be read.",
+            Self::BrokenFile => "The model left a file that does not parse.",
+            Self::Erased => "The model erased most of a file.",
             Self::GaveUp => "The model gave up after a failed call.",
             Self::Promised | Self::Described => "The model was asked for a change and made none.",
         }
@@ -165,6 +196,15 @@ fn sentences(text: &str) -> impl Iterator<Item = &str> {
     let pieces =
         text.lines().flat_map(|line| line.split_inclusive("? ")).flat_map(|text| text.split(". "));
     pieces.map(str::trim).filter(|sentence| !sentence.is_empty())
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// Whether `word` looks like `a.py`, `src/a`, `a_b` or `f(x)`.
+fn is_name_in_code(word: &str) -> bool {
+    word.trim_matches(|c: char| !c.is_alphanumeric()).contains(['.', '/', '_', '('])
 }
 
 fn has_any(text: &str, phrases: &[&str]) -> bool {
@@ -187,6 +227,10 @@ mod tests {
             ("Could you please add a title?", Wish::Change),
             ("How do I add and remove a user?", Wish::Answer),
             ("It crashes. Fix? No: change nothing.", Wish::Answer),
+            ("Write hello to a.txt.", Wish::Change),
+            ("Remove the dead code.", Wish::Overhaul),
+            ("Write a summary of README.md.", Wish::Unclear),
+            ("Make up a name for a cat.", Wish::Unclear),
             ("The parser drops the last line.", Wish::Unclear),
         ] {
             assert_eq!(Wish::of(prompt), wish, "{prompt}");

@@ -1,12 +1,14 @@
 //! The extra help that small models get. `Model::needs_guidance` decides which models those are.
 
 mod history;
+mod imports;
 mod lapse;
 mod paths;
 mod size;
 mod tools;
 
 pub use history::drop_repeated_failures;
+pub use imports::imported_files;
 pub use lapse::{Lapse, Situation, Wish};
 pub use paths::{correct_paths, folder_listing, named_files, without_invented_prefix};
 pub use size::is_small;
@@ -27,5 +29,12 @@ pub const AFTER_FAILURE: &str = "\nThat failed. Correct the call, or use another
 pub fn refuse_unread_replacement(name: &str) -> anyhow::Error {
     anyhow::anyhow!(
         "this would erase what is in {name}. `read` it first, and then change it with `edit`."
+    )
+}
+
+/// A small model sends a failed edit again unchanged, unless it is given something else to try.
+pub fn suggest_whole_file(error: anyhow::Error) -> anyhow::Error {
+    anyhow::anyhow!(
+        "{error:#}\nIf the file is short, call `write` with the whole new file instead."
     )
 }

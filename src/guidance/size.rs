@@ -3,7 +3,7 @@
 /// Models sold as 35B have up to this many weights.
 const MAX_SMALL_PARAMETERS: f64 = 36.5e9;
 /// Families that are small throughout, and whose names often give no size.
-const SMALL_FAMILIES: [&str; 9] = [
+const SMALL_FAMILIES: [&str; 11] = [
     "smollm",
     "tinyllama",
     "gemma",
@@ -11,6 +11,8 @@ const SMALL_FAMILIES: [&str; 9] = [
     "phi3",
     "phi4",
     "ministral",
+    "codestral",
+    "glm-4.7-flash",
     "devstral-small",
     "magistral-small",
 ];

@@ -34,6 +34,15 @@ pub fn parse<T: DeserializeOwned>(arguments: Arguments) -> Result<T> {
 /// Mends what has only one meaning under `schema`: other names, nulls, and values sent as strings.
 pub fn conform(arguments: &mut Arguments, schema: &Value) {
     let properties = &schema["properties"];
+    // Some models wrap the arguments in a second call.
+    for wrapper in ["arguments", "parameters"] {
+        let is_ours = |inner: &&Arguments| inner.keys().any(|name| properties.get(name).is_some());
+        let inner = arguments.get(wrapper).and_then(Value::as_object).filter(is_ours).cloned();
+        let is_alone = arguments.keys().all(|name| properties.get(name).is_none());
+        if let Some(inner) = inner.filter(|_| is_alone) {
+            *arguments = inner;
+        }
+    }
     let unknown = arguments.keys().filter(|given| properties.get(given).is_none());
     let renamed = unknown.filter_map(|given| Some((given.clone(), our_name(given, properties)?)));
     for (given, name) in renamed.collect::<Vec<_>>() {

@@ -211,7 +211,12 @@ impl Registered {
         // Other people's tools may well take more than they describe.
         let is_ours = self.origin == Origin::BuiltIn;
         let note = arguments::note_unknown(&arguments, &schema).filter(|_| is_ours);
-        let mut prepared = match (self.tool.prepare(arguments, context), note) {
+        let mut prepared = self.tool.prepare(arguments, context);
+        let is_guided = || context.model.needs_guidance(&context.config.settings);
+        if is_ours && self.spec.name == "edit" && is_guided() {
+            prepared = prepared.map_err(guidance::suggest_whole_file);
+        }
+        let mut prepared = match (prepared, note) {
             (Ok(prepared), Some(note)) => with_note(prepared, note),
             (Err(error), Some(note)) => bail!("{error:#}\n{note}"),
             (prepared, None) => prepared?,

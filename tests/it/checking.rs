@@ -79,6 +79,8 @@ fn tests_that_were_changed_or_deleted_are_named() {
 fn code_that_was_edited_and_never_run_is_pointed_out() {
     let project = project([edit("a.c", "1", "2")]).file("a.c", "1");
     assert_has(&project.run(&["-p", "Do it", "-y"]).stderr, "nothing was run after the last edit");
+    project.server.add([Reply::bash("echo >> a.c")]);
+    assert_eq!(project.run(&["-p", "Do it", "-y", "--json"]).json()["untested"], true);
     for script in [vec![edit("a.c", "2", "3"), Reply::bash("true")], vec![answer("old", "new")]] {
         project.server.add(script);
         assert_eq!(project.run(&["-p", "Do it", "-y", "--json"]).json()["untested"], false);

@@ -146,3 +146,66 @@ fn a_call_that_is_quoted_from_a_file_is_not_run() {
     project.run(&["-p", "What is in b.txt?", "-y"]);
     assert_eq!(project.read("a.txt"), "green\n");
 }
+
+#[test]
+fn line_mode_prints_no_call_but_does_print_other_json() {
+    let call = json!({"name": "edit", "arguments": make_red()});
+    let pieces =
+        |text: String| Reply::stream(text.chars().map(|c| json!({"content": c})), Some("stop"));
+    let answer = r#"So a[0] is {"name": "kiln"} now."#;
+    let project =
+        native([pieces(format!("Sure: {call}\nResult: made up\n")), pieces(answer.into())]);
+    let output = project.chat(&["-y"], &[TASK[1]]);
+    assert!(!output.contains("arguments") && !output.contains("made up"), "{output}");
+    assert_has(&output, answer);
+}
+
+fn write(path: &str, content: &str) -> Reply {
+    Reply::call("write", json!({"path": path, "content": content}))
+}
+
+#[test]
+fn a_file_that_is_left_broken_is_not_called_done() {
+    let task = ["-p", "Add a port to a.json.", "-y"];
+    let broken = || [write("a.json", "{\"port\": 1"), Reply::text("Added.")];
+    let project = native(broken()).file("a.json", "{}");
+    let finished = project.run(&task);
+    assert_eq!((finished.status, project.server.requests().len()), (1, 4));
+    assert_has(&finished.stderr, "does not parse");
+
+    let project = native(broken()).file("a.json", "{}");
+    project.server.add([write("a.json", "{\"port\": 1}")]);
+    assert_eq!(project.run(&task).status, 0);
+    assert_has(project.server.sent("user").last().unwrap(), "a.json no longer parses");
+}
+
+#[test]
+fn a_write_that_erases_a_file_is_questioned_once_unless_that_was_asked_for() {
+    for (prompt, requests) in [("Add d to b.txt.", 3), ("Replace all of b.txt with d.", 2)] {
+        let project = native([write("b.txt", "d\n")]).file("b.txt", "a\nb\nc\n");
+        let status = project.run(&["-p", prompt, "-y"]).status;
+        assert_eq!((status, project.server.requests().len()), (0, requests), "{prompt}");
+    }
+}
+
+#[test]
+fn small_files_that_a_named_file_imports_are_shown_too() {
+    let project = native([])
+        .file("a.py", "import os, large\nfrom lib.b import one\n")
+        .file("lib/b.py", "import a\nfrom .c import two\n")
+        .file("lib/c.py", "two = 2\n")
+        .file("large.py", "unseen = 1\n".repeat(200))
+        .file("other.py", "unseen = 2\n");
+    project.run(&["-p", "What does a.py do?"]);
+    let prompt = project.server.sent("user").pop().unwrap();
+    assert_eq!(prompt.matches("import one").count(), 1);
+    assert!(prompt.contains("two = 2") && !prompt.contains("unseen"), "{prompt}");
+}
+
+#[test]
+fn wrapped_arguments_are_unwrapped_and_a_failed_edit_points_to_write() {
+    let edit = || Reply::call("edit", json!({"label": "x", "arguments": make_red()}));
+    let project = native([edit(), edit()]);
+    assert_has(&project.results()[1], "call `write` with the whole new file");
+    assert_eq!(project.read("a.txt"), "red\n");
+}

@@ -27,6 +27,7 @@ fn breaks_once(name: &str, good: &str, bad: &str) {
 fn json_toml_and_shell_are_always_checked() {
     breaks_once("a.json", "{\"a\": 1}", "{\"a\": 1,}");
     breaks_once("a.toml", "a = 1", "a = 1\na = 2");
+    breaks_once("run", "#!/usr/bin/env bash\n(true)", "#!/usr/bin/env bash\n(true");
     breaks_once("a.sh", "if true; then :; fi", "if true; then :;");
 }
 

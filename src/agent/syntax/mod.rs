@@ -39,6 +39,8 @@ enum Parsed {
 enum Language {
     InProcess(fn(&str) -> Parsed),
     External(&'static Parser),
+    /// The file has no extension, so only a `#!` line can tell.
+    ByShebang,
 }
 
 /// Returns the text to add to the result of a call that made `changes`.
@@ -47,7 +49,8 @@ pub async fn report(agent: &Agent, changes: &[FileChange], cancel: &Cancellation
     if !agent.config().settings.syntax_check {
         return report;
     }
-    let known = changes.iter().filter_map(|change| Some((change, language_of(change)?)));
+    let files = changes.iter().filter(|change| matches!(change.after, FileState::File { .. }));
+    let known = files.filter_map(|change| Some((change, language_of(change)?)));
     let known: Vec<_> = known.take(MAX_FILES).collect();
     let checking = async {
         for (change, language) in known {
@@ -61,7 +64,9 @@ pub async fn report(agent: &Agent, changes: &[FileChange], cancel: &Cancellation
 }
 
 fn language_of(change: &FileChange) -> Option<Language> {
-    Some(match change.path.extension()?.to_str()? {
+    let Some(extension) = change.path.extension() else { return Some(Language::ByShebang) };
+    Some(match extension.to_str()?.to_lowercase().as_str() {
+        "jsonc" => Language::InProcess(in_process::commented_json),
         "json" if allows_comments(&change.path) => Language::InProcess(in_process::commented_json),
         "json" if change.before == FileState::Absent => Language::InProcess(in_process::new_json),
         "json" | "ipynb" => Language::InProcess(in_process::json),
@@ -114,5 +119,17 @@ async fn parse(agent: &Agent, language: Language, text: String) -> Parsed {
         _ if text.trim().is_empty() => Parsed::Valid,
         Language::InProcess(parse) => host::blocking(move || parse(&text)).await,
         Language::External(parser) => parser.parse(agent, &text).await,
+        Language::ByShebang => match interpreter(&text) {
+            Some("sh" | "bash") => host::blocking(move || in_process::shell(&text)).await,
+            Some("python" | "python3") => external::PYTHON.parse(agent, &text).await,
+            Some("node") => external::JAVASCRIPT.parse(agent, &text).await,
+            _ => Parsed::Unknown,
+        },
     }
+}
+
+fn interpreter(text: &str) -> Option<&str> {
+    let words = text.lines().next()?.strip_prefix("#!")?.split_whitespace();
+    let mut programs = words.filter_map(|word| word.rsplit('/').next());
+    programs.find(|name| *name != "env" && !name.starts_with('-'))
 }

@@ -45,6 +45,20 @@ pub fn find<'a>(text: &'a str, tools: &[ToolSpec]) -> Option<Written<'a>> {
     text.lines().any(|line| looks_like_call(line, tools)).then_some(Written::Broken)
 }
 
+/// Where a call may be starting in a reply that is still arriving.
+pub fn possible_start(text: &str) -> Option<usize> {
+    const OPENINGS: [&str; 6] =
+        ["{\"name\"", "{\"tool", "{\"function\"", "[{\"name\"", "<|tool_call|>", "{'name'"];
+    let may_open = |from: &str, opening: &str| {
+        let is_solid = |c: &char| !c.is_whitespace();
+        from.chars().filter(is_solid).zip(opening.chars().filter(is_solid)).all(|(a, b)| a == b)
+    };
+    let mut starts = text.match_indices(['{', '[', '<']).map(|(at, _)| at);
+    starts.find(|at| {
+        OPENINGS.iter().chain(&STARTS).any(|opening| may_open(text.split_at(*at).1, opening))
+    })
+}
+
 fn read(text: &str) -> Option<(Vec<ToolCall>, &str)> {
     if STARTS.iter().any(|start| text.starts_with(start)) {
         return Some(calls::take(text));

@@ -102,7 +102,8 @@ impl Tool for Edit {
 fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<usize> {
     ensure!(
         !edit.old_text.is_empty(),
-        "old_text is empty. To add to the end, call `write` with \"append\": true."
+        "old_text is empty. To insert, give a line of the file as old_text, and that line with the \
+         addition as new_text. To add to the end, call `write` with \"append\": true."
     );
     let name = file.encoding_name();
     let has_replacement = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
