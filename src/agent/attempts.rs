@@ -1,5 +1,7 @@
 //! Starting afresh after an attempt has failed its check. It rests on undo, and so needs no git.
 
+use std::path::PathBuf;
+
 use tokio_util::sync::CancellationToken;
 
 use super::Agent;
@@ -38,16 +40,16 @@ pub async fn start_afresh(
         return give_up("a command ran unwatched, as a background job does, and cannot be undone");
     }
     let changes: Vec<_> = activity.changes().cloned().collect();
-    let mut skipped = agent.workspace.preview_undo(&changes).await.skipped;
-    // A new folder stays if a command has put ignored files in it, such as a cache.
-    skipped.retain(|(path, _)| !path.is_dir());
-    if skipped.is_empty() {
-        let restored = agent.workspace.undo(&changes).await;
-        let changes = restored.changes;
-        agent.conversation.append(Entry::Changes { changes, coverage: Coverage::Named });
-        skipped.extend(restored.skipped.into_iter().filter(|(path, _)| !path.is_dir()));
-    }
-    if let Some((path, obstacle)) = skipped.first() {
+    let plan = agent.workspace.preview_undo(&changes).await;
+    // A new folder stays if a command has put build output in it, such as a cache.
+    let is_file = |(path, _): &&(PathBuf, _)| !path.is_dir();
+    let skipped = if plan.skipped.iter().any(|it| is_file(&it)) {
+        plan.skipped
+    } else {
+        let entry = |changes| Entry::Changes { changes, coverage: Coverage::Named };
+        agent.restore(plan, entry).await.skipped
+    };
+    if let Some((path, obstacle)) = skipped.iter().find(is_file) {
         let name = agent.config().folders.show(path);
         return give_up(&format!("{name} cannot be put back ({obstacle})"));
     }

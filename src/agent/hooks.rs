@@ -7,8 +7,9 @@ use super::Agent;
 use crate::config::HookEvent;
 use crate::hook::{self, HookOutcome};
 use crate::host::{Cancelled, OrCancel, lock};
-use crate::protocol::{Attachment, Intent, ToolCall, UserMessage};
+use crate::protocol::{Attachment, Entry, FileChange, Intent, ToolCall, UserMessage};
 use crate::tool::{Output, hidden_variables};
+use crate::workspace::{Changes, Reach};
 
 /// Runs an agent's hooks during one piece of work.
 #[derive(Clone, Copy)]
@@ -126,16 +127,30 @@ impl<'a> Hooks<'a> {
         Ok(None)
     }
 
-    /// `returns` is how often these hooks have sent the model back in this run.
+    /// Returns their answer and what they did to files. `returns` is how often these hooks have
+    /// sent the model back in this run.
     pub async fn on_stop(
         self,
         answer: &str,
         changed_files: &[String],
         returns: u32,
-    ) -> Result<HookOutcome, Cancelled> {
+    ) -> Result<(HookOutcome, Vec<FileChange>), Cancelled> {
         let details =
             || json!({"answer": answer, "changed_files": changed_files, "returns": returns});
-        self.run(HookEvent::Stop, None, details).await
+        let Self { agent, cancel } = self;
+        let has_hooks =
+            !hook::matching(&agent.config().settings.hooks, HookEvent::Stop, None).is_empty();
+        if !has_hooks || !agent.role.is_main() {
+            return Ok(Default::default());
+        }
+        // What these hooks change, as a formatter does, is part of the turn.
+        let change = agent.workspace.begin_change(&[], Reach::Anything, cancel).await?;
+        let outcome = self.run(HookEvent::Stop, None, details).await;
+        let Changes { files, coverage } = change.finish().await;
+        if !files.is_empty() {
+            agent.conversation.append(Entry::Changes { changes: files.clone(), coverage });
+        }
+        Ok((outcome?, files))
     }
 }
 

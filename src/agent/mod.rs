@@ -15,6 +15,7 @@ mod nudges;
 mod output;
 mod prompt;
 pub mod reload;
+mod restore;
 mod run;
 pub mod shell;
 mod spec;
@@ -230,6 +231,8 @@ impl Agent {
 
     fn open_session(&self) {
         self.load_instructions();
+        let moved = self.conversation.session().move_into(&self.config().folders);
+        moved.into_iter().for_each(|entry| self.conversation.append(entry));
         self.conversation.replay();
         self.publish_status();
         let began_in = self.conversation.session().cwd().to_owned();
@@ -274,7 +277,7 @@ impl Agent {
         }
     }
 
-    fn mask_keys(&self, text: String) -> String {
+    pub fn mask_keys(&self, text: String) -> String {
         self.model().mask_keys(&self.config().folders, text)
     }
 

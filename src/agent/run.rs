@@ -81,6 +81,7 @@ impl<'a> Attempt<'a> {
 pub async fn run(agent: &Agent, prompt: UserMessage, cancel: &CancellationToken) -> Report {
     let began = Instant::now();
     agent.frontend.emit(Event::RunStart);
+    let head = agent.git_head();
     let attempt = Attempt::new(agent, cancel, 1, Wish::of(&prompt.text));
     let since = attempt.since;
     let mut run = Run {
@@ -106,6 +107,7 @@ pub async fn run(agent: &Agent, prompt: UserMessage, cancel: &CancellationToken)
     summary.added = totals.added;
     summary.removed = totals.removed;
     summary.duration_ms = began.elapsed().as_millis() as u64;
+    agent.note_head_move(head);
     agent.conversation.append(Entry::RunEnd(summary.clone()));
     Report {
         refused: Activity::since(agent, since).refused(),
@@ -387,9 +389,10 @@ impl Run<'_> {
 
     async fn stop_hooks_agree(&mut self) -> Result<bool, Halt> {
         let hooks = Hooks::new(self.agent, self.cancel);
-        let HookOutcome { mut context, block, .. } = hooks
+        let (HookOutcome { mut context, block, .. }, changes) = hooks
             .on_stop(&self.answer, &self.attempt.calls.changed_files(), self.attempt.hook_returns)
             .await?;
+        self.attempt.calls.count_in(changes);
         if let Some(reason) = &block {
             if self.attempt.hook_returns == MAX_HOOK_RETURNS {
                 return Err(Halt::error(format!(

@@ -40,7 +40,7 @@ pub fn start(mut config: Config, options: Options, model: Model) -> Result<(Arc<
     let agent = Arc::new(Agent::new(AgentSpec {
         role: Role::Main,
         gate: Gate::new(controls.clone(), frontend.clone()),
-        workspace: Arc::new(Workspace::new(folders.clone(), frontend.clone(), retention)),
+        workspace: Arc::new(Workspace::new(controls.clone(), frontend.clone(), retention)),
         conversation: Conversation::new(session, folders, frontend.clone()),
         toolbox: Toolbox::new(tools, options.tools, sources, frontend.clone()),
         discovery: options.discovery,
@@ -53,6 +53,7 @@ pub fn start(mut config: Config, options: Options, model: Model) -> Result<(Arc<
     if options.is_typed {
         agent.warm_up.enable();
     }
+    agent.workspace.finish_interrupted();
     agent.open_session();
     agent.config().warnings.iter().for_each(|warning| agent.frontend.warn(warning));
     start_tools(&agent)?;

@@ -1,6 +1,7 @@
 //! Slash commands. One table, with a part in each topic's file, drives parsing, help, completion
 //! and the reference page. A handler parses its arguments, calls the agent, and words the answer.
 
+mod commit;
 mod context;
 mod definition;
 pub mod doctor;
@@ -9,6 +10,7 @@ mod login;
 pub mod model;
 mod permission;
 pub mod profile;
+mod review;
 mod run;
 mod screen;
 mod session;

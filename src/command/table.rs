@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 
 use super::definition::{Command, split};
 use super::{
-    context, doctor, general, login, model, permission, profile, run, screen, session, tools, undo,
-    window,
+    commit, context, doctor, general, login, model, permission, profile, review, run, screen,
+    session, tools, undo, window,
 };
 use crate::agent::Agent;
 use crate::context::Skill;
@@ -35,6 +35,8 @@ const TOPICS: &[&[Command]] = &[
     tools::COMMANDS,
     session::COMMANDS,
     undo::COMMANDS,
+    review::COMMANDS,
+    commit::COMMANDS,
     screen::COMMANDS,
 ];
 

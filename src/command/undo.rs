@@ -1,4 +1,4 @@
-//! Commands that show what was changed, and take it back.
+//! Commands that go back to before a turn, and forward again.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -6,94 +6,218 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::definition::Command;
+use super::definition::{Command, split};
+use super::review;
 use crate::agent::Agent;
-use crate::engine::Handler::{Careful, Look, Now};
+use crate::engine::Handler::{Careful, Now};
 use crate::engine::Response;
 use crate::host::OrCancel;
 use crate::protocol::{
-    Answer, Coverage, Entry, FileChange, FileState, Question, QuestionKind, Reply,
+    Answer, Coverage, Entry, FileChange, FileState, Menu, MenuAction, MenuItem, Question,
+    QuestionKind, Reply,
 };
 use crate::session::Turn;
 use crate::text::{human, truncate};
-use crate::workspace::checkpoint::restore::{Obstacle, Restoration};
+use crate::workspace::checkpoint::plan::{Obstacle, Restoration};
 use crate::workspace::undo::{self, Parts};
+use crate::workspace::{checkpoint, head};
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
-        "/undo [files|conversation]",
-        "Take back the last turn, with what its commands changed",
-        Careful(|agent, part, cancel| Box::pin(undo(agent, part, cancel))),
+        "/undo [N] [files|conversation] [fork [NAME]]",
+        "Take back the last turn, or the last N, with what their commands changed",
+        Careful(|agent, line, cancel| Box::pin(undo(agent, line, cancel))),
     )
-    .choices(|_| vec!["files".into(), "conversation".into()]),
-    Command::new("/redo", "Reverse the last /undo", Careful(|agent, _, _| Box::pin(redo(agent)))),
+    .choices(|_| ["files", "conversation", "list"].map(String::from).into()),
     Command::new(
-        "/diff",
-        "Show all that this session changed",
-        Look(|agent, _| Box::pin(diff(agent))),
-    ),
+        "/rewind",
+        "Choose an earlier prompt to go back to",
+        Careful(|agent, line, cancel| {
+            Box::pin(undo(agent, if line.is_empty() { "list" } else { line }, cancel))
+        }),
+    )
+    .yielding(),
+    Command::new("/redo", "Reverse the last /undo", Careful(|agent, _, _| Box::pin(redo(agent)))),
     Command::new("/skip", "Run a waiting command without saving files for undo", Now(skip)),
 ];
 
 const MAX_NAMED: usize = 20;
+const BOTH: Parts = Parts { conversation: true, files: true };
 
 fn skip(agent: &Agent, _: &str) -> Result<Response> {
     ensure!(agent.workspace.skip_baseline(), "No command is waiting.");
     Ok(Response::Nothing)
 }
 
-async fn undo(agent: &Agent, part: &str, cancel: &CancellationToken) -> Result<Response> {
-    let wanted = match part {
-        "" => Parts { conversation: true, files: true },
-        "files" => Parts { conversation: false, files: true },
-        "conversation" => Parts { conversation: true, files: false },
-        _ => bail!("Use /undo, /undo files or /undo conversation."),
-    };
-    let (turn, Parts { conversation, files }) =
-        undo::latest_turn(agent.conversation.session().timeline().turns(), wanted)
-            .map(|(turn, parts)| (turn.clone(), parts))
-            .context("There is nothing to undo.")?;
+/// How far to go back, with what, and where.
+struct Request<'a> {
+    count: Option<usize>,
+    parts: Parts,
+    /// The fork's name, which may be empty, if the session is to stay as it is.
+    fork: Option<&'a str>,
+}
 
-    let mut done = Restoration::default();
-    if files {
-        let changes: Vec<_> = turn.changes().cloned().collect();
-        let plan = agent.workspace.preview_undo(&changes).or_cancel(cancel).await?;
-        let Some(chosen) = confirm(agent, &turn, &plan).or_cancel(cancel).await? else {
+impl<'a> Request<'a> {
+    fn parse(mut line: &'a str) -> Result<Self> {
+        let mut request = Self { count: None, parts: BOTH, fork: None };
+        while !line.is_empty() {
+            let (word, rest) = split(line);
+            match (word, word.parse()) {
+                ("fork", _) => return Ok(Self { fork: Some(rest), ..request }),
+                ("files", _) => request.parts = Parts { conversation: false, files: true },
+                ("conversation", _) => request.parts = Parts { conversation: true, files: false },
+                ("both", _) => request.parts = BOTH,
+                (_, Ok(count @ 1..)) => request.count = Some(count),
+                _ => bail!("Use /undo, /undo 3, /undo files or /undo conversation, or /rewind."),
+            }
+            line = rest;
+        }
+        Ok(request)
+    }
+}
+
+/// The screen's keys use `list`, `change` and `revert`, because no template can take `/undo`.
+async fn undo(agent: &Agent, line: &str, cancel: &CancellationToken) -> Result<Response> {
+    match split(line) {
+        ("list", "") => list(agent),
+        ("change", id) => review::revert(agent, id).await,
+        ("revert", "") => {
+            let latest = standing(agent, BOTH).into_iter().next().filter(Turn::is_revert);
+            let revert = latest.context("There is no revert to undo.")?;
+            let changes: Vec<_> = revert.changes().cloned().collect();
+            let plan = agent.workspace.preview_undo(&changes).await;
+            take_back(agent, &[revert], Parts { conversation: false, files: true }, plan).await
+        }
+        _ => go_back(agent, Request::parse(line)?, cancel).await,
+    }
+}
+
+fn standing(agent: &Agent, parts: Parts) -> Vec<Turn> {
+    undo::standing(agent.conversation.session().timeline().turns(), parts).cloned().collect()
+}
+
+fn list(agent: &Agent) -> Result<Response> {
+    let turns = standing(agent, BOTH);
+    ensure!(!turns.is_empty(), "There is nothing to go back to.");
+    let item = |(turn, count): (&Turn, usize)| {
+        let changes = checkpoint::net(turn.changes().filter(|_| turn.in_files));
+        let files = match agent.workspace.file_names(&changes) {
+            names if names.is_empty() => "no files".into(),
+            names => human::some_of(names, 3),
+        };
+        let detail = format!("{} · {files}", truncate::one_line(turn.prompt(), 50));
+        MenuItem { value: count.to_string(), detail, current: false }
+    };
+    let action = |(key, label, rest): (char, &str, &str)| MenuAction {
+        key,
+        label: label.into(),
+        command: format!("/undo {{}} {rest}"),
+    };
+    let actions = [
+        ('f', "files only", "files"),
+        ('c', "conversation only", "conversation"),
+        ('k', "in a fork", "fork "),
+    ];
+    Ok(Response::Reply(Reply::Menu(Menu {
+        title: "Go back to before".into(),
+        items: turns.iter().zip(1..).map(item).collect(),
+        command: "/undo {}".into(),
+        actions: actions.map(action).into(),
+    })))
+}
+
+async fn go_back(
+    agent: &Agent,
+    request: Request<'_>,
+    cancel: &CancellationToken,
+) -> Result<Response> {
+    let Request { count, parts, fork } = request;
+    // A number counts as the list does. Without one, the latest turn that has the part is meant.
+    let mut turns = standing(agent, if count.is_some() { BOTH } else { parts });
+    let count = count.unwrap_or(1);
+    ensure!(!turns.is_empty(), "There is nothing to undo.");
+    ensure!(count <= turns.len(), "Only {} can be undone.", human::plural(turns.len(), "turn"));
+    turns.truncate(count);
+    turns.reverse();
+    let parts = Parts {
+        conversation: parts.conversation && turns.iter().any(|turn| turn.in_conversation),
+        files: parts.files && turns.iter().any(|turn| turn.in_files),
+    };
+    ensure!(parts.conversation || parts.files, "There is nothing of that to undo.");
+
+    let mut plan = Restoration::default();
+    if parts.files {
+        let changed = turns.iter().filter(|turn| turn.in_files);
+        let changes: Vec<_> = changed.flat_map(Turn::changes).cloned().collect();
+        plan = agent.workspace.preview_undo(&changes).or_cancel(cancel).await?;
+        let Some(chosen) = confirm(agent, &turns, &plan).or_cancel(cancel).await? else {
             return Response::text("Nothing was undone.");
         };
-        let chosen: Vec<_> = chosen.iter().map(FileChange::reversed).collect();
-        done = agent.workspace.undo(&chosen).await;
-        done.skipped.extend(plan.skipped);
+        plan.changes = chosen;
     }
-    let prompt = truncate::one_line(turn.prompt(), 60);
-    let mut lines = vec![format!("Undid \"{prompt}\". /redo brings it back.")];
-    lines.extend(describe(agent, &done));
-    lines.extend(gap(&turn).filter(|_| files));
+    if let Some(name) = fork {
+        go_on_in_fork(agent, name);
+    }
+    take_back(agent, &turns, parts, plan).await
+}
 
+fn go_on_in_fork(agent: &Agent, name: &str) {
+    let fork = {
+        let session = agent.conversation.session();
+        session.fork(&agent.config().folders, session.is_saved())
+    };
+    let unnamed = || format!("Fork {} of {}", fork.id(), fork.name());
+    let name = if name.is_empty() { unnamed() } else { name.into() };
+    agent.switch_session(fork);
+    agent.conversation.append(Entry::Name { name });
+}
+
+/// `turns` are in order and not empty.
+async fn take_back(
+    agent: &Agent,
+    turns: &[Turn],
+    parts: Parts,
+    plan: Restoration,
+) -> Result<Response> {
+    let Parts { conversation, files } = parts;
     let summary = || agent.conversation.session().history().summary().map(String::from);
     let summary_before = summary();
-    let changes = done.changes;
-    agent.conversation.append(Entry::Undo { turn: turn.id(), conversation, files, changes });
+    let turn = turns[0].id();
+    let done =
+        agent.restore(plan, |changes| Entry::Undo { turn, conversation, files, changes }).await;
+    let mut lines = vec![format!("Undid {}. /redo brings it back.", title(turns))];
+    lines.extend(describe(agent, &done));
+    if files {
+        lines.extend(gaps(agent, turns));
+    }
     if summary() != summary_before {
         lines.push("The summary covered that turn, so the messages are back in its place.".into());
     }
     agent.conversation.replay();
-    if conversation {
-        agent.frontend.draft(turn.prompt());
+    if let Some(first) = turns.iter().find(|turn| conversation && turn.in_conversation) {
+        agent.frontend.draft(first.prompt());
     }
     Response::text(lines.join("\n"))
 }
 
+fn title(turns: &[Turn]) -> String {
+    let prompt = truncate::one_line(turns[0].prompt(), 60);
+    match turns.len() - 1 {
+        0 => format!("\"{prompt}\""),
+        later => format!("\"{prompt}\" and {}", human::plural(later, "later turn")),
+    }
+}
+
 /// Returns the changes that the user leaves ticked, or `None` if they decline.
-async fn confirm(agent: &Agent, turn: &Turn, plan: &Restoration) -> Option<Vec<FileChange>> {
+async fn confirm(agent: &Agent, turns: &[Turn], plan: &Restoration) -> Option<Vec<FileChange>> {
     let named = || undo::worth_naming(&plan.changes);
     let options: Vec<_> = named().map(|change| label(agent, change)).collect();
     if options.is_empty() {
-        return Some(Vec::new());
+        return Some(plan.changes.clone());
     }
-    let title = format!("Undo \"{}\"?", truncate::one_line(turn.prompt(), 60));
-    let lines = [title].into_iter().chain(left_alone(agent, &plan.skipped)).chain(gap(turn));
-    let text = lines.collect::<Vec<_>>().join("\n");
+    let lines =
+        [vec![format!("Undo {}?", title(turns))], obstacles(agent, plan), gaps(agent, turns)];
+    let text = lines.concat().join("\n");
     let question = Question { text, options: options.clone(), kind: QuestionKind::Checklist };
     let ticked: HashSet<_> = match agent.frontend.ask_questions(vec![question]).await {
         None | Some(Answer::Yes) => return Some(plan.changes.clone()),
@@ -110,58 +234,54 @@ fn label(agent: &Agent, change: &FileChange) -> String {
     format!("{verb} {}{slash}", agent.config().folders.show(&change.path))
 }
 
-/// Says what undo cannot know about `turn`.
-fn gap(turn: &Turn) -> Option<String> {
-    match turn.coverage() {
+/// Says what restoring the files of `turns` does not take back.
+fn gaps(agent: &Agent, turns: &[Turn]) -> Vec<String> {
+    let turns = || turns.iter().filter(|turn| turn.in_files);
+    let then = turns().find_map(|turn| turn.head.as_ref());
+    let way_back = then.and_then(|then| head::way_back(then, &agent.git_head()?));
+    let head = way_back.map(|command| format!("Git's HEAD has moved. To move it back: {command}"));
+    let unseen = match turns().map(Turn::coverage).max().unwrap_or_default() {
         Coverage::Named => None,
         Coverage::Scanned => Some(
-            "Not covered: what commands did to ignored files, files over 10 MB, git's state, or \
-             outside the project."
-                .into(),
+            "Not covered: what commands did to build output, large ignored files, files over 10 MB, \
+             git's state, or outside the project.",
         ),
-        Coverage::Unwatched => Some(
-            "Not covered: what commands did unwatched, as in a background job or at a crash."
-                .into(),
-        ),
-    }
+        Coverage::Unwatched => {
+            Some("Not covered: what commands did unwatched, as in a background job or at a crash.")
+        }
+    };
+    head.into_iter().chain(unseen.map(String::from)).collect()
 }
 
 fn describe(agent: &Agent, done: &Restoration) -> Vec<String> {
-    let count = undo::worth_naming(&done.changes).count();
-    let put_back = (count > 0).then(|| format!("Put back {}.", human::plural(count, "file")));
-    put_back.into_iter().chain(left_alone(agent, &done.skipped)).collect()
+    let hindered: HashSet<_> = done.skipped.iter().map(|(path, _)| path).collect();
+    let whole = undo::worth_naming(&done.changes).filter(|it| !hindered.contains(&it.path)).count();
+    let put_back = (whole > 0).then(|| format!("Put back {}.", human::plural(whole, "file")));
+    put_back.into_iter().chain(obstacles(agent, done)).collect()
 }
 
-fn left_alone(agent: &Agent, left: &[(PathBuf, Obstacle)]) -> Vec<String> {
-    let named = left.iter().take(MAX_NAMED);
-    let named = named
-        .map(|(path, why)| format!("Left alone: {} ({why})", agent.config().folders.show(path)));
-    let more = (left.len() > MAX_NAMED).then(|| format!("And {} more.", left.len() - MAX_NAMED));
-    named.chain(more).collect()
+fn obstacles(agent: &Agent, plan: &Restoration) -> Vec<String> {
+    let line = |(path, why): &(PathBuf, Obstacle)| {
+        let is_changed = plan.changes.iter().any(|change| change.path == *path);
+        let fate = if is_changed { "Only partly restored" } else { "Left alone" };
+        format!("{fate}: {} ({why})", agent.config().folders.show(path))
+    };
+    let rest = plan.skipped.len().saturating_sub(MAX_NAMED);
+    let more = (rest > 0).then(|| format!("And {rest} more."));
+    plan.skipped.iter().take(MAX_NAMED).map(line).chain(more).collect()
 }
 
 async fn redo(agent: &Agent) -> Result<Response> {
-    let undone = agent
-        .conversation
-        .session()
-        .timeline()
-        .last_undo()
-        .map(|undo| undo.entry.changes().to_vec());
-    let done = agent.workspace.undo(&undone.context("There is nothing to redo.")?).await;
-    let lines = [vec!["Redone.".into()], describe(agent, &done)].concat();
-    agent.conversation.append(Entry::Redo { changes: done.changes });
-    agent.conversation.replay();
-    Response::text(lines.join("\n"))
-}
-
-async fn diff(agent: &Agent) -> Result<Response> {
-    let changes: Vec<_> = {
+    let undone = {
         let session = agent.conversation.session();
-        session.all_records().iter().flat_map(|record| record.entry.changes()).cloned().collect()
+        let undo = session.timeline().last_undo();
+        undo.context("There is nothing to redo. /recover lists what undo removed.")?
+            .entry
+            .changes()
+            .to_vec()
     };
-    let diffs = agent.workspace.diffs(&changes).await;
-    if diffs.is_empty() {
-        return Response::text("This session has changed no files.");
-    }
-    Ok(Response::Reply(Reply::Diffs { diffs }))
+    let plan = agent.workspace.preview_undo(&undone).await;
+    let done = agent.restore(plan, |changes| Entry::Redo { changes }).await;
+    agent.conversation.replay();
+    Response::text([vec!["Redone.".into()], describe(agent, &done)].concat().join("\n"))
 }

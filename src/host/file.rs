@@ -6,12 +6,17 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use rustix::io::Errno;
+use rustix::process::{Pid, test_kill_process};
 use tempfile::NamedTempFile;
 
+use super::OrLog;
 use crate::text::encoding;
 
 const SETTINGS_LIMIT: u64 = 4_000_000;
 const MAX_LINK_DEPTH: usize = 40;
+/// A temp file's name goes on with the id of its process, so that one left by a kill can be told.
+const TEMP_PREFIX: &str = ".agent-tmp-";
 
 /// Reads a regular file of at most `limit` bytes. A FIFO or device is refused unopened.
 pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
@@ -23,10 +28,15 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
         return Err(too_large());
     }
     // The path may have become a FIFO since the check, and files in /proc misreport their size.
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let file = open(path)?;
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     file.take(limit + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// Opens a file for reading, and does not wait if it turns out to be a FIFO.
+pub fn open(path: &Path) -> io::Result<File> {
+    OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 
 fn require_regular(metadata: &Metadata) -> io::Result<()> {
@@ -115,7 +125,8 @@ fn overwrite(mut file: File, path: &Path, bytes: &[u8]) -> io::Result<()> {
     let backup = stage(path, &fs::read(path)?, 0o600)?;
     let written = file.write_all(bytes).and_then(|()| file.set_len(bytes.len() as u64));
     let Err(error) = written.and_then(|()| file.sync_data()) else { return Ok(()) };
-    let (_, kept) = backup.keep()?;
+    let kept = path.with_file_name(format!(".agent-backup-{}", super::random_id()));
+    commit(backup, &kept)?;
     Err(io::Error::new(error.kind(), format!("{error}; the old content is in {}", kept.display())))
 }
 
@@ -140,11 +151,45 @@ fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(Path::new("/"))
 }
 
+fn temp_builder<T>(mode: u32, make: impl FnOnce(&tempfile::Builder) -> T) -> T {
+    let prefix = format!("{TEMP_PREFIX}{}-", std::process::id());
+    make(tempfile::Builder::new().prefix(&prefix).permissions(Permissions::from_mode(mode)))
+}
+
+/// A private temp file in `folder`, to be given its real name once it is whole.
+pub fn temp_in(folder: &Path) -> io::Result<NamedTempFile> {
+    temp_builder(0o600, |builder| builder.tempfile_in(folder))
+}
+
+/// Makes `path` another name of `original`, in place of whatever it was.
+pub fn replace_with_link(path: &Path, original: &Path) -> io::Result<()> {
+    let link = |name: &Path| fs::hard_link(original, name);
+    let staged = temp_builder(0o600, |builder| builder.make_in(folder_of(path), link))?;
+    fs::rename(staged.path(), path)
+}
+
+/// Whether `path` is a temp file of ours. One whose process has died is removed.
+pub fn sweep_temp(path: &Path) -> bool {
+    let owner = || {
+        let (pid, _) = path.file_name()?.to_str()?.strip_prefix(TEMP_PREFIX)?.split_once('-')?;
+        Pid::from_raw(pid.parse().ok().filter(|pid| *pid > 0)?)
+    };
+    let Some(pid) = owner() else { return false };
+    if test_kill_process(pid) == Err(Errno::SRCH) {
+        fs::remove_file(path).or_log("remove a temp file");
+    }
+    true
+}
+
+/// Removes the temp files that a kill left in `folder`.
+pub fn sweep_temps_in(folder: &Path) {
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        sweep_temp(&entry.path());
+    }
+}
+
 fn stage(beside: &Path, bytes: &[u8], mode: u32) -> io::Result<NamedTempFile> {
-    let mut staged = tempfile::Builder::new()
-        .prefix(".agent-")
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(folder_of(beside))?;
+    let mut staged = temp_builder(mode, |builder| builder.tempfile_in(folder_of(beside)))?;
     staged.write_all(bytes)?;
     staged.as_file().sync_data()?;
     Ok(staged)

@@ -78,7 +78,6 @@ impl Folders {
     }
 
     /// The folders as version 0.1 found them, if it took another folder for the project.
-    #[allow(dead_code, reason = "the stores are about to use it")]
     pub fn former(&self) -> Option<Self> {
         let project = self.former_project.clone()?;
         Some(Self { project, former_project: None, ..self.clone() })

@@ -1,12 +1,12 @@
 //! The Unix calls that other layers need, so that platform code stays in `host`.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirEntry, File, Metadata, OpenOptions, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 pub use std::os::unix::fs::symlink;
-use std::os::unix::fs::{DirEntryExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -81,8 +81,8 @@ impl OpenFolder {
     }
 }
 
-pub fn inode_of(entry: &DirEntry) -> u64 {
-    entry.ino()
+pub fn copy_owner(from: &Metadata, to: &File) -> io::Result<()> {
+    std::os::unix::fs::fchown(to, Some(from.uid()), Some(from.gid()))
 }
 
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
@@ -91,11 +91,6 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 
 pub fn is_executable(path: &Path) -> bool {
     rustix::fs::access(path, Access::EXEC_OK).is_ok()
-}
-
-/// Creates a file that only the user can read, and fails if one is there already.
-pub fn create_new_private(path: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)
 }
 
 pub fn path_from_bytes(bytes: &[u8]) -> &Path {

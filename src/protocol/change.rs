@@ -17,6 +17,9 @@ pub struct FileChange {
     pub before: FileState,
     /// What is there now.
     pub after: FileState,
+    /// The content may have come from a place that undo does not cover, so undo leaves it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only_copy: bool,
 }
 
 /// What is at a path.
@@ -46,11 +49,29 @@ pub enum FileState {
         /// Its permission bits.
         mode: u32,
     },
+    /// Something too large for a snapshot, which is known only by its metadata.
+    Unsaved {
+        /// Its size in bytes.
+        size: u64,
+        /// When it last changed, in nanoseconds since 1970.
+        changed_ns: u64,
+    },
     /// Something of which there is no snapshot.
     Unknown,
 }
 
 impl FileState {
+    pub(crate) fn hash(&self) -> Option<&str> {
+        match self {
+            Self::File { hash, .. } => Some(hash),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn lacks_snapshot(&self) -> bool {
+        matches!(self, Self::Unsaved { .. } | Self::Unknown)
+    }
+
     /// Whether both are known and alike. Gaining or losing another name changes nothing in a file.
     pub(crate) fn matches(&self, other: &Self) -> bool {
         match (self, other) {
@@ -64,8 +85,12 @@ impl FileState {
 }
 
 impl FileChange {
+    pub(crate) fn new(path: impl Into<PathBuf>, before: FileState, after: FileState) -> Self {
+        Self { path: path.into(), before, after, only_copy: false }
+    }
+
     pub(crate) fn reversed(&self) -> Self {
-        Self { path: self.path.clone(), before: self.after.clone(), after: self.before.clone() }
+        Self::new(&self.path, self.after.clone(), self.before.clone())
     }
 
     /// Whether no file or link is involved.
@@ -84,8 +109,18 @@ pub enum Coverage {
     /// It named its files, so all is known.
     #[default]
     Named,
-    /// The project was compared, apart from ignored and very large files.
+    /// The project was compared, apart from build output and very large files.
     Scanned,
     /// It could change anything, and nothing was compared.
     Unwatched,
+}
+
+/// Where git's `HEAD` is.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GitHead {
+    /// The full name of the branch, unless `HEAD` is detached.
+    pub branch: Option<String>,
+    /// The commit, unless the branch has none yet.
+    pub commit: Option<String>,
 }

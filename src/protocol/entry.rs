@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, FileChange, Message, TodoItem, Usage, is_default};
+use super::{Coverage, FileChange, GitHead, Message, TodoItem, Usage, is_default};
 
 /// An [`Entry`] in its place in the log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,7 +64,7 @@ pub enum Entry {
         /// How much could be known.
         coverage: Coverage,
     },
-    /// A turn was taken back.
+    /// A turn was taken back, with all later ones.
     Undo {
         /// The id of its prompt.
         turn: u64,
@@ -94,16 +94,55 @@ pub enum Entry {
     },
     /// A run ended.
     RunEnd(RunSummary),
+    /// The user reverted a hunk or a file, or recovered one. It can be undone like a turn.
+    Revert {
+        /// What the model is told. The first line is for people too.
+        text: String,
+        /// What that did to files.
+        changes: Vec<FileChange>,
+    },
+    /// An undo, a redo or a revert is logged before it is made, and part of the last one failed.
+    Unrestored {
+        /// The reverse of each change that was not made.
+        changes: Vec<FileChange>,
+    },
+    /// Git's `HEAD` moved during a turn.
+    HeadMoved {
+        /// Where it was.
+        from: GitHead,
+    },
+    /// The session goes on in a copy of its project, or the project moved.
+    ProjectMoved {
+        /// The root under which earlier entries name their files.
+        #[serde(with = "super::path")]
+        from: PathBuf,
+        /// The root under which those files are from here on.
+        #[serde(with = "super::path")]
+        to: PathBuf,
+    },
 }
 
 impl Entry {
     /// What it says was done to files.
     pub fn changes(&self) -> &[FileChange] {
         match self {
-            Self::Changes { changes, .. } | Self::Undo { changes, .. } | Self::Redo { changes } => {
-                changes
-            }
+            Self::Changes { changes, .. }
+            | Self::Undo { changes, .. }
+            | Self::Redo { changes }
+            | Self::Revert { changes, .. }
+            | Self::Unrestored { changes } => changes,
             _ => &[],
+        }
+    }
+
+    pub(crate) fn changes_mut(&mut self) -> &mut [FileChange] {
+        match self {
+            Self::Changes { changes, .. }
+            | Self::Undo { changes, .. }
+            | Self::Redo { changes }
+            | Self::Revert { changes, .. }
+            | Self::Unrestored { changes } => changes,
+            _ => &mut [],
         }
     }
 }

@@ -30,6 +30,8 @@ pub struct History {
     /// What the user has asked, which outlasts every summary.
     requests: Vec<Item>,
     changed_files: BTreeSet<PathBuf>,
+    /// The ids of the reverts that the model was told of.
+    reverts: HashSet<u64>,
     /// The summary in force. If there is one, the first item stands for it.
     summary: Option<String>,
 }
@@ -77,8 +79,17 @@ impl History {
                 let files = changes.iter().filter(|change| !change.is_of_folder());
                 self.changed_files.extend(files.map(|change| change.path.clone()));
             }
-            Entry::Undo { changes, .. } if !changes.is_empty() => {
-                self.add(record.id, &Arc::new(restored(changes)));
+            Entry::Revert { text, .. } => {
+                self.reverts.insert(record.id);
+                self.add(
+                    record.id,
+                    &Arc::new(Message::User(UserMessage::new(Source::Agent, text))),
+                );
+            }
+            Entry::Undo { turn, changes, .. } if !changes.is_empty() => {
+                let what =
+                    if self.reverts.contains(turn) { "their revert of" } else { "your changes to" };
+                self.add(record.id, &Arc::new(restored(what, changes)));
             }
             _ => {}
         }
@@ -271,14 +282,11 @@ fn marked_if_interrupted(message: &Arc<Message>) -> Arc<Message> {
 }
 
 /// Tells the model that files it changed were put back.
-fn restored(changes: &[FileChange]) -> Message {
+fn restored(what: &str, changes: &[FileChange]) -> Message {
     let files = changes.iter().filter(|change| !change.is_of_folder());
     let files: Vec<_> = files.map(|change| change.path.to_string_lossy()).collect();
     let files = truncate::one_line(&files.join(", "), 1000);
-    Message::User(UserMessage::new(
-        Source::Agent,
-        format!("The user undid your changes to: {files}"),
-    ))
+    Message::User(UserMessage::new(Source::Agent, format!("The user undid {what}: {files}")))
 }
 
 fn estimate(message: &Message) -> u64 {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::host::{OrLog, file, parallel};
+use crate::host::{Folders, OrLog, file, parallel};
 use crate::protocol::{Message, Record};
 use crate::text::human;
 
@@ -26,6 +26,9 @@ pub struct Header {
     pub id: String,
     pub created: Timestamp,
     pub cwd: String,
+    /// The project's root. Version 0.1 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::protocol::path")]
+    pub project: Option<PathBuf>,
     /// The name comes from the first prompt. It is here so that a listing needs only this line.
     #[serde(default)]
     pub name: String,
@@ -35,10 +38,16 @@ pub struct Header {
 }
 
 impl Header {
-    pub fn new(id: String, cwd: &Path) -> Self {
-        let cwd = cwd.display().to_string();
-        let created = Timestamp::now();
-        Self { version: VERSION, id, created, cwd, name: String::new(), parent: None }
+    pub fn new(id: String, folders: Option<&Folders>) -> Self {
+        Self {
+            version: VERSION,
+            id,
+            created: Timestamp::now(),
+            cwd: folders.map(|folders| folders.cwd.display().to_string()).unwrap_or_default(),
+            project: folders.map(|folders| folders.project.clone()),
+            name: String::new(),
+            parent: None,
+        }
     }
 
     pub fn read(path: &Path) -> Option<Self> {
@@ -185,7 +194,7 @@ fn read_lines(path: &Path) -> Result<Contents> {
     }
     ensure!(header.is_some() || !records.is_empty(), "it is not a session");
     let id = path.file_stem().unwrap_or_default().to_string_lossy().into();
-    let header = header.unwrap_or_else(|| Header::new(id, Path::new("")));
+    let header = header.unwrap_or_else(|| Header::new(id, None));
     let warnings = damaged.first().map(|first| {
         let count = human::plural(damaged.len(), "damaged line");
         format!("Skipped {count} of the session, from line {first}.")

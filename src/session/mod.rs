@@ -4,6 +4,7 @@
 pub mod export;
 mod history;
 mod log;
+mod moving;
 pub mod prompts;
 pub mod store;
 #[cfg(test)]
@@ -47,6 +48,8 @@ pub struct Session {
     header: Header,
     name: String,
     log: Option<Log>,
+    /// The file that it was loaded from.
+    source: Option<PathBuf>,
     /// The header is in the log.
     begun: bool,
     /// Everything, undone or not.
@@ -66,25 +69,25 @@ impl Session {
             Choice::New => Self::new(folders),
             Choice::Resume(path) => {
                 let (log, contents) = Log::open(path)?;
-                Self { log: Some(log), ..Self::of(contents) }
+                Self { log: Some(log), ..Self::of(contents, path) }
             }
             Choice::Fork(path) => Self::read(path)?.fork(folders, true),
         })
     }
 
     pub fn unsaved(folders: &Folders) -> Self {
-        Self::empty(Header::new(host::random_id(), &folders.cwd), None)
+        Self::empty(Header::new(host::random_id(), Some(folders)), None)
     }
 
     /// A session to look at. What is appended to it is not saved.
     pub fn read(path: &Path) -> Result<Self> {
-        log::read(path).map(Self::of)
+        Ok(Self::of(log::read(path)?, path))
     }
 
     fn new(folders: &Folders) -> Self {
         let id = store::unused_id(folders);
         let log = Log::new(store::path_of(folders, &id));
-        Self::empty(Header::new(id, &folders.cwd), Some(log))
+        Self::empty(Header::new(id, Some(folders)), Some(log))
     }
 
     fn empty(header: Header, log: Option<Log>) -> Self {
@@ -92,6 +95,7 @@ impl Session {
             name: header.name.clone(),
             header,
             log,
+            source: None,
             begun: false,
             all: Vec::new(),
             last_id: 0,
@@ -102,8 +106,9 @@ impl Session {
         }
     }
 
-    fn of(Contents { header, records, warnings, .. }: Contents) -> Self {
-        let mut session = Self { begun: true, warnings, ..Self::empty(header, None) };
+    fn of(Contents { header, records, warnings, .. }: Contents, path: &Path) -> Self {
+        let source = Some(path.into());
+        let mut session = Self { begun: true, warnings, source, ..Self::empty(header, None) };
         session.replay(records);
         session
     }
@@ -120,6 +125,7 @@ impl Session {
         let mut fork = Self::new(folders);
         fork.log = fork.log.filter(|_| saved);
         fork.header.parent = Some(self.header.id.clone());
+        fork.header.project = self.project(folders);
         fork.name.clone_from(&self.name);
         fork.warnings.clone_from(&self.warnings);
         fork.replay(self.all.clone());
@@ -146,6 +152,7 @@ impl Session {
     fn take(&mut self, record: Arc<Record>) -> bool {
         match (&record.entry, record.message()) {
             (Entry::Name { name }, _) => self.name = name_from(name),
+            (Entry::ProjectMoved { from, to }, _) => self.move_paths(from, to),
             (_, Some(Message::User(user)))
                 if self.name.is_empty() && user.source != Source::Agent =>
             {
@@ -156,8 +163,9 @@ impl Session {
         self.usage += record.usage();
         self.last_id = self.last_id.max(record.id);
         let rewound = self.timeline.apply(&record);
+        let has_moved = matches!(record.entry, Entry::ProjectMoved { .. });
         self.all.push(record);
-        rewound
+        rewound || has_moved
     }
 
     fn save(&mut self, records: &[Arc<Record>]) {

@@ -77,7 +77,15 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// The most recently used first. No file is opened.
+/// The sessions of this project that version 0.1 stored under the repository above it.
+fn under_former_key(folders: &Folders) -> impl Iterator<Item = PathBuf> {
+    let began_here = |log: &PathBuf| {
+        Header::read(log).is_some_and(|header| Path::new(&header.cwd).starts_with(&folders.project))
+    };
+    folders.former().into_iter().flat_map(|former| entries(&folder(&former))).filter(began_here)
+}
+
+/// The most recently used first. Only files under a former key are opened.
 pub fn list(folders: &Folders, scope: Scope) -> Vec<Stored> {
     let places = match scope {
         Scope::Project => vec![folder(folders)],
@@ -90,7 +98,8 @@ pub fn list(folders: &Folders, scope: Scope) -> Vec<Stored> {
         let metadata = path.metadata().ok().filter(|m| m.is_file() && m.len() > 0)?;
         Some(Stored { used: metadata.modified().ok()?, path })
     };
-    let logs = places.iter().flat_map(|place| entries(place));
+    let former = (scope == Scope::Project).then(|| under_former_key(folders));
+    let logs = places.iter().flat_map(|place| entries(place)).chain(former.into_iter().flatten());
     let logs = logs.filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"));
     let mut found: Vec<_> = logs.filter_map(stored).collect();
     found.sort_by_key(|stored| Reverse(stored.used));

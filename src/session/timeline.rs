@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::protocol::{Coverage, Entry, FileChange, Message, Record, Source};
+use crate::protocol::{Coverage, Entry, FileChange, GitHead, Message, Record, Source};
 
 /// The records that make up the conversation, and the turns that can be undone or redone.
 #[derive(Debug, Default)]
@@ -13,7 +13,7 @@ pub struct Timeline {
     undone: Vec<Undone>,
 }
 
-/// A prompt and all that followed it, up to the next.
+/// A prompt and all that followed it, up to the next. A revert counts as a turn of files alone.
 #[derive(Debug, Clone)]
 pub struct Turn {
     prompt: Arc<Record>,
@@ -22,14 +22,18 @@ pub struct Turn {
     pub in_conversation: bool,
     /// It ran something that changes files, and that has not been undone.
     pub in_files: bool,
+    /// Where git's `HEAD` was at first, if the turn moved it.
+    pub head: Option<GitHead>,
 }
 
 #[derive(Debug)]
 struct Undone {
     record: Arc<Record>,
-    /// The turn's place, and the turn as it was.
-    turn: (usize, Turn),
+    /// The turns from the undone one on, as they were.
+    turns: Vec<Turn>,
+    /// The records that left the conversation, and the place where they stood.
     removed: Vec<Arc<Record>>,
+    position: usize,
 }
 
 impl Turn {
@@ -38,10 +42,15 @@ impl Turn {
     }
 
     pub fn prompt(&self) -> &str {
-        match self.prompt.message() {
-            Some(Message::User(user)) => &user.text,
+        match (&self.prompt.entry, self.prompt.message()) {
+            (Entry::Revert { text, .. }, _) => text.lines().next().unwrap_or_default(),
+            (_, Some(Message::User(user))) => &user.text,
             _ => "",
         }
+    }
+
+    pub fn is_revert(&self) -> bool {
+        matches!(self.prompt.entry, Entry::Revert { .. })
     }
 
     pub fn changes(&self) -> impl Iterator<Item = &FileChange> {
@@ -62,7 +71,16 @@ impl Timeline {
     /// Returns whether the conversation was changed in some other way than by adding `record`.
     pub fn apply(&mut self, record: &Arc<Record>) -> bool {
         match &record.entry {
-            Entry::Name { .. } => return false,
+            Entry::Name { .. } | Entry::Unrestored { .. } | Entry::ProjectMoved { .. } => {
+                return false;
+            }
+            Entry::HeadMoved { from } => {
+                if let Some(turn) = self.turns.iter_mut().rfind(|turn| turn.in_files) {
+                    turn.head.get_or_insert_with(|| from.clone());
+                }
+                return false;
+            }
+            Entry::Revert { .. } => self.begin_turn(record, vec![record.clone()]),
             Entry::Undo { turn, conversation, files, .. } => {
                 return self.undo(record, *turn, *conversation, *files);
             }
@@ -72,41 +90,57 @@ impl Timeline {
                     turn.changes.push(record.clone());
                     turn.in_files = true;
                 }
+                self.undone.clear();
             }
             _ => {}
         }
         if matches!(record.message(), Some(Message::User(user)) if user.source == Source::Prompt) {
-            let prompt = record.clone();
-            let changes = Vec::new();
-            self.turns.push(Turn { prompt, changes, in_conversation: true, in_files: false });
+            self.begin_turn(record, Vec::new());
         }
-        self.undone.clear();
         self.records.push(record.clone());
         matches!(record.entry, Entry::Attempt { .. })
+    }
+
+    fn begin_turn(&mut self, record: &Arc<Record>, changes: Vec<Arc<Record>>) {
+        let in_files = !changes.is_empty();
+        let prompt = record.clone();
+        self.turns.push(Turn { prompt, changes, in_conversation: !in_files, in_files, head: None });
+        self.undone.clear();
     }
 
     fn undo(&mut self, record: &Arc<Record>, id: u64, conversation: bool, files: bool) -> bool {
         // The prompt may have been on a damaged line.
         let Some(at) = self.turns.iter().rposition(|turn| turn.id() == id) else { return true };
-        let turn = &mut self.turns[at];
-        let mut undone =
-            Undone { record: record.clone(), turn: (at, turn.clone()), removed: Vec::new() };
-        turn.in_conversation &= !conversation;
-        turn.in_files &= !files;
-        if !conversation {
-            self.records.push(record.clone());
-        } else if let Some(start) = self.records.iter().rposition(|record| record.id == id) {
-            undone.removed = self.records.split_off(start);
+        let turns = self.turns[at..].to_vec();
+        for turn in &mut self.turns[at..] {
+            turn.in_conversation &= !conversation;
+            turn.in_files &= !files;
         }
-        self.undone.push(undone);
+        let first = turns.iter().find(|turn| conversation && turn.in_conversation);
+        let start = first.and_then(|turn| self.records.iter().rposition(|it| it.id == turn.id()));
+        let position = start.unwrap_or(self.records.len());
+        let removed = self.records.split_off(position);
+        // The model must hear of it if it still knows of changes that are gone.
+        let is_known =
+            |turn: &Turn| turn.is_revert() && self.records.iter().any(|it| it.id == turn.id());
+        if !conversation || (files && turns.iter().any(is_known)) {
+            self.records.push(record.clone());
+        }
+        self.undone.push(Undone { record: record.clone(), turns, removed, position });
         true
     }
 
     fn redo(&mut self) -> bool {
-        if let Some(Undone { record, turn: (at, turn), removed }) = self.undone.pop() {
-            self.records.pop_if(|last| Arc::ptr_eq(last, &record));
-            self.records.extend(removed);
-            self.turns[at] = turn;
+        if let Some(Undone { record, turns, removed, position }) = self.undone.pop() {
+            let mut since = self.records.split_off(position.min(self.records.len()));
+            // A summary that was made meanwhile would hide what comes back, and not cover it.
+            since.retain(|later| {
+                !Arc::ptr_eq(later, &record)
+                    && !matches!(later.entry, Entry::Compact(_) | Entry::Prune { .. })
+            });
+            self.records.extend(removed.into_iter().chain(since));
+            self.turns.truncate(self.turns.len() - turns.len());
+            self.turns.extend(turns);
         }
         true
     }

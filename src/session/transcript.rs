@@ -128,7 +128,13 @@ pub fn event_line(entry: &Entry) -> Option<String> {
             Some(format!("The files were put back, and attempt {number} starts afresh."))
         }
         Entry::Redo { .. } => Some("The last undo was reversed.".into()),
-        Entry::Message(_) | Entry::Changes { .. } | Entry::Name { .. } => None,
+        Entry::Revert { text, .. } => text.lines().next().map(String::from),
+        Entry::Message(_)
+        | Entry::Changes { .. }
+        | Entry::Name { .. }
+        | Entry::Unrestored { .. }
+        | Entry::HeadMoved { .. }
+        | Entry::ProjectMoved { .. } => None,
     }
 }
 

@@ -56,7 +56,7 @@ pub enum Action {
 pub const TABLE: [(Action, &str, &str); 37] = [
     (Action::Submit, "enter", "Send; during a run, queue as steering"),
     (Action::Newline, "ctrl+j shift+enter alt+enter", "New line"),
-    (Action::Escape, "esc", "Close what is open, else stop the run"),
+    (Action::Escape, "esc", "Close what is open, else stop the run; twice, rewind"),
     (Action::Interrupt, "ctrl+c", "Stop the run, else clear the draft, else quit"),
     (Action::Complete, "tab", "Complete a command or an @path"),
     (Action::CycleMode, "shift+tab", "Cycle plan, ask, auto"),

@@ -3,8 +3,11 @@
 
 mod change;
 pub mod checkpoint;
+pub mod commit;
 mod fingerprint;
+pub mod head;
 pub mod jobs;
+pub mod review;
 #[cfg(test)]
 mod tests;
 pub mod undo;
@@ -19,19 +22,19 @@ use tokio_util::sync::CancellationToken;
 
 use self::checkpoint::{Checkpoints, Watcher};
 use self::jobs::Jobs;
+use crate::config::Controls;
 use crate::frontend::Frontend;
 use crate::host::{self, Folders, lock};
 use crate::protocol::{FileChange, FileState};
-use crate::text::diff::Diff;
 
 /// A run's changed lines are counted for this long. Later files are counted without their lines.
 const COUNTING_TIMEOUT: Duration = Duration::from_secs(1);
-const MAX_DIFFS: usize = 500;
 
 /// Owns the checkpoints, the jobs and the watch on guarded files. An agent shares it with its
 /// subagents, because they work on the same files.
 pub struct Workspace {
-    folders: Folders,
+    /// The roots are read from here each time, because the user can add one.
+    controls: Controls,
     frontend: Frontend,
     retention: Retention,
     /// These are made at first need, so that starting costs nothing.
@@ -59,9 +62,9 @@ pub struct Totals {
 }
 
 impl Workspace {
-    pub fn new(folders: Folders, frontend: Frontend, retention: Retention) -> Self {
+    pub fn new(controls: Controls, frontend: Frontend, retention: Retention) -> Self {
         Self {
-            folders,
+            controls,
             frontend,
             retention,
             checkpoints: OnceLock::new(),
@@ -75,15 +78,20 @@ impl Workspace {
         &self.jobs
     }
 
+    fn folders(&self) -> Folders {
+        self.controls.config().folders.clone()
+    }
+
     fn watcher(&self) -> Watcher {
-        let open = || Checkpoints::new(&self.folders, self.retention == Retention::Kept);
+        let open = || Checkpoints::new(&self.folders(), self.retention == Retention::Kept);
         self.checkpoints.get_or_init(open).watcher.clone()
     }
 
     /// Starts taking the baseline in the background, while the model is thinking.
     pub fn begin_baseline(&self) {
         let watcher = self.watcher();
-        tokio::task::spawn_blocking(move || watcher.prepare());
+        let folders = self.folders();
+        tokio::task::spawn_blocking(move || watcher.prepare(&folders));
     }
 
     /// Lets a command that is waiting for the baseline go on. Returns whether one was waiting.
@@ -122,7 +130,8 @@ impl Workspace {
     /// The names of the files and links among `changes`, as people read them.
     pub fn file_names<'a>(&self, changes: impl IntoIterator<Item = &'a FileChange>) -> Vec<String> {
         let files = changes.into_iter().filter(|change| !change.is_of_folder());
-        files.map(|change| self.folders.show(&change.path)).collect()
+        let folders = self.folders();
+        files.map(|change| folders.show(&change.path)).collect()
     }
 
     /// Sums up a sequence of changes, in which a file may occur several times.
@@ -140,21 +149,5 @@ impl Workspace {
             totals
         })
         .await
-    }
-
-    /// Gives one diff for each file that a sequence of changes left different.
-    pub async fn diffs(&self, changes: &[FileChange]) -> Vec<Diff> {
-        let mut changes = checkpoint::net(changes);
-        changes.retain(|change| !change.is_of_folder());
-        if changes.is_empty() {
-            return Vec::new();
-        }
-        let store = self.watcher().store;
-        let folders = self.folders.clone();
-        let diff = move |(index, change): (usize, FileChange)| match folders.show(&change.path) {
-            name if index < MAX_DIFFS => checkpoint::diff(&store, &change, name),
-            name => Diff::new(format!("{name} (not shown)"), "", ""),
-        };
-        host::blocking(move || changes.into_iter().enumerate().map(diff).collect()).await
     }
 }

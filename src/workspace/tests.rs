@@ -1,6 +1,6 @@
 use std::fs;
 
-use super::checkpoint::restore::Obstacle;
+use super::checkpoint::plan::Obstacle;
 use super::*;
 use crate::frontend::Attendance;
 use crate::protocol::{Coverage, FileState};
@@ -8,7 +8,7 @@ use crate::testing::TestProject;
 
 fn workspace(project: &TestProject) -> Workspace {
     let (frontend, _) = Frontend::new(Attendance::Unattended);
-    Workspace::new(project.config.folders.clone(), frontend, Retention::Kept)
+    Workspace::new(Controls::new(project.config.clone()), frontend, Retention::Kept)
 }
 
 #[tokio::test]
@@ -26,9 +26,10 @@ async fn undo_returns_what_it_restored_and_what_it_skipped() {
     assert_eq!(workspace.totals(&files).await, totals);
 
     fs::write(project.path("theirs"), "the user's\n").unwrap();
-    let undone = workspace.undo(&files).await;
+    let plan = workspace.preview_undo(&files).await;
+    let undone = workspace.restore(plan.changes).await;
     assert_eq!(workspace.file_names(&undone.changes), ["ours"]);
-    assert_eq!(undone.skipped, [(project.path("theirs"), Obstacle::Changed)]);
+    assert_eq!(plan.skipped, [(project.path("theirs"), Obstacle::Changed)]);
     assert_eq!(fs::read_to_string(project.path("ours")).unwrap(), "old\n");
 }
 
@@ -44,11 +45,27 @@ async fn a_change_to_a_guarded_file_is_reported_once() {
 
 #[test]
 fn a_spared_file_keeps_its_folder() {
-    let removal =
-        |path: &str, before| FileChange { path: path.into(), before, after: FileState::Absent };
+    let removal = |path: &str, before| FileChange::new(path, before, FileState::Absent);
     let file = || FileState::Link { target: "x".into() };
     let folder = removal("/p/new", FileState::Folder { mode: 0o755 });
     let changes = [folder, removal("/p/new/a", file()), removal("/p/new/b", file())];
     assert!(undo::worth_naming(&changes).eq(&changes[1..]));
     assert_eq!(undo::sparing(&changes, changes[1..2].iter()), changes[2..]);
+}
+
+#[tokio::test]
+async fn a_root_that_is_added_later_is_covered_and_a_move_between_roots_goes_back() {
+    let project = TestProject::new();
+    let workspace = workspace(&project);
+    let library = project.config.folders.project.with_file_name("library");
+    fs::create_dir(&library).unwrap();
+    fs::write(library.join("a"), "text").unwrap();
+    let cancel = CancellationToken::new();
+    workspace.begin_change(&[], Reach::Anything, &cancel).await.unwrap().finish().await;
+    workspace.controls.update(|config| config.folders.add_root(&library).unwrap());
+    let change = workspace.begin_change(&[], Reach::Anything, &cancel).await.unwrap();
+    fs::rename(library.join("a"), project.path("a")).unwrap();
+    let plan = workspace.preview_undo(&change.finish().await.files).await;
+    workspace.restore(plan.changes).await;
+    assert_eq!([library.join("a").exists(), project.path("a").exists()], [true, false]);
 }

@@ -1,12 +1,22 @@
 //! Takes changes back. Choosing what to take back is pure, and only `Workspace` touches the disk.
 
 use std::collections::HashSet;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use super::checkpoint::restore::{self, Restoration};
+use tempfile::NamedTempFile;
+
+use super::checkpoint::plan::{self, Restoration};
+use super::checkpoint::{journal, restore};
 use super::{Workspace, checkpoint};
 use crate::host;
 use crate::protocol::FileChange;
 use crate::session::Turn;
+use crate::text::human;
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+/// With fewer changes than this, planning takes no time worth a notice.
+const MANY_CHANGES: usize = 2000;
 
 /// The parts of a turn that an undo applies to.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -16,31 +26,62 @@ pub struct Parts {
 }
 
 impl Workspace {
-    /// Works out what would take `changes` back, and what stands in the way. It changes nothing.
+    /// Works out what would take `changes` back, and what stands in the way. It changes no file.
     pub async fn preview_undo(&self, changes: &[FileChange]) -> Restoration {
+        if changes.len() >= MANY_CHANGES {
+            self.frontend.working("Checking the files");
+        }
         let store = self.watcher().store;
-        let inverse = checkpoint::inverse(changes);
-        host::blocking(move || restore::plan(&store, inverse)).await
+        let changes = changes.to_vec();
+        host::blocking(move || plan::undo(&store, &changes)).await
     }
 
-    /// Takes `changes` back, and returns what it restored and what it skipped. The caller must not
-    /// drop the future, or the result would never reach the log.
-    pub async fn undo(&self, changes: &[FileChange]) -> Restoration {
-        let store = self.watcher().store;
-        let root = self.folders.project.clone();
-        let inverse = checkpoint::inverse(changes);
-        host::blocking(move || restore::apply(&store, &root, inverse)).await
+    /// Has the next start carry out `record` of `log`, unless the result is dropped before that.
+    pub fn promise_restore(&self, log: &Path, record: u64) -> Option<NamedTempFile> {
+        let note = journal::begin(&self.watcher().store, log, record);
+        note.inspect_err(|error| tracing::debug!(%error, "cannot note a restore")).ok()
+    }
+
+    /// Makes the changes of a plan that is in the log already.
+    pub async fn restore(&self, changes: Vec<FileChange>) -> Restoration {
+        let watcher = self.watcher();
+        let roots = self.folders().roots;
+        let frontend = self.frontend.clone();
+        let mut shown = Instant::now();
+        let progress = move |share: f64| {
+            if shown.elapsed() >= PROGRESS_INTERVAL {
+                shown = Instant::now();
+                frontend.working(format!("Restoring files: {:.0}%", share * 100.0));
+            }
+        };
+        host::blocking(move || {
+            watcher.keep(&changes);
+            restore::apply(&watcher.store, &roots, changes, progress)
+        })
+        .await
+    }
+
+    /// Finishes any undo or redo in this project that a kill cut short.
+    pub fn finish_interrupted(&self) {
+        let folders = self.folders();
+        for done in journal::finish_interrupted(&checkpoint::kept_store(&folders), &folders.roots) {
+            let mut text = "Finished an undo or redo that was interrupted.".to_owned();
+            if !done.skipped.is_empty() {
+                let left = done
+                    .skipped
+                    .iter()
+                    .map(|(path, why)| format!("{} ({why})", folders.show(path)));
+                text += &format!(" Left alone: {}", human::some_of(left, 10));
+            }
+            self.frontend.warn(text);
+        }
     }
 }
 
-/// Finds the latest turn in which some `wanted` part still stands, and says which parts those are.
-pub fn latest_turn(turns: &[Turn], wanted: Parts) -> Option<(&Turn, Parts)> {
-    turns.iter().rev().find_map(|turn| {
-        let parts = Parts {
-            conversation: wanted.conversation && turn.in_conversation,
-            files: wanted.files && turn.in_files,
-        };
-        (parts.conversation || parts.files).then_some((turn, parts))
+/// The turns in which some `wanted` part still stands, the latest first.
+pub fn standing(turns: &[Turn], wanted: Parts) -> impl Iterator<Item = &Turn> {
+    turns.iter().rev().filter(move |turn| {
+        (wanted.conversation && turn.in_conversation) || (wanted.files && turn.in_files)
     })
 }
 

@@ -19,10 +19,12 @@ use terminal::Terminal;
 type Group = (&'static str, [usize; 2], fn(usize) -> Figures);
 type Figures = Vec<(&'static str, Duration)>;
 
-const GROUPS: [Group; 5] = [
+const GROUPS: [Group; 7] = [
     ("messages", [1_000, 10_000], transcript),
     ("MB of session", [5, 50], resume),
     ("files", [10_000, 100_000], tree),
+    ("edits", [20, 200], edits),
+    ("renames", [3_000, 30_000], undo),
     ("sets of additions", [0, 1], additions),
     // Last, since its server keeps every request, and that much memory slows each later fork.
     ("steps", [100, 1_000], long_run),
@@ -122,6 +124,38 @@ fn between_requests(project: &Project, mode: &str, calls: impl Iterator<Item = R
     let count = (times.len() - 1).min(MOST_GAPS);
     let mut gaps = times[times.len() - 1 - count..].windows(2).map(|pair| pair[1] - pair[0]);
     median(count - 1, || gaps.next().unwrap())
+}
+
+fn edits(count: usize) -> Figures {
+    let run = |text: &str, arguments: serde_json::Value| {
+        median(3, || {
+            let project = Project::new([Reply::call("edit", arguments.clone())]).file("f", text);
+            timed(|| assert!(project.results()[0].starts_with("Edited")))
+        })
+    };
+    let line = |n: usize| format!("setting_{n:06} = 'a value of usual length'\n");
+    let list = |ending: &str| {
+        let edit = |n| json!({"old_text": line(n * 900) + &line(n * 900 + 1), "new_text": "x\n"});
+        let text: String = (0..190_000).map(line).collect();
+        let edits: Vec<_> = (0..count).map(edit).collect();
+        run(&text.replace('\n', ending), json!({"path": "f", "edits": edits}))
+    };
+    let json = r#"{"id":12345,"name":"abcdefghijk"},"#.repeat(count * 340);
+    let all = json!({"path": "f", "old_text": "name", "new_text": "title", "replace_all": true});
+    vec![
+        ("a run with a list of edits in 8 MB", list("\n")),
+        ("the same where the line endings differ", list("\r\n")),
+        ("a run with `replace_all`, 340 places an edit, on one line", run(&json, all)),
+    ]
+}
+
+fn undo(files: usize) -> Figures {
+    let add = |project: Project, n| project.file(&format!("old/{}/{n}", n / 100), format!("{n}"));
+    let project = (0..files).fold(Project::new([Reply::bash("mv old new")]), add);
+    project.results();
+    let time = timed(|| drop(project.run(&["-c", "-p", "/undo"])));
+    assert!(!project.path("new").exists());
+    vec![("`/undo` of a folder's rename", time)]
 }
 
 fn additions(sets: usize) -> Figures {

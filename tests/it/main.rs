@@ -42,6 +42,7 @@ mod toolbox;
 mod trace;
 mod tui;
 mod undo;
+mod undo_property;
 mod user_tools;
 mod warm_up;
 mod web;

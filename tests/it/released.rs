@@ -100,3 +100,25 @@ fn released_settings_are_accepted_without_a_warning() {
     let finished = project.run(&["config"]);
     assert_eq!((finished.status, finished.stderr.as_str()), (0, ""));
 }
+
+#[test]
+fn a_stored_session_undoes_after_its_project_moved() {
+    let project = stored_project([]);
+    fs::rename(project.path(""), project.home().join("moved")).unwrap();
+    let mut undo = project.command(&["--resume", "1db526f8", "-p", "/undo 3"]);
+    assert!(undo.current_dir(project.home().join("moved")).status().unwrap().success());
+    assert_eq!(fs::read_to_string(project.home().join("moved/notes.txt")).unwrap(), "first\n");
+    assert!(project.home().join("moved/old.txt").exists() && !project.path("").exists());
+}
+
+#[test]
+fn what_was_stored_under_a_repository_in_the_home_folder_is_found() {
+    let project = Project::new([]).file("notes.txt", "second\n").file("../.git/HEAD", "");
+    let home = project.home();
+    let name = home.file_name().unwrap().to_str().unwrap().replace('.', "");
+    let key = blake3::hash(home.as_os_str().as_encoded_bytes());
+    let data = format!("projects/{name}-{:.12}", key.to_hex().as_str());
+    install(&project, "project-data", &project.agent_home().join(data));
+    assert_eq!(project.run(&["-c", "-p", "/undo 3"]).status, 0);
+    assert_eq!(project.read("notes.txt"), "first\n");
+}

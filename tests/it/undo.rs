@@ -1,6 +1,7 @@
 //! Taking turns back.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::json;
 
@@ -93,15 +94,18 @@ fn files_and_conversation_can_be_undone_apart() {
 }
 
 #[test]
-fn ignored_and_very_large_files_are_not_touched_and_undo_says_so() {
-    let script = [write("by-tool.log")].into_iter().chain(turn("echo new > a.log; echo >> big"));
-    let project =
-        Project::new(script).file(".gitignore", "*.log").file("big", vec![b'x'; 11 << 20]);
+fn build_output_and_very_large_files_are_not_touched_and_the_run_says_so() {
+    let script = "echo new > a.o; echo new > a.log; echo >> big; rm -r target";
+    let project = Project::new([write("by-tool.o")].into_iter().chain(turn(script)))
+        .file(".gitignore", "*.log\n*.o\ntarget")
+        .file("target/a", "")
+        .file("big", vec![b'x'; 11 << 20]);
     let output = project.chat(&["-y"], &["Go", "/undo", ""]);
+    assert_has(&output, "not covered by undo: big, target");
     assert_has(&output, "Left alone: big (no snapshot)");
     assert_has(&output, "ignored files, files over 10 MB");
-    let present = ["a.log", "big", "by-tool.log"].map(|name| project.path(name).exists());
-    assert_eq!(present, [true, true, false]);
+    let present = ["a.o", "big", "by-tool.o", "a.log"].map(|name| project.path(name).exists());
+    assert_eq!(present, [true, true, false, false]);
 }
 
 #[test]
@@ -118,4 +122,177 @@ fn what_a_hook_does_to_an_edit_is_undone_with_it() {
     let project = Project::new([write("f")]).file("f", "old").file("../.agent/config.toml", hook);
     assert_has(&project.chat(&["-y"], &["Go", "/undo", ""]), "+2 -1");
     assert_eq!(project.read("f"), "old");
+}
+
+#[test]
+fn what_a_stop_hook_changes_is_part_of_the_turn() {
+    let hook = "[[hooks]]\nevent = 'stop'\ncommand = 'touch report'";
+    let project = Project::new([write("f")]).file("../.agent/config.toml", hook);
+    assert_has(&project.chat(&["-y"], &["Go"]), "2 files changed");
+    project.run(&["-c", "-p", "/undo"]);
+    assert_eq!(["f", "report"].map(|name| project.path(name).exists()), [false, false]);
+}
+
+#[test]
+fn content_from_elsewhere_goes_back_there() {
+    let scripts = [
+        "mv ../in/a.txt logo",
+        "cp ../in/a.txt new && rm ../in/a.txt && echo more >> new",
+        "cd ../in && mv *.txt ../project",
+        "D=../in; mv $D/a.txt new",
+        "sh move.sh",
+    ];
+    for script in scripts {
+        let project = Project::new(turn(script))
+            .file("../in/a.txt", "only copy")
+            .file("logo", "old")
+            .file("move.sh", "cat ../in/a.txt > new; rm ../in/a.txt");
+        project.results();
+        assert!(!project.path("../in/a.txt").exists(), "{script}");
+        project.run(&["-c", "-p", "/undo"]);
+        assert_eq!(["../in/a.txt", "logo"].map(|name| project.read(name)), ["only copy", "old"]);
+        assert_eq!(fs::read_dir(project.path("")).unwrap().count(), 2, "{script}");
+    }
+}
+
+#[test]
+fn what_may_be_packed_from_a_file_with_no_snapshot_stays() {
+    let project = Project::new(turn("gzip big")).file("big", vec![b'x'; 11 << 20]);
+    project.results();
+    assert_has(&project.run(&["-c", "-p", "/undo"]).stdout, "big.gz (it may be the only copy");
+    assert!(project.path("big.gz").exists());
+}
+
+#[test]
+fn a_look_does_not_end_redo_and_recover_outlasts_a_prompt() {
+    let project = Project::new([write("w")]);
+    project.chat(&["-y"], &["A", "/undo", "", "!echo look", "/redo", "B"]);
+    assert_eq!(project.read("w"), "written\n");
+    let sent = project.server.sent("user").join("\n");
+    assert!(sent.starts_with("A\n") && sent.contains("look"), "{sent}");
+
+    project.chat(&["-c"], &["/undo 2", "", "C"]);
+    assert_eq!(project.server.sent("user"), ["C"]);
+    assert!(!project.path("w").exists());
+    assert_has(&project.chat(&["-c"], &["/recover", "/recover w"]), "w@");
+    assert_eq!(project.read("w"), "written\n");
+}
+
+#[test]
+fn rewind_lists_the_turns_and_goes_back_in_a_named_fork() {
+    let project = Project::new([turn("touch a"), turn("touch b"), turn("touch c")].concat());
+    let lines = ["A", "B", "C", "/rewind", "/undo 9", "/rewind 2 conversation fork Other way", "D"];
+    let output = project.chat(&["-y"], &lines);
+    for shown in ["1  C · c", "3  A · a", "Only 3 turns", "Undid \"B\" and 1 later turn"] {
+        assert_has(&output, shown);
+    }
+    assert_eq!(project.server.sent("user"), ["A", "D"]);
+    assert!(project.path("c").exists());
+    assert_has(&project.run(&["sessions", "list"]).stdout, "Other way");
+    project.run(&["--resume", "A", "-p", "E"]);
+    assert_eq!(project.server.sent("user"), ["A", "B", "C", "E"]);
+}
+
+#[test]
+fn in_a_copy_of_the_project_undo_acts_on_the_copy() {
+    let project = Project::new(turn("echo new > a")).file("a", "old").file("../copy/a", "new\n");
+    project.results();
+    let log = project.session_files()[0].display().to_string();
+    let in_copy = |command| project.run(&["--cwd", "../copy", "--resume", &log, "-p", command]);
+    in_copy("/undo");
+    assert_eq!(["a", "../copy/a"].map(|name| project.read(name)), ["new\n", "old"]);
+    in_copy("/redo");
+    project.run(&["--resume", &log, "-p", "/undo"]);
+    assert_eq!(["a", "../copy/a"].map(|name| project.read(name)), ["old", "new\n"]);
+}
+
+fn shell(project: &Project, script: &str) -> String {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).current_dir(project.path("")).env("HOME", project.home());
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn with_git(project: Project) -> Project {
+    let project = project.file("../.gitconfig", "[user]\nname = a\nemail = a@a\n");
+    shell(&project, "git init -q; git add .; git commit -qm First; git pack-refs --all");
+    project
+}
+
+#[test]
+fn the_command_that_undo_gives_moves_head_back() {
+    for script in ["git commit -qam Second", "git checkout -qb other && git commit -qam Second"] {
+        let project = with_git(Project::new(turn(&format!("echo 2 > a; {script}"))).file("a", "1"));
+        let state = || shell(&project, "git status -sb; git rev-parse HEAD");
+        let before = state();
+        project.results();
+        let output = project.run(&["-c", "-p", "/undo"]).stdout;
+        let (_, rest) = output.split_once("To move it back: ").unwrap();
+        shell(&project, rest.lines().next().unwrap());
+        assert_eq!(state(), before);
+    }
+}
+
+#[test]
+fn commit_takes_only_the_sessions_files() {
+    let script = "echo ours | tee -a a both 'new *' .env; rm gone";
+    let replies =
+        [turn(script).to_vec(), vec![Reply::text("From the model")], turn("echo 2 >> a").into()];
+    let project = Project::new(replies.concat()).file(".gitignore", ".env");
+    let names = ["a", "both", "gone", "staged"];
+    let project = with_git(names.iter().fold(project, |project, name| project.file(name, "1\n")));
+    shell(&project, "echo mine | tee -a both staged 'new mine'; git add staged");
+    let output =
+        project.chat(&["-y"], &["Go", "/commit", "2", "/commit Edited", "More", "/commit Again"]);
+    assert_has(&output, "To send again: /commit From the model");
+    assert_has(&output, "both your changes and this session's: both");
+    let log = shell(&project, "git log -2 --format=%s --name-status");
+    assert_eq!(log, "Again\n\nM\ta\nEdited\n\nM\ta\nD\tgone\nA\tnew *\n");
+    assert_eq!(shell(&project, "git status -s"), " M both\nM  staged\n?? \"new mine\"\n");
+}
+
+#[test]
+fn a_commit_that_a_hook_refuses_leaves_the_index_as_it_was() {
+    let project = with_git(Project::new([write("new")]).file("a", ""));
+    shell(
+        &project,
+        "printf '#!/bin/sh\necho No.; exit 1' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
+    );
+    assert_has(&project.chat(&["-y"], &["Go", "/commit Add it"]), "Git said:\nNo.");
+    assert_eq!(shell(&project, "git status -s"), "?? new\n");
+}
+
+#[test]
+fn a_review_reverts_a_hunk_takes_that_back_and_comments() {
+    let text = |first, last| format!("{first}\r\n{}{last}\r\n", "same\r\n".repeat(9));
+    let project = Project::new(turn("cp ../new f")).file("f", text("a", "z"));
+    let project = project.file("../new", text("FIRST", "LAST"));
+    let mut screen = project.screen(&["-y"]);
+    screen.expect("/help");
+    screen.say("Go");
+    screen.expect("1 file changed");
+    screen.say("/diff turn");
+    screen.expect("Review of the last turn · 1 file");
+    let mut step = |keys, shown| {
+        screen.press(keys);
+        screen.expect(shown);
+    };
+    step("n", "hunk 1 of 2");
+    step("r", "hunk 1 of 1");
+    assert_eq!(project.read("f"), text("a", "LAST"));
+    step("u", "hunk 1 of 2");
+    assert_eq!(project.read("f"), text("FIRST", "LAST"));
+    step("n", "hunk 2 of 2");
+    step("r", "hunk 1 of 1");
+    step("c", "add to the draft");
+    step("Why?", "Why?");
+    step("\r", "revert hunk");
+    step("q", "Enter sends");
+    step("\r", "Done.");
+    assert_eq!(project.read("f"), text("FIRST", "z"));
+    let sent = project.server.sent("user").join("\n");
+    for part in ["undid their revert", "reverted the change at line 9 of f", "+FIRST\n", "Why?"] {
+        assert_has(&sent, part);
+    }
 }

@@ -175,7 +175,11 @@ impl<'a> Calls<'a> {
         let names_all = intent.tier == Tier::Write
             && !intent.paths.is_empty()
             && !self.hooks().follow(&intent.tool);
-        let reach = if names_all { Reach::NamedFiles } else { Reach::Anything };
+        let reach = match &intent.command {
+            _ if names_all => Reach::NamedFiles,
+            Some(command) => Reach::Command(command),
+            None => Reach::Anything,
+        };
         Ok(self.agent.workspace.begin_change(&intent.paths, reach, self.cancel).await?)
     }
 
@@ -292,5 +296,10 @@ impl<'a> Calls<'a> {
             return Totals::default();
         }
         self.agent.workspace.totals(&self.changes).await
+    }
+
+    /// Counts changes that no call made, and that are logged already, as part of the run.
+    pub fn count_in(&mut self, changes: Vec<FileChange>) {
+        self.changes.extend(changes);
     }
 }

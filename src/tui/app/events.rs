@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::{App, Effect};
 use crate::frontend::plain::switched;
-use crate::protocol::{Entry, Event, Format, Level, Reply, ScreenCommand};
+use crate::protocol::{Entry, Event, Format, Level, Op, Reply, ScreenCommand};
 use crate::text::human;
 use crate::tui::activity::Activity;
 use crate::tui::composer::Query;
-use crate::tui::overlay::{ApprovalDialog, Find, Overlay, Picker, QuestionDialog};
+use crate::tui::overlay::{ApprovalDialog, Find, Overlay, Picker, QuestionDialog, Review};
 use crate::tui::transcript::Content;
 
 /// A shorter run ends before the user has gone far.
@@ -47,9 +47,19 @@ impl App {
                 self.activity = None;
                 self.overlays.retain(|overlay| !overlay.is_awaited());
                 self.effects.push(Effect::ReadBranch);
+                if let Some(text) = self.review().and_then(Review::take_refresh) {
+                    self.start(Op::Input { text });
+                }
             }
             _ => {}
         }
+    }
+
+    fn review(&mut self) -> Option<&mut Review> {
+        self.overlays.iter_mut().find_map(|overlay| match overlay {
+            Overlay::Review(review) => Some(&mut **review),
+            _ => None,
+        })
     }
 
     /// It waits behind whatever is open, so that it never takes a key meant for that.
@@ -70,12 +80,15 @@ impl App {
     fn on_reply(&mut self, reply: Reply) {
         match reply {
             Reply::Text { text, format } => self.present(Content::Text(text, format)),
-            Reply::Diffs { diffs } => self.present(Content::Diffs(diffs)),
+            Reply::Diffs { diffs } => match self.review() {
+                Some(review) => review.update(diffs),
+                None => {
+                    let review = Review::new(self.review_scope, diffs);
+                    self.overlays.push(Overlay::Review(Box::new(review)));
+                }
+            },
             Reply::Menu(menu) => self.overlays.push(Overlay::Picker(Box::new(Picker::new(menu)))),
-            Reply::Draft { text } => {
-                let draft = self.composer.text();
-                self.composer.set(format!("{text}\n{draft}").trim_end());
-            }
+            Reply::Draft { text } => self.composer.restore(&text),
             Reply::Edit { path } => self.effects.push(Effect::Edit(path)),
             Reply::Help { commands } => {
                 let keys =

@@ -8,7 +8,7 @@ use crate::protocol::{Level, Op};
 use crate::session::transcript;
 use crate::tui::activity::Activity;
 use crate::tui::keymap::Action;
-use crate::tui::overlay::{Gesture, Overlay, OverlayResponse, Picker};
+use crate::tui::overlay::{Gesture, Overlay, OverlayResponse, Picker, Scope};
 use crate::tui::panel;
 use crate::tui::panes::WorkPane;
 use crate::tui::terminal::Input;
@@ -18,6 +18,8 @@ use crate::tui::transcript::Content;
 const REACTION_TIME: Duration = Duration::from_millis(200);
 /// Someone who was typing has noticed the dialog once they have paused this long.
 const TYPING_PAUSE: Duration = Duration::from_millis(700);
+/// Two presses within this time are one gesture.
+const DOUBLE_PRESS: Duration = Duration::from_millis(800);
 
 impl App {
     pub(super) fn on_input(&mut self, input: Input) {
@@ -103,10 +105,15 @@ impl App {
             Overlay::Approval(dialog) => dialog.handle(gesture, &self.look),
             Overlay::Questions(dialog) => dialog.handle(gesture),
             Overlay::Picker(picker) => picker.handle(gesture),
+            Overlay::Review(review) => review.handle(gesture, &self.look),
             Overlay::Find(find) => find.handle(gesture, &mut self.transcript.viewport, &self.look),
         };
         match verdict {
             OverlayResponse::Stay => return,
+            OverlayResponse::Send(text) => return self.start(Op::Input { text }),
+            OverlayResponse::Comment { quote, words } => {
+                return self.composer.comment(&quote, &words);
+            }
             OverlayResponse::Stray(Gesture::Action(Action::Submit | Action::Escape)) => return,
             OverlayResponse::Stray(gesture) => {
                 self.at_prompt(gesture);
@@ -127,6 +134,14 @@ impl App {
     }
 
     fn at_prompt(&mut self, gesture: Gesture) {
+        if gesture != Gesture::Action(Action::Escape) {
+            self.last_escape = None;
+        }
+        if gesture == Gesture::Char('/')
+            || matches!(&gesture, Gesture::Paste(text) if text.starts_with('/'))
+        {
+            self.composer.make_way_for_command();
+        }
         match gesture {
             Gesture::Char(c) => self.composer.editor.insert(&c.to_string()),
             Gesture::Paste(text) => self.composer.paste(&text),
@@ -186,7 +201,10 @@ impl App {
             self.debug.is_open = false;
         } else if self.activity.is_some() {
             self.send(Op::Cancel);
+        } else if self.last_escape.take().is_some_and(|last| self.now < last + DOUBLE_PRESS) {
+            self.start(Op::Input { text: "/undo list".into() });
         } else {
+            self.last_escape = Some(self.now);
             self.transcript.viewport.show_end();
         }
     }
@@ -215,11 +233,14 @@ impl App {
         if name.is_some_and(|name| !name.contains(['/', '.']) && name != "find") {
             self.transcript.push(Content::Command(keys::hide(&text)));
         }
+        if name == Some("diff") {
+            self.review_scope = if text.ends_with(" turn") { Scope::Turn } else { Scope::Session };
+        }
         self.start(Op::Input { text });
     }
 
     /// Sends work that ends in a `Ready` event.
-    fn start(&mut self, op: Op) {
+    pub(super) fn start(&mut self, op: Op) {
         self.transcript.viewport.show_end();
         self.activity.get_or_insert(Activity::new(self.now));
         self.send(op);

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use super::activity::{self, Activity};
 use super::composer::{Composer, Query};
 use super::keymap::Keymap;
-use super::overlay::Overlay;
+use super::overlay::{Overlay, Scope};
 use super::panes::{DebugPane, WorkPane};
 use super::render::Look;
 use super::status_line::Whereabouts;
@@ -71,6 +71,8 @@ pub struct App {
     composer: Composer,
     /// The last is the one that shows.
     overlays: Vec<Overlay>,
+    /// What the last `/diff` that was typed asked for.
+    review_scope: Scope,
     work: Option<WorkPane>,
     debug: DebugPane,
     /// `None` when the engine is idle.
@@ -82,6 +84,8 @@ pub struct App {
     width: u16,
     now: Instant,
     last_typed: Option<Instant>,
+    /// When Esc was pressed with nothing to close or stop.
+    last_escape: Option<Instant>,
     /// Until then, keys cannot answer the dialog on top: they were meant for the draft.
     deaf_until: Instant,
     /// When the current count of streamed bytes began, and the count.
@@ -106,6 +110,7 @@ impl App {
             transcript: Transcript::new(&[]),
             composer: Composer::new(history),
             overlays: Vec::new(),
+            review_scope: Scope::default(),
             work: None,
             debug: DebugPane::new(now),
             activity: None,
@@ -115,6 +120,7 @@ impl App {
             width: 80,
             now,
             last_typed: None,
+            last_escape: None,
             deaf_until: now,
             inflow: (now, 0),
             hurried_until: now,

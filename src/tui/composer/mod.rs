@@ -27,6 +27,8 @@ pub struct Composer {
     history: Vec<String>,
     /// The earlier prompt in the field, and the draft that it displaced.
     recalled: Option<(usize, String)>,
+    /// The draft as the engine last handed it back.
+    restored: Option<String>,
 }
 
 impl Composer {
@@ -51,6 +53,32 @@ impl Composer {
     pub fn set(&mut self, text: &str) {
         self.editor.set("");
         self.paste(text);
+    }
+
+    /// Puts text that the engine hands back before the draft, unless a command is being typed.
+    pub fn restore(&mut self, text: &str) {
+        let draft = self.text();
+        if draft.starts_with('/') {
+            return self.remember(text.into());
+        }
+        self.set(format!("{text}\n{draft}").trim_end());
+        self.restored = draft.is_empty().then(|| self.text());
+    }
+
+    /// Moves a restored draft that was not edited into the history, so that a command typed after
+    /// it is not sent as part of it.
+    pub fn make_way_for_command(&mut self) {
+        if self.restored.take().is_some_and(|restored| restored == self.text()) {
+            self.take();
+        }
+    }
+
+    /// Adds a comment from a review to the end of the draft.
+    pub fn comment(&mut self, quote: &str, words: &str) {
+        let draft = self.editor.text().trim_end().to_owned();
+        self.editor.set(&if draft.is_empty() { draft } else { draft + "\n\n" });
+        self.paste(quote);
+        self.editor.insert(words);
     }
 
     pub fn paste(&mut self, text: &str) {
@@ -83,11 +111,16 @@ impl Composer {
         let text = self.text().trim_end().trim_start_matches('\n').to_owned();
         self.editor = Editor::default();
         self.recalled = None;
+        self.restored = None;
+        self.remember(text.clone());
+        text
+    }
+
+    fn remember(&mut self, text: String) {
         if secret_in(&text).is_empty() && !text.is_empty() {
             self.history.retain(|earlier| *earlier != text);
-            self.history.push(text.clone());
+            self.history.push(text);
         }
-        text
     }
 
     /// Steps through earlier prompts, and back to the draft.

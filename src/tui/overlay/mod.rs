@@ -4,12 +4,14 @@ mod approval;
 mod find;
 mod menu;
 mod questions;
+mod review;
 
 pub use approval::ApprovalDialog;
 pub use find::Find;
 pub use menu::Picker;
 pub use questions::QuestionDialog;
 use ratatui::layout::Size;
+pub use review::{Review, Scope};
 
 use super::composer::Editor;
 use super::keymap::Action;
@@ -51,12 +53,19 @@ impl Gesture {
     }
 }
 
-/// What a dialog makes of a gesture. All but `Stay` and `Stray` close it.
+/// What a dialog makes of a gesture. `Close` and those after it close the dialog.
 #[derive(Debug, PartialEq)]
 pub enum OverlayResponse {
     Stay,
     /// It was meant for the draft.
     Stray(Gesture),
+    /// A command that the dialog needs, and the user did not type.
+    Send(String),
+    /// Words about `quote`, both of which go into the draft.
+    Comment {
+        quote: String,
+        words: String,
+    },
     Close,
     Answer(u64, Answer),
     Run(String),
@@ -69,6 +78,7 @@ pub enum Overlay {
     Approval(Box<ApprovalDialog>),
     Questions(Box<QuestionDialog>),
     Picker(Box<Picker>),
+    Review(Box<Review>),
     Find(Find),
 }
 
@@ -83,6 +93,7 @@ impl Overlay {
             Self::Approval(dialog) => dialog.view(room, look),
             Self::Questions(dialog) => dialog.view(room, look),
             Self::Picker(picker) => picker.view(room, look),
+            Self::Review(review) => review.view(room, look),
             Self::Find(find) => find.view(room, look),
         }
     }

@@ -1,4 +1,4 @@
-//! Which new entries of a project are left out of its baseline.
+//! Sorts the entries of a project by how much they matter to undo.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -7,24 +7,41 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 pub const IGNORE_FILE: &str = ".gitignore";
-/// Left out even where no file says so.
-const NEVER: [&str; 6] = [".git", ".hg", ".jj", "node_modules", "__pycache__", ".venv"];
+pub const VERSION_CONTROL: [&str; 3] = [".git", ".hg", ".jj"];
+/// These are build output even where no file says to ignore them.
+const ALWAYS_OUTPUT: [&str; 3] = ["node_modules", "__pycache__", ".venv"];
+// The rest are build output only if they are ignored.
+const OUTPUT_NAMES: &str = "target build _build dist out obj bin vendor coverage htmlcov .coverage \
+    .build .cache .dart_tool .gradle .next .nuxt .nyc_output .parcel-cache .svelte-kit .terraform \
+    .tox .turbo .zig-cache zig-out CMakeFiles DerivedData Pods .DS_Store";
+const OUTPUT_EXTENSIONS: &str =
+    "a class d dll dylib egg-info exe gcda gcno lo o obj pdb pyc pyo rlib so swp tsbuildinfo";
+const OUTPUT_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt"];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Kind {
+    Source,
+    /// It is ignored but may be somebody's work, as `.env` or a local database is.
+    Ignored,
+    /// It can be made again, or it is a program's own affair.
+    Output,
+}
 
 /// Reads each ignore file once, when it is first needed.
-pub struct Ignored<'a> {
+pub struct Rules<'a> {
     root: &'a Path,
     /// Our own data, should it lie inside the project.
     own: &'a Path,
     by_folder: HashMap<PathBuf, Gitignore>,
 }
 
-impl<'a> Ignored<'a> {
+impl<'a> Rules<'a> {
     pub fn new(root: &'a Path, own: &'a Path) -> Self {
         Self { root, own, by_folder: HashMap::new() }
     }
 
-    /// A test for the entries of `folder`.
-    pub fn within(&mut self, folder: &Path) -> impl Fn(&OsStr, bool) -> bool {
+    /// Sorts the entries of `folder`, by their names and whether they are folders.
+    pub fn within(&mut self, folder: &Path, is_ignored: bool) -> impl Fn(&OsStr, bool) -> Kind {
         let above = || folder.ancestors().take_while(|folder| folder.starts_with(self.root));
         for folder in above() {
             if !self.by_folder.contains_key(folder) {
@@ -32,21 +49,41 @@ impl<'a> Ignored<'a> {
             }
         }
         let rules = above().filter_map(|folder| self.by_folder.get(folder));
-        let (rules, own): (Vec<_>, _) = (rules.filter(|r| !r.is_empty()).collect(), self.own);
+        let rules: Vec<_> = rules.filter(|rules| !rules.is_empty()).collect();
+        let own = self.own;
         move |name, is_dir| {
             let path = folder.join(name);
+            if path == own || VERSION_CONTROL.iter().chain(&ALWAYS_OUTPUT).any(|it| name == *it) {
+                return Kind::Output;
+            }
             let mut matches = rules.iter().map(|rules| rules.matched(&path, is_dir));
-            NEVER.iter().any(|never| name == *never)
-                || path == own
-                || matches.find(|found| !found.is_none()).is_some_and(|found| found.is_ignore())
+            let is_matched =
+                matches.find(|found| !found.is_none()).is_some_and(|it| it.is_ignore());
+            let is_marked = || is_dir && OUTPUT_MARKERS.iter().any(|it| path.join(it).exists());
+            if !is_ignored && !is_matched {
+                Kind::Source
+            } else if is_named_like_output(&path) || is_marked() {
+                Kind::Output
+            } else {
+                Kind::Ignored
+            }
         }
     }
 }
 
+pub fn is_named_like_output(path: &Path) -> bool {
+    let is_in =
+        |list: &str, word: Option<&OsStr>| list.split(' ').any(|it| word == Some(it.as_ref()));
+    is_in(OUTPUT_NAMES, path.file_name()) || is_in(OUTPUT_EXTENSIONS, path.extension())
+}
+
+/// The ignore files that apply to all of `root` and are not among its files.
+pub fn shared_files(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    ignore::gitignore::gitconfig_excludes_path().into_iter().chain([root.join(".git/info/exclude")])
+}
+
 fn rules_of(folder: &Path, is_root: bool) -> Gitignore {
-    let shared =
-        || [ignore::gitignore::gitconfig_excludes_path(), Some(folder.join(".git/info/exclude"))];
-    let files = is_root.then(shared).into_iter().flatten().flatten();
+    let files = is_root.then(|| shared_files(folder)).into_iter().flatten();
     let mut builder = GitignoreBuilder::new(folder);
     // Opening a FIFO would wait for ever.
     for file in files.chain([folder.join(IGNORE_FILE)]).filter(|file| file.is_file()) {

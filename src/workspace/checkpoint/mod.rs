@@ -1,22 +1,31 @@
 //! Knowing what each call did to files, and keeping what it takes to undo that. Git is not used.
 
+mod budget;
+mod findings;
 mod ignored;
+pub mod journal;
+pub mod mentions;
+pub mod plan;
 pub mod restore;
 mod stamp;
 mod store;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod writers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-pub use self::store::Store;
-use self::tree::Tree;
+pub use self::findings::Findings;
+use self::mentions::Mentioned;
+pub use self::store::{Store, peek};
+use self::tree::{Standing, Tree};
+pub use self::writers::{Writer, Writing};
 use crate::host::{Folders, file, lock};
 use crate::protocol::{FileChange, FileState};
 use crate::text::diff::Diff;
@@ -34,39 +43,33 @@ pub struct Checkpoints {
 #[derive(Debug, Clone)]
 pub struct Watcher {
     pub store: Store,
-    root: PathBuf,
-    own: PathBuf,
-    baseline: Arc<Mutex<Baseline>>,
+    pub writer: Writer,
+    baselines: Arc<Mutex<Baselines>>,
     stop: CancellationToken,
 }
 
-#[derive(Debug)]
-enum Baseline {
-    NotTaken,
-    Taken(Box<Tree>),
-    /// No baseline can be taken, for this reason.
-    Impossible(String),
+/// For each root, its tree or the reason why it can have none.
+type Baselines = BTreeMap<PathBuf, Result<Tree, String>>;
+
+/// The store that outlasts the program.
+pub fn kept_store(folders: &Folders) -> Store {
+    Store::new(folders.project_data().join(store::FOLDER_NAME), &folders.data)
 }
 
 impl Checkpoints {
     /// Where the data folder cannot or must not be written, a temporary one stands in.
     pub fn new(folders: &Folders, keep: bool) -> Self {
-        let kept = folders.project_data().join("checkpoints");
-        let usable = keep && file::create_private_dir(&kept).is_ok();
+        let kept = kept_store(folders);
+        let usable = keep && file::create_private_dir(kept.folder()).is_ok();
         let temporary = (!usable).then(|| TempDir::with_prefix("agent-").ok()).flatten();
-        let store = Store::new(temporary.as_ref().map_or(kept, |folder| folder.path().into()));
-        let root = folders.project.clone();
-        let holds = |folder: &Path| file::real_path(folder).starts_with(&root);
-        let baseline = if folders.home.as_deref().is_some_and(holds) {
-            Baseline::Impossible("this is the home folder, or holds it".into())
-        } else if holds(&std::env::temp_dir()) {
-            Baseline::Impossible("this is the temp folder, or holds it".into())
-        } else {
-            Baseline::NotTaken
+        let watcher = Watcher {
+            store: temporary
+                .as_ref()
+                .map_or(kept, |it| Store::new(it.path().into(), &folders.data)),
+            writer: Writer::new(&folders.data, !usable),
+            baselines: Arc::default(),
+            stop: CancellationToken::new(),
         };
-        let baseline = Arc::new(Mutex::new(baseline));
-        let own = file::real_path(&folders.data);
-        let watcher = Watcher { store, root, own, baseline, stop: CancellationToken::new() };
         Self { watcher, _temporary: temporary }
     }
 }
@@ -75,46 +78,72 @@ impl Drop for Checkpoints {
     fn drop(&mut self) {
         self.watcher.stop.cancel();
         // A thread that is still writing would make the temporary folder anew.
-        drop(lock(&self.watcher.baseline));
+        drop(lock(&self.watcher.baselines));
     }
 }
 
 impl Watcher {
-    /// Takes the baseline unless a good one stands, and keeps the store within its size.
-    pub fn prepare(&self) {
-        let mut baseline = lock(&self.baseline);
-        if matches!(&*baseline, Baseline::Taken(tree) if tree.is_outdated) {
-            *baseline = Baseline::NotTaken;
-        }
-        self.ensure(&mut baseline);
+    /// Takes the baselines that are missing, and keeps the store tidy and within its size.
+    pub fn prepare(&self, folders: &Folders) {
+        let mut baselines = lock(&self.baselines);
+        self.take_missing(&mut baselines, folders);
+        self.store.sweep_temps();
         if !self.stop.is_cancelled() && self.store.is_due_for_trimming() {
-            match &*baseline {
-                Baseline::Taken(tree) => self.store.trim(store::CAPACITY, tree.hashes()),
-                _ => self.store.trim(store::CAPACITY, std::iter::empty()),
+            self.store.trim(store::CAPACITY, baselines.values().flatten().flat_map(Tree::hashes));
+        }
+    }
+
+    /// Takes in what has changed since the last look, so that it is not attributed to the next
+    /// call. Returns the reason for each root that is not watched.
+    pub fn catch_up(&self, folders: &Folders) -> Vec<String> {
+        let mut baselines = lock(&self.baselines);
+        look(&mut baselines);
+        baselines.retain(|_, tree| !tree.as_ref().is_ok_and(Tree::is_outdated));
+        self.take_missing(&mut baselines, folders);
+        baselines.values().filter_map(|tree| tree.as_ref().err().cloned()).collect()
+    }
+
+    fn take_missing(&self, baselines: &mut Baselines, folders: &Folders) {
+        let roots: BTreeSet<_> = folders.roots.iter().chain([&folders.project]).collect();
+        // Outer roots come first, and one that another tree holds needs none of its own.
+        for root in roots.into_iter().take_while(|_| !self.stop.is_cancelled()) {
+            let mut outer = baselines.range::<PathBuf, _>(..root).flat_map(|(_, tree)| tree);
+            if outer.any(|tree| tree.has_folder(root)) {
+                baselines.remove(root);
+            } else if !baselines.contains_key(root) {
+                baselines.insert(root.clone(), self.baseline_of(root, folders));
             }
         }
     }
 
-    fn ensure(&self, baseline: &mut Baseline) {
-        if matches!(baseline, Baseline::NotTaken) && !self.stop.is_cancelled() {
-            *baseline = Tree::new(&self.root, &self.own, self.store.clone(), self.stop.clone())
-                .map_or_else(
-                    |why| Baseline::Impossible(why.to_string()),
-                    |t| Baseline::Taken(t.into()),
-                );
+    fn baseline_of(&self, root: &Path, folders: &Folders) -> Result<Tree, String> {
+        let holds = |folder: &Path| file::real_path(folder).starts_with(root);
+        let name = if root == folders.project { "this".into() } else { folders.show(root) };
+        if folders.home.as_deref().is_some_and(holds) {
+            return Err(format!("{name} is the home folder, or holds it"));
         }
+        if holds(&std::env::temp_dir()) {
+            return Err(format!("{name} is the temp folder, or holds it"));
+        }
+        let own = file::real_path(&folders.data);
+        Tree::new(root, &own, self.store.clone(), self.stop.clone()).map_err(|why| {
+            if root == folders.project { why.to_string() } else { format!("in {name}, {why}") }
+        })
     }
 
-    /// What has changed in the project since the last look, or why that cannot be told.
-    pub fn look(&self) -> Result<Vec<FileChange>, String> {
-        let mut baseline = lock(&self.baseline);
-        self.ensure(&mut baseline);
-        let looked = match &mut *baseline {
-            Baseline::Taken(tree) => tree.look().map_err(|why| why.to_string()),
-            Baseline::Impossible(why) => Err(why.clone()),
-            Baseline::NotTaken => Err("the program is ending".into()),
+    /// What has changed under the roots since the last look.
+    pub fn look(&self) -> Findings {
+        look(&mut lock(&self.baselines))
+    }
+
+    /// Holds those of `paths` that no baseline tracks.
+    pub fn hold(&self, paths: &BTreeSet<PathBuf>, folders: &Folders) -> Mentioned {
+        let baselines = lock(&self.baselines);
+        let with_standing = |path: &PathBuf| {
+            let standing = baselines.values().rev().flatten().find_map(|it| it.standing_of(path));
+            (path.clone(), standing.unwrap_or(Standing::Untracked))
         };
-        looked.inspect_err(|why| *baseline = Baseline::Impossible(why.clone()))
+        Mentioned::hold(paths.iter().map(with_standing).collect(), folders)
     }
 
     /// The states of `paths`, and of the folders that writing them would create.
@@ -128,10 +157,8 @@ impl Watcher {
 
     /// What has become of a [`Watcher::snapshot`].
     pub fn compare(&self, states: Vec<(PathBuf, FileState)>) -> Vec<FileChange> {
-        let change = |(path, before): (PathBuf, _)| FileChange {
-            after: self.store.snapshot(&path),
-            path,
-            before,
+        let change = |(path, before): (PathBuf, _)| {
+            FileChange::new(&path, before, self.store.snapshot(&path))
         };
         states
             .into_iter()
@@ -140,36 +167,33 @@ impl Watcher {
             .collect()
     }
 
-    /// Makes the old contents of `changes` the last to be dropped.
-    pub fn keep(&self, changes: &mut [FileChange]) {
-        for change in changes {
-            self.store.touch(&change.before);
+    /// Claims `changes` as ours, and makes their old contents the last to be dropped.
+    pub fn keep(&self, changes: &[FileChange]) {
+        self.writer.claim(changes);
+        changes.iter().for_each(|change| self.store.touch(&change.before));
+    }
+}
+
+fn look(baselines: &mut Baselines) -> Findings {
+    let mut found = Findings::default();
+    for baseline in baselines.values_mut() {
+        let looked = baseline.as_mut().map_err(|why| why.clone());
+        match looked.and_then(|tree| tree.look().map_err(|why| why.to_string())) {
+            Ok(more) => found.add(more),
+            Err(why) => {
+                found.failures.push(why.clone());
+                *baseline = Err(why);
+            }
         }
     }
+    found
 }
 
 /// What a run of changes comes to, path by path.
 pub fn net<'a>(changes: impl IntoIterator<Item = &'a FileChange>) -> Vec<FileChange> {
-    merge(changes, |_, _| true)
-}
-
-/// What would take `changes` back. If someone else changed a file between two of them, their
-/// version is the one to return to.
-pub fn inverse<'a>(changes: impl IntoIterator<Item = &'a FileChange>) -> Vec<FileChange> {
-    let merged = merge(changes, |earlier, later| earlier.after.matches(&later.before));
-    merged.iter().map(FileChange::reversed).collect()
-}
-
-fn merge<'a>(
-    changes: impl IntoIterator<Item = &'a FileChange>,
-    continues: impl Fn(&FileChange, &FileChange) -> bool,
-) -> Vec<FileChange> {
     let mut by_path = BTreeMap::<&Path, FileChange>::new();
     for change in changes {
-        match by_path.get_mut(change.path.as_path()) {
-            Some(so_far) if continues(so_far, change) => so_far.after = change.after.clone(),
-            _ => drop(by_path.insert(&change.path, change.clone())),
-        }
+        by_path.entry(&change.path).or_insert_with(|| change.clone()).after = change.after.clone();
     }
     let differs = |c: &FileChange| c.before != c.after || c.before == FileState::Unknown;
     by_path.into_values().filter(differs).collect()
@@ -180,7 +204,7 @@ pub fn diff(store: &Store, change: &FileChange, shown: String) -> Diff {
     let text = |state: &FileState| match state {
         FileState::Absent | FileState::Folder { .. } => Ok(String::new()),
         FileState::Link { target } => Ok(format!("link to {target}\n")),
-        FileState::Unknown => Err("no snapshot"),
+        FileState::Unsaved { .. } | FileState::Unknown => Err("no snapshot"),
         FileState::File { hash, .. } => match store.get(hash) {
             None => Err("no snapshot"),
             Some(bytes) if encoding::is_binary(&bytes) => Err("binary"),

@@ -1,160 +1,178 @@
-//! Carrying out changes from the log. A path is touched only if it is exactly as expected.
+//! Carries out a plan. A path is touched only if it is still as planned, and doing a step twice
+//! does no harm, so a plan that a kill cut short can simply be carried out again.
 
+use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::io::{self, ErrorKind};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::store::Store;
-use crate::host::unix::{self, Stat, symlink};
+use super::plan::{Obstacle, Restoration};
+use super::store::{self, Store};
+use crate::host::unix::{self, symlink};
 use crate::host::{OrLog, file, walk};
-use crate::protocol::{FileChange, FileState};
+use crate::protocol::{self, FileChange, FileState};
 
-/// Why a path was left alone.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
-pub enum Obstacle {
-    #[error("changed since")]
-    Changed,
-    #[error("no snapshot")]
-    NoSnapshot,
-    #[error("it may be the only copy of a file that has no snapshot")]
-    MaybeRenamed,
-    #[error("not empty")]
-    NotEmpty,
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl From<io::Error> for Obstacle {
-    fn from(error: io::Error) -> Self {
-        match error.kind() {
-            ErrorKind::DirectoryNotEmpty => Self::NotEmpty,
-            _ => Self::Failed(error.to_string()),
-        }
-    }
-}
-
-/// Changes, restoration into those that can be or were made and the rest.
-#[derive(Debug, Default)]
-pub struct Restoration {
-    pub changes: Vec<FileChange>,
-    pub skipped: Vec<(PathBuf, Obstacle)>,
-}
-
-/// Which of `changes` could be made now. Those that need no making are dropped.
-pub fn plan(store: &Store, changes: Vec<FileChange>) -> Restoration {
-    let mut restoration = Restoration::default();
-    let mut lost_a_file = false;
-    for change in changes {
-        let now = store.snapshot(&change.path);
-        let obstacle = match &change.after {
-            wanted if *wanted == now && now != FileState::Unknown => continue,
-            FileState::Unknown => Obstacle::NoSnapshot,
-            _ if change.before == FileState::Unknown => Obstacle::NoSnapshot,
-            _ if !change.before.matches(&now) => Obstacle::Changed,
-            FileState::File { hash, .. } if store.get(hash).is_none() => Obstacle::NoSnapshot,
-            _ => {
-                restoration.changes.push(change);
-                continue;
-            }
-        };
-        lost_a_file |= obstacle == Obstacle::NoSnapshot && change.before == FileState::Absent;
-        restoration.skipped.push((change.path, obstacle));
-    }
-    // It may have been renamed, and then a file that seems new is the only copy.
-    if lost_a_file {
-        let deletes = |change: &mut FileChange| change.after == FileState::Absent;
-        let spared = restoration.changes.extract_if(.., deletes);
-        restoration.skipped.extend(spared.map(|change| (change.path, Obstacle::MaybeRenamed)));
-    }
-    restoration
-}
-
-/// Makes `changes`, looking at each path again first. `root` is where hard links are looked for.
-pub fn apply(store: &Store, root: &Path, changes: Vec<FileChange>) -> Restoration {
-    let Restoration { mut changes, mut skipped } = plan(store, changes);
+/// Makes `changes`. Hard links are looked for under `roots`. `progress` gets the share that is done.
+pub fn apply(
+    store: &Store,
+    roots: &[PathBuf],
+    mut changes: Vec<FileChange>,
+    mut progress: impl FnMut(f64),
+) -> Restoration {
     changes.sort_by(|a, b| a.path.cmp(&b.path));
-    let mut pass = |changes: &mut Vec<FileChange>,
-                    step: &dyn Fn(&FileChange) -> Result<(), Obstacle>| {
+    let mut links = Links::find(roots, &changes);
+    let mut skipped = Vec::new();
+    let total = changes.len();
+    let mut done = 0;
+    let mut pass = |step: &mut dyn FnMut(&FileChange) -> Result<(), Obstacle>| {
         changes.retain(|c| step(c).map_err(|why| skipped.push((c.path.clone(), why))).is_ok());
         changes.reverse();
     };
+    let mut count = |change: &FileChange, is_removal: bool| {
+        done += usize::from((change.after == FileState::Absent) == is_removal);
+        progress(done as f64 / total as f64);
+    };
     // Outer paths first, then inner ones first, and so on by turns.
-    pass(&mut changes, &unlock);
-    pass(&mut changes, &clear);
-    pass(&mut changes, &|change| create(store, root, change));
-    pass(&mut changes, &lock_again);
+    pass(&mut unlock);
+    pass(&mut |change| clear(change).inspect(|()| count(change, true)));
+    pass(&mut |change| create(store, &mut links, change).inspect(|()| count(change, false)));
+    pass(&mut lock_again);
     Restoration { changes, skipped }
 }
 
-fn set_mode(path: &Path, mode: u32) -> Result<(), Obstacle> {
-    Ok(unix::set_mode(path, mode)?)
+fn is_folder(path: &Path) -> bool {
+    matches!(store::peek(path), FileState::Folder { .. })
 }
 
 fn unlock(change: &FileChange) -> Result<(), Obstacle> {
     match change.before {
-        FileState::Folder { mode } if mode & 0o700 != 0o700 => set_mode(&change.path, mode | 0o700),
-        _ => Ok(()),
-    }
-}
-
-fn clear(FileChange { path, before, after }: &FileChange) -> Result<(), Obstacle> {
-    match (before, after) {
-        (FileState::Absent, _)
-        | (FileState::Folder { .. }, FileState::Folder { .. })
-        | (FileState::File { .. }, FileState::File { .. }) => Ok(()),
-        (FileState::Folder { .. }, _) => Ok(fs::remove_dir(path)?),
-        _ => Ok(fs::remove_file(path)?),
-    }
-}
-
-fn create(store: &Store, root: &Path, change: &FileChange) -> Result<(), Obstacle> {
-    let path = &change.path;
-    let parent = change.path.parent().unwrap_or(root);
-    if change.after == FileState::Absent {
-        return Ok(());
-    }
-    if file::is_behind_link(path) {
-        return Err(Obstacle::Changed);
-    }
-    fs::create_dir_all(parent)?;
-    match &change.after {
-        FileState::Folder { .. } => Ok(fs::create_dir_all(path)?),
-        FileState::Link { target } => Ok(symlink(target, path)?),
-        FileState::File { hash, mode, inode } => {
-            let content = store.get(hash).ok_or(Obstacle::NoSnapshot)?;
-            let now = fs::symlink_metadata(path).ok();
-            let other_name = || other_name(store, root, (*inode)?, &change.after);
-            if now.as_ref().is_some_and(|now| {
-                Stat::from(now).links == 1 && inode.is_none() && !now.permissions().readonly()
-            }) || now.is_some_and(|now| Some(Stat::from(&now).inode) == *inode)
-            {
-                file::replace(path, &content)?;
-            } else {
-                // Writing in place would reach other names that it has gained.
-                let staged = path.with_file_name(format!(".agent-{}", crate::host::random_id()));
-                match other_name() {
-                    Some(other) => fs::hard_link(other, &staged)?,
-                    None => file::replace_private(&staged, &content)?,
-                }
-                fs::rename(&staged, path)
-                    .inspect_err(|_| fs::remove_file(&staged).or_log("remove a temp file"))?;
-            }
-            set_mode(path, *mode)
+        FileState::Folder { mode } if mode & 0o700 != 0o700 && is_folder(&change.path) => {
+            Ok(unix::set_mode(&change.path, mode | 0o700)?)
         }
         _ => Ok(()),
     }
 }
 
-/// A file in the project that is still the one with `inode`, and still in `state`.
-fn other_name(store: &Store, root: &Path, inode: u64, state: &FileState) -> Option<PathBuf> {
-    let mut entries = walk::builder(root, root).build().flatten();
-    let found = entries.find(|e| e.ino() == Some(inode) && store.snapshot(e.path()).matches(state));
-    found.map(ignore::DirEntry::into_path)
+fn clear(FileChange { path, before, after, .. }: &FileChange) -> Result<(), Obstacle> {
+    use FileState::{Absent, File, Folder};
+    if let (Absent, _) | (Folder { .. }, Folder { .. }) | (File { .. }, File { .. }) =
+        (before, after)
+    {
+        return Ok(());
+    }
+    match (store::peek(path), before, after) {
+        (Folder { .. }, Folder { .. }, _) => Ok(fs::remove_dir(path)?),
+        (now, ..) if before.matches(&now) => Ok(fs::remove_file(path)?),
+        (Absent, ..) | (Folder { .. }, _, Folder { .. }) => Ok(()),
+        (now, ..) if after.matches(&now) => Ok(()),
+        _ => Err(Obstacle::Changed),
+    }
+}
+
+fn create(store: &Store, links: &mut Links, change: &FileChange) -> Result<(), Obstacle> {
+    let FileChange { path, before, after, .. } = change;
+    let Some(parent) = path.parent().filter(|_| *after != FileState::Absent) else { return Ok(()) };
+    let now = store::peek(path);
+    if now == FileState::Absent {
+        if file::is_behind_link(path) {
+            return Err(Obstacle::Changed);
+        }
+        if !parent.is_dir() {
+            fs::create_dir_all(parent)?;
+        }
+    }
+    match (after, &now) {
+        (FileState::Folder { .. }, FileState::Folder { .. }) => Ok(()),
+        (FileState::Folder { .. }, FileState::Absent) => Ok(fs::create_dir(path)?),
+        (FileState::Link { target }, FileState::Absent) => {
+            Ok(symlink(protocol::path::from_text(target), path)?)
+        }
+        (FileState::Link { .. }, _) if now == *after => Ok(()),
+        (FileState::File { hash, mode, inode }, FileState::Absent | FileState::File { .. }) => {
+            let is_as_planned = now == FileState::Absent
+                || before.matches(&now)
+                || now.hash() == Some(hash)
+                || inode_of(&now).is_some_and(|inode| links.rewritten.contains(&inode));
+            if !is_as_planned {
+                return Err(Obstacle::Changed);
+            }
+            if inode.is_some() && inode_of(&now) == *inode {
+                links.rewritten.extend(*inode);
+                write_in_place(store, path, hash)?;
+                unix::set_mode(path, *mode)?;
+            } else if let Some(original) = links.other_name(after) {
+                file::replace_with_link(path, original)?;
+            } else {
+                write_beside(store, path, hash, *mode)?;
+            }
+            links.names.extend(inode.map(|inode| (inode, vec![path.clone()])));
+            Ok(())
+        }
+        _ => Err(Obstacle::Changed),
+    }
+}
+
+/// This keeps the other names that a file has had all along.
+fn write_in_place(store: &Store, path: &Path, hash: &str) -> Result<(), Obstacle> {
+    let mut content = Vec::new();
+    store.open(hash).ok_or(Obstacle::NoSnapshot)?.read_to_end(&mut content)?;
+    if store::peek(path).hash() != Some(hash) {
+        file::replace(path, &content)?;
+    }
+    Ok(())
+}
+
+/// This leaves other names that a file has gained as they are. Nothing is synced, because that
+/// would take most of the time, and the content stays in the store.
+fn write_beside(store: &Store, path: &Path, hash: &str, mode: u32) -> Result<(), Obstacle> {
+    let mut staged = file::temp_in(path.parent().unwrap_or(path))?;
+    io::copy(&mut store.open(hash).ok_or(Obstacle::NoSnapshot)?, staged.as_file_mut())?;
+    if let Ok(old) = fs::symlink_metadata(path) {
+        unix::copy_owner(&old, staged.as_file()).or_log("keep a file's owner");
+    }
+    unix::set_mode(staged.path(), mode)?;
+    staged.persist(path).map_err(|failed| failed.error)?;
+    Ok(())
 }
 
 fn lock_again(change: &FileChange) -> Result<(), Obstacle> {
     match change.after {
-        FileState::Folder { mode } => set_mode(&change.path, mode),
+        FileState::Folder { mode } => Ok(unix::set_mode(&change.path, mode)?),
         _ => Ok(()),
+    }
+}
+
+fn inode_of(state: &FileState) -> Option<u64> {
+    match state {
+        FileState::File { inode, .. } => *inode,
+        _ => None,
+    }
+}
+
+/// The files that hard links are to be made to.
+#[derive(Default)]
+struct Links {
+    /// The paths that have each inode, or have taken its place.
+    names: HashMap<u64, Vec<PathBuf>>,
+    /// The inodes that were written in place, which changed all their names at once.
+    rewritten: HashSet<u64>,
+}
+
+impl Links {
+    /// Walks the project once, and only if a link is wanted.
+    fn find(roots: &[PathBuf], changes: &[FileChange]) -> Self {
+        let wanted: HashSet<_> = changes.iter().filter_map(|it| inode_of(&it.after)).collect();
+        let mut links = Self::default();
+        let roots = roots.iter().filter(|_| !wanted.is_empty());
+        for entry in roots.flat_map(|root| walk::builder(root, root).build()).flatten() {
+            if let Some(inode) = entry.ino().filter(|inode| wanted.contains(inode)) {
+                links.names.entry(inode).or_default().push(entry.into_path());
+            }
+        }
+        links
+    }
+
+    fn other_name(&self, state: &FileState) -> Option<&PathBuf> {
+        self.names.get(&inode_of(state)?)?.iter().find(|name| store::peek(name).matches(state))
     }
 }

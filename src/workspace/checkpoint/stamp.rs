@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::store::Store;
 use crate::host::unix::{self, Stat};
 
 /// The kernel's clock for files moves in ticks.
@@ -24,6 +26,10 @@ impl Stamp {
         Self { inode: stat.inode, size: stat.size, changed_ns: stat.changed_ns }
     }
 
+    pub fn at(path: &Path) -> Option<Self> {
+        Some(Self::of(&Stat::from(&path.metadata().ok()?)))
+    }
+
     /// Whether a later write is sure to give another stamp.
     pub fn is_settled(&self, now: SystemTime) -> bool {
         let tick = if self.changed_ns.is_multiple_of(1_000_000_000) { COARSE_TICK } else { TICK };
@@ -33,16 +39,39 @@ impl Stamp {
 
 /// The hash of each file that an earlier baseline read.
 #[derive(Debug, Default)]
-pub struct Index(HashMap<PathBuf, (Stamp, blake3::Hash)>);
+pub struct Index {
+    files: HashMap<PathBuf, (Stamp, blake3::Hash)>,
+    written: Option<SystemTime>,
+    has_missed: AtomicBool,
+}
 
 impl Index {
-    pub fn hash_of(&self, path: &Path, stamp: Stamp) -> Option<String> {
-        let (known, hash) = self.0.get(path)?;
+    pub fn load(path: &Path) -> Self {
+        let written = path.metadata().and_then(|metadata| metadata.modified()).ok();
+        Self { written, ..Self::parse(&std::fs::read(path).unwrap_or_default()) }
+    }
+
+    /// `None` if the file must be read, because it or its copy in the store may have changed.
+    pub fn hash_of(&self, path: &Path, stamp: Stamp, store: &Store) -> Option<String> {
+        let is_stored =
+            |hash: &String| self.written.is_some_and(|at| store.is_untouched(hash, stamp.size, at));
+        let hash = self.recorded(path, stamp).filter(is_stored);
+        self.has_missed.fetch_or(hash.is_none(), Ordering::Relaxed);
+        hash
+    }
+
+    /// Whether a new index would spare more reading than this one did.
+    pub fn has_missed(&self) -> bool {
+        self.has_missed.load(Ordering::Relaxed)
+    }
+
+    fn recorded(&self, path: &Path, stamp: Stamp) -> Option<String> {
+        let (known, hash) = self.files.get(path)?;
         (*known == stamp).then(|| hash.to_hex().to_string())
     }
 
     /// It is only a cache, so what cannot be read is left out.
-    pub fn parse(mut bytes: &[u8]) -> Self {
+    fn parse(mut bytes: &[u8]) -> Self {
         fn entry(bytes: &mut &[u8]) -> Option<(PathBuf, (Stamp, blake3::Hash))> {
             let mut number = || Some(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?));
             let stamp = Stamp { inode: number()?, size: number()?, changed_ns: number()? };
@@ -50,7 +79,7 @@ impl Index {
             let hash = blake3::Hash::from_slice(bytes.split_off(..32)?).ok()?;
             Some((unix::path_from_bytes(bytes.split_off(..length)?).into(), (stamp, hash)))
         }
-        Self(std::iter::from_fn(|| entry(&mut bytes)).collect())
+        Self { files: std::iter::from_fn(|| entry(&mut bytes)).collect(), ..Self::default() }
     }
 
     pub fn encode<'a>(files: impl Iterator<Item = (PathBuf, Stamp, &'a str)>) -> Vec<u8> {
@@ -77,6 +106,6 @@ proptest::proptest! {
         let hash = blake3::hash(b"x").to_hex();
         let bytes = Index::encode([(name.clone().into(), stamp, hash.as_str())].into_iter());
         let index = Index::parse(&[bytes, junk].concat());
-        assert_eq!(index.hash_of(name.as_ref(), stamp).as_deref(), Some(hash.as_str()));
+        assert_eq!(index.recorded(name.as_ref(), stamp).as_deref(), Some(hash.as_str()));
     }
 }

@@ -5,11 +5,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use proptest::prelude::*;
 
-use super::restore::{self, Obstacle};
+use super::plan::{Obstacle, Restoration};
 use super::*;
 
 struct Bench {
     checkpoints: Checkpoints,
+    folders: Folders,
     root: PathBuf,
     _home: TempDir,
 }
@@ -36,17 +37,25 @@ impl Bench {
             data,
             home: None,
         };
-        Self { checkpoints: Checkpoints::new(&folders, true), root, _home: home }
+        Self { checkpoints: Checkpoints::new(&folders, true), folders, root, _home: home }
     }
 
     fn watch(&self, command: impl FnOnce(&Path)) -> Vec<FileChange> {
-        self.checkpoints.watcher.look().unwrap();
+        assert!(self.checkpoints.watcher.catch_up(&self.folders).is_empty());
         command(&self.root);
-        self.checkpoints.watcher.look().unwrap()
+        let mut found = self.checkpoints.watcher.look();
+        found.mark_only_copies();
+        found.changes
     }
 
-    fn undo(&self, changes: &[FileChange]) -> restore::Restoration {
-        restore::apply(&self.checkpoints.watcher.store, &self.root, inverse(changes))
+    /// The plan is carried out twice, as it is after a kill at the very end.
+    fn undo(&self, changes: &[FileChange]) -> Restoration {
+        let store = &self.checkpoints.watcher.store;
+        let plan = plan::undo(store, changes);
+        let mut done = restore::apply(store, &self.folders.roots, plan.changes, drop);
+        let again = restore::apply(store, &self.folders.roots, done.changes.clone(), drop);
+        done.skipped.extend(plan.skipped.into_iter().chain(again.skipped));
+        done
     }
 
     fn read(&self, name: &str) -> String {
@@ -132,8 +141,73 @@ fn a_file_that_was_ignored_is_never_taken_for_new() {
         fs::write(root.join(".gitignore"), "").unwrap();
         fs::rename(root.join("b.db"), root.join("moved")).unwrap();
     });
-    assert_eq!(bench.undo(&changes).skipped, [(bench.root.join("moved"), Obstacle::NoSnapshot)]);
-    assert_eq!([".gitignore", "a.db", "moved"].map(|name| bench.read(name)), ["*.db\n", "a", "b"]);
+    assert_eq!(bench.undo(&changes).skipped, []);
+    assert_eq!([".gitignore", "a.db", "b.db"].map(|name| bench.read(name)), ["*.db\n", "a", "b"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_was_moved_in_unseen_stays() {
+    let bench = Bench::new(&[("../in", "only copy"), ("logo", "old")]);
+    std::thread::sleep(stamp::TICK * 2);
+    let changes = bench.watch(|root| fs::rename(root.join("../in"), root.join("logo")).unwrap());
+    assert_eq!(bench.undo(&changes).skipped, [(bench.root.join("logo"), Obstacle::OnlyCopy)]);
+    assert_eq!(bench.read("logo"), "only copy");
+}
+
+#[test]
+fn ignored_files_are_covered_within_a_budget_and_build_output_is_not() {
+    let many: Vec<_> = (0..1001).map(|n| format!("data/{n}")).collect();
+    let mut files = vec![(".gitignore", ".env\n.idea\ndata\ntarget\n*.o\n")];
+    let covered = [".env", ".idea/a.xml"];
+    files.extend(covered.into_iter().chain(["target/a", "a.o"]).map(|name| (name, "mine")));
+    files.extend(many.iter().map(|name| (name.as_str(), "")));
+    let bench = Bench::new(&files);
+    bench.checkpoints.watcher.catch_up(&bench.folders);
+    for path in [".env", ".idea", "data", "target", "a.o"].map(|name| bench.root.join(name)) {
+        fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap();
+    }
+    let found = bench.checkpoints.watcher.look();
+    let lost = BTreeSet::from_iter(found.beyond_undo());
+    assert_eq!(lost, ["a.o", "data", "target"].map(|name| bench.root.join(name)).into());
+    bench.undo(&found.changes);
+    assert_eq!(covered.map(|name| bench.read(name)), ["mine", "mine"]);
+}
+
+#[test]
+fn a_folder_that_is_no_longer_excluded_is_covered() {
+    let bench = Bench::new(&[(".git/info/exclude", "build\n"), ("build/a", "mine")]);
+    bench.watch(|_| {});
+    fs::write(bench.root.join(".git/info/exclude"), "").unwrap();
+    bench.undo(&bench.watch(|root| fs::remove_dir_all(root.join("build")).unwrap()));
+    assert_eq!(bench.read("build/a"), "mine");
+}
+
+#[test]
+fn a_file_that_was_made_huge_is_undone_and_redone() {
+    let bench = Bench::new(&[("f", "small")]);
+    let huge = "x".repeat(11 << 20);
+    let undone = bench.undo(&bench.watch(|root| fs::write(root.join("f"), &huge).unwrap()));
+    assert_eq!(bench.read("f"), "small");
+    bench.undo(&undone.changes);
+    assert!(bench.read("f") == huge);
+}
+
+#[test]
+fn a_damaged_snapshot_is_replaced_at_the_next_start_and_dead_temp_files_go() {
+    let mut bench = Bench::new(&[("f", "text")]);
+    std::thread::sleep(stamp::TICK * 2);
+    bench.watch(|_| {});
+    std::thread::sleep(stamp::TICK * 2);
+    let hash = blake3::hash(b"text").to_hex();
+    let (shard, name) = hash.split_at(2);
+    let store = bench.checkpoints.watcher.store.folder();
+    fs::write(store.join("objects").join(shard).join(name), "torn").unwrap();
+    let temp = bench.root.join(format!(".agent-tmp-{}-abc", i32::MAX));
+    fs::write(&temp, "").unwrap();
+    bench.checkpoints = Checkpoints::new(&bench.folders, true);
+    bench.undo(&bench.watch(|root| fs::remove_file(root.join("f")).unwrap()));
+    assert_eq!((bench.read("f").as_str(), temp.exists()), ("text", false));
 }
 
 #[test]
@@ -160,6 +234,18 @@ fn an_edit_between_two_commands_is_the_version_to_return_to() {
     let first = bench.watch(|_| write("first"));
     write("the user's");
     let second = bench.watch(|_| write("second"));
-    bench.undo(&[first, second].concat());
+    let undone = bench.undo(&[first, second].concat());
     assert_eq!(bench.read("f"), "the user's");
+    assert_eq!(undone.skipped, [(bench.root.join("f"), Obstacle::Partly)]);
+}
+
+#[test]
+fn an_edit_between_two_commands_is_kept_and_both_are_merged_out() {
+    let bench = Bench::new(&[("f", "a\n\nb\n\nc\n")]);
+    let write = |text: &str| fs::write(bench.root.join("f"), text).unwrap();
+    let first = bench.watch(|_| write("A\n\nb\n\nc\n"));
+    write("A\n\nmine\n\nc\n");
+    let second = bench.watch(|_| write("A\n\nmine\n\nC\n"));
+    assert_eq!(bench.undo(&[first, second].concat()).skipped, []);
+    assert_eq!(bench.read("f"), "a\n\nmine\n\nc\n");
 }

@@ -1,8 +1,8 @@
-//! The state of every file in a project, and what has changed in it since the last look.
+//! The state of every file under a root, and what has changed there since the last look.
 //!
 //! A look costs one `stat` a file: only folders in which a stamp has moved are listed again.
-//! Whether an entry is ignored is decided when it first appears, so a command that edits
-//! `.gitignore` does not seem to create or delete anything.
+//! How an entry is covered is decided when it first appears, so a command that edits `.gitignore`
+//! does not seem to create or delete anything.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
@@ -12,21 +12,16 @@ use std::time::SystemTime;
 
 use tokio_util::sync::CancellationToken;
 
-use super::ignored::{IGNORE_FILE, Ignored};
+use super::budget::{self, Budget, Cover, MAX_ENTRIES, TooBig};
+use super::findings::Findings;
+use super::ignored::{self, IGNORE_FILE, Kind, Rules};
 use super::stamp::{Index, Stamp, TICK};
-use super::store::{self, MAX_FILE_BYTES, Store};
-use crate::host::unix::{self, OpenFolder, Stat};
-use crate::host::{OrLog, parallel};
+use super::store::Store;
+use crate::host::unix::{OpenFolder, Stat};
+use crate::host::{OrLog, file, parallel};
 use crate::protocol::{FileChange, FileState};
 
-const MAX_ENTRIES: usize = 200_000;
-const MAX_BYTES: u64 = 1_000_000_000;
-
-#[derive(Debug, thiserror::Error)]
-#[error("the project has over 200,000 files or 1 GB that are not ignored")]
-pub struct TooBig;
-
-/// The last known state of every file in the project.
+/// The last known state of every file under a root.
 #[derive(Debug)]
 pub struct Tree {
     root: PathBuf,
@@ -34,25 +29,27 @@ pub struct Tree {
     store: Store,
     stop: CancellationToken,
     folders: HashMap<PathBuf, Folder>,
-    entries: usize,
-    bytes: u64,
+    budget: Budget,
     looked: SystemTime,
-    /// An ignore file has changed, so a new baseline would cover other files.
-    pub is_outdated: bool,
+    /// The ignore files that lie elsewhere, as they were at the baseline.
+    shared_rules: Vec<(PathBuf, Option<Stamp>)>,
+    has_new_rules: bool,
 }
 
 #[derive(Debug, Default)]
 struct Folder {
     /// This is `None` while the folder's list of entries might change unnoticed.
     stamp: Option<Stamp>,
+    is_ignored: bool,
     entries: BTreeMap<OsString, Node>,
-    ignored: HashMap<OsString, u64>,
+    left_out: HashSet<OsString>,
 }
 
 #[derive(Debug, Clone)]
 struct Node {
     stamp: Stamp,
     settled: bool,
+    cover: Cover,
     state: FileState,
 }
 
@@ -62,23 +59,35 @@ impl Node {
     }
 
     fn bytes(&self) -> u64 {
-        Some(self.stamp.size)
-            .filter(|size| *size <= MAX_FILE_BYTES && !self.is_folder())
-            .unwrap_or(0)
+        if self.is_folder() { 0 } else { budget::saved_bytes(self.stamp.size) }
     }
 }
 
-/// The findings of one look.
+/// What a tree knows about a path.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Standing {
+    Tracked,
+    /// It is build output, or lies in it.
+    LeftOut,
+    Untracked,
+}
+
+/// The work in hand during one look.
 #[derive(Default)]
 struct Look {
     /// Folders to list.
     queue: Vec<PathBuf>,
     /// Files and links to read, with what was there before.
     unread: Vec<(PathBuf, Option<Node>)>,
-    changes: Vec<FileChange>,
-    /// The inodes of covered entries that have gone, and of ignored ones.
-    vanished: HashSet<u64>,
-    vanished_ignored: HashSet<u64>,
+    found: Findings,
+}
+
+impl Look {
+    fn note_departure(&mut self, node: &Node) {
+        if !node.state.lacks_snapshot() {
+            self.found.departed.insert(node.stamp.inode);
+        }
+    }
 }
 
 impl Tree {
@@ -89,40 +98,59 @@ impl Tree {
         store: Store,
         stop: CancellationToken,
     ) -> Result<Self, TooBig> {
-        let index = fs::read(store.index()).unwrap_or_default();
+        let index = store.index(root);
+        let with_stamp = |path: PathBuf| (path.clone(), Stamp::at(&path));
         let mut tree = Self {
             root: root.into(),
             own: own.into(),
             store,
             stop,
             folders: HashMap::from([(root.into(), Folder::default())]),
-            entries: 0,
-            bytes: 0,
+            budget: Budget::default(),
             looked: SystemTime::now(),
-            is_outdated: false,
+            shared_rules: ignored::shared_files(root).map(with_stamp).collect(),
+            has_new_rules: false,
         };
         let look = tree.list(vec![root.into()])?;
-        let known = Index::parse(&index);
+        let known = Index::load(&index);
         tree.read(&look.unread, &known);
-        tree.is_outdated = false;
-        let fresh = Index::encode(
-            tree.files()
-                .filter(|(_, entry, _)| entry.settled)
-                .map(|(path, entry, hash)| (path, entry.stamp, hash)),
-        );
-        let differs = fresh.len() != index.len() || tree.store.is_growing();
-        if differs && tree.store.failure().is_none() && !tree.stop.is_cancelled() {
-            store::write_new(&tree.store.index(), &fresh).or_log("write the index");
+        tree.has_new_rules = false;
+        if known.has_missed() && tree.store.failure().is_none() && !tree.stop.is_cancelled() {
+            let settled = tree.files().filter(|(_, entry, _)| entry.settled);
+            let fresh = Index::encode(settled.map(|(path, entry, hash)| (path, entry.stamp, hash)));
+            tree.store.write(&index, &fresh).or_log("write the index");
         }
         Ok(tree)
     }
 
+    /// Whether an ignore file has changed, so that a new baseline would cover other files.
+    pub fn is_outdated(&self) -> bool {
+        self.has_new_rules || self.shared_rules.iter().any(|(path, was)| Stamp::at(path) != *was)
+    }
+
+    pub fn has_folder(&self, path: &Path) -> bool {
+        self.folders.contains_key(path)
+    }
+
+    /// `None` if `path` is not under the root.
+    pub fn standing_of(&self, path: &Path) -> Option<Standing> {
+        if path == self.root {
+            return Some(Standing::Tracked);
+        }
+        path.ancestors().find_map(|entry| {
+            let folder = self.folders.get(entry.parent()?)?;
+            Some(match entry.file_name()? {
+                name if folder.left_out.contains(name) => Standing::LeftOut,
+                _ if entry == path => Standing::Tracked,
+                _ => Standing::Untracked,
+            })
+        })
+    }
+
     fn files(&self) -> impl Iterator<Item = (PathBuf, &Node, &str)> {
         self.folders.iter().flat_map(|(path, folder)| {
-            folder.entries.iter().filter_map(|(name, entry)| match &entry.state {
-                FileState::File { hash, .. } => Some((path.join(name), entry, hash.as_str())),
-                _ => None,
-            })
+            let entries = folder.entries.iter();
+            entries.filter_map(|(name, entry)| Some((path.join(name), entry, entry.state.hash()?)))
         })
     }
 
@@ -132,19 +160,18 @@ impl Tree {
     }
 
     /// What has changed since the last look. After an error the tree is of no more use.
-    pub fn look(&mut self) -> Result<Vec<FileChange>, TooBig> {
+    pub fn look(&mut self) -> Result<Findings, TooBig> {
         let since = std::mem::replace(&mut self.looked, SystemTime::now());
         let folders: Vec<_> = self.folders.iter().collect();
-        let moved = parallel::map(&folders, self.entries, |(path, folder)| {
+        let moved = parallel::map(&folders, self.budget.entries(), |(path, folder)| {
             (!folder.is_unchanged(path)).then(|| path.to_path_buf())
         });
         let mut look = self.list(moved.into_iter().flatten().collect())?;
-        let states = self.read(&look.unread, &Index::default());
-        look.vanished
-            .extend(look.unread.iter().flat_map(|(_, old)| old).map(|old| old.stamp.inode));
-        for ((path, old), (stamp, after)) in
-            std::mem::take(&mut look.unread).into_iter().zip(states)
-        {
+        let unread = std::mem::take(&mut look.unread);
+        let states = self.read(&unread, &Index::default());
+        for ((path, old), (stamp, after)) in unread.into_iter().zip(states) {
+            old.iter().for_each(|old| look.note_departure(old));
+            let is_same_inode = old.as_ref().is_some_and(|old| old.stamp.inode == stamp.inode);
             let before = match old {
                 Some(old)
                     if old.state == after
@@ -153,17 +180,17 @@ impl Tree {
                     continue;
                 }
                 // Only the number of its names has changed.
-                Some(old) if old.state.matches(&after) && old.stamp.inode == stamp.inode => {
-                    continue;
-                }
+                Some(old) if old.state.matches(&after) && is_same_inode => continue,
                 Some(old) => old.state,
-                None if look.came_from_elsewhere(&path, stamp, &after, since) => FileState::Unknown,
                 None => FileState::Absent,
             };
-            look.changes.push(FileChange { path, before, after });
+            let has_other_names = matches!(after, FileState::File { inode: Some(_), .. });
+            if !is_same_inode && !has_other_names && was_born_before(&path, since) {
+                look.found.arrived.insert(path.clone(), stamp.inode);
+            }
+            look.found.changes.push(FileChange::new(path, before, after));
         }
-        look.changes.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(look.changes)
+        Ok(look.found)
     }
 
     /// Brings the lists of these folders, and of new ones inside them, up to date.
@@ -173,94 +200,108 @@ impl Tree {
         let mut look = Look { queue, ..Look::default() };
         let root = self.root.clone();
         let own = self.own.clone();
-        let mut ignored = Ignored::new(&root, &own);
+        let mut rules = Rules::new(&root, &own);
         while let Some(path) = look.queue.pop().filter(|_| !self.stop.is_cancelled()) {
-            self.list_folder(&path, &mut ignored, &mut look);
-            if self.entries > MAX_ENTRIES || self.bytes > MAX_BYTES {
-                return Err(TooBig);
-            }
+            self.list_folder(&path, &mut rules, &mut look);
+            self.budget.check()?;
         }
         Ok(look)
     }
 
-    fn list_folder(&mut self, path: &Path, ignored: &mut Ignored, look: &mut Look) {
+    fn list_folder(&mut self, path: &Path, rules: &mut Rules, look: &mut Look) {
         // A folder that cannot be read has not been emptied.
         let Ok(handle) = OpenFolder::open(path) else { return };
         let (Ok(stat), Ok(listing)) = (handle.stat(), path.read_dir()) else { return };
-        let listing: Vec<_> = listing.flatten().take(MAX_ENTRIES + 1).collect();
+        let names = listing.flatten().take(MAX_ENTRIES + 1).map(|item| item.file_name());
+        let mut names: Vec<_> = names.collect();
+        // The budget then goes to the same files each time, and to those like `.env` first.
+        names.sort_unstable();
         let Some(mut old) = self.folders.remove(path) else { return };
         let stamp = Some(Stamp::of(&stat)).filter(|stamp| stamp.is_settled(self.looked));
-        let mut new = Folder { stamp, ..Folder::default() };
-        let is_new = |item: &fs::DirEntry| {
-            let name = item.file_name();
-            !old.entries.contains_key(&name) && !old.ignored.contains_key(&name)
-        };
-        let is_ignored = listing.iter().any(is_new).then(|| ignored.within(path));
-        for item in listing {
-            let name = item.file_name();
+        let mut new = Folder { stamp, is_ignored: old.is_ignored, ..Folder::default() };
+        let is_new = |name| !old.entries.contains_key(name) && !old.left_out.contains(name);
+        let kind_of = names.iter().any(is_new).then(|| rules.within(path, new.is_ignored));
+        for name in names {
+            let path = path.join(&name);
             let before = old.entries.remove(&name);
-            let is_dir = item.file_type().is_ok_and(|kind| kind.is_dir());
-            if old.ignored.remove(&name).is_some()
-                || (before.is_none() && is_ignored.as_ref().is_some_and(|test| test(&name, is_dir)))
-            {
-                new.ignored.insert(name, unix::inode_of(&item));
+            if old.left_out.remove(&name) {
+                new.left_out.insert(name);
                 continue;
             }
-            let entry = match handle.stat_entry(&name) {
-                Ok(stat) => Some(self.update(path.join(&name), &stat, before, look)),
-                Err(_) => before,
+            let Ok(stat) = handle.stat_entry(&name) else {
+                new.entries.extend(before.map(|entry| (name, entry)));
+                continue;
             };
-            new.entries.extend(entry.map(|entry| (name, entry)));
+            let cover = match (&before, &kind_of) {
+                (Some(before), _) => Some(before.cover),
+                _ if file::sweep_temp(&path) => continue,
+                (None, kind_of) => match kind_of.as_ref().map(|of| of(&name, stat.is_folder)) {
+                    Some(Kind::Output) => None,
+                    Some(Kind::Ignored) => self.budget.admit(&path, &stat),
+                    _ => Some(Cover::Source),
+                },
+            };
+            let Some(cover) = cover else {
+                new.left_out.insert(name);
+                continue;
+            };
+            new.entries.insert(name, self.update(path, &stat, cover, before, look));
         }
-        look.vanished_ignored.extend(old.ignored.into_values());
+        look.found.uncovered.extend(old.left_out.into_iter().map(|name| path.join(name)));
         for (name, entry) in old.entries {
             self.forget(path.join(name), entry, look);
         }
         self.folders.insert(path.into(), new);
     }
 
-    fn update(&mut self, path: PathBuf, stat: &Stat, old: Option<Node>, look: &mut Look) -> Node {
+    fn update(
+        &mut self,
+        path: PathBuf,
+        stat: &Stat,
+        cover: Cover,
+        old: Option<Node>,
+        look: &mut Look,
+    ) -> Node {
         let stamp = Stamp::of(stat);
-        let mut entry =
-            Node { stamp, settled: stamp.is_settled(self.looked), state: FileState::Unknown };
-        let is_folder = stat.is_folder;
+        let settled = stamp.is_settled(self.looked);
+        let mut entry = Node { stamp, settled, cover, state: FileState::Unknown };
+        let is_listed = stat.is_folder && cover != Cover::Watched;
         match &old {
             Some(old) if old.settled && old.stamp == stamp => return old.clone(),
-            Some(old) if old.is_folder() && !is_folder => self.forget_inside(&path, look),
+            Some(old) if old.is_folder() && !is_listed => self.forget_inside(&path, look),
             _ => {}
         }
-        self.entries += usize::from(old.is_none());
-        self.bytes -= old.as_ref().map_or(0, Node::bytes);
-        if is_folder {
+        old.iter().for_each(|old| self.budget.remove(cover, old.bytes()));
+        if is_listed {
             entry.state = FileState::Folder { mode: stat.mode };
             if !old.as_ref().is_some_and(Node::is_folder) {
-                look.vanished.extend(old.as_ref().map(|old| old.stamp.inode));
-                self.folders.insert(path.clone(), Folder::default());
+                old.iter().for_each(|old| look.note_departure(old));
+                let is_ignored = cover == Cover::Ignored;
+                self.folders.insert(path.clone(), Folder { is_ignored, ..Folder::default() });
                 look.queue.push(path.clone());
             }
             let before = old.map_or(FileState::Absent, |old| old.state);
             if before != entry.state {
-                look.changes.push(FileChange { path, before, after: entry.state.clone() });
+                look.found.changes.push(FileChange::new(path, before, entry.state.clone()));
             }
         } else {
-            self.bytes += entry.bytes();
             look.unread.push((path, old));
         }
+        self.budget.add(cover, entry.bytes());
         entry
     }
 
     fn forget(&mut self, path: PathBuf, entry: Node, look: &mut Look) {
         self.forget_inside(&path, look);
-        self.entries -= 1;
-        self.bytes -= entry.bytes();
-        self.is_outdated |= path.ends_with(IGNORE_FILE);
-        look.vanished.insert(entry.stamp.inode);
-        look.changes.push(FileChange { path, before: entry.state, after: FileState::Absent });
+        self.budget.remove(entry.cover, entry.bytes());
+        self.has_new_rules |= path.ends_with(IGNORE_FILE);
+        look.note_departure(&entry);
+        look.found.changes.push(FileChange::new(path, entry.state, FileState::Absent));
     }
 
     fn forget_inside(&mut self, path: &Path, look: &mut Look) {
         let Some(folder) = self.folders.remove(path) else { return };
-        look.vanished_ignored.extend(folder.ignored.into_values());
+        look.found.uncovered.extend(folder.left_out.into_iter().map(|name| path.join(name)));
         for (name, entry) in folder.entries {
             self.forget(path.join(name), entry, look);
         }
@@ -274,8 +315,14 @@ impl Tree {
     ) -> Vec<(Stamp, FileState)> {
         let states = parallel::map(files, files.len() * 20, |(path, _)| {
             let metadata = fs::symlink_metadata(path).ok().filter(|_| !self.stop.is_cancelled())?;
-            let stamp = self.folders.get(path.parent()?)?.entries.get(path.file_name()?)?.stamp;
-            Some(self.store.snapshot_as(path, &metadata, known.hash_of(path, stamp)))
+            let node = self.folders.get(path.parent()?)?.entries.get(path.file_name()?)?;
+            if node.cover == Cover::Watched {
+                return Some(super::store::unsaved(&Stat::from(&metadata)));
+            }
+            let is_saved =
+                metadata.is_file() && budget::saved_bytes(metadata.len()) == metadata.len();
+            let hash = is_saved.then(|| known.hash_of(path, node.stamp, &self.store)).flatten();
+            Some(self.store.snapshot_as(path, &metadata, hash))
         });
         let mut found = Vec::with_capacity(files.len());
         for ((path, old), state) in files.iter().zip(states) {
@@ -284,7 +331,7 @@ impl Tree {
             let state = state.filter(|state| !matches!(state, FileState::Folder { .. }));
             let state = state.unwrap_or(FileState::Unknown);
             let is_same = old.as_ref().is_some_and(|old| old.state == state);
-            self.is_outdated |= !is_same && path.ends_with(IGNORE_FILE);
+            self.has_new_rules |= !is_same && path.ends_with(IGNORE_FILE);
             let stamp = entry.map_or(Stamp::default(), |entry| {
                 entry.state = state.clone();
                 entry.stamp
@@ -309,23 +356,8 @@ impl Folder {
     }
 }
 
-impl Look {
-    /// A file that was moved in from outside or from an ignored place only seems new, and deleting
-    /// it would lose it.
-    fn came_from_elsewhere(
-        &self,
-        path: &Path,
-        stamp: Stamp,
-        state: &FileState,
-        since: SystemTime,
-    ) -> bool {
-        let is_another_name = matches!(state, FileState::File { inode: Some(_), .. });
-        if is_another_name || self.vanished.contains(&stamp.inode) {
-            return false;
-        }
-        match fs::symlink_metadata(path).and_then(|metadata| metadata.created()) {
-            Ok(born) if born + TICK < since => true,
-            _ => self.vanished_ignored.contains(&stamp.inode),
-        }
-    }
+/// Unlike an inode's number, its time of birth is not reused.
+fn was_born_before(path: &Path, time: SystemTime) -> bool {
+    let born = fs::symlink_metadata(path).and_then(|metadata| metadata.created());
+    born.is_ok_and(|born| born + TICK < time)
 }

@@ -226,3 +226,26 @@ fn only_a_run_sets_a_timer_and_only_an_absent_user_is_called() {
     rig.effects.retain(|effect| matches!(effect, Effect::Notify(_)));
     assert_eq!(rig.effects, [Effect::Notify("agent has finished")]);
 }
+
+#[test]
+fn a_command_typed_after_a_restored_prompt_is_not_part_of_it() {
+    let mut rig = Rig::new(80, 24);
+    let restore = json!({"type": "reply", "reply": {"kind": "draft", "text": "Write a file"}});
+    rig.event(restore.clone());
+    ["/", "undo", "\r"].iter().for_each(|keys| rig.press(keys));
+    rig.event(restore);
+    [" ", "/", "tmp", "\r"].iter().for_each(|keys| rig.press(keys));
+    let sent = ["/undo", "Write a file /tmp"].map(|text| Op::Input { text: text.into() });
+    assert_eq!(rig.sent(), sent);
+}
+
+#[test]
+fn escape_twice_when_idle_lists_the_turns() {
+    let mut rig = Rig::new(80, 24);
+    rig.press("\x1b");
+    rig.wait(2000);
+    rig.press("\x1b");
+    assert_eq!(rig.sent(), []);
+    rig.press("\x1b");
+    assert_eq!(rig.sent(), [Op::Input { text: "/undo list".into() }]);
+}

@@ -1,0 +1,123 @@
+//! Commands that show what was changed, and take back or recover single files.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::definition::{Command, menu, typed_path};
+use crate::agent::Agent;
+use crate::engine::Handler::{Careful, Look};
+use crate::engine::Response;
+use crate::protocol::{Entry, FileChange, MenuItem, Reply};
+use crate::text::diff::hunk_start;
+use crate::text::truncate;
+use crate::workspace::checkpoint::plan::Restoration;
+use crate::workspace::review::Reversal;
+
+pub const COMMANDS: &[Command] = &[
+    Command::new(
+        "/diff [turn]",
+        "Review all that this session changed, or its last turn",
+        Look(|agent, scope| Box::pin(diff(agent, scope))),
+    )
+    .choices(|_| vec!["turn".into(), "session".into()]),
+    Command::new(
+        "/recover [PATH]",
+        "Bring back a file that an undo removed or replaced",
+        Careful(|agent, which, _| Box::pin(recover(agent, which))),
+    )
+    .yielding(),
+];
+
+const MAX_LISTED: usize = 200;
+const MAX_QUOTED_BYTES: usize = 2000;
+
+pub(super) fn session_changes(agent: &Agent) -> Vec<FileChange> {
+    let session = agent.conversation.session();
+    session.all_records().iter().flat_map(|record| record.entry.changes()).cloned().collect()
+}
+
+/// The changes of the last turn that made any, and of the reverts since.
+fn turn_changes(agent: &Agent) -> Vec<FileChange> {
+    let session = agent.conversation.session();
+    let turns: Vec<_> = session.timeline().turns().iter().filter(|turn| turn.in_files).collect();
+    let last = turns.iter().rposition(|turn| !turn.is_revert() && turn.changes().next().is_some());
+    let turns = &turns[last.unwrap_or(turns.len())..];
+    turns.iter().flat_map(|turn| turn.changes()).cloned().collect()
+}
+
+async fn diff(agent: &Agent, scope: &str) -> Result<Response> {
+    let (changes, subject) = match scope {
+        "turn" => (turn_changes(agent), "The last turn"),
+        _ => (session_changes(agent), "This session"),
+    };
+    let diffs = agent.workspace.diffs(&changes).await;
+    if diffs.is_empty() {
+        return Response::text(format!("{subject} has changed no files."));
+    }
+    Ok(Response::Reply(Reply::Diffs { diffs }))
+}
+
+/// Reverts the hunk or file of a review that has `id`.
+pub(super) async fn revert(agent: &Agent, id: &str) -> Result<Response> {
+    let mut found = agent.workspace.preview_revert(&turn_changes(agent), id).await?;
+    if found.is_none() {
+        found = agent.workspace.preview_revert(&session_changes(agent), id).await?;
+    }
+    let Reversal { diff, is_whole_file, plan } =
+        found.context("That change is no longer there. /diff shows what is.")?;
+    let path = &require_possible(agent, &plan)?.path;
+    let name = agent.config().folders.show(path);
+    let text = match hunk_start(&diff.hunks) {
+        Some((_, line)) if !is_whole_file => {
+            let is_secret = agent.gate.policy().hides(path);
+            let hunk = agent.mask_keys(if is_secret { String::new() } else { diff.hunks });
+            let hunk = truncate::middle(&hunk, MAX_QUOTED_BYTES);
+            format!("The user reverted the change at line {line} of {name}\n{hunk}")
+        }
+        _ => format!("The user reverted the changes to {name}"),
+    };
+    carry_out(agent, plan, text).await
+}
+
+fn require_possible<'a>(agent: &Agent, plan: &'a Restoration) -> Result<&'a FileChange> {
+    if let Some((path, why)) = plan.skipped.first() {
+        bail!("Left alone: {} ({why})", agent.config().folders.show(path));
+    }
+    plan.changes.first().context("The file is that way already.")
+}
+
+async fn carry_out(agent: &Agent, plan: Restoration, text: String) -> Result<Response> {
+    let done = agent.restore(plan, |changes| Entry::Revert { text, changes }).await;
+    require_possible(agent, &done)?;
+    Response::text("/undo takes that back.")
+}
+
+async fn recover(agent: &Agent, which: &str) -> Result<Response> {
+    let folders = &agent.config().folders;
+    let removed: Vec<_> = {
+        let session = agent.conversation.session();
+        let steps = session.all_records().iter().rev().filter(|record| {
+            matches!(record.entry, Entry::Undo { .. } | Entry::Redo { .. } | Entry::Revert { .. })
+        });
+        let removed = steps.flat_map(|step| step.entry.changes().iter().map(|it| (step.id, it)));
+        removed
+            .filter(|(_, it)| it.before.hash().is_some())
+            .map(|(id, it)| (id, it.clone()))
+            .collect()
+    };
+    // The record's id tells several versions of one file apart.
+    let name = |(id, change): &(u64, FileChange)| format!("{}@{id}", folders.show(&change.path));
+    if which.is_empty() {
+        ensure!(!removed.is_empty(), "No undo in this session has removed a file.");
+        let item = |version| MenuItem { value: name(version), ..MenuItem::default() };
+        let items = removed.iter().take(MAX_LISTED).map(item).collect();
+        return menu("Removed or replaced by undo, the latest first", "/recover", items);
+    }
+    let path = typed_path(agent, which);
+    let found = removed.iter().find(|version| version.1.path == path || name(version) == which);
+    let (_, change) = found
+        .with_context(|| format!("No undo has removed {which}. /recover lists what it did."))?;
+    let plan = agent.workspace.preview_recovery(change.clone()).await;
+    require_possible(agent, &plan)?;
+    let text = format!("The user recovered an undone version of {}", folders.show(&change.path));
+    carry_out(agent, plan, text).await
+}
