@@ -169,6 +169,9 @@ fn serve(mut connection: TcpStream, state: &Mutex<State>) -> io::Result<()> {
     let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
     let mut body = String::new();
     reader.by_ref().take(length).read_to_string(&mut body)?;
+    // Answering before an upload has ended would break the sender's pipe.
+    let is_chunked = headers.contains_key("transfer-encoding");
+    while is_chunked && !body.ends_with("0\r\n\r\n") && reader.read_line(&mut body)? > 0 {}
     let path = first.split(' ').nth(1).unwrap_or_default().to_owned();
 
     let reply = {
