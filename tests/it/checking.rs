@@ -137,3 +137,16 @@ fn refused_calls_are_listed_even_if_the_run_goes_on() {
     assert_has(refused[0]["reason"].as_str().unwrap(), "approve");
     assert!(refused[1].is_null());
 }
+
+#[test]
+fn the_full_screen_suggests_an_obvious_test_command_once_and_never_runs_it() {
+    let project = project([]).file("Makefile", "test:\n\ttouch ran\n");
+    for is_first in [true, false] {
+        let mut screen = project.screen(&["-y"]);
+        screen.expect(if is_first { "/check make test" } else { "/help" });
+        screen.say("Hi");
+        screen.expect("Done.");
+        assert_eq!(screen.text().contains("/check make test"), is_first);
+    }
+    assert!(!project.path("ran").exists());
+}
