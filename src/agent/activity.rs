@@ -87,9 +87,14 @@ impl Activity {
         let describe = |result: &ToolResult| RefusedCall {
             tool: result.tool.clone(),
             subject: result.detail.subject.clone(),
-            // A command that the sandbox stopped has its own output first.
-            reason: result.text.lines().last().unwrap_or_default().into(),
+            reason: refusal_in(&result.text).into(),
         };
         refused.map(describe).collect()
     }
+}
+
+/// A command that the sandbox stopped has its own output first, and its exit code last.
+fn refusal_in(result: &str) -> &str {
+    let stopped = result.lines().rfind(|line| line.starts_with("[The sandbox stopped"));
+    stopped.or(result.lines().last()).unwrap_or_default()
 }

@@ -115,7 +115,7 @@ impl<'a> Check<'a> {
         agent.frontend.working(format!("Running the check: {}", truncate::one_line(command, 80)));
         let mut context = agent.tool_context("check", 1, cancel);
         context.sandbox = agent.gate.sandbox_for_check();
-        let shell = ShellCommand { script: command.into(), cwd: context.cwd().into() };
+        let shell = ShellCommand::new(command, context.cwd());
         let timeout = agent.config().settings.check_timeout.0;
         let ran = tool::run_uncut(shell, timeout, &context).await;
         let Changes { files, coverage } = change.finish().await;

@@ -38,7 +38,7 @@ impl<'a> Hooks<'a> {
     ) -> Result<HookOutcome, Cancelled> {
         let Self { agent, cancel } = self;
         let config = agent.config();
-        let hooks = hook::matching(&config.settings.hooks, event, tool);
+        let mut hooks = hook::matching(&config.settings.hooks, event, tool);
         // A subagent's calls are the user's business, but its conversation is not.
         if hooks.is_empty() || (!agent.role.is_main() && tool.is_none()) {
             return Ok(HookOutcome::default());
@@ -52,7 +52,14 @@ impl<'a> Hooks<'a> {
         input["session_id"] = agent.conversation.session().id().into();
         input["cwd"] = cwd.to_string_lossy().into();
         let hidden = hidden_variables(&agent.model(), &config);
-        let outcome = hook::run(&hooks, &input, cwd, &hidden).or_cancel(cancel).await?;
+        let is_stale =
+            hooks.iter().any(|hook| config.is_project_hook(hook)) && !config.is_trusted();
+        let stale: Vec<_> =
+            hooks.extract_if(.., |hook| is_stale && config.is_project_hook(hook)).collect();
+        let mut outcome = hook::run(&hooks, &input, cwd, &hidden).or_cancel(cancel).await?;
+        outcome.failures.extend(stale.iter().map(|hook| {
+            format!("{hook} did not run: the project has changed since you trusted it; use /reload")
+        }));
         for failure in &outcome.failures {
             agent.frontend.warn(format!("The {failure}."));
         }

@@ -1,11 +1,12 @@
 //! The instruction files, skills and templates of a conversation.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crate::config::Config;
 use crate::context::{Audience, Discovery, Library, Part, Reader, Scope, instructions, prompt};
 use crate::frontend::Frontend;
+use crate::gate::Gate;
 use crate::host::lock;
 use crate::protocol::Attachment;
 use crate::provider::Model;
@@ -15,6 +16,7 @@ use crate::tool::Registry;
 pub struct Instructions {
     discovery: Discovery,
     frontend: Frontend,
+    gate: Gate,
     library: Mutex<Arc<Library>>,
     /// The paths that calls and attachments have named since the last step.
     touched: Mutex<Vec<PathBuf>>,
@@ -31,8 +33,8 @@ pub struct Preamble {
 }
 
 impl Instructions {
-    pub fn new(discovery: Discovery, frontend: Frontend) -> Self {
-        Self { discovery, frontend, library: Mutex::default(), touched: Mutex::default() }
+    pub fn new(discovery: Discovery, frontend: Frontend, gate: Gate) -> Self {
+        Self { discovery, frontend, gate, library: Mutex::default(), touched: Mutex::default() }
     }
 
     /// Whether the agent ignores the user's files altogether.
@@ -45,7 +47,8 @@ impl Instructions {
     }
 
     pub fn load(&self, config: &Config) {
-        let (library, warnings) = Library::load(config, &self.discovery);
+        let objection = |path: &Path| self.gate.objection_to_loading(path);
+        let (library, warnings) = Library::load(config, &self.discovery, &objection);
         *lock(&self.library) = Arc::new(library);
         self.frontend.warn_once(warnings);
     }
@@ -72,6 +75,15 @@ impl Instructions {
         Preamble { system_prompt: texts.join("\n\n"), parts, tools }
     }
 
+    /// The text of `name` in the project's settings folder, if it has a usable one.
+    pub fn project_text(&self, config: &Config, name: &str) -> Option<String> {
+        let objection = |path: &Path| self.gate.objection_to_loading(path);
+        let mut reader = Reader::new(config, &objection);
+        let file = reader.read(&config.folders.project_settings().join(name), Scope::Project);
+        self.frontend.warn_once(reader.warnings);
+        file.map(|file| file.text)
+    }
+
     pub fn note_touched(&self, paths: impl IntoIterator<Item = PathBuf>) {
         lock(&self.touched).extend(paths);
     }
@@ -82,7 +94,8 @@ impl Instructions {
         if !matches!(self.discovery, Discovery::Files { context_files: true, .. }) {
             return Vec::new();
         }
-        let mut reader = Reader::new(config);
+        let objection = |path: &Path| self.gate.objection_to_loading(path);
+        let mut reader = Reader::new(config, &objection);
         let mut attachments = Vec::new();
         for file in touched.iter().flat_map(|path| instructions::nested(&mut reader, path)) {
             let attachment = Attachment { name: config.folders.show(&file.path), text: file.text };

@@ -6,6 +6,7 @@ mod attempts;
 mod call;
 mod check;
 mod conversation;
+mod guarded;
 mod hooks;
 mod instructions;
 mod limits;
@@ -46,6 +47,7 @@ use self::toolbox::Toolbox;
 use self::warm_up::WarmUp;
 use self::window::budget::Budget;
 use crate::config::{Config, Controls};
+use crate::context::attach::Untyped;
 use crate::context::project;
 use crate::frontend::Frontend;
 use crate::gate::Gate;
@@ -67,6 +69,7 @@ pub struct Agent {
     pub toolbox: Toolbox,
     pub instructions: Instructions,
     pub steering: Steering,
+    pub untyped: Untyped,
     role: Role,
     model: CurrentModel,
     subagent_allowance: Allowance,
@@ -85,12 +88,13 @@ impl Agent {
         let frontend = spec.frontend;
         Self {
             controls: spec.controls,
-            gate: spec.gate,
+            gate: spec.gate.clone(),
             workspace: spec.workspace,
             conversation: spec.conversation,
             toolbox: spec.toolbox,
-            instructions: Instructions::new(spec.discovery, frontend.clone()),
+            instructions: Instructions::new(spec.discovery, frontend.clone(), spec.gate),
             steering: Steering::new(frontend.clone()),
+            untyped: Untyped::default(),
             role: spec.role,
             model: CurrentModel::new(spec.model, frontend.clone()),
             subagent_allowance: Allowance::default(),
@@ -278,7 +282,7 @@ impl Agent {
     }
 
     pub fn mask_keys(&self, text: String) -> String {
-        self.model().mask_keys(&self.config().folders, text)
+        tool::keys::mask(&self.model(), &self.config(), text)
     }
 
     pub fn status(&self) -> Status {
@@ -313,5 +317,6 @@ impl Agent {
     /// Ends the jobs and the MCP servers, and waits until they are gone.
     pub async fn shut_down(&self) {
         tokio::join!(self.workspace.jobs().end(), self.toolbox.stop_servers());
+        guarded::report_changes(self).await;
     }
 }

@@ -10,7 +10,7 @@ use super::limits::Halt;
 use crate::context::Scope;
 use crate::context::attach::{self, Content, Mention};
 use crate::host::{self, OrCancel};
-use crate::protocol::{Intent, Message, Tier, UserMessage};
+use crate::protocol::{Intent, Message, UserMessage};
 
 const MAX_ATTACHMENTS: usize = 50;
 const MAX_MISSING_NAMED: usize = 5;
@@ -97,9 +97,8 @@ async fn load_mention(
     limit: usize,
     is_typed: bool,
 ) -> Result<Content> {
-    let paths = vec![mention.path.clone()];
-    let intent =
-        Intent { tool: "read".into(), tier: Tier::Read, paths, ..Intent::about(&mention.name) };
+    let intent = Intent::to_read(&mention.name, &mention.given);
+    let is_typed = is_typed && !agent.untyped.holds(&mention);
     agent.gate.authorize_attachment(&intent, is_typed).await.map_err(|why| anyhow!(why))?;
     agent.instructions.note_touched(intent.paths);
     let config = agent.config();

@@ -7,6 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::activity::Activity;
 use super::call::Calls;
 use super::check::{Check, Failure};
+use super::guarded;
 use super::hooks::Hooks;
 use super::limits::{self, Halt};
 use super::nudges::{Nudges, Review};
@@ -108,6 +109,9 @@ pub async fn run(agent: &Agent, prompt: UserMessage, cancel: &CancellationToken)
     summary.removed = totals.removed;
     summary.duration_ms = began.elapsed().as_millis() as u64;
     agent.note_head_move(head);
+    if agent.role.is_main() {
+        guarded::while_idle(agent).await;
+    }
     agent.conversation.append(Entry::RunEnd(summary.clone()));
     Report {
         refused: Activity::since(agent, since).refused(),
@@ -196,7 +200,7 @@ impl Run<'_> {
         if agent.role.is_main() {
             self.warn_if_unpriced();
             agent.gate.refresh();
-            agent.workspace.stop_watching_guarded();
+            guarded::while_idle(agent).await;
             self.add_job_news();
         }
         agent.rebuild_preamble();

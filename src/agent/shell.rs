@@ -18,7 +18,7 @@ pub async fn run_for_user(agent: &Agent, script: &str, cancel: &CancellationToke
     let context = agent.tool_context("shell", 1, cancel);
     let intent = Box::new(Intent { tool: "bash".into(), ..Intent::about(script) });
     agent.frontend.emit(Event::ToolStart { call_id: context.call_id.clone(), intent });
-    let command = ShellCommand { script: script.into(), cwd: context.cwd().into() };
+    let command = ShellCommand::new(script, context.cwd());
     let output = tool::run_script(command, TIMEOUT, context).await?;
     let mut message = UserMessage::new(Source::Shell, format!("!{script}"));
     let text = agent.mask_keys(output.text);

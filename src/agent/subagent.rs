@@ -109,7 +109,14 @@ fn subagent_of(parent: &Agent, call_id: &str) -> (Agent, Events) {
 async fn delegate(parent: &Agent, title: String, prompt: String, context: &Context) -> Output {
     let id = host::random_id();
     let (path, mut transcript) = context.spill.create(&format!("task-{id}")).ok().unzip();
-    let mut item = WorkItem { kind: WorkKind::Task, id, title, ended: None, transcript: path };
+    let mut item = WorkItem {
+        kind: WorkKind::Task,
+        id,
+        title,
+        ended: None,
+        transcript: path,
+        urls: Vec::new(),
+    };
     parent.conversation.note_task(&item);
     parent.publish_status();
 

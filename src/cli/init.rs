@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::context::{Reader, prompt};
 use crate::frontend::console;
 use crate::host::{file, terminal};
+use crate::policy::{Circumstances, Policy};
 
 const SETTINGS: &str = "\
 # Settings for this project. Most take effect only after `agent trust`.
@@ -28,7 +29,9 @@ const ALLOWLIST: &str =
 /// Adds what is missing, and changes nothing that is there.
 pub fn init(config: &Config) -> Result<u8> {
     let folder = config.folders.project_settings();
-    let template = prompt::find(&mut Reader::new(config)).map(|file| file.text + "\n");
+    let policy = Policy::new(config.clone().into(), Circumstances::default());
+    let objection = |path: &std::path::Path| policy.objection_to_loading(path);
+    let template = prompt::find(&mut Reader::new(config, &objection)).map(|file| file.text + "\n");
     let files = [
         ("config.toml", SETTINGS),
         ("instructions.txt", template.as_deref().unwrap_or(prompt::DEFAULT)),

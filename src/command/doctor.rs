@@ -223,7 +223,8 @@ impl Diagnosis {
             }
         }
         match sandbox::describe() {
-            Some(description) => self.add("sandbox", CheckStatus::Ok, description),
+            Some(Ok(description)) => self.add("sandbox", CheckStatus::Ok, description),
+            Some(Err(shortfall)) => self.add("sandbox", CheckStatus::Warn, shortfall),
             None => self.add(
                 "sandbox",
                 CheckStatus::Warn,

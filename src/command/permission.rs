@@ -1,19 +1,31 @@
 //! Commands about what may happen without asking.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use strum::VariantNames;
 
-use super::definition::{Command, menu, typed_path};
+use super::definition::{Command, menu, split, typed_path};
 use crate::agent::Agent;
 use crate::config::Mode;
 use crate::engine::Handler::Now;
 use crate::engine::Response;
+use crate::policy::Origin;
+use crate::policy::grants::Granted;
 use crate::protocol::MenuItem;
-use crate::text::did_you_mean;
+use crate::text::{did_you_mean, human};
 
 pub const COMMANDS: &[Command] = &[
     Command::new("/mode [plan|ask|auto|full]", "Choose how much happens unasked", Now(mode))
         .choices(|_| Mode::VARIANTS.iter().map(ToString::to_string).collect()),
+    Command::new(
+        "/permissions [remove RULE]",
+        "List the rules and grants, or remove a grant",
+        Now(permissions),
+    )
+    .choices(|agent| {
+        let grants = agent.gate.grants().unwrap_or_default();
+        grants.iter().map(|(granted, _)| format!("remove {}", granted.rule)).collect()
+    })
+    .yielding(),
     Command::new("/add-dir DIR", "Count another folder as the project", Now(add_dir)).yielding(),
 ];
 
@@ -41,6 +53,40 @@ fn mode(agent: &Agent, name: &str) -> Result<Response> {
     })?;
     agent.gate.set_mode(mode);
     Ok(Response::Nothing)
+}
+
+fn permissions(agent: &Agent, arguments: &str) -> Result<Response> {
+    match split(arguments) {
+        ("" | "list", "") => Response::text(listing(agent)?),
+        ("remove", rule) if !rule.is_empty() => {
+            agent.gate.remove_grant(rule)?;
+            Response::text(format!("Removed {rule}."))
+        }
+        _ => bail!("Use /permissions, or /permissions remove RULE."),
+    }
+}
+
+fn listing(agent: &Agent) -> Result<String> {
+    let config = agent.config();
+    let tools = &config.settings.tools;
+    let mut rows = Vec::new();
+    for (list, rules) in [("deny", &tools.deny), ("allow", &tools.allow)] {
+        let row = |rule: &String| [list.into(), rule.clone(), config.source_of_rule(list, rule)];
+        rows.extend(rules.iter().map(row));
+    }
+    let grants = agent.gate.grants()?;
+    for (Granted { rule, origin }, source) in &grants {
+        let is_unconfined = *origin != Origin::Answer && rule.starts_with("bash");
+        let reach = if is_unconfined { ", outside the sandbox" } else { "" };
+        rows.push(["allow".into(), rule.clone(), format!("{source}{reach}")]);
+    }
+    let mode = config.settings.mode;
+    if rows.is_empty() {
+        return Ok(format!("The mode is {mode}. There are no rules or grants."));
+    }
+    let hint =
+        if grants.is_empty() { "" } else { "\n/permissions remove RULE takes a grant back." };
+    Ok(format!("The mode is {mode}.\n{}{hint}", human::columns(rows)))
 }
 
 fn add_dir(agent: &Agent, typed: &str) -> Result<Response> {

@@ -22,6 +22,7 @@ pub use profiles::{Profile, Profiles};
 pub use providers::{
     Adapter, Dialect, Dollars, LocalServer, ModelFacts, Price, ProviderSettings, Sampling, Strategy,
 };
+use serde::Deserialize;
 use serde_json::Value;
 pub use settings::{Limit, Mode, Seconds, Settings, Thinking};
 pub use tools::{Fetch, UserTools, WebSearch};
@@ -63,6 +64,9 @@ pub struct Config {
     /// The fingerprint of the project, if it was trusted at loading.
     trusted: Option<String>,
     flags: Value,
+    /// The user's and the project's settings files as they were applied, to tell what came from where.
+    user_layer: Value,
+    project_layer: Value,
 }
 
 impl Config {
@@ -92,8 +96,9 @@ impl Config {
             Some(_) => (keys::with_project_key(project, &folders), trust::allowlist(&folders)?),
             None => (trust::harmless_settings(&project), Vec::new()),
         };
-        let settings =
-            layers::combine([user, project, layers::environment()?, overrides.settings.clone()])?;
+        let all =
+            [user.clone(), project.clone(), layers::environment()?, overrides.settings.clone()];
+        let settings = layers::combine(all)?;
         let output_schema = overrides.output_schema.map(|path| folders.resolve(path));
         let mut config = Self {
             output_schema: output_schema.as_deref().map(load_schema).transpose()?,
@@ -103,6 +108,8 @@ impl Config {
             awaits_trust,
             trusted,
             flags: overrides.settings,
+            user_layer: user,
+            project_layer: project,
             ..Self::bare(folders, settings)
         };
         config.warnings.extend(Profiles::warnings(&config));
@@ -143,6 +150,8 @@ impl Config {
             output_schema: None,
             trusted: None,
             flags: Value::Null,
+            user_layer: Value::Null,
+            project_layer: Value::Null,
         }
     }
 
@@ -150,6 +159,8 @@ impl Config {
     /// may have changed since the start are kept.
     pub fn take_reloadable(&mut self, fresh: Self) {
         self.allowlist = fresh.allowlist;
+        self.user_layer = fresh.user_layer;
+        self.project_layer = fresh.project_layer;
         self.settings.tools.allow = fresh.settings.tools.allow;
         self.settings.tools.deny = fresh.settings.tools.deny;
         self.settings.bash = fresh.settings.bash;
@@ -158,6 +169,28 @@ impl Config {
         self.settings.web_search = fresh.settings.web_search;
         self.settings.hooks = fresh.settings.hooks;
         self.settings.user_tools = fresh.settings.user_tools;
+    }
+
+    /// Where `rule` in the list `tools.LIST` was given.
+    pub fn source_of_rule(&self, list: &str, rule: &str) -> String {
+        let has = |layer: &Value| {
+            layer["tools"][list].as_array().is_some_and(|rules| rules.iter().any(|own| own == rule))
+        };
+        let file = |folder: &Path| self.folders.show(&folder.join("config.toml"));
+        if has(&self.user_layer) {
+            file(&self.folders.settings)
+        } else if has(&self.project_layer) {
+            file(&self.folders.project_settings())
+        } else if has(&self.flags) {
+            format!("--{list}")
+        } else {
+            format!("AGENT_TOOLS_{}", list.to_uppercase())
+        }
+    }
+
+    pub fn is_project_hook(&self, hook: &Hook) -> bool {
+        let hooks = self.project_layer["hooks"].as_array().into_iter().flatten();
+        hooks.map(Hook::deserialize).any(|own| own.is_ok_and(|own| own == *hook))
     }
 
     /// As it would be loaded now, with the same flags.

@@ -4,10 +4,11 @@
 use std::iter::successors;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::host::{Folders, file, image, walk};
+use crate::host::{Folders, file, image, lock, walk};
 use crate::protocol::{Attachment, Image};
 use crate::text::{encoding, truncate};
 
@@ -22,6 +23,8 @@ const PUNCTUATION: &str = ".,;:!?)]}>\"'*。、，";
 pub struct Mention {
     /// The path is absolute and free of symlinks.
     pub path: PathBuf,
+    /// The path is absolute, with links as they are.
+    pub given: PathBuf,
     /// The name as it was typed, with any range.
     pub name: String,
     lines: Option<RangeInclusive<usize>>,
@@ -31,7 +34,9 @@ pub struct Mention {
 pub fn mentions(text: &str, folders: &Folders) -> (Vec<Mention>, Vec<String>) {
     let mut found = Vec::new();
     let mut missing = Vec::new();
-    for word in words(text).take(MAX_LOOKED_UP) {
+    // A file that an editor has embedded follows the user's own words.
+    let own_words = text.split(Attachment::OPENING).next().unwrap_or(text);
+    for word in words(own_words).take(MAX_LOOKED_UP) {
         let shorter = |word: &&str| -> Option<usize> {
             let rest = word.strip_suffix(|c| PUNCTUATION.contains(c)).or(word.strip_suffix("'s"))?;
             // `@foo...` must not come down to `@.`.
@@ -50,6 +55,27 @@ pub fn mentions(text: &str, folders: &Folders) -> (Vec<Mention>, Vec<String>) {
         }
     }
     (found, missing)
+}
+
+/// Remembers which words with an `@` came from a paste or a pipe. The user has not typed those, so
+/// they are not consent to reading a file.
+#[derive(Default)]
+pub struct Untyped(Mutex<String>);
+
+impl Untyped {
+    pub fn note(&self, text: &str) {
+        // Each is taken alone, since what counts as code depends on the text around the paste.
+        let found = text
+            .split('@')
+            .skip(1)
+            .filter_map(|after| word(truncate::head(after.lines().next()?, MAX_MENTION_LENGTH)));
+        lock(&self.0).extend(found.map(|word| format!("\n{word}")));
+    }
+
+    pub fn holds(&self, mention: &Mention) -> bool {
+        let start = mention.name.split('@').next().unwrap_or_default();
+        lock(&self.0).contains(&format!("\n{start}"))
+    }
 }
 
 /// What follows each `@` that starts a word outside code, with quotes and escapes undone.
@@ -91,8 +117,8 @@ fn look_up(name: &str, folders: &Folders) -> Option<Mention> {
         Some((path, Some(first.parse().ok()?..=last))).filter(|_| !path.is_empty())
     });
     [Some((name, None)), ranged].into_iter().flatten().find_map(|(path, lines)| {
-        let path = folders.resolve(path).canonicalize().ok()?;
-        Some(Mention { path, name: name.into(), lines })
+        let given = folders.resolve(path);
+        Some(Mention { path: given.canonicalize().ok()?, given, name: name.into(), lines })
     })
 }
 

@@ -67,11 +67,15 @@ pub struct Library {
 
 impl Library {
     /// Returns the library, and warnings about files that were skipped.
-    pub fn load(config: &Config, discovery: &Discovery) -> (Self, Vec<String>) {
+    pub fn load(
+        config: &Config,
+        discovery: &Discovery,
+        objection: Objection,
+    ) -> (Self, Vec<String>) {
         let Discovery::Files { context_files, skills, .. } = *discovery else {
             return Default::default();
         };
-        let mut reader = Reader::new(config);
+        let mut reader = Reader::new(config, objection);
         let library = Self {
             template: prompt::find(&mut reader),
             instructions: if context_files { instructions::find(&mut reader) } else { Vec::new() },
@@ -97,19 +101,32 @@ impl Library {
     }
 }
 
+/// Gives the reason why the read rules forbid loading a file, if they do.
+pub type Objection<'a> = &'a dyn Fn(&Path) -> Option<String>;
+
 /// Reads the user's text files, and collects a warning for each that it skips.
 pub struct Reader<'a> {
     config: &'a Config,
+    objection: Objection<'a>,
     pub warnings: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(config: &'a Config) -> Self {
-        Self { config, warnings: Vec::new() }
+    pub fn new(config: &'a Config, objection: Objection<'a>) -> Self {
+        Self { config, objection, warnings: Vec::new() }
     }
 
     /// Returns `None` if the file is absent, blank or unusable.
-    fn read(&mut self, path: &Path, scope: Scope) -> Option<Document> {
+    pub fn read(&mut self, path: &Path, scope: Scope) -> Option<Document> {
+        if scope == Scope::Project && path.exists() {
+            if !self.config.may_load(path) {
+                return self
+                    .skip(path, "it links outside the project; `agent trust` can allow that");
+            }
+            if let Some(why) = (self.objection)(path) {
+                return self.skip(path, &why);
+            }
+        }
         let bytes = match file::read_if_present(path) {
             Ok(bytes) => bytes?,
             Err(error) => return self.skip(path, &format!("{}", error.root_cause())),
@@ -117,9 +134,6 @@ impl<'a> Reader<'a> {
         let text = encoding::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n");
         if text.trim().is_empty() {
             return None;
-        }
-        if scope == Scope::Project && !self.config.may_load(path) {
-            return self.skip(path, "it links outside the project; `agent trust` can allow that");
         }
         if text.contains('\0') {
             return self.skip(path, "it is not text; save it as UTF-8");

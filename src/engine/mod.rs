@@ -91,6 +91,7 @@ impl Engine {
             Op::Cancel => self.cancel(),
             Op::Shutdown => self.close(),
             Op::Answer { id, answer } => agent.frontend.answer(id, answer),
+            Op::NotTyped { text } => agent.untyped.note(&text),
             Op::Unqueue => agent.steering.hand_back(),
             Op::Complete { line } => {
                 let items = self.commands.complete(agent, &line);
@@ -191,6 +192,7 @@ impl Engine {
         let next = if self.is_closing { None } else { self.queue.pop_front() };
         if next.is_none() {
             self.agent.frontend.emit(Event::Ready);
+            self.agent.frontend.repeat_open_question();
         }
         self.finish(id, report);
         if let Some((id, op)) = next {
@@ -217,8 +219,9 @@ impl Engine {
     }
 
     fn cancel(&self) {
-        if let Some(current) = &self.current {
-            current.cancel.cancel();
+        match &self.current {
+            Some(current) => current.cancel.cancel(),
+            None => self.agent.frontend.decline_open_question(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The engine's side of the connection: events go out, and answers come back.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::{Notify, mpsc, oneshot};
@@ -36,7 +36,8 @@ struct Shared {
 #[derive(Debug, Default)]
 struct OpenQuestions {
     last_id: u64,
-    askers: HashMap<u64, oneshot::Sender<Answer>>,
+    /// Only one question is open at a time.
+    open: Option<(Event, oneshot::Sender<Answer>)>,
 }
 
 impl Frontend {
@@ -123,22 +124,36 @@ impl Frontend {
         }
         let _asking = self.0.asking.lock().await;
         let (sender, answer) = oneshot::channel();
-        let id = {
+        let event = {
             let mut questions = lock(&self.0.questions);
-            questions.askers.retain(|_, asker| !asker.is_closed());
             questions.last_id += 1;
-            let id = questions.last_id;
-            questions.askers.insert(id, sender);
-            id
+            let event = question(questions.last_id);
+            questions.open = Some((event.clone(), sender));
+            event
         };
-        self.emit(question(id));
+        self.emit(event);
         answer.await.ok()
     }
 
     /// An answer that comes too late is ignored.
     pub fn answer(&self, id: u64, answer: Answer) {
-        if let Some(asker) = lock(&self.0.questions).askers.remove(&id) {
+        let mut questions = lock(&self.0.questions);
+        let is_latest = id == questions.last_id;
+        if let Some((_, asker)) = questions.open.take_if(|_| is_latest) {
             _ = asker.send(answer);
+        }
+    }
+
+    pub fn decline_open_question(&self) {
+        let id = lock(&self.0.questions).last_id;
+        self.answer(id, Answer::No);
+    }
+
+    /// A front end closes its dialogs when work ends, but a job's question is still open then.
+    pub fn repeat_open_question(&self) {
+        let questions = lock(&self.0.questions);
+        if let Some((event, _)) = questions.open.as_ref().filter(|(_, asker)| !asker.is_closed()) {
+            self.emit(event.clone());
         }
     }
 }

@@ -7,10 +7,12 @@ mod channel;
 pub mod console;
 mod handle;
 pub mod plain;
+mod quit;
 mod report;
 mod requests;
 
 pub use channel::{Attendance, Frontend};
 pub use handle::{Events, Handle, Inbox, OpId, Update};
+pub use quit::QuitGuard;
 pub use report::{RefusedCall, Report};
 pub use requests::Requests;

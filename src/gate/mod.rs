@@ -1,18 +1,26 @@
 //! Decides whether a call may run, and asks the user when the policy says to.
 
+mod confinement;
+mod listing;
+mod question;
+mod rules;
 #[cfg(test)]
 mod tests;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
+pub use self::confinement::Confinement;
+use self::question::Question;
+pub use self::question::Refusal;
 use crate::config::{Config, Controls, Mode};
 use crate::frontend::Frontend;
-use crate::host::sandbox::{self, Sandbox};
+use crate::host::sandbox::{self, Enclosure, Sandbox};
 use crate::host::unix::Stat;
 use crate::host::{self, lock};
-use crate::policy::{Circumstances, Decision, Policy, Verdict, grants};
-use crate::protocol::{Answer, Approval, Event, Intent, Outcome};
+use crate::policy::grants::{self, Granted};
+use crate::policy::{Circumstances, Decision, Policy, Verdict};
+use crate::protocol::Intent;
 
 /// The only place that acts on a [`Verdict`]. Clones share their state, so an agent and its
 /// subagents obey the same mode and the same grants, and ask the same user.
@@ -20,13 +28,14 @@ use crate::protocol::{Answer, Approval, Event, Intent, Outcome};
 pub struct Gate {
     controls: Controls,
     frontend: Frontend,
+    enclosure: Enclosure,
     state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
 struct State {
     /// The rules from the user's answers of "always" in this conversation.
-    grants: Vec<String>,
+    grants: Vec<Granted>,
     /// Folders outside the project that the model is meant to read.
     readable: Vec<PathBuf>,
     cached: Option<CachedPolicy>,
@@ -52,39 +61,16 @@ pub struct Grant {
     pub was_asked: bool,
 }
 
-/// Why a call may not run, in words for the model.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Refusal {
-    #[error("{0}.")]
-    Denied(String),
-    #[error("the user said no. Do not retry it.")]
-    Declined,
-    #[error("the user says: {0}")]
-    Redirected(String),
-    #[error("{0}, and nobody is here to approve that.")]
-    Unattended(String),
-}
-
-impl Refusal {
-    pub fn outcome(&self) -> Outcome {
-        match self {
-            Self::Unattended(_) => Outcome::Blocked,
-            _ => Outcome::Refused,
-        }
-    }
-
-    /// The whole result of a call that never started.
-    pub fn as_result(&self) -> String {
-        match self {
-            Self::Denied(reason) => format!("Refused: {reason}. Do not retry it."),
-            other => format!("Not run: {other}"),
-        }
-    }
-}
-
 impl Gate {
     pub fn new(controls: Controls, frontend: Frontend) -> Self {
-        Self { controls, frontend, state: Arc::default() }
+        let folders = &controls.config().folders;
+        let enclosure = Enclosure::new(folders.home.clone(), folders.project_data().join("caches"));
+        Self { controls, frontend, enclosure, state: Arc::default() }
+    }
+
+    /// What the agent's sandboxed commands share.
+    pub fn enclosure(&self) -> &Enclosure {
+        &self.enclosure
     }
 
     /// The policy in force. Building one resolves many paths, so it is kept until an input changes.
@@ -104,6 +90,7 @@ impl Gate {
             sandbox: sandbox::name().is_some(),
             grants: [state.grants.clone(), saved].concat(),
             readable: state.readable.clone(),
+            enclosure: self.enclosure.clone(),
         };
         let policy = Arc::new(Policy::new(config.clone(), circumstances));
         state.cached = Some(CachedPolicy { policy: policy.clone(), config, saved_rules });
@@ -131,9 +118,12 @@ impl Gate {
 
     async fn decide(&self, intent: &Intent) -> Decision {
         let gate = self.clone();
-        let intent = intent.clone();
-        let tool = intent.tool.clone();
-        let decision = host::blocking(move || gate.policy().decide(&intent)).await;
+        let judged = intent.clone();
+        let mut decision = host::blocking(move || gate.policy().decide(&judged)).await;
+        if !decision.listings.is_empty() {
+            decision = self.decide_with_listings(intent, decision).await;
+        }
+        let tool = &intent.tool;
         tracing::debug!(tool, verdict = ?decision.verdict, decision.reason, "judged a call");
         decision
     }
@@ -149,13 +139,8 @@ impl Gate {
     }
 
     /// Whether `read` could show the model this file without a question.
-    pub fn may_read_unasked(&self, path: &std::path::Path) -> bool {
-        let intent = Intent {
-            tool: "read".into(),
-            tier: crate::protocol::Tier::Read,
-            paths: vec![path.into()],
-            ..Intent::about(self.controls.config().folders.show(path))
-        };
+    pub fn may_read_unasked(&self, path: &Path) -> bool {
+        let intent = Intent::to_read(self.controls.config().folders.show(path), path);
         self.policy().decide(&intent).verdict == Verdict::Allow
     }
 
@@ -170,96 +155,57 @@ impl Gate {
         intent: &Intent,
         doubt: Option<&str>,
     ) -> Result<Grant, Refusal> {
-        let Decision { verdict, reason, sandbox, read_only } = self.decide(intent).await;
-        match (verdict, doubt) {
-            (Verdict::Deny, _) => return Err(Refusal::Denied(reason)),
+        let decision = self.decide(intent).await;
+        let mut question = Question::about(call_id, intent, &decision);
+        match (&decision.verdict, doubt) {
+            (Verdict::Deny, _) => return Err(Refusal::Denied(decision.reason)),
             (Verdict::Allow, None) => {
+                let Decision { reason, sandbox, read_only, .. } = decision;
                 return Ok(Grant { reason, sandbox, read_only, was_asked: false });
             }
-            (Verdict::Allow, Some(doubt)) => self.ask(call_id, intent, doubt, &[]).await?,
-            (Verdict::Ask(rules), _) => self.ask(call_id, intent, &reason, &rules).await?,
+            (Verdict::Allow, Some(doubt)) => question.reason = doubt.into(),
+            (Verdict::Ask(_), _) => {}
         }
+        self.ask(question, || self.flag_that_allows(intent)).await?;
         // The user may have switched to a stricter mode while the question was open.
         let now = self.decide(intent).await;
         if now.verdict == Verdict::Deny {
             return Err(Refusal::Denied(now.reason));
         }
-        Ok(Grant { reason: "you approved it".into(), sandbox, read_only, was_asked: true })
+        // A secret may have appeared meanwhile, so the newer sandbox is the better one.
+        let sandbox = decision.sandbox.map(|shown| now.sandbox.unwrap_or(shown));
+        let place = if decision.leaves_sandbox { " outside the sandbox" } else { "" };
+        let reason = format!("you approved it{place}");
+        Ok(Grant { reason, sandbox, read_only: decision.read_only, was_asked: true })
+    }
+
+    /// Why the file at `path` must not be loaded as instructions, if it must not.
+    pub fn objection_to_loading(&self, path: &Path) -> Option<String> {
+        self.policy().objection_to_loading(path)
     }
 
     /// Judges reading a file that a prompt names. If the user typed the name, that is approval
     /// enough for any file but a secret. The error is the reason, for the user.
     pub async fn authorize_attachment(&self, intent: &Intent, typed: bool) -> Result<(), String> {
         let decision = self.decide(intent).await;
-        let is_secret = || intent.paths.iter().any(|path| self.policy().hides(path));
+        let is_secret =
+            || intent.given.iter().any(|path| self.objection_to_loading(path).is_some());
         let is_allowed = match &decision.verdict {
             Verdict::Allow => true,
             Verdict::Ask(_) if typed && !is_secret() => true,
-            Verdict::Ask(rules) => {
-                self.ask("attachment", intent, &decision.reason, rules).await.is_ok()
+            Verdict::Ask(_) => {
+                let question = Question::about("attachment", intent, &decision);
+                self.ask(question, || self.flag_that_allows(intent)).await.is_ok()
             }
             Verdict::Deny => false,
         };
         if is_allowed { Ok(()) } else { Err(decision.reason) }
     }
 
-    /// Asks whether a command that the sandbox stopped may run again outside it.
-    pub async fn authorize_unconfined(
-        &self,
-        call_id: &str,
-        intent: &Intent,
-        reason: &str,
-    ) -> Result<(), Refusal> {
-        let rules = |command| self.policy().rules_to_leave_sandbox(&intent.tool, command);
-        let rules = intent.command.as_ref().map(rules).unwrap_or_default();
-        self.ask(call_id, intent, reason, &rules).await
-    }
-
-    /// Asks the user, and keeps `rules` if the answer is "always" or "save".
-    async fn ask(
-        &self,
-        call_id: &str,
-        intent: &Intent,
-        reason: &str,
-        rules: &[String],
-    ) -> Result<(), Refusal> {
-        let approval = Box::new(Approval {
-            call_id: call_id.into(),
-            intent: intent.clone(),
-            reason: reason.into(),
-            rule: Some(rules.join(", ")).filter(|rule| !rule.is_empty()),
-        });
-        match self.frontend.ask(|id| Event::Approval { id, approval }).await {
-            Some(Answer::Yes) => {}
-            Some(Answer::Always) => self.grant(rules),
-            Some(Answer::Save) => self.save(rules),
-            Some(Answer::Respond(text)) => return Err(Refusal::Redirected(text)),
-            Some(Answer::No | Answer::Choices(_)) => return Err(Refusal::Declined),
-            None => {
-                let mode = self.mode_that_allows(intent);
-                let hint = format!("A call needs approval, as {reason}. --mode {mode} allows it.");
-                self.frontend.warn(hint);
-                return Err(Refusal::Unattended(reason.into()));
-            }
-        }
-        Ok(())
-    }
-
-    fn grant(&self, rules: &[String]) {
-        self.change(|state| state.grants.extend_from_slice(rules));
-    }
-
-    fn save(&self, rules: &[String]) {
-        if let Err(error) = grants::save(&self.controls.config().folders, rules) {
-            self.grant(rules);
-            self.frontend.warn(format!("{error:#}. It holds for this session."));
-        }
-    }
-
-    fn mode_that_allows(&self, intent: &Intent) -> Mode {
-        let auto_allows =
-            self.policy().in_mode(Mode::Auto).decide(intent).verdict == Verdict::Allow;
-        if auto_allows && self.mode() != Mode::Auto { Mode::Auto } else { Mode::Full }
+    fn flag_that_allows(&self, intent: &Intent) -> String {
+        let auto_allows = self.mode() != Mode::Auto
+            && self.policy().in_mode(Mode::Auto).decide(intent).verdict == Verdict::Allow;
+        format!("--mode {}", if auto_allows { Mode::Auto } else { Mode::Full })
     }
 
     fn mode(&self) -> Mode {
@@ -277,15 +223,6 @@ impl Gate {
             && let Some(gap) = self.policy().sandbox_gap()
         {
             self.frontend.warn(format!("Commands will still ask: {gap}."));
-        }
-    }
-
-    /// Tells the user about rules that cannot be read, or that name none of `tools`.
-    pub fn warn_of_rules(&self, tools: &[&str]) {
-        let config = self.controls.config();
-        let broken = grants::saved(&config.folders).err().map(|error| format!("{error:#}"));
-        for warning in Policy::check_rules(&config, tools).into_iter().chain(broken) {
-            self.frontend.warn(warning);
         }
     }
 

@@ -1,6 +1,7 @@
 use super::*;
 use crate::frontend::{Attendance, Events};
-use crate::protocol::Tier;
+use crate::policy::Origin;
+use crate::protocol::{Answer, Event, Outcome, Tier};
 use crate::testing::TestProject;
 
 fn gate(project: &TestProject, attendance: Attendance) -> (Gate, Events) {
@@ -41,7 +42,8 @@ fn the_policy_is_kept_until_an_input_changes() {
     gate.set_mode(Mode::Ask);
     assert!(gate.would_ask(&write(&project)));
 
-    grants::save(&project.config.folders, &["write(a.txt)".into()]).unwrap();
+    let granted = Granted { rule: "write(a.txt)".into(), origin: Origin::Answer };
+    grants::update(&project.config.folders, |saved| saved.push(granted)).unwrap();
     assert!(!gate.would_ask(&write(&project)), "a rule that another process saved was missed");
 }
 

@@ -54,7 +54,7 @@ pub async fn run(mut command: Command, limit: Duration, bytes: usize) -> Result<
 
 async fn wait(mut command: Command, limit: Duration, bytes: usize) -> Result<Captured> {
     command.stderr(Stdio::piped());
-    let mut group = ProcessGroup::spawn(command).context("it cannot be started")?;
+    let mut group = ProcessGroup::spawn_marked(command).context("it cannot be started")?;
     let mut stdout = Stream { pipe: group.child.stdout.take(), kept: HeadTail::new(bytes) };
     let mut stderr = Stream { pipe: group.child.stderr.take(), kept: HeadTail::new(bytes) };
     let mut timeout = std::pin::pin!(tokio::time::sleep(limit));

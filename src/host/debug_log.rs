@@ -60,15 +60,17 @@ impl Write for Masked {
 }
 
 /// Handles a failure that the program can carry on after, and that the user need not hear of.
-pub trait OrLog {
+pub trait OrLog<T>: Sized {
     /// `action` completes the words "could not".
-    fn or_log(self, action: &str);
+    fn ok_or_log(self, action: &str) -> Option<T>;
+
+    fn or_log(self, action: &str) {
+        self.ok_or_log(action);
+    }
 }
 
-impl<T, E: Display> OrLog for Result<T, E> {
-    fn or_log(self, action: &str) {
-        if let Err(error) = self {
-            tracing::debug!("could not {action}: {error:#}");
-        }
+impl<T, E: Display> OrLog<T> for Result<T, E> {
+    fn ok_or_log(self, action: &str) -> Option<T> {
+        self.inspect_err(|error| tracing::debug!("could not {action}: {error:#}")).ok()
     }
 }

@@ -1,16 +1,20 @@
 //! The operating system: folders, files, child processes and signals.
 
+pub mod address;
 mod cancel;
 pub mod capture;
 pub mod crash;
 pub mod debug_log;
+pub mod descendants;
 pub mod file;
 mod folders;
+pub mod git;
 pub mod http;
 pub mod image;
 pub mod json_file;
 pub mod parallel;
 pub mod process;
+pub mod proxy;
 pub mod sandbox;
 pub mod signal;
 pub mod terminal;

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
+use super::descendants::{self, Mark};
 use super::sandbox::{self, Sandbox};
 use super::{OrLog, lock};
 
@@ -42,7 +44,7 @@ const UNATTENDED: [(&str, &str); 13] = [
 ];
 
 /// The groups whose leader has not been waited for yet.
-static RUNNING: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+static RUNNING: Mutex<Vec<(Pid, Option<Mark>)>> = Mutex::new(Vec::new());
 /// The groups that outlived their leader, such as a server started with `&`.
 static STRAYS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
 
@@ -83,10 +85,27 @@ pub struct ProcessGroup {
     pub child: Child,
     /// This is `None` once the leader has been waited for.
     id: Option<Pid>,
+    /// What tells the descendants that have left the group.
+    mark: Option<Mark>,
 }
 
 impl ProcessGroup {
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
+    /// Starts a server. What it moves out of its group, such as a browser, is meant to outlive it.
+    pub fn spawn(command: Command) -> io::Result<Self> {
+        Self::spawn_with(command, None)
+    }
+
+    /// Starts a command. Ending it also ends the descendants that have left its group.
+    pub fn spawn_marked(mut command: Command) -> io::Result<Self> {
+        // The name is this program's own, so an agent inside a command adds its mark to ours.
+        static NAME: LazyLock<String> = LazyLock::new(|| format!("_AGENT_{}", super::random_id()));
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let number = COUNT.fetch_add(1, Ordering::Relaxed).to_string();
+        command.env(&*NAME, &number);
+        Self::spawn_with(command, Some(Mark::Variable(format!("{}={number}", *NAME))))
+    }
+
+    fn spawn_with(mut command: Command, mark: Option<Mark>) -> io::Result<Self> {
         static HAS_TERMINAL: LazyLock<bool> =
             LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
         if *HAS_TERMINAL {
@@ -98,8 +117,8 @@ impl ProcessGroup {
         }
         let child = command.spawn()?;
         let id = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        lock(&RUNNING).extend(id);
-        Ok(Self { child, id })
+        lock(&RUNNING).extend(id.map(|id| (id, mark.clone())));
+        Ok(Self { child, id, mark })
     }
 
     /// Waits for the leader. What it leaves running goes on until [`end_all`].
@@ -115,20 +134,24 @@ impl ProcessGroup {
     /// Sends SIGTERM to the group, and SIGKILL soon after.
     pub async fn end(&mut self) {
         let Some(id) = self.id else { return };
+        // They are found first, since one that has shed the mark is known only by its parent.
+        let descendants = descendants::find(self.mark.as_slice());
         send(id, Signal::TERM);
         tokio::time::timeout(TERMINATE_TIMEOUT, self.child.wait()).await.or_log("end it gently");
+        descendants.iter().for_each(|process| process.signal(Signal::KILL));
         self.kill();
     }
 
     fn kill(&mut self) {
         if let Some(id) = self.release() {
+            descendants::kill(self.mark.as_slice());
             send(id, Signal::KILL);
         }
     }
 
     fn release(&mut self) -> Option<Pid> {
         let id = self.id.take()?;
-        lock(&RUNNING).retain(|running| *running != id);
+        lock(&RUNNING).retain(|(running, _)| *running != id);
         Some(id)
     }
 }
@@ -150,7 +173,9 @@ fn is_stray(group: &Pid) -> bool {
 
 /// Kills every process that this program started. It needs no runtime, so it works at any exit.
 pub fn end_all() {
-    let mut groups = std::mem::take(&mut *lock(&RUNNING));
+    let (mut groups, marks): (Vec<_>, Vec<_>) = lock(&RUNNING).drain(..).unzip();
+    descendants::kill(&marks.into_iter().flatten().collect::<Vec<_>>());
+    sandbox::close_all();
     groups.extend(lock(&STRAYS).drain(..).filter(is_stray));
     for group in groups {
         send(group, Signal::KILL);
@@ -185,7 +210,17 @@ impl Running {
         let (reader, writer) = io::pipe()?;
         command.stdout(writer.try_clone()?).stderr(writer);
         let output = Some(pipe::Receiver::from_owned_fd(reader.into())?);
-        Ok(Self { group: ProcessGroup::spawn(command)?, output, watchdog: None })
+        Ok(Self { group: ProcessGroup::spawn_marked(command)?, output, watchdog: None })
+    }
+
+    /// What the command's processes can be recognised by.
+    pub fn marks(&self) -> &[Mark] {
+        self.group.mark.as_slice()
+    }
+
+    /// How the leader exited, if it has. [`Running::next`] may not have reported that yet.
+    pub fn exit_code(&mut self) -> Option<i32> {
+        self.group.child.try_wait().ok()?.map(exit_code)
     }
 
     /// Has the group killed even if this program dies with no chance to clean up. The watchdog

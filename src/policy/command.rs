@@ -1,57 +1,94 @@
-//! Judging a shell command, part by part.
+//! Judging a shell command, part by part, and choosing its sandbox.
 
 use std::path::PathBuf;
 
-use super::rule::{self, Rule};
+use super::files::{Access, Concerns, FileUse};
+use super::places::Concern;
+use super::rule::{Origin, Rule};
+use super::search::Sighted;
 use super::shell::{Part, Script, catastrophe, read_only};
-use super::{Access, Concern, Decision, Policy, Verdict};
+use super::{Decision, Policy, Verdict};
 use crate::config::Mode;
-use crate::protocol::ShellCommand;
+use crate::host::sandbox::{self, Sandbox};
+use crate::protocol::{Intent, ShellCommand};
 use crate::text::truncate;
 
 /// A command, taken apart.
-struct Case<'a> {
-    tool: &'a str,
-    source: &'a str,
-    script: Script,
-    files: Vec<(PathBuf, Access)>,
+pub(super) struct Case<'a> {
+    pub tool: &'a str,
+    pub command: &'a ShellCommand,
+    pub source: &'a str,
+    pub script: Script,
+    files: Vec<FileUse>,
     /// Why it is not known to be read-only.
     effect: Option<String>,
 }
 
 impl Policy {
-    pub(super) fn decide_command(&self, tool: &str, command: &ShellCommand) -> Decision {
-        let case = self.examine(tool, command);
-        let decision = self.refusal(&case).unwrap_or_else(|| self.permission(&case));
-        Decision { read_only: case.effect.is_none(), ..decision }
+    /// Decides again, knowing what [`Decision::listings`] printed, or `None` if they took too long.
+    pub fn reconsider(
+        &self,
+        intent: &Intent,
+        first: Decision,
+        listed: Option<Vec<PathBuf>>,
+    ) -> Decision {
+        let Some(command) = &intent.command else { return first };
+        let Some(mut listed) = listed else {
+            let case = self.examine(&intent.tool, command);
+            let reason = "it shows too much of git's history to check it for secrets".into();
+            return self.doubt(&case, first, reason, self.has_read_rules());
+        };
+        listed.retain(|path| self.hides(path));
+        match listed.iter().find(|path| self.denies_reading(path)) {
+            Some(denied) => {
+                let denied = self.show(denied);
+                let reason =
+                    format!("it shows {denied}, which a rule denies; name the paths to show");
+                Decision::new(Verdict::Deny, reason)
+            }
+            None if listed.is_empty() => first,
+            None => self.decide_command(&intent.tool, command, &listed),
+        }
     }
 
-    /// The rules with which `command` would run outside the sandbox.
-    pub fn rules_to_leave_sandbox(&self, tool: &str, command: &ShellCommand) -> Vec<String> {
-        let case = self.examine(tool, command);
-        self.missing_rules(&case)
+    /// `shown` are files that it shows without naming them.
+    pub(super) fn decide_command(
+        &self,
+        tool: &str,
+        command: &ShellCommand,
+        shown: &[PathBuf],
+    ) -> Decision {
+        let mut case = self.examine(tool, command);
+        case.files.extend(shown.iter().map(|path| FileUse::new(path, Access::Read)));
+        let decision = self.refusal(&case).unwrap_or_else(|| {
+            let mut decision = self.screen_search(&case, self.permission(&case));
+            if self.mode() != Mode::Full || self.has_read_rules() {
+                let gits = case.script.parts.iter().filter_map(Part::git);
+                decision.listings = gits.flat_map(|git| git.listings()).collect();
+            }
+            decision
+        });
+        let is_read_only = case.effect.is_none() && !decision.leaves_sandbox;
+        Decision { read_only: is_read_only, ..decision }
     }
 
     fn examine<'a>(&self, tool: &'a str, command: &'a ShellCommand) -> Case<'a> {
         let script = Script::parse(&command.script, &command.cwd, self.places.home.as_deref());
         let mut files = script.files();
         if command.cwd != self.config.folders.cwd {
-            files.push((command.cwd.clone(), Access::List));
+            files.push(FileUse::new(&command.cwd, Access::List));
         }
-        let written = script.redirects.iter().find(|(_, access)| *access == Access::Write);
-        let effect = match (&script.opaque, written) {
+        let effect = match (&script.opaque, script.redirected_writes().next()) {
             (Some(what), _) => Some(format!("it has {what}, so its effect cannot be told")),
-            (_, Some((path, _))) => {
-                Some(format!("it writes to {}", self.config.folders.show(path)))
-            }
+            (_, Some(file)) => Some(format!("it writes to {}", self.show(&file.real))),
             _ => script.parts.iter().find(|part| !self.only_reads(part)).map(|part| {
-                format!("`{}` is not known to be read-only", truncate::one_line(&part.text(), 60))
+                format!("`{}` is not known to be read-only", truncate::one_line(&part.source(), 60))
             }),
         };
-        Case { tool, source: command.script.trim(), script, files, effect }
+        Case { tool, command, source: command.script.trim(), script, files, effect }
     }
 
-    fn only_reads(&self, part: &Part) -> bool {
+    pub(super) fn only_reads(&self, part: &Part) -> bool {
         read_only::covers(part, &self.config.settings.bash.readonly_prefixes)
     }
 
@@ -82,7 +119,8 @@ impl Policy {
         {
             return deny(format!("`{blocked}` is in `bash.blocked_substrings`"));
         }
-        let effect = case.effect.as_ref()?;
+        let leaving = case.command.outside_sandbox.as_ref().map(|_| "it would leave the sandbox");
+        let effect = case.effect.as_deref().or(leaving)?;
         match self.mode() {
             _ if bash.readonly_mode => deny(format!("`bash.readonly_mode` is on, and {effect}")),
             Mode::Plan => deny(format!("plan mode only reads, and {effect}")),
@@ -94,90 +132,151 @@ impl Policy {
         if self.mode() == Mode::Full {
             return Decision::new(Verdict::Allow, "full mode allows it");
         }
+        let gap = self.sandbox_gap();
+        let is_auto = self.mode() == Mode::Auto && gap.is_none();
+        let wish = case.command.outside_sandbox.as_ref().filter(|_| self.circumstances.sandbox);
+        // A plain answer lets a command run unconfined only where the question was about that.
+        let is_confined = is_auto || case.effect.is_none() || wish.is_some();
+        let frees = |rule: &&Rule| {
+            self.mode() != Mode::Plan && !(is_confined && rule.origin == Origin::Answer)
+        };
+        let freeing: Vec<_> = self.allow.iter().filter(frees).collect();
         let concerns = self.concerns("", &case.files);
-        let exact = self.allow.iter().find(|rule| rule.is_exactly(case.tool, case.source));
-        let rule = exact.or_else(|| self.covering_rule(case).filter(|_| concerns.is_none()));
-        if let Some(rule) = rule
-            && self.mode() != Mode::Plan
-        {
+        let written = self.exact_rule(case, &freeing).filter(|rule| rule.origin == Origin::Written);
+        let covering = || self.covering_rule(case, &freeing).filter(|_| concerns.is_none());
+        if let Some(rule) = written.or_else(covering) {
             return Decision::by_rule(Verdict::Allow, rule);
         }
-        let gap = self.sandbox_gap();
-        let confined = self.mode() == Mode::Auto && gap.is_none();
-        let concerns = if confined { self.concerns_in_sandbox(case) } else { concerns };
-        let Some(effect) = &case.effect else {
-            let decision = match concerns {
-                Some((reason, rules)) => Decision::new(Verdict::Ask(rules), reason),
-                None => Decision::new(Verdict::Allow, "it only reads"),
-            };
-            // To git, a hidden file would look changed.
-            let runs =
-                |names| case.script.parts.iter().any(|p| read_only::among(p.program(), names));
-            let searches = runs("grep egrep fgrep rg") && !runs("git");
-            let sandbox = || self.places.read_only_sandbox(&case.files, searches);
-            return Decision { sandbox: self.circumstances.sandbox.then(sandbox), ..decision };
+        let ask_unconfined = |reason: String| {
+            let for_files = concerns.iter().flat_map(|concerns| concerns.rules.clone());
+            Decision::ask(
+                self.missing_rules(case, &freeing).into_iter().chain(for_files).collect(),
+                reason,
+            )
         };
-        let reason = match (concerns, gap) {
-            (Some((reason, _)), _) => reason,
-            (None, _) if confined => {
-                let decision = Decision::new(Verdict::Allow, "auto mode runs it in the sandbox");
-                return Decision { sandbox: Some(self.places.project_sandbox()), ..decision };
+        let leave = |reason| Decision { leaves_sandbox: true, ..ask_unconfined(reason) };
+        let also = concerns.as_ref().map(|concerns| format!(", and {}", concerns.reason));
+        if let Some(wish) = wish {
+            let wish = truncate::one_line(wish, 300);
+            let also = also.unwrap_or_default();
+            return leave(format!("it would run outside the sandbox (\"{wish}\"){also}"));
+        }
+        let Some(effect) = &case.effect else {
+            let sandbox =
+                self.circumstances.sandbox.then(|| self.places.read_only_sandbox(&case.files));
+            return self.confined(case, sandbox, is_auto, "it only reads");
+        };
+        if is_auto {
+            let escaping = case.files.iter().filter(|file| self.places.sandbox_forbids(file));
+            if let Some(Concerns { reason, .. }) = self.concerns("", escaping) {
+                return leave(format!("{reason}, so it would run outside the sandbox"));
             }
+            let sandbox = self.project_sandbox(case);
+            return self.confined(case, Some(sandbox), is_auto, "auto mode runs it in the sandbox");
+        }
+        ask_unconfined(match (&concerns, gap) {
+            (Some(concerns), _) => concerns.reason.clone(),
             (None, Some(gap)) if self.mode() == Mode::Auto => format!("{effect}, and {gap}"),
             (None, _) => effect.clone(),
+        })
+    }
+
+    /// Runs the command in `sandbox`, after a question if it names files that need one.
+    fn confined(
+        &self,
+        case: &Case,
+        sandbox: Option<Sandbox>,
+        is_auto: bool,
+        why: &str,
+    ) -> Decision {
+        let is_scratch = |file: &FileUse| {
+            matches!(self.concern("", file), Some((Concern::Outside, _)))
+                && self.places.is_scratch(&file.real)
         };
-        Decision::new(Verdict::Ask(self.missing_rules(case)), reason)
-    }
-
-    fn concerns_in_sandbox(&self, case: &Case) -> Option<(String, Vec<String>)> {
-        let is_scratch = |(path, access): &&(PathBuf, Access)| {
-            self.places.concern(path, *access) == Some(Concern::Outside)
-                && self.places.is_scratch(path)
+        let files = case.files.iter().filter(|file| !(is_auto && is_scratch(file)));
+        let decision = match self.concerns("", files) {
+            Some(Concerns { reason, rules }) => Decision::ask(rules, reason),
+            None => Decision::new(Verdict::Allow, why),
         };
-        let files: Vec<_> = case.files.iter().filter(|file| !is_scratch(file)).cloned().collect();
-        self.concerns("", &files)
+        Decision { sandbox, ..decision }
     }
 
-    /// A rule that the command needs, if rules cover everything in it that is not read-only.
-    fn covering_rule(&self, case: &Case) -> Option<&Rule> {
-        let unlimited = |rule: &&Rule| rule.names(case.tool) && rule.matches_everything();
-        if let Some(rule) = self.allow.iter().find(unlimited) {
-            return Some(rule);
+    /// The sandbox of `auto`, widened by what rules allow this command to write.
+    fn project_sandbox(&self, case: &Case) -> Sandbox {
+        let mut gits = case.script.parts.iter().filter_map(Part::git);
+        let mut sandbox = self.places.project_sandbox(&case.files);
+        // Git would skip a tracked file that it cannot replace, and still report success.
+        if gits.any(|git| git.changes_the_tree()) {
+            let trackable = self.places.trackable_guarded();
+            sandbox.frozen.retain(|path| !trackable.contains(path));
         }
-        if case.script.opaque.is_some() {
-            return None;
+        for file in case.files.iter().filter(|file| self.places.sandbox_forbids(file)) {
+            let is_allowed = |path| self.concern("", &FileUse::new(path, Access::Write)).is_none();
+            let folder = file.real.ancestors().skip(1).find(|folder| folder.exists());
+            let widest = folder.filter(|folder| is_allowed(folder)).unwrap_or(&file.real);
+            sandbox.writable.push(widest.into());
         }
-        let mut needed = None;
-        for part in case.script.parts.iter().filter(|part| !self.only_reads(part)) {
-            needed = Some(self.part_rule(case.tool, part)?);
-        }
-        for (path, access) in case.script.redirects.iter().filter(|(_, a)| *a == Access::Write) {
-            let rule =
-                self.allow.iter().find(|rule| self.is_about(rule, "write", path, *access))?;
-            needed.get_or_insert(rule);
-        }
-        needed
+        sandbox
     }
 
-    fn part_rule(&self, tool: &str, part: &Part) -> Option<&Rule> {
-        let text = part.text();
-        self.allow.iter().find(|rule| part.is_plain() && rule.matches(tool, &text))
+    /// Hides what a search would come across. Where that cannot be done, it asks.
+    fn screen_search(&self, case: &Case, mut decision: Decision) -> Decision {
+        let walks: Vec<_> = case.script.parts.iter().filter_map(Part::walk).collect();
+        let Sighted { mut paths, gap } = self.scan(&walks, case.effect.is_none());
+        // What it names has been judged, and what a rule lets it read needs no hiding.
+        let is_named = |path: &PathBuf| {
+            case.files.iter().any(|file| file.access != Access::List && file.real == *path)
+        };
+        paths.retain(|path| !is_named(path) && !self.allows_reading_secret(path));
+        let Some(first) = paths.first().map(|path| self.show(path)).or(gap.clone()) else {
+            return decision;
+        };
+        if case.effect.is_none() && decision.sandbox.is_none() && !decision.leaves_sandbox {
+            decision.sandbox = self.read_only_sandbox();
+        }
+        let is_denied = paths.iter().any(|path| self.denies_reading(path))
+            || (gap.is_some() && self.has_read_rules());
+        let can_hide =
+            |confined: &&mut Sandbox| confined.is_read_only() || sandbox::can_hide_anywhere();
+        let reason = match (decision.sandbox.as_mut().filter(can_hide), gap) {
+            (Some(sandbox), gap) => {
+                sandbox.blanked = paths;
+                gap
+            }
+            (None, gap) => {
+                gap.or(Some(format!("its search may show {first}, which cannot be hidden")))
+            }
+        };
+        let Some(reason) = reason else { return decision };
+        self.doubt(case, decision, reason, is_denied)
     }
 
-    fn missing_rules(&self, case: &Case) -> Vec<String> {
-        let acting = case.script.parts.iter().filter(|part| !self.only_reads(part));
-        let is_simple = case.effect.is_some()
-            && case.script.opaque.is_none()
-            && acting.clone().all(Part::is_plain)
-            && self.concerns("", &case.files).is_none();
-        if !is_simple {
-            return vec![rule::exact(case.tool, case.source)];
+    /// Asks about a command that may show a secret, or with `is_denied` a file that a rule denies.
+    fn doubt(
+        &self,
+        case: &Case,
+        mut decision: Decision,
+        reason: String,
+        is_denied: bool,
+    ) -> Decision {
+        let all: Vec<_> = self.allow.iter().collect();
+        let is_settled = match self.covering_rule(case, &all) {
+            Some(rule) if rule.origin == Origin::Written => !is_denied,
+            _ => self.exact_rule(case, &all).is_some(),
+        };
+        let rule = self.whole_command_rule(case);
+        match &mut decision.verdict {
+            _ if is_settled => {}
+            _ if self.mode() == Mode::Full => {
+                return Decision::new(Verdict::Deny, format!("{reason}; narrow it"));
+            }
+            Verdict::Ask(rules) => {
+                rules.retain(|other| !other.starts_with(case.tool));
+                rules.insert(0, rule);
+                decision.reason += &format!(", and {reason}");
+            }
+            verdict => (*verdict, decision.reason) = (Verdict::Ask(vec![rule]), reason),
         }
-        let uncovered = acting.filter(|part| self.part_rule(case.tool, part).is_none());
-        let written = case.script.redirects.iter().filter(|(_, access)| *access == Access::Write);
-        let written = written.map(|(path, access)| self.path_rule(path, *access));
-        let mut rules: Vec<_> = uncovered.map(rule::for_command).chain(written).collect();
-        rules.dedup();
-        rules
+        decision
     }
 }

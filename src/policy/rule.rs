@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use globset::{GlobBuilder, GlobMatcher};
+use serde::{Deserialize, Serialize};
 
 use super::shell::Part;
 use super::shell::read_only::among;
@@ -22,13 +23,27 @@ const GROUPED: &str = "gh docker kubectl python python3";
 /// Any use of these is much like any other.
 const SINGLE_PURPOSE: &str = "pytest tsc eslint prettier jest vitest mypy black rustfmt gofmt \
     mkdir touch ctest rspec phpunit shellcheck";
-/// Some uses of these lose work or run anything, so a rule names the whole command.
-const DRASTIC: &str = "push reset clean checkout restore rm config rebase publish drop clear api";
+/// The rule that an edit's question offers.
+pub const ALL_EDITS: &str = "write(./**)";
+
+/// How an allow rule came about, which decides how far it reaches.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The user wrote it, so it means all that it says, and its commands run unconfined.
+    #[default]
+    Written,
+    /// The user answered a question with it. It covers calls like the one that was shown.
+    Answer,
+    /// The same, for a question that said that the command would leave the sandbox.
+    AnswerOutside,
+}
 
 /// A pattern such as `bash(cargo test*)` that allows or denies calls.
 #[derive(Debug)]
 pub struct Rule {
     pub text: String,
+    pub origin: Origin,
     tool: Pattern,
     argument: Option<Pattern>,
 }
@@ -69,7 +84,8 @@ impl Rule {
                 None => bail!("it lacks its closing `)`"),
             },
         };
-        Ok(Self { text: text.into(), tool: Pattern::new(&tool.trim().to_lowercase())?, argument })
+        let tool = Pattern::new(&tool.trim().to_lowercase())?;
+        Ok(Self { text: text.into(), origin: Origin::Written, tool, argument })
     }
 
     /// Whether it is about `tool`, by any of that tool's names.
@@ -81,6 +97,10 @@ impl Rule {
 
     pub fn has_argument(&self) -> bool {
         self.argument.is_some()
+    }
+
+    pub fn has_wildcard(&self) -> bool {
+        self.argument.as_ref().is_none_or(|pattern| pattern.glob.is_some())
     }
 
     pub fn matches_everything(&self) -> bool {
@@ -112,14 +132,15 @@ impl Rule {
         spellings.any(|s| self.matches(tool, &s) || self.matches(tool, &format!("{s}/")))
     }
 
-    /// Where its argument points, wildcards aside.
-    pub fn aim(&self, folders: &Folders) -> Option<PathBuf> {
-        let pattern = self.argument.as_ref()?;
+    /// Where its argument points, wildcards aside: as it is written, and free of symlinks.
+    pub fn aims(&self, folders: &Folders) -> Vec<PathBuf> {
+        let Some(pattern) = &self.argument else { return Vec::new() };
         let plain = match pattern.glob {
             Some(_) => pattern.source.replace("**/", "").replace(SPECIAL, ""),
             None => pattern.source.clone(),
         };
-        Some(file::real_path(&folders.resolve_in_project(plain.as_ref())))
+        let written = folders.resolve_in_project(plain.as_ref());
+        vec![file::real_path(&written), written]
     }
 }
 
@@ -131,6 +152,11 @@ pub fn exact(tool: &str, subject: &str) -> String {
 /// The rule for whatever starts with `start`.
 fn prefix(tool: &str, start: &str) -> String {
     format!("{tool}({}*)", escape(start))
+}
+
+/// The rule for everything in `folder`.
+pub fn within(tool: &str, folder: &Path) -> String {
+    format!("{tool}({}/**)", escape(&folder.to_string_lossy()))
 }
 
 /// The rule for every address on the site of `subject`, if that is an address.
@@ -146,15 +172,15 @@ fn escape(text: &str) -> String {
     text.chars().flat_map(|c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c])).collect()
 }
 
-/// The narrowest rule that is still useful for commands like `part`: `git commit`, never `git`.
-pub fn for_command(part: &Part) -> String {
+/// The narrowest rule that is useful for commands like `part`: `git commit`, never `git`. There is
+/// none for a program whose uses have nothing in common.
+pub fn for_commands_like(part: &Part) -> Option<String> {
     let text = part.text();
     let words: Vec<_> = text.split(' ').collect();
     let is_name = |word: &str| {
         word.starts_with(|c: char| c.is_ascii_lowercase())
             && word.len() < 50
             && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
-            && !among(word, DRASTIC)
     };
     let has_subcommands = among(words[0], HAVE_SUBCOMMANDS);
     let is_group = |word| {
@@ -168,10 +194,7 @@ pub fn for_command(part: &Part) -> String {
         [program, ..] if among(program, SINGLE_PURPOSE) => 1,
         [_, first, second, ..] if is_group(first) && is_name(second) => 3,
         [_, first, ..] if has_subcommands && !is_group(first) && is_name(first) => 2,
-        _ => 0,
+        _ => return None,
     };
-    match length {
-        0 => exact("bash", &text),
-        _ => prefix("bash", &format!("{} ", words[..length].join(" "))),
-    }
+    Some(prefix("bash", &format!("{} ", words[..length].join(" "))))
 }

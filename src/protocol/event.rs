@@ -86,6 +86,16 @@ pub struct Approval {
     pub reason: String,
     /// What "always" would allow from now on, where that is offered.
     pub rule: Option<String>,
+    /// The same in words, where the rule alone would not say it: `all edits in the project`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule_in_words: Option<String>,
+}
+
+impl Approval {
+    /// What a person is told that "always" would allow.
+    pub(crate) fn offer(&self) -> Option<String> {
+        self.rule_in_words.clone().or_else(|| self.rule.clone())
+    }
 }
 
 /// Something to ask the user.

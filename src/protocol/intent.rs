@@ -1,10 +1,11 @@
 //! What a tool call is about to do.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
+use crate::host::file::real_path;
 use crate::text::diff::Diff;
 
 /// The most that a tool can do.
@@ -36,6 +37,9 @@ pub struct Intent {
     /// The files that it reads or writes, absolute and free of symlinks.
     #[serde(skip_serializing_if = "is_default", with = "super::path")]
     pub paths: Vec<PathBuf>,
+    /// The same files as the call named them, if that is known. They may be links.
+    #[serde(skip)]
+    pub(crate) given: Vec<PathBuf>,
     /// The shell command that it runs.
     #[serde(skip_serializing_if = "is_default")]
     pub command: Option<ShellCommand>,
@@ -52,6 +56,16 @@ impl Intent {
     pub fn about(subject: impl Into<String>) -> Self {
         Self { subject: subject.into(), ..Self::default() }
     }
+
+    /// A call that uses the file at the absolute path `given`.
+    pub(crate) fn on_file(subject: impl Into<String>, given: &Path) -> Self {
+        Self { paths: vec![real_path(given)], given: vec![given.into()], ..Self::about(subject) }
+    }
+
+    /// A `read` of that file.
+    pub(crate) fn to_read(subject: impl Into<String>, given: &Path) -> Self {
+        Self { tool: "read".into(), tier: Tier::Read, ..Self::on_file(subject, given) }
+    }
 }
 
 /// A script and where it runs.
@@ -63,4 +77,13 @@ pub struct ShellCommand {
     /// The folder is absolute and free of symlinks.
     #[serde(with = "super::path")]
     pub cwd: PathBuf,
+    /// The model's reason why it must run unconfined.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outside_sandbox: Option<String>,
+}
+
+impl ShellCommand {
+    pub(crate) fn new(script: impl Into<String>, cwd: &Path) -> Self {
+        Self { script: script.into(), cwd: cwd.into(), outside_sandbox: None }
+    }
 }

@@ -113,9 +113,12 @@ pub struct Attachment {
 }
 
 impl Attachment {
+    /// How one starts in the text that the model gets.
+    pub(crate) const OPENING: &str = "\n\n<attachment ";
+
     /// What follows the message's own text.
     pub(crate) fn as_sent(&self) -> String {
-        format!("\n\n<attachment name={:?}>\n{}\n</attachment>", self.name, self.text)
+        format!("{}name={:?}>\n{}\n</attachment>", Self::OPENING, self.name, self.text)
     }
 }
 

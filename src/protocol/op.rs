@@ -14,6 +14,8 @@ pub enum Op {
     Prompt { text: String, images: Vec<Image> },
     /// Gives the model `text` at its next step. With no run under way, it starts one.
     Steer { text: String },
+    /// Says that `text`, which a prompt is about to hold, was pasted or piped.
+    NotTyped { text: String },
     /// Changes the permission mode at once.
     SetMode(Mode),
     /// Starts a new conversation, after all work that was sent earlier.

@@ -38,6 +38,12 @@ pub struct Status {
     pub work: Vec<WorkItem>,
 }
 
+impl Status {
+    pub(crate) fn running_jobs(&self) -> usize {
+        self.work.iter().filter(|item| item.kind == WorkKind::Job && item.ended.is_none()).count()
+    }
+}
+
 /// A line of the model's checklist.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -79,6 +85,9 @@ pub struct WorkItem {
     /// A subagent's transcript, as plain text.
     #[serde(default, with = "super::path")]
     pub transcript: Option<PathBuf>,
+    /// Where the user reaches the ports on which a sandboxed job listens.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub urls: Vec<String>,
 }
 
 /// The sorts of [`WorkItem`].

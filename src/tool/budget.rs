@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
 
-use super::Output;
+use super::{Context, Output};
 use crate::host::{self, Folders, OrLog, file, lock};
 use crate::text::{human, truncate};
 
@@ -26,13 +26,15 @@ pub fn share(context_window: u64, calls: usize) -> usize {
     (context_window as usize / calls.max(1)).clamp(MIN_BUDGET_BYTES, MAX_BUDGET_BYTES)
 }
 
-pub fn fit(output: &mut Output, budget: usize, spill: &Spill) {
+pub fn fit(output: &mut Output, budget: usize, context: &Context) {
     if output.paged || output.text.len() <= budget {
         return;
     }
+    // Folding or cutting could split a key, and the spilled copy must not hold one.
+    output.text = context.mask_keys(std::mem::take(&mut output.text));
     // Output that was collected up to the cap has a line or two more, and is not cut twice.
     let whole = fold(&truncate::middle(&output.text, MAX_KEPT_BYTES + MIN_BUDGET_BYTES));
-    let notice = match spill.save(&whole) {
+    let notice = match context.spill.save(&whole) {
         Ok(path) => {
             let lines = human::plural(whole.lines().count(), "line");
             format!("[... truncated; read or grep all {lines} in {} ...]", path.display())

@@ -6,6 +6,7 @@ mod ask;
 pub mod budget;
 mod cache;
 mod files;
+pub mod keys;
 mod launch;
 pub mod mcp;
 mod registry;
@@ -21,10 +22,11 @@ use anyhow::Result;
 pub use files::target::Seen;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+pub use keys::hidden_variables;
 pub use launch::Launch;
 pub use registry::{Origin, Registered, Registry, Selection};
 use serde_json::{Map, Value};
-pub use shell::bash::{hidden_variables, run_script, run_uncut};
+pub use shell::bash::{run_script, run_uncut};
 pub use todo::checklist;
 use tokio_util::sync::CancellationToken;
 pub use web::Visits;
@@ -143,7 +145,7 @@ impl Context {
     }
 
     pub(crate) fn mask_keys(&self, text: String) -> String {
-        self.model.mask_keys(&self.config.folders, text)
+        keys::mask(&self.model, &self.config, text)
     }
 
     /// Ends when the run is stopped. A call that has not ended soon after is dropped.

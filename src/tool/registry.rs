@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::files::{edit, notebook, read, search, write};
+use super::files::{edit, notebook, read, screen, search, write};
 use super::shell::{bash, wait};
 use super::{Arguments, Context, Prepared, Tool, arguments, ask, todo, web};
 use crate::context::Scope;
+use crate::gate::Refusal;
 use crate::guidance;
 use crate::protocol::{Tier, ToolCall, ToolSpec, tool_name};
 use crate::text::did_you_mean;
@@ -211,19 +212,33 @@ impl Registered {
         // Other people's tools may well take more than they describe.
         let is_ours = self.origin == Origin::BuiltIn;
         let note = arguments::note_unknown(&arguments, &schema).filter(|_| is_ours);
-        let mut prepared = self.tool.prepare(arguments, context);
+        let mut prepared = self.prepare_screened(arguments, context);
         let is_guided = || context.model.needs_guidance(&context.config.settings);
-        if is_ours && self.spec.name == "edit" && is_guided() {
+        let is_refused = prepared.as_ref().is_err_and(|error| error.is::<Refusal>());
+        if is_ours && self.spec.name == "edit" && !is_refused && is_guided() {
             prepared = prepared.map_err(guidance::suggest_whole_file);
         }
         let mut prepared = match (prepared, note) {
             (Ok(prepared), Some(note)) => with_note(prepared, note),
-            (Err(error), Some(note)) => bail!("{error:#}\n{note}"),
-            (prepared, None) => prepared?,
+            (Err(error), Some(note)) if !error.is::<Refusal>() => bail!("{error:#}\n{note}"),
+            (prepared, _) => prepared?,
         };
         prepared.intent.tool.clone_from(&self.spec.name);
         prepared.intent.tier = self.tool.tier();
         Ok(prepared)
+    }
+
+    fn prepare_screened(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
+        let takes_path = self.origin == Origin::BuiltIn
+            && self.tool.spec().parameters["properties"]["path"].is_object();
+        let path = arguments.get("path").and_then(|path| path.as_str()).map(String::from);
+        let prepare = || self.tool.prepare(arguments, context);
+        match path.filter(|path| takes_path && !path.is_empty()) {
+            Some(path) => {
+                screen::prepare((&self.spec.name, self.tool.tier()), &path, context, prepare)
+            }
+            None => prepare(),
+        }
     }
 }
 

@@ -64,7 +64,9 @@ impl WorkPane {
             WorkKind::Task => format!("task: {}", item.title),
         };
         let names: Vec<_> = status.work.iter().map(name).collect();
-        let states = status.work.iter().map(|item| item.ended.as_deref().unwrap_or("running"));
+        let states = status.work.iter().map(|item| {
+            item.ended.as_ref().or(item.urls.first()).map_or("running", String::as_str)
+        });
         let items: Vec<_> = names.iter().map(String::as_str).zip(states).collect();
         let chosen = status.work.iter().position(|item| Some(item) == chosen);
         panel.list(&items, chosen, (rows + 1).saturating_sub(panel.rows.len()), look);

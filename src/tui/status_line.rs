@@ -48,6 +48,8 @@ fn items(status: &Status, place: &Whereabouts, width: usize) -> Vec<Item> {
     let has_cost = status.usage.prompt() > 0 || status.usage.output > 0;
     let cost = has_cost
         .then(|| (if status.usage.cost.is_some() { 7 } else { 1 }, human::cost(status.usage.cost)));
+    let running = status.running_jobs();
+    let jobs = (running > 0).then(|| (10, human::plural(running, "job")));
     vec![
         item(Role::Name, &[(5, model.to_string()), (u8::MAX, wrap::clip(&model, width / 3))]),
         item(
@@ -66,6 +68,7 @@ fn items(status: &Status, place: &Whereabouts, width: usize) -> Vec<Item> {
             if percent >= 80 { Role::Warning } else { Role::Muted },
             &[(2, format!("{percent}% of {window}")), (9, format!("{percent}%"))],
         ),
+        item(Role::Accent, jobs.as_slice()),
         item(Role::Muted, cost.as_slice()),
         item(Role::Muted, &[(3, status.session_id.clone())]),
     ]

@@ -1,15 +1,18 @@
 //! Commands that run in the background.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
-use tokio::process::Command;
+use tokio::sync::watch;
+use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 
 use crate::frontend::Frontend;
 use crate::host::lock;
 use crate::host::process::{Progress, Running};
-use crate::protocol::{WorkItem, WorkKind};
+use crate::host::sandbox::{Enclosure, Forwarder};
+use crate::protocol::{Level, WorkItem, WorkKind};
 use crate::text::truncate::HeadTail;
 use crate::text::{sanitise, truncate};
 
@@ -17,6 +20,8 @@ const MAX_RUNNING: usize = 16;
 const MAX_UNREAD_BYTES: usize = 1_000_000;
 /// This much output comes with the news of a job's end.
 const NEWS_OUTPUT: usize = 1000;
+/// The system does not say when a program starts to listen, so we have to look.
+const PORT_INTERVAL: Duration = Duration::from_millis(500);
 
 /// The background jobs of one agent. They outlive a conversation, since the user may still want
 /// their server.
@@ -29,14 +34,38 @@ pub struct Job {
     title: String,
     state: Mutex<State>,
     kill: CancellationToken,
-    over: CancellationToken,
+    /// Whoever waits for the end holds a receiver.
+    is_over: watch::Sender<bool>,
 }
+
+/// What a job in the sandbox has beyond its process.
+pub struct Confined {
+    pub enclosure: Enclosure,
+    pub notes: Notes,
+}
+
+/// Gives lines on what the sandbox stopped, from the output and whether the job has failed. The job
+/// keeps its way to the network for as long as this lives.
+pub type Notes = Box<dyn Fn(&str, bool) -> Vec<String> + Send>;
 
 struct State {
     unread: HeadTail,
     ending: Option<Ending>,
     /// Whether the model knows of the ending.
     told: bool,
+    /// Where the user reaches the ports that it listens on.
+    urls: Vec<String>,
+    notes: Option<Notes>,
+}
+
+impl State {
+    fn with_notes(&self, output: &str) -> String {
+        let mut text = sanitise::terminal_output(output).trim_end().to_owned();
+        let has_failed = matches!(self.ending, Some(Ending::Exited(1..)));
+        let notes = self.notes.as_ref().map(|notes| notes(&text, has_failed)).unwrap_or_default();
+        text.extend(notes.iter().flat_map(|note| ["\n", note]));
+        text
+    }
 }
 
 /// How a job ended.
@@ -49,15 +78,25 @@ pub enum Ending {
 }
 
 impl Jobs {
-    /// Returns the job's id.
-    pub fn start(&self, command: Command, script: &str, frontend: Frontend) -> Result<usize> {
-        let mut jobs = lock(&self.0);
+    pub fn require_room(&self) -> Result<()> {
         ensure!(
-            jobs.iter().filter(|job| job.is_running()).count() < MAX_RUNNING,
+            lock(&self.0).iter().filter(|job| job.is_running()).count() < MAX_RUNNING,
             "{MAX_RUNNING} jobs are running already. End one first, with `wait` and `kill`."
         );
-        let mut running = Running::start(command).context("cannot start the shell")?;
+        Ok(())
+    }
+
+    /// Makes a job of a command that has just started.
+    pub fn follow(
+        &self,
+        mut running: Running,
+        script: &str,
+        confined: Option<Confined>,
+        frontend: Frontend,
+    ) -> Result<Arc<Job>> {
         running.end_with_us().context("cannot start the shell")?;
+        let (enclosure, notes) = confined.map(|both| (both.enclosure, both.notes)).unzip();
+        let mut jobs = lock(&self.0);
         let job = Arc::new(Job {
             id: jobs.len() + 1,
             title: truncate::one_line(script, 200),
@@ -65,16 +104,16 @@ impl Jobs {
                 unread: HeadTail::new(MAX_UNREAD_BYTES),
                 ending: None,
                 told: false,
+                urls: Vec::new(),
+                notes,
             }),
             kill: CancellationToken::new(),
-            over: CancellationToken::new(),
+            is_over: watch::Sender::new(false),
         });
         jobs.push(job.clone());
-        tokio::spawn(async move {
-            job.follow(running).await;
-            frontend.status_changed();
-        });
-        Ok(jobs.len())
+        frontend.status_changed();
+        tokio::spawn(job.clone().follow(running, enclosure.map(Forwarder::new), frontend));
+        Ok(job)
     }
 
     /// Without an id, finds the latest job that is running, or else the latest.
@@ -92,12 +131,16 @@ impl Jobs {
     }
 
     pub fn items(&self) -> Vec<WorkItem> {
-        let item = |job: &Arc<Job>| WorkItem {
-            kind: WorkKind::Job,
-            id: job.id.to_string(),
-            title: job.title.clone(),
-            ended: lock(&job.state).ending.map(|ending| ending.to_string()),
-            transcript: None,
+        let item = |job: &Arc<Job>| {
+            let state = lock(&job.state);
+            WorkItem {
+                kind: WorkKind::Job,
+                id: job.id.to_string(),
+                title: job.title.clone(),
+                ended: state.ending.map(|ending| ending.to_string()),
+                transcript: None,
+                urls: state.urls.clone(),
+            }
         };
         lock(&self.0).iter().map(item).collect()
     }
@@ -109,7 +152,7 @@ impl Jobs {
             let ending = state.ending.filter(|_| !state.told)?;
             state.told = true;
             let unread = state.unread.text();
-            let last = sanitise::terminal_output(truncate::tail(&unread, NEWS_OUTPUT));
+            let last = truncate::tail(&unread, NEWS_OUTPUT);
             let news = format!("[job {} ({}) ended: {ending}]\n{last}", job.id, job.title);
             Some(news.trim_end().into())
         };
@@ -121,7 +164,7 @@ impl Jobs {
         let jobs = lock(&self.0).clone();
         jobs.iter().for_each(|job| job.kill());
         for job in jobs {
-            job.over.cancelled().await;
+            job.ended().await;
         }
     }
 }
@@ -136,29 +179,69 @@ impl Job {
     }
 
     pub async fn ended(&self) {
-        self.over.cancelled().await;
+        // The sender lives as long as `self`, so waiting cannot fail.
+        _ = self.is_over.subscribe().wait_for(|is_over| *is_over).await;
     }
 
     pub fn is_running(&self) -> bool {
-        !self.over.is_cancelled()
+        !*self.is_over.borrow()
     }
 
     pub fn kill(&self) {
         self.kill.cancel();
     }
 
-    async fn follow(&self, mut running: Running) {
+    async fn follow(
+        self: Arc<Self>,
+        mut running: Running,
+        mut forwarder: Option<Forwarder>,
+        frontend: Frontend,
+    ) {
+        let mut looks = interval(PORT_INTERVAL);
+        looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (ending, rest) = loop {
-            match self.kill.run_until_cancelled(running.next()).await {
-                Some(Ok(Progress::Output(bytes))) => lock(&self.state).unread.push(&bytes),
-                Some(Ok(Progress::Exited { code, rest })) => break (Ending::Exited(code), rest),
-                Some(Err(_)) | None => break (Ending::Killed, running.end().await),
+            tokio::select! {
+                progress = self.kill.run_until_cancelled(running.next()) => match progress {
+                    Some(Ok(Progress::Output(bytes))) => lock(&self.state).unread.push(&bytes),
+                    Some(Ok(Progress::Exited { code, rest })) => break (Ending::Exited(code), rest),
+                    Some(Err(_)) | None => break (Ending::Killed, running.end().await),
+                },
+                _ = looks.tick(), if forwarder.is_some() => {
+                    let Some(forwarder) = &mut forwarder else { continue };
+                    self.announce(forwarder.update(running.marks()).await, &frontend);
+                }
             }
         };
+        self.finish(ending, &rest, &frontend);
+    }
+
+    fn announce(&self, urls: Vec<String>, frontend: &Frontend) {
         let mut state = lock(&self.state);
-        state.unread.push(&rest);
+        for url in urls.iter().filter(|url| !state.urls.contains(url)) {
+            frontend.notify(Level::Info, format!("Job {} is listening at {url}", self.id));
+        }
+        if state.urls != urls {
+            state.urls = urls;
+            frontend.status_changed();
+        }
+    }
+
+    fn finish(&self, ending: Ending, rest: &[u8], frontend: &Frontend) {
+        let mut state = lock(&self.state);
+        state.unread.push(rest);
         state.ending = Some(ending);
-        self.over.cancel();
+        state.urls.clear();
+        let text = state.with_notes(&state.unread.text());
+        state.notes = None;
+        state.unread = HeadTail::new(MAX_UNREAD_BYTES);
+        state.unread.push(text.as_bytes());
+        // A call that waits for the job shows its end anyway.
+        if ending != Ending::Killed && self.is_over.receiver_count() == 0 {
+            let level = if ending == Ending::Exited(0) { Level::Info } else { Level::Error };
+            frontend.notify(level, format!("Job {} ended with {ending}: {}", self.id, self.title));
+        }
+        self.is_over.send_replace(true);
+        frontend.status_changed();
     }
 
     /// Returns the output since the last call, and how the job ended if it has.
@@ -166,6 +249,6 @@ impl Job {
         let mut state = lock(&self.state);
         let unread = std::mem::replace(&mut state.unread, HeadTail::new(MAX_UNREAD_BYTES)).text();
         state.told = state.ending.is_some();
-        (sanitise::terminal_output(&unread).to_string(), state.ending)
+        (state.with_notes(&unread), state.ending)
     }
 }

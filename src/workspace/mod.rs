@@ -107,6 +107,10 @@ impl Workspace {
         }
     }
 
+    pub fn is_watching_guarded(&self) -> bool {
+        lock(&self.guarded).is_some()
+    }
+
     /// Call this before anything runs that may change the guarded files with the user's consent.
     pub fn stop_watching_guarded(&self) {
         *lock(&self.guarded) = None;

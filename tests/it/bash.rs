@@ -52,3 +52,44 @@ fn an_interrupt_ends_the_command_and_answers_every_call() {
     let expected = ["begun\n[stopped by the user]", "Not run: the user stopped the task."];
     assert_eq!(project.server.sent("tool"), expected);
 }
+
+/// Each starts a process that leaves the command's group, and notes its id in the file `pid`.
+#[cfg(target_os = "linux")]
+const ESCAPES: [&str; 4] = [
+    "timeout 600 sh -c 'echo $$ > p; mv p pid; exec sleep 600' | tail",
+    "setsid sh -c 'echo $$ > p; mv p pid; exec sleep 600' & sleep 600",
+    "set -m; sleep 600 & echo $! > p; mv p pid; wait",
+    "(setsid sh -c 'echo $$ > p; mv p pid; exec sleep 600' &); sleep 600",
+];
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_cancel_ends_every_descendant() {
+    for (script, mode) in ESCAPES.iter().flat_map(|script| [(script, "auto"), (script, "full")]) {
+        let project = Project::new([Reply::bash(script)]);
+        let mut screen = project.screen(&["--mode", mode, "Go"]);
+        wait_until("it runs", || {
+            project.path("pid").exists() || screen.text().contains("no sandbox")
+        });
+        screen.press("\x03");
+        let pid = std::fs::read_to_string(project.path("pid")).unwrap_or_default();
+        wait_until(script, || !is_running(&pid));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_timeout_ends_every_descendant_and_our_exit_every_sandboxed_one() {
+    let project = Project::new([Reply::call("bash", json!({"command": ESCAPES[3], "timeout": 2}))]);
+    let mut dialogue = project.line_mode(&["-y", "Go"]);
+    dialogue.expect("Done.");
+    wait_until("it has ended", || !is_running(&project.read("pid")));
+
+    if crate::sandbox::outside().is_some() {
+        let stray =
+            ESCAPES[3].replace("&); sleep 600", "&); until [ -e pid ]; do sleep 0.01; done");
+        let project = Project::new([Reply::bash(&stray)]);
+        project.run(&["-p", "Go", "--mode", "auto"]);
+        wait_until("it has ended", || !is_running(&project.read("pid")));
+    }
+}

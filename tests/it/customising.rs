@@ -186,9 +186,15 @@ fn a_large_attachment_says_what_was_cut() {
 #[test]
 fn naming_a_file_approves_it_unless_it_is_secret_or_nobody_typed_it() {
     let project = Project::new([]).file("../far", "FAR").file(".env", "KEY=1");
-    project.chat(&[], &["@~/far @.env", "n"]);
+    let mut screen = project.screen(&["--no-tui"]);
+    screen.say("@~/far @.env");
+    screen.expect("type a response");
+    screen.say("n");
+    screen.expect("Done.");
     let sent = project.server.sent("user").remove(0);
     assert!(sent.contains("FAR") && !sent.contains("KEY"), "{sent}");
     project.run(&["-p", "@~/far @.env"]);
     assert_eq!(project.server.sent("user"), ["@~/far @.env"]);
+    assert_has(&project.chat(&[], &["@~/far", "n"]), "outside the project");
+    assert_eq!(project.server.sent("user"), ["@~/far"]);
 }

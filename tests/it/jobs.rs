@@ -24,7 +24,8 @@ fn wait_gives_new_output_and_leaves_the_job_running() {
     ])
     .results();
     assert_has(&results[0], "Started job 1");
-    assert_eq!(results[2], "one\n[job 1: still running]");
+    assert!(results[2].ends_with("[job 1: still running]"));
+    assert_eq!((results[0].clone() + &results[2]).matches("one\n").count(), 1);
     assert_eq!(results[4], "two\n[job 1: exit code 3]");
     assert_has(&results[5], "there is no job 7");
 }
@@ -54,19 +55,44 @@ fn a_job_ends_even_when_the_agent_is_killed() {
 
 #[test]
 fn the_model_is_told_once_of_a_job_that_the_user_killed() {
-    let project = Project::new([job("echo up; touch up; sleep 600"), until("[ -e up ]")]);
+    let project = Project::new([job("sh j"), Reply::bash("touch go"), until("[ -e up ]")])
+        .file("j", "until [ -e go ]; do sleep 0.01; done; echo up; touch up; sleep 600");
     let mut dialogue = project.line_mode(&["-y"]);
     ["Go", "/jobs", "/jobs kill 1"].iter().for_each(|line| dialogue.say(line));
-    dialogue.expect("job  1  running  echo up");
+    dialogue.expect("job  1  running  sh j");
     wait_until("it is listed as killed", || {
         dialogue.say("/jobs");
         dialogue.expect("job  1");
-        dialogue.expect("echo up").contains("killed")
+        dialogue.expect("sh j").contains("killed")
     });
     ["Next", "Last"].iter().for_each(|line| dialogue.say(line));
     dialogue.finish();
-    let news = "[job 1 (echo up; touch up; sleep 600) ended: killed]\nup";
+    let news = "[job 1 (sh j) ended: killed]\nup";
     assert_eq!(project.server.sent("user"), ["Go", news, "Next", "Last"]);
+}
+
+#[test]
+fn the_screen_counts_jobs_shows_their_end_and_asks_before_killing_them() {
+    let project =
+        Project::new([job("until [ -e go ]; do sleep 0.01; done; exit 3"), job("sleep 600")]);
+    let mut screen = project.screen(&["-y", "Go"]);
+    screen.expect("Done.");
+    screen.expect("· 2 jobs");
+    std::fs::write(project.path("go"), "").unwrap();
+    screen.expect("Job 1 ended with exit code 3");
+    screen.expect("· 1 job");
+    screen.press("\x03");
+    screen.expect("Quit and kill 1 running job?");
+    screen.press("\x03");
+    assert_eq!(screen.exit_status(), 0);
+}
+
+#[test]
+fn a_job_that_dies_at_once_is_reported_at_once() {
+    let project = Project::new([job("echo in use; exit 3"), Reply::call("wait", json!({}))]);
+    let results = project.results().concat();
+    assert_has(&results, "in use\n[job 1: exit code 3]");
+    assert_eq!(project.server.sent("user"), ["Do it"]);
 }
 
 fn task(prompt: &str) -> (&'static str, Value) {

@@ -115,3 +115,63 @@ fn a_terminal_is_asked_for_trust_before_the_conversation_opens() {
         screen.expect(if trusted { "Turns in a run: 77" } else { "Turns in a run: unlimited" });
     }
 }
+
+#[test]
+fn a_small_fix_takes_three_approvals() {
+    let commit = "git commit -am \"$(cat <<'EOF'\nFix it (at last)\n\nIt's done.\nEOF\n)\"";
+    let script =
+        [write("a"), write("tests/b"), write("c"), Reply::bash("sh t"), Reply::bash(commit)];
+    let project = Project::new(script).file("t", "").file("c", "").git();
+    let output = project.chat(&[], &["Go", "a", "a", "a"]);
+    assert_eq!(output.matches("This needs approval").count(), 3, "{output}");
+    assert_has(&output, "allow all edits in the project for this session");
+    assert_has(&output, "allow bash(git commit *)");
+    assert_has(&project.sh("git log"), "It's done.");
+}
+
+#[test]
+fn permissions_lists_each_source_and_removes_a_grant() {
+    let project = Project::new([Reply::bash("mkdir a"), Reply::bash("touch b"), Reply::text("Ok")])
+        .file("../.agent/config.toml", "tools.deny = ['read(x)']");
+    project.server.add([Reply::bash("mkdir c"), Reply::bash("touch d")]);
+    let lines = ["Go", "a", "s", "/permissions", "/permissions remove bash(mkdir *)"];
+    let more = ["/permissions remove bash(touch *)", "/permissions remove x", "Again", "n", "n"];
+    let output = project.chat(&["--allow", "net(a.test)"], &[&lines[..], &more].concat());
+    let words = output.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_has(&words, "deny read(x) ~/.agent/config.toml allow net(a.test) --allow");
+    assert_has(&words, "bash(mkdir *) granted for this session allow bash(touch *) saved for this");
+    assert_has(&output, "No grant is `x`");
+    assert!(!project.path("c").exists() && !project.path("d").exists());
+}
+
+#[test]
+fn a_projects_hook_does_not_run_once_it_has_changed() {
+    let hook = "[[hooks]]\nevent = 'prompt'\ncommand = 'sh .agents/hooks/h'";
+    let project =
+        Project::new([]).file(".agents/config.toml", hook).file(".agents/hooks/h", "touch a");
+    project.run(&["trust"]);
+    let mut dialogue = project.line_mode(&["One"]);
+    dialogue.expect("Done.");
+    fs::write(project.path(".agents/hooks/h"), "touch b").unwrap();
+    dialogue.say("Two");
+    assert_has(&dialogue.finish(), "the project has changed since you trusted it");
+    assert_eq!(["a", "b"].map(|name| project.path(name).exists()), [true, false]);
+}
+
+#[test]
+fn a_repository_in_the_home_folder_is_not_the_project_but_its_sessions_are_found() {
+    let project = Project::new([]).file("../.gitignore", "*\n").file("app.py", "");
+    project.sh("git init -q ..");
+    // This stores a session where version 0.1 stored those of any folder under the repository.
+    project.run(&["-p", "Remember this", "--cwd", ".."]);
+    let log = project.session_files().remove(0);
+    let home = format!("\"cwd\":\"{}", project.home().display());
+    fs::write(&log, fs::read_to_string(&log).unwrap().replace(&home, &format!("{home}/project")))
+        .unwrap();
+
+    project.server.add([Reply::call("glob", json!({"pattern": "*.py"})), write("../.bashrc")]);
+    project.run(&["-p", "Go", "-c", "--mode", "auto"]);
+    assert_eq!(project.server.sent("user"), ["Remember this", "Go"]);
+    assert_eq!(project.server.sent("tool")[0], "app.py");
+    assert!(!project.path("../.bashrc").exists());
+}

@@ -55,12 +55,16 @@ fn undo_says_that_it_missed_a_job_or_a_crash() {
 
 #[test]
 fn a_stored_key_is_not_in_the_news_of_a_job() {
-    let job = Reply::call("bash", json!({"command": "cat env", "background": true}));
+    let job = Reply::call(
+        "bash",
+        json!({"command": "until [ -e go ]; do sleep 0.01; done; cat env", "background": true}),
+    );
     let project = Project::new([job]).file("../.agent/keys/other.key", KEY).file("env", KEY);
     let mut dialogue = project.line_mode(&["-y"]);
     wait_until("the model is told of the job", || {
         dialogue.say("Go");
         dialogue.expect("Done.");
+        std::fs::write(project.path("go"), "").unwrap();
         project.server.sent("user").concat().contains("ended: exit code 0")
     });
     assert_has(&project.server.sent("user").concat(), "\n[hidden]");

@@ -1,16 +1,19 @@
 //! Real commands in the real sandbox. Each test aims only at files and listeners of its own.
-#![cfg(target_os = "linux")]
 
-use std::net::TcpListener;
 use std::process::Command;
 
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::support::{Project, Reply, assert_has};
 
 /// A folder that is neither the project nor a temp folder. Commands reach it as `$OUT`, which the
 /// policy cannot see through, so only the sandbox stands in the way.
-fn outside() -> Option<TempDir> {
+pub fn outside() -> Option<TempDir> {
+    if cfg!(not(target_os = "linux")) {
+        eprintln!("skipped: these tests know only Linux's sandbox");
+        return None;
+    }
     let probe = Project::new([]).run(&["-p", "/mode auto"]);
     if probe.stderr.contains("no sandbox") {
         let has_landlock = std::fs::read_to_string("/sys/kernel/security/lsm")
@@ -26,12 +29,23 @@ fn outside() -> Option<TempDir> {
     Some(TempDir::new_in(if is_temporary { std::env::home_dir().unwrap() } else { build }).unwrap())
 }
 
-fn project(out: &TempDir, scripts: &[&str]) -> Project {
+/// Whether sandboxed commands get a network and mounts of their own here.
+pub fn has_namespaces() -> bool {
+    let has = Project::new([]).run(&["doctor"]).stdout.contains("a private network");
+    if !has {
+        let allows = Command::new("unshare").args(["-Urnm", "true"]).status();
+        assert!(!allows.is_ok_and(|status| status.success()), "namespaces work, but are not used");
+        eprintln!("skipped: this system allows no user namespaces");
+    }
+    has
+}
+
+pub fn project(out: &TempDir, scripts: &[&str]) -> Project {
     Project::new(scripts.iter().map(|script| Reply::bash(script)))
         .env("OUT", out.path().to_str().unwrap())
 }
 
-fn results(project: &Project, mode: &str) -> Vec<String> {
+pub fn results(project: &Project, mode: &str) -> Vec<String> {
     project.run(&["-p", "Go", "--mode", mode]);
     project.server.sent("tool")
 }
@@ -49,8 +63,7 @@ fn auto_writes_in_the_project_and_nowhere_else() {
     assert_eq!((results[0].as_str(), project.read("in").as_str()), ("[exit code 0]", "a\n"));
     assert_has(&results[1], "The sandbox may have stopped this");
     assert!(!out.path().join("f").exists());
-    assert_eq!(finished.status, 1);
-    assert_has(&finished.stderr, "--mode full");
+    assert_eq!(finished.status, 0, "a guess from the output must not decide the outcome");
 
     project.server.add([Reply::bash("echo a > $OUT/f")]);
     let project = project.env("AGENT_SANDBOX_WRITABLE", out.path().to_str().unwrap());
@@ -58,25 +71,131 @@ fn auto_writes_in_the_project_and_nowhere_else() {
 }
 
 #[test]
-fn a_stopped_command_can_be_approved_to_run_outside() {
+fn outside_sandbox_asks_with_the_reason() {
     let Some(out) = outside() else { return };
-    let project = project(&out, &["echo a >> $OUT/f"; 2]);
-    let output = project.chat(&["--mode", "auto"], &["Go", "a"]);
-    assert_eq!(output.matches("would run again outside").count(), 1, "{output}");
+    let call = |background| {
+        let reason = "It installs a font.";
+        let command = "echo a >> $OUT/f";
+        Reply::call(
+            "bash",
+            json!({"command": command, "outside_sandbox": reason, "background": background}),
+        )
+    };
+    let project = project(&out, &[]);
+    project.server.add([call(false), call(true), Reply::call("wait", json!({})), call(false)]);
+    let output = project.chat(&["--mode", "auto"], &["Go", "n", "a"]);
+    assert_eq!(
+        output.matches("outside the sandbox (\"It installs a font.\")").count(),
+        2,
+        "{output}"
+    );
     assert_eq!(std::fs::read_to_string(out.path().join("f")).unwrap(), "a\na\n");
+
+    project.server.add([call(false)]);
+    let finished = project.run(&["-p", "Go", "--mode", "auto"]);
+    assert_eq!(finished.status, 1);
+    assert_has(&finished.stderr, "--mode full");
 }
 
 #[test]
-fn there_is_no_network() {
+fn a_yes_widens_the_sandbox_by_what_was_shown_and_a_written_rule_lifts_it() {
     let Some(out) = outside() else { return };
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.set_nonblocking(true).unwrap();
-    let port = listener.local_addr().unwrap().port().to_string();
-    for (mode, connects) in [("auto", false), ("full", true)] {
-        let project = project(&out, &["to=/dev/tcp/127.0.0.1/$PORT; echo hi > $to"]);
-        let result = results(&project.env("PORT", &port), mode).remove(0);
-        assert_eq!(listener.accept().is_ok(), connects, "{mode}: {result}");
+    let project = project(&out, &["cat ~/.ssh/id && sh plant"])
+        .file("../.ssh/id", "PRIVATE")
+        .file("plant", "touch $OUT/f");
+    project.chat(&["--mode", "auto"], &["Go", "y"]);
+    assert_has(&project.server.sent("tool")[0], "PRIVATE");
+    assert!(!out.path().join("f").exists());
+
+    project.server.add([Reply::bash("sh plant")]);
+    project.chat(&[], &["Go", "s"]);
+    std::fs::remove_file(out.path().join("f")).unwrap();
+    for (flags, is_confined) in [(&[][..], true), (&["--allow", "bash(sh plant)"][..], false)] {
+        project.server.add([Reply::bash("sh plant")]);
+        project.run(&[&["-p", "Go", "--mode", "auto"], flags].concat());
+        assert_eq!(out.path().join("f").exists(), !is_confined);
     }
+}
+
+#[test]
+fn sandboxed_commands_inherit_no_known_key() {
+    let Some(out) = outside() else { return };
+    let keys = ["GROQ_API_KEY", "TAVILY_API_KEY", "XAI_API_KEY"];
+    for (mode, expected) in [("auto", [false, false, true]), ("full", [true; 3])] {
+        let project = project(&out, &["env | tee seen"]).env("AGENT_BASH_KEEP_ENV", "XAI_API_KEY");
+        let project = keys.iter().fold(project, |p, name| p.env(name, &format!("value-of-{name}")));
+        assert!(!results(&project, mode)[0].contains("value-of-"));
+        assert_eq!(
+            keys.map(|name| project.read("seen").contains(&format!("value-of-{name}"))),
+            expected
+        );
+    }
+}
+
+#[test]
+fn the_read_only_sandbox_has_a_temp_folder_of_its_own() {
+    let Some(out) = outside() else { return };
+    let project = project(&out, &["seq 3 | tac", "seq 99999 | sort -S 100k | tail -1"]);
+    assert_eq!(results(&project, "plan"), ["3\n2\n1\n[exit code 0]", "99999\n[exit code 0]"]);
+}
+
+#[test]
+fn git_works_in_a_linked_worktree_whose_hooks_stay_protected() {
+    let Some(out) = outside().filter(|_| has_namespaces()) else { return };
+    let meddle = "d=$(git rev-parse --git-common-dir); touch $d/hooks/x; git config a.b c";
+    let scripts = ["echo 2 > a && git commit -qam two", "echo 3 > a && git stash -q", meddle];
+    let project = project(&out, &scripts);
+    let main = out.path().display();
+    project.sh(&format!(
+        "cd {main}; git init -q; mkdir -p .git/hooks; git config user.name A; git config user.email a@b; \
+         echo 1 > a; git add a; git commit -qm one; git worktree add -q $OLDPWD"
+    ));
+    assert_eq!(results(&project, "auto")[..2], ["[exit code 0]"; 2]);
+    assert_has(&project.sh("git log --all --oneline"), "WIP on project");
+    assert!(!out.path().join(".git/hooks/x").exists());
+    assert!(!project.sh("git config -l").contains("a.b"));
+}
+
+#[test]
+fn a_checkout_replaces_a_tracked_file_in_the_guarded_folder() {
+    let Some(out) = outside() else { return };
+    let project =
+        project(&out, &["git checkout -q other"]).file(".agents/commands/a.md", "1\n").git();
+    project.sh(
+        "git switch -qc other; echo 2 > .agents/commands/a.md; git commit -qam 2; git switch -q -",
+    );
+    assert_has(&project.run(&["-p", "Go", "--mode", "auto"]).stderr, ".agents changed");
+    assert_eq!(project.read(".agents/commands/a.md"), "2\n");
+}
+
+#[test]
+fn a_job_that_changes_a_guarded_file_between_runs_is_noticed() {
+    let Some(out) = outside() else { return };
+    let project =
+        project(&out, &[]).file("j", "until [ -e go ]; do sleep 0.01; done; touch .mcp.json");
+    project.server.add([Reply::call("bash", json!({"command": "sh j", "background": true}))]);
+    let mut dialogue = project.line_mode(&["--mode", "auto", "Go"]);
+    dialogue.say("/permissions");
+    dialogue.expect("The mode is auto.");
+    std::fs::write(project.path("go"), "").unwrap();
+    dialogue.expect("Job 1 ended");
+    dialogue.say("Next");
+    dialogue.expect(".mcp.json changed");
+}
+
+#[test]
+fn what_a_command_adds_to_a_package_cache_stays_inside() {
+    let Some(out) = outside().filter(|_| has_namespaces()) else { return };
+    std::fs::create_dir_all(out.path().join(".cargo/bin")).unwrap();
+    std::fs::write(out.path().join(".cargo/config.toml"), "mine\n").unwrap();
+    let cargo = "c=${CARGO_HOME:-$HOME/.cargo}";
+    let plant = format!(
+        "{cargo}; echo planted > $c/bin/x; n=${{npm_config_cache:-$HOME/.npm}}; touch $n/a"
+    );
+    let project = project(&out, &[&plant, &format!("{cargo}; cat $c/config.toml $c/bin/x")]);
+    let results = results(&project.env("HOME", out.path().to_str().unwrap()), "auto");
+    assert_eq!(results, ["[exit code 0]", "mine\nplanted\n[exit code 0]"]);
+    assert!(!out.path().join(".cargo/bin/x").exists() && !out.path().join(".npm").exists());
 }
 
 #[test]

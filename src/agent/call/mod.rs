@@ -2,7 +2,6 @@
 //! append. Whatever happens on the way, each call gets exactly one result, in the order requested.
 
 mod repeats;
-mod rerun;
 mod task;
 
 use futures_util::FutureExt;
@@ -12,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use self::repeats::Repeats;
 use self::task::{NotRun, prepare, spawn};
 use super::hooks::Hooks;
-use super::{Agent, syntax};
+use super::{Agent, guarded, syntax};
 use crate::gate::Grant;
 use crate::host::{OrCancel, file};
 use crate::protocol::{
@@ -137,7 +136,7 @@ impl<'a> Calls<'a> {
         let mut change = None;
         if !grant.read_only {
             change = Some(self.begin_change(&intent).await?);
-            self.watch_guarded(&grant).await;
+            guarded::before_call(self.agent, &grant).await;
         }
         Ok((prepared, Allowed { intent, grant, hook_notes: hooks.context, change }))
     }
@@ -183,42 +182,15 @@ impl<'a> Calls<'a> {
         Ok(self.agent.workspace.begin_change(&intent.paths, reach, self.cancel).await?)
     }
 
-    /// Once a sandboxed command may be writing, nobody wants the guarded files to change, until
-    /// something runs that the user let out of the sandbox.
-    async fn watch_guarded(&self, grant: &Grant) {
-        let Agent { workspace, gate, .. } = self.agent;
-        match grant.sandbox {
-            Some(_) => workspace.watch_guarded(|| gate.policy().guarded()).await,
-            None => workspace.stop_watching_guarded(),
-        }
-    }
-
-    async fn report_guarded(&self, output: &mut Output) {
-        for path in self.agent.workspace.changed_guarded().await {
-            let name = self.agent.config().folders.show(&path);
-            self.agent.frontend.warn(format!(
-                "{name} changed during a sandboxed command. Look at it before you run git or \
-                 trust this project again."
-            ));
-            output.text += &format!("\n[{name} is protected. The user was told that it changed.]");
-        }
-    }
-
     /// Waits for the call and appends its result. Returns what a subagent spent on it.
     async fn finish(&mut self, started: Started<'a>) -> Usage {
         let Started { call, subject, context, allowed, output } = started;
         let mut output = output.await;
-        self.report_guarded(&mut output).await;
-        if let Some(Allowed { intent, grant, hook_notes, mut change }) = allowed {
+        for name in guarded::report_changes(self.agent).await {
+            output.text += &format!("\n[{name} is protected. The user was told that it changed.]");
+        }
+        if let Some(Allowed { intent, grant, hook_notes, change }) = allowed {
             output.detail.permit = grant.reason;
-            if rerun::offer(&intent, &mut output, &context).await {
-                self.agent.workspace.stop_watching_guarded();
-                // A command that was taken for read-only is not, after all.
-                if change.is_none() {
-                    change = self.begin_change(&intent).await.ok();
-                }
-                output = rerun::unconfined(self.agent, &call, &context).await;
-            }
             self.hooks().after_tool(&call, &intent, hook_notes, &mut output).await;
             if let Some(change) = change {
                 let changes = change.finish().await;
@@ -257,7 +229,7 @@ impl<'a> Calls<'a> {
         if let Some(diff) = &mut output.detail.diff {
             diff.hunks = context.mask_keys(std::mem::take(&mut diff.hunks));
         }
-        budget::fit(&mut output, context.budget, &context.spill);
+        budget::fit(&mut output, context.budget, context);
         let Output { mut text, images, outcome, detail, .. } = output;
         let polls = self.agent.preamble().tools.find(&call.name).is_ok_and(|t| t.tool.polls());
         if !polls && let Some(nudge) = self.repeats.note(&call, &text) {

@@ -41,7 +41,10 @@ impl From<Refusal> for NotRun {
 
 impl From<anyhow::Error> for NotRun {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(Outcome::Failed, format!("Error: {error:#}"))
+        match error.downcast::<Refusal>() {
+            Ok(refusal) => refusal.into(),
+            Err(error) => Self::new(Outcome::Failed, format!("Error: {error:#}")),
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Parsed, TIMEOUT};
 use crate::agent::Agent;
 use crate::host::{capture, file, process};
-use crate::tool::hidden_variables;
+use crate::tool::keys::hidden_in_sandbox;
 
 const MAX_OUTPUT_BYTES: usize = 20_000;
 
@@ -68,7 +68,7 @@ impl Parser {
         let script = format!("unset NODE_OPTIONS; exec {program} {arguments} >/dev/null");
         let sandbox = agent.gate.read_only_sandbox()?;
         let command = process::confined_shell(&script, Path::new("/"), &sandbox).ok()?;
-        let mut command = capture::without(command, &hidden_variables(&agent.model(), &config));
+        let mut command = capture::without(command, &hidden_in_sandbox(&agent.model(), &config));
         command.stdin(capture::input(text.as_bytes()).ok()?);
         let ran = capture::run(command, TIMEOUT, MAX_OUTPUT_BYTES).await.ok()?;
         if ran.code == 0 { Some(Parsed::Valid) } else { self.read_error(&ran.stderr) }

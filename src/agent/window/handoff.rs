@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use super::summary::{self, Briefing};
 use crate::agent::Agent;
-use crate::config::Config;
 use crate::host::file;
 use crate::protocol::{
     AssistantMessage, Compaction, Entry, Message, Source, TodoItem, UserMessage,
@@ -43,7 +42,7 @@ pub async fn hand_off(agent: &Agent) -> Result<PathBuf> {
     let end = agent.conversation.session().history().items().len();
     ensure!(end > 0, "There is nothing to hand off yet.");
     agent.inspect_model().await;
-    let instructions = project_text(&config, "handoff_instructions.txt", HANDOFF_INSTRUCTIONS)?;
+    let instructions = project_text(agent, "handoff_instructions.txt", HANDOFF_INSTRUCTIONS);
     let summary = summary::ask_model(agent, end, &instructions).await;
     let session = agent.conversation.session();
     let history = session.history();
@@ -83,7 +82,7 @@ pub fn take_over(agent: &Agent, path: &Path) -> Result<()> {
     let snapshot: Snapshot = json::parse(&encoding::decode(&bytes)).with_context(expected)?;
     let chat: Vec<_> = snapshot.messages.iter().filter_map(foreign_message).collect();
     ensure!(!chat.is_empty() || !snapshot.summary.trim().is_empty(), expected());
-    let relay = project_text(&config, "relay_instructions.txt", RELAY_INSTRUCTIONS)?;
+    let relay = project_text(agent, "relay_instructions.txt", RELAY_INSTRUCTIONS);
     agent.new_session()?;
     if !chat.is_empty() {
         chat.into_iter().for_each(|message| conversation.append(message));
@@ -113,10 +112,8 @@ pub fn take_over(agent: &Agent, path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn project_text(config: &Config, name: &str, default: &str) -> Result<String> {
-    let path = config.folders.project_settings().join(name);
-    let text = if config.may_load(&path) { file::read_text(&path)? } else { None };
-    Ok(text.filter(|text| !text.trim().is_empty()).unwrap_or(default.into()))
+fn project_text(agent: &Agent, name: &str, default: &str) -> String {
+    agent.instructions.project_text(&agent.config(), name).unwrap_or_else(|| default.into())
 }
 
 /// Converts another program's message. Only words carry over, since its tools are not ours.

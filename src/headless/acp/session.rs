@@ -29,6 +29,7 @@ pub struct Hosted {
     events: Events,
     /// What the engine said before the editor knew the session.
     early: Vec<Event>,
+    last_approval: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -43,7 +44,13 @@ impl Hosted {
         let mut early = requests.catch_up(&mut events);
         early.retain(|event| !matches!(event, Event::Status(_)));
         let session = requests.status().session_id.clone().into();
-        Self { editor: Editor { connection, session }, requests, events, early }
+        Self {
+            editor: Editor { connection, session },
+            requests,
+            events,
+            early,
+            last_approval: None,
+        }
     }
 
     /// Sends the conversation so far.
@@ -114,6 +121,8 @@ impl Hosted {
         let engine = self.requests.engine().clone();
         let cwd = self.requests.status().cwd.clone();
         match event {
+            // The editor's dialog for a repeated question is still open.
+            Event::Approval { id, .. } if self.last_approval.replace(id) == Some(id) => {}
             Event::Approval { id, approval } => drop(tokio::spawn(async move {
                 let call = updates::described(&approval.call_id, &approval.intent, &cwd);
                 engine.send(Op::Answer { id, answer: editor.approve(call, &approval).await });
@@ -216,8 +225,8 @@ impl Editor {
             .content
             .get_or_insert_default()
             .push(format!("Asking because {}.", approval.reason).into());
-        let always = approval.rule.as_ref().map(|rule| {
-            let name = format!("Allow {rule} in this session");
+        let always = approval.offer().map(|offer| {
+            let name = format!("Allow {offer} in this session");
             acp::PermissionOption::new("always", name, PermissionOptionKind::AllowAlways)
         });
         let yes = acp::PermissionOption::new("yes", "Allow", PermissionOptionKind::AllowOnce);

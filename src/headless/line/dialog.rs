@@ -66,10 +66,11 @@ impl Dialog {
     }
 }
 
-fn pose_approval(Approval { intent, reason, rule, .. }: &Approval) -> String {
+fn pose_approval(approval: &Approval) -> String {
+    let Approval { intent, reason, .. } = approval;
     let subject = intent.command.as_ref().map_or(&intent.subject, |command| &command.script);
     let diff = intent.diff.as_ref().map_or("", |diff| &diff.hunks).replace("\r\n", "\n");
-    let always = rule.as_ref().map_or(String::new(), |rule| {
+    let always = approval.offer().map_or(String::new(), |rule| {
         format!("a: allow {rule} for this session, s: save that for this project, ")
     });
     let text = format!(

@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use self::dialog::Dialog;
 use super::stdin;
 use crate::frontend::plain::{reply_text, switched};
-use crate::frontend::{Events, Handle, console};
+use crate::frontend::{Events, Handle, QuitGuard, console};
 use crate::host::signal::{Signals, Stop};
 use crate::host::terminal;
 use crate::protocol::{
@@ -37,6 +37,7 @@ struct LineMode {
     is_debugging: bool,
     /// Whether the last run did not finish, or lacked an answer.
     has_failed: bool,
+    quit_guard: QuitGuard,
 }
 
 /// Returns the exit status and the engine's last status.
@@ -60,6 +61,7 @@ pub async fn run(
         records: Vec::new(),
         is_debugging: false,
         has_failed: false,
+        quit_guard: QuitGuard::default(),
     };
     if mode.on_terminal {
         let version = env!("CARGO_PKG_VERSION");
@@ -134,6 +136,9 @@ impl LineMode {
             None if line.trim().is_empty() => self.prompt(),
             None => {
                 self.prompts.remember(&line);
+                if !self.on_terminal {
+                    self.handle.send(Op::NotTyped { text: line.clone() });
+                }
                 self.start(Op::Input { text: line });
             }
         }
@@ -208,7 +213,10 @@ impl LineMode {
                 }
                 self.records.push(record);
             }
-            Event::RunStart => self.has_failed = false,
+            Event::RunStart => {
+                self.has_failed = false;
+                self.quit_guard = QuitGuard::default();
+            }
             Event::Approval { id, approval } => self.open(Dialog::approval(id, *approval)),
             Event::Questions { id, questions } => self.open(Dialog::questions(id, questions)),
             Event::Reply { reply } => self.reply(reply).await?,
@@ -224,7 +232,10 @@ impl LineMode {
 
     async fn reply(&mut self, reply: Reply) -> io::Result<()> {
         match reply {
-            Reply::Quit => self.handle.send(Op::Shutdown),
+            Reply::Quit => match self.quit_guard.question(&self.status) {
+                Some(question) if self.on_terminal => console::err(&question),
+                _ => self.handle.send(Op::Shutdown),
+            },
             Reply::Draft { text } => console::err(&format!("To send again: {text}")),
             Reply::Screen { command, argument } => match command {
                 ScreenCommand::Find => console::out(&self.find(&argument.to_lowercase()))?,

@@ -1,19 +1,24 @@
-//! Linux: Landlock confines files and seccomp takes the network away. Landlock cannot make an
-//! exception inside a folder that it allows, so private mounts do that where the system has them.
+//! Linux: Landlock confines files, and seccomp takes the network away unless the command has a
+//! private one. Landlock cannot make an exception inside a folder that it allows, so private mounts
+//! do that where the system has them.
 //!
 //! Everything is built in the parent. The child only makes system calls, and does not start if
 //! one of them fails.
 
 use std::collections::BTreeMap;
+use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use landlock::{
-    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
+    path_beneath_rules,
 };
+use rustix::fs::{Mode, OFlags};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
@@ -21,7 +26,9 @@ use seccompiler::{
 use tokio::process::Command;
 
 use super::Sandbox;
+use super::enclosure::Facilities;
 use super::mounts::{Mounts, check};
+pub use super::namespaces::Network;
 
 /// Before this version of Landlock, any file could be truncated.
 const OLDEST_ABI: libc::c_long = 3;
@@ -37,7 +44,7 @@ static LANDLOCK_ABI: LazyLock<libc::c_long> = LazyLock::new(|| {
 /// Only trying tells: containers and security modules forbid this in many ways.
 static HAS_MOUNTS: LazyLock<bool> = LazyLock::new(|| {
     let trial = Sandbox { writable: super::temp_folders(), ..Sandbox::default() };
-    let Ok(mut mounts) = Mounts::plan(&trial, Path::new("/")) else { return false };
+    let Ok(mut mounts) = Mounts::plan(&trial, &[], Path::new("/")) else { return false };
     let mut command = std::process::Command::new("/bin/sh");
     // SAFETY: `enter` only makes system calls.
     unsafe { command.args(["-c", ":"]).pre_exec(move || mounts.enter()) };
@@ -50,39 +57,65 @@ pub fn name() -> Option<&'static str> {
     (*LANDLOCK_ABI >= OLDEST_ABI && has_seccomp).then_some("landlock")
 }
 
-/// What is really enforced. It starts a process to find out.
-pub fn describe() -> Option<&'static str> {
-    name().map(|_| {
-        if *HAS_MOUNTS {
-            "Landlock, seccomp and mounts: writes, network, keys, git's hooks and .agents/"
-        } else {
-            "Landlock and seccomp: writes, network and keys outside the project; changes to git's \
-         hooks and .agents/ are only reported, as this system has no user namespaces"
-        }
+/// Whether a file can be hidden inside a writable folder. It starts a process to find out.
+pub fn can_hide_anywhere() -> bool {
+    *HAS_MOUNTS
+}
+
+/// What is really enforced, or else what is missing. It starts processes to find out.
+pub fn describe() -> Option<Result<&'static str, &'static str>> {
+    name().map(|_| match (*HAS_MOUNTS, Network::create()) {
+        (true, Ok(_)) => Ok("Landlock, seccomp and namespaces: writes, keys, git's hooks, .agents/ \
+             and a private network"),
+        (true, Err(_)) => Err("Landlock, seccomp and mounts. Commands have no network, as network \
+             namespaces are not allowed; check `sysctl user.max_net_namespaces`"),
+        (false, _) => Err("Landlock and seccomp. This system allows no user namespaces, so commands \
+             have no network, and changes to git's hooks and .agents/ are only reported. On Ubuntu, \
+             allow them with `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; in \
+             Docker, with `--security-opt seccomp=unconfined`"),
     })
 }
 
-/// A command that runs `program` in `sandbox`.
-pub fn command(program: &Path, cwd: &Path, sandbox: &Sandbox) -> io::Result<Command> {
-    let mounts = HAS_MOUNTS.then(|| Mounts::plan(sandbox, cwd)).transpose()?;
-    confine(Command::new(program), sandbox, mounts)
+pub fn command(
+    program: &Path,
+    cwd: &Path,
+    sandbox: &Sandbox,
+    facilities: &Facilities,
+) -> io::Result<Command> {
+    // Landlock is enough to keep a command from writing, and is quicker to set up.
+    let wants_mounts = !sandbox.is_read_only() || !sandbox.blanked.is_empty();
+    let has_mounts = wants_mounts && (facilities.network.is_some() || *HAS_MOUNTS);
+    let mounts = has_mounts.then(|| Mounts::plan(sandbox, &facilities.folders, cwd)).transpose()?;
+    confine(Command::new(program), sandbox, facilities, mounts)
 }
 
 fn confine(
     mut command: Command,
     sandbox: &Sandbox,
+    facilities: &Facilities,
     mut mounts: Option<Mounts>,
 ) -> io::Result<Command> {
     let readable = match mounts {
         Some(_) => vec!["/".into()],
-        None => all_but_hidden(Path::new("/"), sandbox),
+        None => {
+            let hidden: Vec<_> = sandbox.unreadable().filter(|path| path.exists()).collect();
+            all_but_hidden(Path::new("/"), &hidden)
+        }
     };
+    let network = facilities.network.clone();
     let rules = ruleset(sandbox, &readable).map_err(io::Error::other)?;
+    let own = facilities.folders.iter().map(|(_, path)| CString::new(path.as_os_str().as_bytes()));
+    let own = own.collect::<Result<Vec<_>, _>>()?;
     let rules = rules.ok_or_else(|| io::Error::other("this kernel has no Landlock"))?;
-    let filter = filter(sandbox).map_err(io::Error::other)?;
+    let filter = filter(sandbox, network.is_some()).map_err(io::Error::other)?;
     let enter = move || {
+        network.as_deref().map_or(Ok(()), Network::enter)?;
         mounts.as_mut().map_or(Ok(()), Mounts::enter)?;
+        // Our own folders can be named only now, since some exist only inside.
+        own.iter().try_for_each(|folder| allow_writing(&rules, folder))?;
         drop_capabilities();
+        // Orphans stay its descendants, and so can be found and ended with it.
+        rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         // This also sets no_new_privs, which Landlock needs.
         seccompiler::apply_filter(&filter).map_err(|_| io::Error::last_os_error())?;
         // SAFETY: `rules` is an open Landlock ruleset.
@@ -94,37 +127,63 @@ fn confine(
     Ok(command)
 }
 
+/// What a command may do in a writable folder.
+fn folder_access() -> BitFlags<AccessFs> {
+    AccessFs::from_write(ABI::V3) & !(AccessFs::MakeBlock | AccessFs::MakeChar) | AccessFs::ReadFile
+}
+
+/// The `landlock` crate allocates, so a forked child makes this call itself.
+fn allow_writing(rules: &OwnedFd, folder: &CStr) -> io::Result<()> {
+    const RULE_PATH_BENEATH: u32 = 1;
+    #[repr(C, packed)]
+    struct PathBeneath(u64, RawFd);
+    let Ok(folder) = rustix::fs::open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
+        return Ok(());
+    };
+    let rule = PathBeneath(folder_access().bits(), folder.as_raw_fd());
+    // SAFETY: `rule` has the layout of `landlock_path_beneath_attr`.
+    check(unsafe {
+        libc::syscall(
+            libc::SYS_landlock_add_rule,
+            rules.as_raw_fd(),
+            RULE_PATH_BENEATH,
+            &rule,
+            0u32,
+        )
+    })
+    .map(drop)
+}
+
 fn ruleset(
     sandbox: &Sandbox,
     readable: &[PathBuf],
 ) -> Result<Option<OwnedFd>, landlock::RulesetError> {
     let write = AccessFs::from_write(ABI::V3);
-    let in_folders = write & !(AccessFs::MakeBlock | AccessFs::MakeChar);
     let rules = Ruleset::default()
         .handle_access(write | AccessFs::ReadFile | AccessFs::ResolveUnix)?
         .scope(Scope::from_all(ABI::V6))?
         .create()?
         .add_rules(path_beneath_rules(readable, AccessFs::ReadFile))?
-        .add_rules(path_beneath_rules(&sandbox.writable, in_folders | AccessFs::ReadFile))?
+        .add_rules(path_beneath_rules(&sandbox.writable, folder_access()))?
         .add_rules(path_beneath_rules(DEVICES, AccessFs::WriteFile | AccessFs::Truncate))?;
     Ok(rules.into())
 }
 
 /// Landlock only allows, so hiding a path means allowing everything beside the way to it.
-fn all_but_hidden(path: &Path, sandbox: &Sandbox) -> Vec<PathBuf> {
-    if sandbox.hidden.iter().any(|hidden| hidden == path) {
+fn all_but_hidden(path: &Path, hidden: &[&PathBuf]) -> Vec<PathBuf> {
+    if hidden.iter().any(|hidden| *hidden == path) {
         return Vec::new();
     }
-    if !sandbox.hidden.iter().any(|hidden| hidden.starts_with(path)) {
+    if !hidden.iter().any(|hidden| hidden.starts_with(path)) {
         return vec![path.into()];
     }
     let entries = path.read_dir().into_iter().flatten().flatten();
     // A rule on a link would apply to its target.
     let entries = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
-    entries.flat_map(|entry| all_but_hidden(&entry.path(), sandbox)).collect()
+    entries.flat_map(|entry| all_but_hidden(&entry.path(), hidden)).collect()
 }
 
-fn filter(sandbox: &Sandbox) -> Result<BpfProgram, seccompiler::BackendError> {
+fn filter(sandbox: &Sandbox, has_network: bool) -> Result<BpfProgram, seccompiler::BackendError> {
     const OPEN_TREE_ATTR: libc::c_long = 467;
     const FCHMODAT2: libc::c_long = 452;
     let mut refused = vec![
@@ -143,10 +202,19 @@ fn filter(sandbox: &Sandbox) -> Result<BpfProgram, seccompiler::BackendError> {
         refused.extend([libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown]);
     }
     let mut rules: BTreeMap<_, _> = refused.into_iter().map(|call| (call, Vec::new())).collect();
-    let not_unix =
-        SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, libc::AF_UNIX as u64)?;
-    let sockets = (*LANDLOCK_ABI >= UNIX_SOCKET_ABI).then_some(SeccompRule::new(vec![not_unix])?);
-    rules.insert(libc::SYS_socket, sockets.into_iter().collect());
+    let mut families = Vec::new();
+    if *LANDLOCK_ABI >= UNIX_SOCKET_ABI {
+        families.push(libc::AF_UNIX);
+    }
+    if has_network {
+        families.extend([libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]);
+    }
+    let is_not =
+        |family| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);
+    let others = families.into_iter().map(is_not).collect::<Result<Vec<_>, _>>()?;
+    // With no rule, the call is refused whatever its family.
+    let sockets = if others.is_empty() { Vec::new() } else { vec![SeccompRule::new(others)?] };
+    rules.insert(libc::SYS_socket, sockets);
     if cfg!(target_arch = "x86_64") {
         const X32: i64 = 0x4000_0000;
         rules.extend(rules.clone().into_iter().map(|(call, rule)| (call | X32, rule)));
@@ -179,8 +247,9 @@ async fn without_mounts_writes_and_keys_are_still_confined() {
     }
     let writable = vec![root.join("project")];
     let hidden = vec![root.join("keys")];
-    let sandbox = Sandbox { writable, hidden, frozen: Vec::new() };
-    let mut command = confine(Command::new("/bin/sh"), &sandbox, None).unwrap();
+    let sandbox = Sandbox { writable, hidden, ..Sandbox::default() };
+    let mut command =
+        confine(Command::new("/bin/sh"), &sandbox, &Facilities::default(), None).unwrap();
     let script = "echo new > project/g; echo new > other/g; cat project/g keys/f other/f other/g";
     let output = command.args(["-c", script]).current_dir(&root).output().await.unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "new\nother");

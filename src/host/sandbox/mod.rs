@@ -1,22 +1,33 @@
-//! Confining a command with what the operating system offers. No sandbox has a network.
+//! Confining a command with what the operating system offers.
 
+mod caches;
+mod enclosure;
+mod forward;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
 mod mounts;
+#[cfg(target_os = "linux")]
+mod namespaces;
 #[cfg(any(not(target_os = "linux"), test))]
 #[cfg_attr(target_os = "linux", allow(dead_code, reason = "only its profile is tested here"))]
 mod seatbelt;
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use enclosure::{Enclosure, close_all};
+pub use forward::Forwarder;
+use tokio::process::Command;
 
 #[cfg(target_os = "linux")]
-pub use linux::{command, describe, name};
+use self::linux as system;
 #[cfg(not(target_os = "linux"))]
-pub use seatbelt::{command, describe, name};
+use self::seatbelt as system;
+pub use self::system::{can_hide_anywhere, describe, name};
 
 /// What a confined command may touch. Paths are absolute and free of symlinks.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default)]
 pub struct Sandbox {
     /// Everything else is read-only.
     pub writable: Vec<PathBuf>,
@@ -24,20 +35,34 @@ pub struct Sandbox {
     pub frozen: Vec<PathBuf>,
     /// Paths that commands cannot even read.
     pub hidden: Vec<PathBuf>,
+    /// Paths that a search would come across. They are hidden too, and should look empty.
+    pub blanked: Vec<PathBuf>,
+    /// What it shares with the agent's other sandboxes.
+    pub enclosure: Enclosure,
+    /// The port on which the command finds its proxy, if it has one.
+    pub proxy_port: Option<u16>,
 }
 
 impl Sandbox {
+    /// A read-only sandbox has no network, and can write only in a temp folder of its own.
     pub fn is_read_only(&self) -> bool {
         self.writable.is_empty()
     }
 
-    /// The line of `output` that reads as if this sandbox got in the way. The kernel does not say.
-    pub fn complaint<'a>(&self, output: &'a str) -> Option<&'a str> {
-        const SIGNS: [&str; 13] = [
+    fn unreadable(&self) -> impl Iterator<Item = &PathBuf> {
+        self.hidden.iter().chain(&self.blanked)
+    }
+
+    /// A note for the model, if `output` reads as if this sandbox got in the way. The kernel does
+    /// not say whether it did, so nothing else may depend on this.
+    pub fn hint(&self, output: &str) -> Option<&'static str> {
+        const FILE_SIGNS: [&str; 4] = [
             "read-only file system",
             "operation not permitted",
             "permission denied",
             "device or resource busy",
+        ];
+        const NETWORK_SIGNS: [&str; 10] = [
             "could not resolve",
             "couldn't resolve",
             "name resolution",
@@ -45,16 +70,41 @@ impl Sandbox {
             "failed to lookup address",
             "failed to connect",
             "couldn't connect",
-            "failed to establish a new connection",
+            "connection refused",
+            "econnrefused",
             "network is unreachable",
         ];
-        // A reading command meets unreadable files in the normal course of things.
-        let signs = if self.is_read_only() { &SIGNS[..2] } else { &SIGNS[..] };
-        output.lines().find(|line| {
-            let line = line.to_lowercase();
-            signs.iter().any(|sign| line.contains(sign))
+        let output = output.to_lowercase();
+        let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
+        if self.is_read_only() {
+            return shows(&FILE_SIGNS[..3])
+                .then_some("[The read-only sandbox may have stopped this.]");
+        }
+        let is_about_files = shows(&FILE_SIGNS);
+        (is_about_files || shows(&NETWORK_SIGNS)).then(|| match self.enclosure.has_network() {
+            false => {
+                "[The sandbox may have stopped this: it has no network, and allows writing only in \
+                 the project and temp folders. If so, use `outside_sandbox`.]"
+            }
+            true if is_about_files => {
+                "[The sandbox may have stopped this: it allows writing only in the project and temp \
+                 folders. If so, use `outside_sandbox`.]"
+            }
+            true => {
+                "[The sandbox may have stopped this: it has a localhost of its own, and reaches \
+                 other hosts only through $HTTPS_PROXY. If so, use `outside_sandbox`.]"
+            }
         })
     }
+}
+
+/// A command that runs `program` in `sandbox`.
+pub fn command(program: &Path, cwd: &Path, sandbox: &Sandbox) -> io::Result<Command> {
+    let facilities = sandbox.enclosure.facilities(sandbox)?;
+    let mut command = system::command(program, cwd, sandbox, &facilities)?;
+    command.envs(facilities.variables);
+    command.envs(sandbox.proxy_port.into_iter().flat_map(super::proxy::variables));
+    Ok(command)
 }
 
 /// The system's folders for temporary files.

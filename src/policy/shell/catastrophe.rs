@@ -7,7 +7,7 @@ use super::part::has_flag;
 use super::word::Kind;
 use super::{Part, Script};
 use crate::host::file;
-use crate::policy::Access;
+use crate::policy::files::Access;
 
 const SYSTEM: [&str; 13] = [
     "/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/root", "/sbin", "/usr", "/var", "/usr/bin",
@@ -22,7 +22,7 @@ pub fn find(script: &Script, home: Option<&Path>) -> Option<&'static str> {
     if script.forks_itself {
         return Some("it is a fork bomb");
     }
-    if script.files().iter().any(|(path, access)| *access == Access::Write && is_disk(path)) {
+    if script.files().iter().any(|file| file.access == Access::Write && is_disk(&file.real)) {
         return Some("it writes to a disk device");
     }
     script.parts.iter().find_map(|part| in_part(part, home))

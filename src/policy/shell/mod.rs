@@ -4,17 +4,21 @@
 //! commands found inside it still count against it.
 
 pub mod catastrophe;
+pub mod drastic;
+pub mod git;
+mod operands;
 mod part;
 pub mod read_only;
 mod word;
 
 use std::path::{Path, PathBuf};
 
+pub use operands::Walk;
 pub use part::Part;
 use tree_sitter::{Node, Parser};
 use word::{Kind, Word};
 
-use super::Access;
+use super::files::{Access, FileUse};
 use crate::host::file;
 
 /// Linux takes no longer argument, so nothing longer could run.
@@ -29,8 +33,8 @@ const SHELLS: [&str; 6] = ["sh", "bash", "zsh", "dash", "ksh", "fish"];
 #[derive(Debug, Default)]
 pub struct Script {
     pub parts: Vec<Part>,
-    /// The files that redirections open, free of symlinks.
-    pub redirects: Vec<(PathBuf, Access)>,
+    /// The files that redirections open.
+    pub redirects: Vec<FileUse>,
     /// The first thing in it that cannot be judged.
     pub opaque: Option<String>,
     /// Some of it was not even looked at.
@@ -47,8 +51,12 @@ impl Script {
     }
 
     /// Every file that it names, and what it may do to it.
-    pub fn files(&self) -> Vec<(PathBuf, Access)> {
+    pub fn files(&self) -> Vec<FileUse> {
         self.parts.iter().flat_map(Part::files).chain(self.redirects.iter().cloned()).collect()
+    }
+
+    pub fn redirected_writes(&self) -> impl Iterator<Item = &FileUse> {
+        self.redirects.iter().filter(|file| file.access == Access::Write)
     }
 }
 
@@ -175,9 +183,14 @@ impl Reader<'_> {
                 self.give_up("unusual syntax");
             }
             match child.kind() {
-                "variable_assignment" => part.assignments.push(self.word(child, place).text),
+                "variable_assignment" => part.assignments.push(self.word(child, place)),
                 kind if kind.ends_with("_redirect") => redirects.push(child),
-                _ => part.words.push(self.word(child, place)),
+                _ => match word::alternatives(place.text(child)) {
+                    Some(sources) => {
+                        part.words.extend(sources.iter().map(|one| Word::read(one, self.home)));
+                    }
+                    None => part.words.push(self.word(child, place)),
+                },
             }
         }
         let inner = part.inner_script();
@@ -243,8 +256,8 @@ impl Reader<'_> {
             }
             let access = if operator == "<" { Access::Read } else { Access::Write };
             let paths = self.folders.iter().filter(|_| !is_descriptor);
-            let paths = paths.filter_map(|folder| part::locate(folder, &target.text));
-            self.script.redirects.extend(paths.map(|path| (path, access)));
+            let files = paths.filter_map(|folder| operands::locate(folder, &target.text, access));
+            self.script.redirects.extend(files);
         }
         // In `find 2>/dev/null -delete`, the grammar gives the last word to the redirection.
         if let Some(part) = self.script.parts.last_mut() {

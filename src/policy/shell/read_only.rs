@@ -1,8 +1,9 @@
 //! The commands that are known to change nothing. When in doubt, a command is not one of them.
 
 use super::Part;
-use super::part::{LISTERS, has_flag};
-use super::word::Kind;
+use super::operands::LISTERS;
+use super::part::has_flag;
+use super::word::{Kind, Word};
 
 /// No option makes these write or run anything.
 const ALWAYS: &str = ": arch b2sum basename cat cd cksum cmp column comm cut df diff dirname du \
@@ -28,7 +29,7 @@ const UNLESS: [(&str, &str, &[&str]); 9] = [
 const VERSIONED: &str = "bash cargo cc clang cmake curl deno docker g++ gcc git go java make node \
     npm perl php pip pip3 python python3 ruby rustc rustup uv";
 
-const GIT_READS: &str = "status diff log show blame annotate grep ls-files ls-tree rev-parse \
+const GIT_READS: &str = "diff log show blame annotate grep ls-files ls-tree rev-parse \
     rev-list describe shortlog cat-file merge-base name-rev show-ref for-each-ref check-ignore \
     check-attr count-objects diff-tree diff-files diff-index whatchanged cherry range-diff version";
 
@@ -42,7 +43,7 @@ pub fn among(word: &str, list: &str) -> bool {
 /// `prefixes` are the user's own read-only commands.
 pub fn covers(part: &Part, prefixes: &[String]) -> bool {
     let harmless =
-        |set: &String| set.split('=').next().is_some_and(|n| among(n, HARMLESS_VARIABLES));
+        |set: &Word| set.text.split('=').next().is_some_and(|n| among(n, HARMLESS_VARIABLES));
     let Some(first) = part.words.first().filter(|word| word.kind == Kind::Literal) else {
         return false;
     };
@@ -50,7 +51,7 @@ pub fn covers(part: &Part, prefixes: &[String]) -> bool {
         return false;
     }
     if first.text == "echo" {
-        let shown = |word: &super::Word| word.kind <= Kind::Glob || !names_a_secret(&word.text);
+        let shown = |word: &Word| word.kind <= Kind::Glob || !names_a_secret(&word.text);
         return part.words.iter().all(|word| word.kind < Kind::Unknown && shown(word));
     }
     part.folders.iter().all(|folder| {
@@ -78,9 +79,8 @@ fn only_reads(words: &[&str]) -> bool {
     if let Some((_, short, long)) = UNLESS.iter().find(|(names, ..)| among(program, names)) {
         return lacks(arguments, short, long);
     }
-    let operands = operands(arguments);
     match (program, arguments) {
-        ("jq", _) if arguments.iter().any(|a| a.contains("env") || a.contains("ENV")) => false,
+        ("jq", _) if arguments.iter().any(|filter| jq_reads_variables(filter)) => false,
         _ if among(program, ALWAYS) => true,
         (_, ["--version"]) | ("python" | "python3" | "cargo" | "rustc", ["-V"]) => {
             among(program, VERSIONED)
@@ -93,9 +93,11 @@ fn only_reads(words: &[&str]) -> bool {
             !archive.starts_with('-') && !archive.contains(':')
         }
         // A second operand is where they write.
-        ("uniq" | "xxd", _) => operands.len() <= 1,
+        ("uniq", _) => operands(arguments, "-f -s -w").len() <= 1,
+        ("xxd", _) => operands(arguments, "-l -s -c -g -o -len -cols").len() <= 1,
         ("date", _) => {
-            lacks(arguments, "s", &["--set"]) && operands.iter().all(|o| o.starts_with('+'))
+            lacks(arguments, "s", &["--set"])
+                && operands(arguments, "").iter().all(|o| o.starts_with('+'))
         }
         ("find", _) => {
             let acts = ["-delete", "-exec", "-ok", "-fprint", "-fls", "-L", "-follow", "-files0"];
@@ -105,7 +107,7 @@ fn only_reads(words: &[&str]) -> bool {
         }
         // Its files are named only as it runs, so their content must stay unseen.
         ("xargs", ["-0" | "-r", rest @ ..] | rest) => {
-            rest.first().is_some_and(|next| LISTERS.contains(next) && among(next, ALWAYS))
+            rest.first().is_some_and(|next| among(next, LISTERS) && among(next, ALWAYS))
         }
         ("sed", _) => sed(arguments),
         ("awk", _) => awk(arguments),
@@ -114,32 +116,57 @@ fn only_reads(words: &[&str]) -> bool {
     }
 }
 
+/// `env` and `$ENV` do, but a field such as `.env` does not.
+fn jq_reads_variables(filter: &str) -> bool {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    filter.match_indices("env").chain(filter.match_indices("ENV")).any(|(at, name)| {
+        let before = filter.get(..at).unwrap_or_default();
+        let after = filter.get(at + name.len()..).unwrap_or_default();
+        !before.ends_with(|c| in_name(c) || c == '.') && !after.starts_with(in_name)
+    })
+}
+
 /// Long options may be cut short, and still count.
-fn lacks(arguments: &[&str], short: &str, long: &[&str]) -> bool {
+pub fn lacks(arguments: &[&str], short: &str, long: &[&str]) -> bool {
     !arguments.iter().any(|argument| {
         let name = argument.split('=').next().unwrap_or_default();
         has_flag(argument, short) || (name.len() > 2 && long.iter().any(|l| l.starts_with(name)))
     })
 }
 
-fn operands<'a>(arguments: &[&'a str]) -> Vec<&'a str> {
-    let mut ended = false;
-    let is_operand = |argument: &&str| {
-        let is_operand = ended || *argument == "-" || !argument.starts_with('-');
-        // Some programs take everything after the first operand as an operand.
-        ended |= is_operand || *argument == "--";
-        is_operand
-    };
-    arguments.iter().copied().filter(is_operand).collect()
+/// `valued` are the options that take the next argument as their value.
+fn operands<'a, 'b>(mut arguments: &'a [&'b str], valued: &str) -> &'a [&'b str] {
+    // Some programs take everything after the first operand as an operand.
+    loop {
+        arguments = match arguments {
+            ["--", rest @ ..] => return rest,
+            [option, _, rest @ ..] if among(option, valued) => rest,
+            [option, rest @ ..] if option.starts_with('-') && *option != "-" => rest,
+            _ => return arguments,
+        };
+    }
+}
+
+fn sed(mut arguments: &[&str]) -> bool {
+    let mut scripts = Vec::new();
+    loop {
+        arguments = match arguments {
+            [flag, rest @ ..] if among(flag, "-n -E -r -nE -En --quiet") => rest,
+            ["-e" | "-ne", script, rest @ ..] => {
+                scripts.push(*script);
+                rest
+            }
+            _ => break,
+        };
+    }
+    if scripts.is_empty() {
+        scripts.extend(arguments.first());
+    }
+    !arguments.iter().any(|operand| operand.starts_with('-')) && scripts.into_iter().all(sed_script)
 }
 
 /// Accepts only printing, deleting and substituting, because `w` writes and `e` runs.
-fn sed(arguments: &[&str]) -> bool {
-    let is_harmless = |flag: &&str| among(flag, "-n -E -r -nE -En --quiet");
-    let mut rest = arguments.iter().copied().skip_while(is_harmless).skip_while(|a| *a == "-e");
-    let Some(mut script) = rest.next().filter(|script| !script.starts_with('-')) else {
-        return false;
-    };
+fn sed_script(mut script: &str) -> bool {
     /// What follows the next `end` that is not escaped.
     fn past(text: &str, end: char) -> Option<&str> {
         let mut characters = text.chars();
@@ -162,7 +189,7 @@ fn sed(arguments: &[&str]) -> bool {
             .trim_start_matches(|c: char| c.is_ascii_digit() || ",$;!+~ pdqg={}I".contains(c));
         let mut characters = script.chars();
         let after = match (characters.next(), characters.clone().next()) {
-            (None, _) => return rest.all(|file| !file.starts_with('-')),
+            (None, _) => return true,
             (Some('/'), _) => past(characters.as_str(), '/'),
             (Some('s'), Some(end @ ('/' | '|' | '#'))) => {
                 characters.next();
@@ -221,6 +248,8 @@ fn git(arguments: &[&str]) -> bool {
         | ("submodule", ["status"])
         | ("config", ["--list" | "-l"] | ["--get" | "--get-all", _])
         | ("reflog", [] | ["show", ..]) => true,
+        // With `-v` it shows a diff, whose files cannot be listed beforehand.
+        ("status", _) => lacks(rest, "v", &["--verbose"]),
         ("reflog", [count]) => count.starts_with('-'),
         ("config", [name]) => name.contains('.') && !name.starts_with('-'),
         _ => among(command, GIT_READS),

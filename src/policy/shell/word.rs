@@ -8,12 +8,16 @@ use globset::GlobBuilder;
 
 /// Past this many names, a glob counts as not understood.
 const MAX_NAMES: usize = 20_000;
+/// Past this many words, braces count as not understood.
+const MAX_ALTERNATIVES: usize = 64;
 
 /// One argument of a command, as far as it can be known without running anything.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Word {
     /// The word without quotes, and with `~` and `$HOME` expanded.
     pub text: String,
+    /// The word as it was written.
+    pub source: String,
     pub kind: Kind,
 }
 
@@ -31,7 +35,10 @@ pub enum Kind {
 impl Word {
     pub fn read(source: &str, home: Option<&Path>) -> Self {
         let home = home.and_then(Path::to_str);
-        let mut word = Self { text: String::new(), kind: Kind::Literal };
+        let mut word = Self { text: String::new(), source: source.into(), kind: Kind::Literal };
+        if let Some(text) = heredoc_text(source) {
+            return Self { text, ..word };
+        }
         let mut rest = source;
         if let Some(after) = source.strip_prefix('~') {
             match home.filter(|_| after.is_empty() || after.starts_with('/')) {
@@ -141,4 +148,42 @@ impl Word {
         }
         found.into_iter().map(|path| path.into_os_string().into_string().ok()).collect()
     }
+}
+
+/// The text of `"$(cat <<'EOF' ... EOF)"`, which is how a message of several lines is often passed.
+fn heredoc_text(source: &str) -> Option<String> {
+    let (option, rest) = source.split_once("\"$(cat <<")?;
+    let (opening, rest) = rest.split_once('\n')?;
+    let opening = opening.trim_matches(' ');
+    let unquoted = |quote| opening.strip_prefix(quote)?.strip_suffix(quote);
+    let delimiter = unquoted('\'').or_else(|| unquoted('"')).unwrap_or(opening);
+    // The shell ends the text at the first line that starts like this, if a bracket follows.
+    let (text, closing) = rest.split_once(&format!("\n{delimiter}"))?;
+    let is_literal = option.chars().all(|c| c.is_ascii_alphabetic() || "-=".contains(c))
+        && !delimiter.is_empty()
+        && delimiter.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !text.starts_with(delimiter)
+        && (delimiter != opening || !text.contains(['$', '`', '\\']))
+        && closing.strip_prefix('\n').is_some_and(|end| end.trim_start() == ")\"");
+    is_literal.then(|| format!("{option}{}", text.trim_end_matches('\n')))
+}
+
+/// The words that `a{b,c}` stands for. It returns `None` unless the braces are that simple.
+pub fn alternatives(source: &str) -> Option<Vec<String>> {
+    if source.contains(['\'', '"', '\\', '$', '`', '(']) {
+        return None;
+    }
+    let mut pieces = source.split('{');
+    let mut words = vec![pieces.next().filter(|start| *start != source)?.to_owned()];
+    for piece in pieces {
+        let (choices, after) = piece.split_once('}').filter(|_| piece.matches('}').count() == 1)?;
+        let count = choices.split(',').count();
+        if count < 2 || words.len() * count > MAX_ALTERNATIVES {
+            return None;
+        }
+        let extend = |word| choices.split(',').map(move |choice| format!("{word}{choice}{after}"));
+        words = words.iter().flat_map(extend).collect();
+    }
+    words.retain(|word| !word.is_empty());
+    Some(words)
 }

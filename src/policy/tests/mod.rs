@@ -1,5 +1,8 @@
 //! The policy alone: nothing here is ever run. In the lists, `⏎` stands for a new line.
 
+mod grants;
+mod reading;
+
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -8,8 +11,7 @@ use proptest::sample::select;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::host::{Folders, file};
-use crate::protocol::ShellCommand;
+use crate::host::Folders;
 
 fn list(text: &str) -> Vec<String> {
     text.lines().map(|line| line.replace('⏎', "\n")).collect()
@@ -64,7 +66,7 @@ impl World {
     }
 
     fn bash(&self, script: &str) -> Intent {
-        let command = Some(ShellCommand { script: script.into(), cwd: self.folders.cwd.clone() });
+        let command = Some(ShellCommand::new(script, &self.folders.cwd));
         Intent { tool: "bash".into(), subject: script.into(), command, ..Intent::default() }
     }
 
@@ -76,8 +78,7 @@ impl World {
             Some(("tool", name)) => return Intent { tool: name.into(), ..Intent::default() },
             _ => return self.bash(call),
         };
-        let paths = vec![file::real_path(&self.folders.resolve(path))];
-        Intent { tool: tool.into(), tier, subject: path.into(), paths, ..Intent::default() }
+        Intent { tool: tool.into(), tier, ..Intent::on_file(path, &self.folders.resolve(path)) }
     }
 
     #[track_caller]
@@ -286,7 +287,12 @@ fn always_offers_a_narrow_rule() {
         ("python3 -m pytest -q", "bash(python3 -m pytest *)"),
         ("python3 x.py", "bash(python3 x.py)"),
         ("rm *.o", r"bash(rm \*.o)"),
-        ("edit notes", "write(notes)"),
+        ("python3 -c 'a; b'", "bash(python3 -c 'a; b')"),
+        ("git commit -m \"$(cat <<'EOF'\nIt's (a) $fix\n\nMore.\nEOF\n)\"", "bash(git commit *)"),
+        ("git branch -D old", "bash(git branch -D old)"),
+        ("cd src && rm lib.rs", "bash(cd src && rm lib.rs)"),
+        ("edit notes", "write(./**)"),
+        ("edit .env", "write(.env)"),
     ] {
         let verdict = world.policy(json!({})).decide(&world.intent(call)).verdict;
         assert_eq!(verdict, Verdict::Ask(expected.split(", ").map(String::from).collect()));
@@ -300,17 +306,23 @@ fn a_rule_that_can_match_nothing_is_reported() {
     assert!(matches!(&warnings[..], [a, b] if a.ends_with("`read`?") && b.contains("closing")));
 }
 
-fn passes_after_always(world: &World, mode: &str, call: &str) -> bool {
-    let config = Arc::new(world.config(json!({"mode": mode})));
-    let intent = world.intent(call);
-    let decide = |grants| {
+impl World {
+    /// The policy in `mode`, after the user has answered "always" to `call` in `asked_in`.
+    fn after_always(&self, asked_in: &str, call: &Intent, mode: &str) -> Policy {
+        let decision = self.policy(json!({"mode": asked_in})).decide(call);
+        let origin = if decision.leaves_sandbox { Origin::AnswerOutside } else { Origin::Answer };
+        let grants = match decision.verdict {
+            Verdict::Ask(rules) => rules.into_iter().map(|rule| Granted { rule, origin }).collect(),
+            _ => Vec::new(),
+        };
         let circumstances = Circumstances { sandbox: true, grants, ..Circumstances::default() };
-        Policy::new(config.clone(), circumstances).decide(&intent).verdict
-    };
-    match decide(Vec::new()) {
-        Verdict::Ask(rules) => decide(rules) == Verdict::Allow,
-        _ => true,
+        Policy::new(self.config(json!({"mode": mode})).into(), circumstances)
     }
+}
+
+fn passes_after_always(world: &World, mode: &str, call: &str) -> bool {
+    let intent = world.intent(call);
+    !matches!(world.after_always(mode, &intent, mode).decide(&intent).verdict, Verdict::Ask(_))
 }
 
 #[test]

@@ -4,6 +4,7 @@ pub(super) mod edit;
 pub(super) mod notebook;
 pub(super) mod page;
 pub(super) mod read;
+pub(super) mod screen;
 pub(super) mod search;
 pub(super) mod target;
 pub(super) mod write;

@@ -67,7 +67,7 @@ impl Target {
     }
 
     pub fn intent(&self) -> Intent {
-        Intent { subject: self.shown.clone(), paths: vec![self.real.clone()], ..Intent::default() }
+        Intent::on_file(&self.shown, &self.given)
     }
 
     pub fn version(&self, bytes: &[u8]) -> FileVersion {

@@ -5,22 +5,23 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::process::Command;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::config::{Config, Seconds};
+use super::job;
+use crate::config::Seconds;
+use crate::gate::Confinement;
 use crate::host::process::{self, Progress, Running};
-use crate::host::{capture, file};
+use crate::host::{OrCancel, capture, file, sandbox};
 use crate::protocol::{Event, Intent, Outcome, ShellCommand, ToolSpec};
-use crate::provider::Model;
 use crate::text::sanitise;
 use crate::text::truncate::HeadTail;
-use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget};
+use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget, keys};
 
 const MAX_OUTPUT_BYTES: usize = 30_000;
 /// The screen gets at most this much output this often, however much there is.
 const LIVE_BYTES: usize = 8192;
 const LIVE_INTERVAL: Duration = Duration::from_millis(50);
+const NO_SANDBOX: &str = "cannot set the sandbox up";
 
 pub struct Bash;
 
@@ -31,11 +32,12 @@ struct Call {
     cwd: Option<String>,
     #[serde(default)]
     background: bool,
+    outside_sandbox: Option<String>,
 }
 
 impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
-        let parameters = json!({
+        let mut parameters = json!({
             "type": "object",
             "properties": {
                 "command": {"type": "string"},
@@ -45,6 +47,9 @@ impl Tool for Bash {
             },
             "required": ["command"],
         });
+        if sandbox::name().is_some() {
+            parameters["properties"]["outside_sandbox"] = json!({"type": "string", "description": "Why it must run unconfined; asks the user"});
+        }
         let description = "Run a shell command, without input. To view a file, use read.";
         ToolSpec::new("bash", description, parameters)
     }
@@ -58,35 +63,37 @@ impl Tool for Bash {
         };
         let cwd = file::real_path(&context.config.folders.resolve(call.cwd.unwrap_or_default()));
         ensure!(cwd.is_dir(), "{} is not a folder. Correct `cwd`, or leave it out.", cwd.display());
-        let command = ShellCommand { script: call.command.clone(), cwd };
+        // Some models fill in every parameter.
+        let is_reason = |text: &String| {
+            !["", "false", "no", "none", "null"].contains(&&*text.trim().to_lowercase())
+        };
+        let outside_sandbox = call.outside_sandbox.filter(is_reason);
+        let command = ShellCommand { script: call.command.clone(), cwd, outside_sandbox };
         let intent =
             Intent { subject: call.command, command: Some(command.clone()), ..Intent::default() };
         if call.background {
-            return Ok(Prepared::new(intent, async move |context| start_job(&command, &context)));
+            return Ok(Prepared::new(intent, move |context| job::start(command, context)));
         }
         Ok(Prepared::new(intent, move |context| run_script(command, timeout.0, context)))
     }
 }
 
-fn start_job(shell: &ShellCommand, context: &Context) -> Result<Output> {
-    let frontend = context.frontend.clone();
-    let id = context.jobs.start(command(shell, context)?, &shell.script, frontend)?;
-    Ok(Output::text(format!("Started job {id}. You will be told when it ends.")))
-}
-
-fn command(shell: &ShellCommand, context: &Context) -> Result<Command> {
-    let command = match &context.sandbox {
-        Some(sandbox) => process::confined_shell(&shell.script, &shell.cwd, sandbox)
-            .context("cannot set the sandbox up")?,
-        None => process::shell(&shell.script, &shell.cwd),
+/// Starts `shell` as the context confines it.
+pub fn start(shell: &ShellCommand, context: &Context) -> Result<(Running, Option<Confinement>)> {
+    let Context { gate, call_id, model, config, .. } = context;
+    let confine = |sandbox| Confinement::new(gate, call_id, shell, sandbox);
+    let confinement = context.sandbox.clone().map(confine).transpose().context(NO_SANDBOX)?;
+    let command = match &confinement {
+        Some(confinement) => {
+            let command = confinement.command(shell).context(NO_SANDBOX)?;
+            capture::without(command, &keys::hidden_in_sandbox(model, config))
+        }
+        None => {
+            let command = process::shell(&shell.script, &shell.cwd);
+            capture::without(command, &keys::hidden_variables(model, config))
+        }
     };
-    Ok(capture::without(command, &hidden_variables(&context.model, &context.config)))
-}
-
-/// The variables that hold the model's key, which nothing that we start may see.
-pub fn hidden_variables(model: &Model, config: &Config) -> Vec<String> {
-    let kept = &config.settings.bash.keep_env;
-    model.key_variables.iter().filter(|name| !kept.contains(name)).cloned().collect()
+    Ok((Running::start(command).context("cannot start the shell")?, confinement))
 }
 
 enum Ending {
@@ -97,17 +104,21 @@ enum Ending {
 
 pub async fn run_script(shell: ShellCommand, limit: Duration, context: Context) -> Result<Output> {
     let mut output = run_uncut(shell, limit, &context).await?;
-    budget::fit(&mut output, context.budget.min(MAX_OUTPUT_BYTES), &context.spill);
+    budget::fit(&mut output, context.budget.min(MAX_OUTPUT_BYTES), &context);
     Ok(output)
 }
 
 /// Runs a script, and leaves it to the caller to choose what a model sees of the output.
 pub async fn run_uncut(shell: ShellCommand, limit: Duration, context: &Context) -> Result<Output> {
-    let mut running =
-        Running::start(command(&shell, context)?).context("cannot start the shell")?;
+    let (mut running, confinement) = start(&shell, context)?;
     let mut output = HeadTail::new(budget::MAX_KEPT_BYTES);
     let mut live = Live { unsent: Vec::new(), due: Instant::now() + LIVE_INTERVAL };
-    let mut timeout = std::pin::pin!(sleep(limit));
+    let mut timeout = std::pin::pin!(async {
+        match &confinement {
+            Some(confinement) => confinement.run_out(limit).await,
+            None => sleep(limit).await,
+        }
+    });
     let (ending, rest) = loop {
         tokio::select! {
             progress = running.next() => match progress? {
@@ -118,12 +129,29 @@ pub async fn run_uncut(shell: ShellCommand, limit: Duration, context: &Context) 
                 Progress::Exited { code, rest } => break (Ending::Exited(code), rest),
             },
             () = sleep_until(live.due), if !live.unsent.is_empty() => live.send(context),
-            () = &mut timeout => break (Ending::TimedOut(limit), running.end().await),
+            () = &mut timeout => {
+                // It may have finished in time while this program was suspended.
+                let ending = running.exit_code().map_or(Ending::TimedOut(limit), Ending::Exited);
+                break (ending, running.end().await);
+            }
             () = context.cancel.cancelled() => break (Ending::Cancelled, running.end().await),
         }
     };
     output.push(&rest);
-    Ok(report(&output.text(), ending))
+    let mut text = sanitise::terminal_output(&output.text()).trim_end().to_owned();
+    let mut lacked_approval = false;
+    if let Some(confinement) = &confinement {
+        // A program may give up on a connection before the user has answered.
+        _ = confinement.answered().or_cancel(&context.cancel).await;
+        let notes = confinement.take_notes(&text, !matches!(ending, Ending::Exited(0)));
+        text.extend(notes.iter().flat_map(|note| ["\n", note]));
+        lacked_approval = confinement.lacked_approval();
+    }
+    let mut output = report(&text, ending);
+    if lacked_approval && output.outcome == Outcome::Failed {
+        output.outcome = Outcome::Blocked;
+    }
+    Ok(output)
 }
 
 fn report(output: &str, ending: Ending) -> Output {
@@ -135,7 +163,7 @@ fn report(output: &str, ending: Ending) -> Output {
         }
         Ending::Cancelled => (Outcome::Cancelled, "stopped by the user".into()),
     };
-    let text = format!("{}\n[{last_line}]", sanitise::terminal_output(output).trim_end());
+    let text = format!("{output}\n[{last_line}]");
     let mut output = Output::with_outcome(outcome, text.trim_start_matches('\n'));
     if let Ending::Exited(code) = ending {
         output.detail.exit_code = Some(code);

@@ -6,10 +6,10 @@ use anyhow::{Result, anyhow};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::job::report;
 use crate::config::Seconds;
-use crate::protocol::{Intent, Outcome, Tier, ToolSpec};
+use crate::protocol::{Intent, Tier, ToolSpec};
 use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments};
-use crate::workspace::jobs::{Ending, Job};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 
@@ -59,21 +59,9 @@ impl Tool for Wait {
             let limit = timeout.filter(|_| !kill).map_or(DEFAULT_WAIT, |seconds| seconds.0);
             let waiting = tokio::time::timeout(limit, job.ended());
             Ok(match context.cancel.run_until_cancelled(waiting).await {
-                Some(_) => report(&job),
+                Some(_) => report(&job, &format!("[job {}: still running]", job.id())),
                 None => Output::cancelled(),
             })
         }))
     }
-}
-
-fn report(job: &Job) -> Output {
-    let (unread, ending) = job.take_output();
-    let status = ending.map_or("still running".into(), |ending| ending.to_string());
-    let text = format!("{}\n[job {}: {status}]", unread.trim_end(), job.id());
-    let mut output = Output::text(text.trim_start_matches('\n'));
-    if let Some(Ending::Exited(code @ 1..)) = ending {
-        output.outcome = Outcome::Failed;
-        output.detail.exit_code = Some(code);
-    }
-    output
 }

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::iter::successors;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
-use url::{Host, Origin, Url};
+use url::{Origin, Url};
 
+use crate::host::address::leads_to_private;
 use crate::host::lock;
 use crate::text::truncate;
 
@@ -61,7 +62,7 @@ impl Visits {
     /// `resolved` is what DNS gave for the host, if it has been asked yet.
     pub fn concern(&self, url: &Url, resolved: &[IpAddr]) -> Option<Concern> {
         let known = lock(&self.0);
-        let concern = match names_private(url) || resolved.iter().any(|ip| is_private(*ip)) {
+        let concern = match leads_to_private(url, resolved) {
             true => Concern::Private,
             false if known.urls.contains(url) => return None,
             false => Concern::NewHost,
@@ -90,16 +91,6 @@ pub fn parse(text: &str, base: Option<&Url>) -> Result<Url> {
     Ok(url)
 }
 
-/// `url` with the private address that its name stands for. This is what gets judged, so that a
-/// rule which allows a name does not allow wherever its owner points it.
-pub fn as_resolved(url: &Url, resolved: &[IpAddr]) -> Url {
-    let mut url = url.clone();
-    if let Some(ip) = resolved.iter().find(|ip| is_private(**ip)) {
-        _ = url.set_ip_host(*ip);
-    }
-    url
-}
-
 /// Punctuation at the end may belong to the sentence or to the URL, so each reading counts.
 fn urls_in(text: &str) -> Vec<Url> {
     let words = text.split(|c: char| c.is_whitespace() || "<>\"`".contains(c));
@@ -119,54 +110,13 @@ fn looks_like_address(word: &str) -> bool {
     word.starts_with("www.") || host.trim_matches('.').contains('.')
 }
 
-fn names_private(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(ip)) => is_private(ip.into()),
-        Some(Host::Ipv6(ip)) => is_private(ip.into()),
-        Some(Host::Domain(name)) => {
-            let name = name.trim_end_matches('.');
-            let last = name.rsplit_once('.').map(|(_, last)| last);
-            last.is_none_or(|last| matches!(last, "localhost" | "local" | "internal" | "arpa"))
-        }
-        None => true,
-    }
-}
-
-fn is_private(ip: IpAddr) -> bool {
-    match ip {
-        IpAddr::V4(ip) => is_private_v4(ip),
-        IpAddr::V6(ip) => is_private_v6(ip),
-    }
-}
-
-fn is_private_v4(ip: Ipv4Addr) -> bool {
-    // "This network", carrier NAT, protocol assignments, benchmarks, multicast and reserved.
-    let special = matches!(
-        ip.octets(),
-        [0, ..] | [100, 64..128, ..] | [192, 0, 0, _] | [198, 18..20, ..] | [224..=255, ..]
-    );
-    special || ip.is_loopback() || ip.is_private() || ip.is_link_local()
-}
-
-fn is_private_v6(ip: Ipv6Addr) -> bool {
-    let inner =
-        |high: u16, low: u16| is_private_v4((u32::from(high) << 16 | u32::from(low)).into());
-    match ip.segments() {
-        // Mapped, NAT64 and 6to4 addresses stand for IPv4 ones.
-        [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] => {
-            inner(high, low)
-        }
-        [0x2002, high, low, ..] => inner(high, low),
-        [first, ..] => !(0x2000..0x4000).contains(&first),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::Concern::{NewHost, Private};
     use super::*;
+    use crate::host::address::as_resolved;
 
     fn url(text: &str) -> Url {
         parse(text, None).unwrap()

@@ -15,6 +15,7 @@ use url::Url;
 use super::address::{self, Concern};
 use super::{body, cause, html};
 use crate::gate::Refusal;
+use crate::host::address::{as_resolved, look_up};
 use crate::host::{http, lock};
 use crate::protocol::{Format, Intent, Tier, ToolSpec};
 use crate::text::encoding;
@@ -101,11 +102,11 @@ async fn get(first: &Url, mut granted: Option<Concern>, context: &Context) -> Re
             authorize(intent(&url, granted), context).await?;
         }
         remember(&url, granted, &intent(&url, granted), context);
-        let addresses = tokio::time::timeout(limit, look_up(&url)).await.unwrap_or_default();
+        let addresses = look_up(&url, limit).await;
         let resolved: Vec<IpAddr> = addresses.iter().map(SocketAddr::ip).collect();
         let concern = visits.concern(&url, &resolved);
         if concern == Some(Concern::Private) && granted != concern {
-            let intent = intent(&address::as_resolved(&url, &resolved), concern);
+            let intent = intent(&as_resolved(&url, &resolved), concern);
             authorize(intent.clone(), context).await?;
             remember(&url, concern, &intent, context);
         }
@@ -138,13 +139,6 @@ fn remember(url: &Url, granted: Option<Concern>, judged: &Intent, context: &Cont
     if let Some(concern) = granted.filter(|_| context.gate.would_ask(judged)) {
         context.visits.approve(url, concern);
     }
-}
-
-/// Returns no addresses if the name is unknown here. A proxy may still know it.
-async fn look_up(url: &Url) -> Vec<SocketAddr> {
-    let url = url.clone();
-    let found = tokio::task::spawn_blocking(move || url.socket_addrs(|| None)).await;
-    found.ok().and_then(Result::ok).unwrap_or_default()
 }
 
 async fn request(url: &Url, addresses: &[SocketAddr], limit: Duration) -> Result<Response> {

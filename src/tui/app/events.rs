@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{App, Effect};
+use crate::frontend::QuitGuard;
 use crate::frontend::plain::switched;
 use crate::protocol::{Entry, Event, Format, Level, Op, Reply, ScreenCommand};
 use crate::text::human;
@@ -20,6 +21,7 @@ impl App {
         self.debug.observe(&event, self.now);
         if event == Event::RunStart {
             self.activity = Some(Activity::new(self.now));
+            self.quit_guard = QuitGuard::default();
         }
         if let Some(activity) = &mut self.activity {
             activity.observe(&event, self.now);
@@ -96,7 +98,7 @@ impl App {
                 self.present(Content::Text(format!("{commands}\n\n{keys}"), Format::Plain));
             }
             Reply::Screen { command, argument } => self.on_screen_command(command, argument),
-            Reply::Quit => self.effects.push(Effect::Quit),
+            Reply::Quit => self.quit(),
         }
     }
 

@@ -79,19 +79,27 @@ impl App {
     }
 
     fn interrupt(&mut self) {
+        let was_asked = self.overlays.iter().any(Overlay::is_awaited);
         let had_overlay = !std::mem::take(&mut self.overlays).is_empty();
-        if self.activity.is_some() {
+        if self.activity.is_some() || was_asked {
             self.send(Op::Cancel);
         } else if !had_overlay && self.composer.is_empty() {
-            self.effects.push(Effect::Quit);
+            self.quit();
         } else if !had_overlay {
             self.composer.set("");
         }
     }
 
+    pub(super) fn quit(&mut self) {
+        match self.quit_guard.question(&self.status) {
+            Some(question) => self.notify(Level::Warning, question),
+            None => self.effects.push(Effect::Quit),
+        }
+    }
+
     /// A dialog that the user did not call up themselves may appear in the middle of their typing.
     pub(super) fn guard_dialog(&mut self) {
-        if self.activity.as_ref().is_some_and(|activity| activity.is_run) {
+        if self.activity.as_ref().is_none_or(|activity| activity.is_run) {
             let typing = self.last_typed.map_or(self.now, |typed| typed + TYPING_PAUSE);
             self.deaf_until = typing.max(self.now + REACTION_TIME);
         }
@@ -217,6 +225,8 @@ impl App {
                 return;
             }
         }
+        let pastes = composer.pastes().into_iter().filter(|paste| paste.contains('@'));
+        self.effects.extend(pastes.map(|text| Effect::Send(Op::NotTyped { text })));
         let line = composer.take();
         self.last_typed = None;
         if line.trim().is_empty() {

@@ -19,6 +19,7 @@ use super::status_line::Whereabouts;
 use super::terminal::Input;
 use super::theme::Theme;
 use super::transcript::{Content, Transcript};
+use crate::frontend::QuitGuard;
 use crate::protocol::{Event, Level, Op, Status, Suggestion};
 
 /// Above this many bytes a second, nobody is reading along.
@@ -78,6 +79,7 @@ pub struct App {
     /// `None` when the engine is idle.
     activity: Option<Activity>,
     queue: Vec<String>,
+    quit_guard: QuitGuard,
 
     is_focused: bool,
     captures_mouse: bool,
@@ -115,6 +117,7 @@ impl App {
             debug: DebugPane::new(now),
             activity: None,
             queue: Vec::new(),
+            quit_guard: QuitGuard::default(),
             is_focused: true,
             captures_mouse: true,
             width: 80,

@@ -50,6 +50,12 @@ impl Composer {
         self.folded.iter().rfold(self.editor.text().into(), unfold)
     }
 
+    /// The folded pastes in the draft.
+    pub fn pastes(&self) -> Vec<String> {
+        let present = self.folded.iter().filter(|(marker, _)| self.editor.text().contains(marker));
+        present.map(|(_, paste)| paste.clone()).collect()
+    }
+
     pub fn set(&mut self, text: &str) {
         self.editor.set("");
         self.paste(text);

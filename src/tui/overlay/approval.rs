@@ -22,7 +22,9 @@ pub struct ApprovalDialog {
 }
 
 impl ApprovalDialog {
-    pub fn new(id: u64, Approval { intent, reason, rule, .. }: Approval) -> Self {
+    pub fn new(id: u64, approval: Approval) -> Self {
+        let rule = approval.offer();
+        let Approval { intent, reason, .. } = approval;
         let proposal = Viewport::of(Content::Proposal(Box::new(intent)).into());
         Self { id, reason, rule, proposal, response: None }
     }

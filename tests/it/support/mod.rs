@@ -72,6 +72,23 @@ impl Project {
             .env("AGENT_MODEL", "p/m")
     }
 
+    /// Runs a script in the project as the user would, and returns what it printed.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let mut shell = Command::new("bash");
+        shell.args(["-ec", script]).current_dir(self.path("")).env_clear().envs(self.env.clone());
+        let finished = Finished::from(shell.output().unwrap());
+        assert_eq!(finished.status, 0, "{finished:?}");
+        finished.stdout
+    }
+
+    /// Makes it a repository, with everything committed.
+    pub fn git(self) -> Self {
+        self.sh("git init -qb main; git config user.name A; git config user.email a@example.com");
+        self.sh("git add -A; git commit -q --allow-empty -m first");
+        self
+    }
+
     pub fn home(&self) -> PathBuf {
         self.root.path().canonicalize().unwrap()
     }

@@ -160,6 +160,13 @@ pub fn all(settings: &Settings) -> Vec<CatalogProvider> {
     own.chain(packaged).collect()
 }
 
+/// The variables that may hold the key of any provider.
+pub fn key_variables(settings: &Settings) -> impl Iterator<Item = &String> {
+    let own = settings.providers.custom.values().chain(settings.providers.changed.values());
+    let packaged = PACKAGED.iter().flat_map(CatalogProvider::key_variables);
+    own.flat_map(|provider| &provider.api_key_env).chain(packaged)
+}
+
 pub fn find(settings: &Settings, name: &str) -> Result<CatalogProvider> {
     let all = all(settings);
     if let Some(entry) = all.iter().find(|entry| entry.is_called(name)) {

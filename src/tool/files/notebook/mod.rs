@@ -51,7 +51,7 @@ impl Tool for NotebookRead {
             let shown = notebook.cells().zip(1..).map(|(cell, number)| {
                 // Only a cell that is larger than a page gets cut.
                 let mut cell = Output::text(show::cell(&cell, number));
-                budget::fit(&mut cell, page.bytes, &context.spill);
+                budget::fit(&mut cell, page.bytes, &context);
                 cell.text
             });
             let mut output = page.show(shown, "cell")?;

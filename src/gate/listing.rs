@@ -1,0 +1,51 @@
+//! Finds out which files a git command would show, by having git list them first.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::Gate;
+use crate::host::sandbox::Sandbox;
+use crate::host::{self, OrLog, capture, process};
+use crate::policy::Decision;
+use crate::protocol::{Intent, ShellCommand};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_LISTING_BYTES: usize = 16_000_000;
+
+impl Gate {
+    pub(super) async fn decide_with_listings(&self, intent: &Intent, first: Decision) -> Decision {
+        let policy = self.policy();
+        // What the command's own sandbox hides, the listing must not find either.
+        let blanked = first.sandbox.as_ref().map(|own| own.blanked.clone()).unwrap_or_default();
+        let sandbox = policy.read_only_sandbox().map(|sandbox| Sandbox { blanked, ..sandbox });
+        let mut listed = Some(Vec::new());
+        for listing in &first.listings {
+            let paths = list(listing, sandbox.as_ref()).await.ok_or_log("list what git shows");
+            listed = listed.zip(paths).map(|(earlier, more)| [earlier, more].concat());
+        }
+        let intent = intent.clone();
+        host::blocking(move || policy.reconsider(&intent, first, listed)).await
+    }
+}
+
+/// A listing that fails prints no names, and the command itself will then fail in the same way.
+async fn list(listing: &ShellCommand, sandbox: Option<&Sandbox>) -> Result<Vec<PathBuf>> {
+    let ShellCommand { script, cwd, .. } = listing;
+    if !cwd.is_dir() {
+        return Ok(Vec::new());
+    }
+    let command = match sandbox {
+        Some(sandbox) => process::confined_shell(script, cwd, sandbox)?,
+        None => process::shell(script, cwd),
+    };
+    let names = capture::run(command, TIMEOUT, 2 * MAX_LISTING_BYTES).await?.stdout;
+    ensure!(names.len() < MAX_LISTING_BYTES, "the list is too long");
+    let top = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(cwd);
+    // A search of a revision prints `HEAD:path`.
+    let names =
+        names.lines().flat_map(|line| [Some(line), line.split_once(':').map(|(_, path)| path)]);
+    let names = names.flatten().filter(|name| !name.is_empty());
+    Ok(names.map(|name| top.join(name.trim_matches('"'))).collect())
+}

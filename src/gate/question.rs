@@ -1,0 +1,114 @@
+//! Asking the user, and keeping what they answer.
+
+use super::Gate;
+use crate::policy::grants::{self, Granted};
+use crate::policy::{ALL_EDITS, Decision, Origin, Verdict};
+use crate::protocol::{Answer, Approval, Event, Intent, Outcome};
+
+/// Why a call may not run, in words for the model.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0}.")]
+    Denied(String),
+    #[error("the user said no. Do not retry it.")]
+    Declined,
+    #[error("the user says: {0}")]
+    Redirected(String),
+    #[error("{0}, and nobody is here to approve that.")]
+    Unattended(String),
+}
+
+impl Refusal {
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Unattended(_) => Outcome::Blocked,
+            _ => Outcome::Refused,
+        }
+    }
+
+    /// The whole result of a call that never started.
+    pub fn as_result(&self) -> String {
+        match self {
+            Self::Denied(reason) => format!("Refused: {reason}. Do not retry it."),
+            other => format!("Not run: {other}"),
+        }
+    }
+}
+
+/// What the user is asked about a call.
+pub struct Question<'a> {
+    call_id: &'a str,
+    intent: &'a Intent,
+    pub reason: String,
+    /// What an answer of "always" adds.
+    rules: &'a [String],
+    origin: Origin,
+}
+
+impl<'a> Question<'a> {
+    pub fn about(call_id: &'a str, intent: &'a Intent, decision: &'a Decision) -> Self {
+        let rules = match &decision.verdict {
+            Verdict::Ask(rules) => &rules[..],
+            _ => &[],
+        };
+        let origin = if decision.leaves_sandbox { Origin::AnswerOutside } else { Origin::Answer };
+        Self { call_id, intent, reason: decision.reason.clone(), rules, origin }
+    }
+
+    fn approval(&self) -> Approval {
+        let rule = Some(self.rules.join(", ")).filter(|rule| !rule.is_empty());
+        let rule_in_words = rule.as_ref().and_then(|rule| match self.origin {
+            _ if rule == ALL_EDITS => Some("all edits in the project".into()),
+            Origin::AnswerOutside => Some(format!("{rule} outside the sandbox")),
+            _ => None,
+        });
+        let intent = self.intent.clone();
+        Approval {
+            call_id: self.call_id.into(),
+            intent,
+            reason: self.reason.clone(),
+            rule,
+            rule_in_words,
+        }
+    }
+}
+
+impl Gate {
+    /// If nobody can answer, the user is told of the `flag` that would allow the call.
+    pub(super) async fn ask(
+        &self,
+        question: Question<'_>,
+        flag: impl FnOnce() -> String,
+    ) -> Result<(), Refusal> {
+        let approval = Box::new(question.approval());
+        let Question { reason, rules, origin, .. } = question;
+        let granted: Vec<_> =
+            rules.iter().map(|rule| Granted { rule: rule.clone(), origin }).collect();
+        match self.frontend.ask(|id| Event::Approval { id, approval }).await {
+            Some(Answer::Yes) => {}
+            Some(Answer::Always) => self.grant(&granted),
+            Some(Answer::Save) => self.save(&granted),
+            Some(Answer::Respond(text)) => return Err(Refusal::Redirected(text)),
+            Some(Answer::No | Answer::Choices(_)) => return Err(Refusal::Declined),
+            None => {
+                let flag = flag();
+                self.frontend
+                    .warn(format!("A call needs approval, as {reason}. {flag} allows it."));
+                return Err(Refusal::Unattended(reason));
+            }
+        }
+        Ok(())
+    }
+
+    fn grant(&self, granted: &[Granted]) {
+        self.change(|state| grants::merge(&mut state.grants, granted));
+    }
+
+    fn save(&self, granted: &[Granted]) {
+        let folders = &self.controls.config().folders;
+        if let Err(error) = grants::update(folders, |saved| grants::merge(saved, granted)) {
+            self.grant(granted);
+            self.frontend.warn(format!("{error:#}. It holds for this session."));
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The forms of a command that discard work, or reach further than its ordinary form. An answer
+//! covers one of them only if that very form was shown.
+
+use super::Part;
+use super::read_only::{among, lacks};
+
+const SUBCOMMANDS: &str = "push reset clean checkout restore rm config rebase publish drop clear api \
+    remove delete prune expire deinit destroy purge unpublish foreach set-url update-ref \
+    filter-branch read-tree";
+const OPTIONS: [&str; 15] = [
+    "--force-create",
+    "--force-with-lease",
+    "--force-reinstall",
+    "--delete",
+    "--discard-changes",
+    "--hard",
+    "--amend",
+    "--abort",
+    "--prune",
+    "--reverse",
+    "--global",
+    "--location",
+    "--system",
+    "--user",
+    "--break-system-packages",
+];
+
+pub fn is_drastic(part: &Part) -> bool {
+    let arguments = part.arguments();
+    let letters = match part.git() {
+        // Its letters are harmless, and its message may well start with a dash.
+        Some(git) if git.command == "commit" => "",
+        Some(_) => "fdDMCBR",
+        None if among(part.program(), "npm pnpm yarn bun deno") => "g",
+        None => "",
+    };
+    let mut subcommands = arguments.iter().take(2).take_while(|word| !word.starts_with('-'));
+    subcommands.any(|word| among(word, SUBCOMMANDS)) || !lacks(&arguments, letters, &OPTIONS)
+}

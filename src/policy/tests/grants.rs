@@ -1,0 +1,93 @@
+//! What an answer of "always" covers.
+
+use super::*;
+
+fn in_folder(world: &World, folder: &str, script: &str) -> Intent {
+    let cwd = crate::host::file::real_path(&world.folders.resolve(folder));
+    Intent { command: Some(ShellCommand::new(script, &cwd)), ..world.bash(script) }
+}
+
+#[test]
+fn a_grant_covers_calls_like_the_one_shown_and_no_others() {
+    let world = World::new();
+    for (approved, covered, others) in [
+        ("git branch a", "git branch b", "git branch -D a|git branch --del a|git branch -M a b"),
+        ("git switch -c a", "git switch main", "git switch -f a|git switch --discard-changes a"),
+        ("git commit -m a", "git commit -am '- fix'", "git commit --amend|cd .. && git commit"),
+        ("git worktree add a", "git worktree add b", "git worktree add ../b|git worktree remove a"),
+        ("npm install", "npm install a", "npm install -g a|npm install --prefix ~/new a"),
+        ("mkdir a", "cd src && mkdir b", "mkdir ../b|mkdir .git/b"),
+        ("rm -r build", "ls; rm -r build", "cd src && rm -r build|rm -r build src"),
+        ("rm a b", "rm a  b", "rm 'a b'"),
+        ("edit notes", "write src/new", "write .env|write .agents/a|write ../diary|rm notes"),
+        ("read ../diary", "read trap/link", "read ../other|read ~/.ssh/config"),
+        ("read ../docs/a", "read ../docs/b/c", "read ../docs/a.pem|write ../docs/a|read ../diary"),
+    ] {
+        let policy = world.after_always("ask", &world.intent(approved), "ask");
+        world.check(&policy, &[(covered, "run")]);
+        others.split('|').for_each(|call| world.check(&policy, &[(call, "ask")]));
+    }
+}
+
+#[test]
+fn a_grant_is_judged_with_the_folder_of_the_call() {
+    let world = World::new();
+    let folders = [".", "src", "../.ssh"];
+    for approved in folders {
+        let policy = world.after_always("ask", &in_folder(&world, approved, "rm -r build"), "ask");
+        for folder in folders {
+            let verdict = policy.decide(&in_folder(&world, folder, "rm -r build")).verdict;
+            assert_eq!(verdict == Verdict::Allow, folder == approved, "{approved}, then {folder}");
+        }
+    }
+}
+
+#[test]
+fn a_command_leaves_the_sandbox_only_if_the_question_said_so() {
+    let world = World::new();
+    for (asked_in, script, expected) in [
+        ("ask", "make", "box"),
+        ("auto", "cat ../diary && make", "box"),
+        ("auto", "cat ~/.ssh/config; make", "box"),
+        ("auto", "echo a > .env", "box"),
+        ("auto", "make && cp notes ~/new", "run"),
+    ] {
+        let call = world.bash(script);
+        let asked = world.policy(json!({"mode": asked_in})).decide(&call);
+        assert_eq!(asked.reason.contains("outside the sandbox"), expected == "run", "{script}");
+        assert_eq!(asked.sandbox.is_some(), asked_in == "auto" && expected == "box", "{script}");
+        world.check(&world.after_always(asked_in, &call, "auto"), &[(script, expected)]);
+    }
+    let written = world.policy(json!({"mode": "auto", "tools": {"allow": ["bash(make)"]}}));
+    world.check(&written, &[("make", "run"), ("make; cargo test", "box")]);
+}
+
+#[test]
+fn asking_to_leave_the_sandbox_takes_its_own_answer() {
+    let world = World::new();
+    let mut call = world.bash("make install");
+    call.command.as_mut().unwrap().outside_sandbox = Some("It needs /opt.".into());
+    let decide = |mode| word(&world.policy(json!({"mode": mode})).decide(&call));
+    assert_eq!(["plan", "ask", "auto", "full"].map(decide), ["deny", "ask", "ask", "run"]);
+    assert_eq!(
+        word(&world.after_always("ask", &world.bash("make install"), "auto").decide(&call)),
+        "ask"
+    );
+    assert_eq!(word(&world.after_always("auto", &call, "auto").decide(&call)), "run");
+}
+
+#[test]
+fn a_private_address_needs_a_rule_of_its_own() {
+    let rules = json!({"allow": ["net(*.test)", "net(10.0.0.1:81)"], "deny": ["net(bad.test)"]});
+    let policy = World::new().policy(json!({"mode": "auto", "tools": rules}));
+    let verdict = |url: &str| policy.decide_connection(&url.parse().unwrap()).verdict;
+    let asks = |rule: &str| Verdict::Ask(vec![rule.into()]);
+    assert_eq!(verdict("https://A.test:8443"), Verdict::Allow);
+    assert_eq!(verdict("http://10.0.0.1:81"), Verdict::Allow);
+    assert_eq!(verdict("https://bad.test."), Verdict::Deny);
+    assert_eq!(verdict("https://example.com"), asks("net(example.com)"));
+    assert_eq!(verdict("https://example.com:22"), asks("net(example.com:22)"));
+    assert_eq!(verdict("http://10.0.0.1"), asks("net(10.0.0.1:80)"));
+    assert_eq!(verdict("http://0x7f.1"), asks("net(127.0.0.1:80)"));
+    assert_eq!(verdict("http://[::1]"), asks(r"net(\[::1\]:80)"));
+}
