@@ -240,7 +240,10 @@ impl Agent {
         self.conversation.replay();
         self.publish_status();
         let began_in = self.conversation.session().cwd().to_owned();
-        if began_in != self.config().folders.cwd && began_in.is_absolute() {
+        // The log has the folder's name as text.
+        if began_in.to_string_lossy() != self.config().folders.cwd.to_string_lossy()
+            && began_in.is_absolute()
+        {
             let began_in = began_in.display();
             self.frontend.warn(format!("This session began in {began_in}, and goes on here."));
         }

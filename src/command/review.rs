@@ -7,7 +7,6 @@ use crate::agent::Agent;
 use crate::engine::Handler::{Careful, Look};
 use crate::engine::Response;
 use crate::protocol::{Entry, FileChange, MenuItem, Reply};
-use crate::text::diff::hunk_start;
 use crate::text::truncate;
 use crate::workspace::checkpoint::plan::Restoration;
 use crate::workspace::review::Reversal;
@@ -66,8 +65,8 @@ pub(super) async fn revert(agent: &Agent, id: &str) -> Result<Response> {
         found.context("That change is no longer there. /diff shows what is.")?;
     let path = &require_possible(agent, &plan)?.path;
     let name = agent.config().folders.show(path);
-    let text = match hunk_start(&diff.hunks) {
-        Some((_, line)) if !is_whole_file => {
+    let text = match diff.first_line() {
+        Some(line) if !is_whole_file => {
             let is_secret = agent.gate.policy().hides(path);
             let hunk = agent.mask_keys(if is_secret { String::new() } else { diff.hunks });
             let hunk = truncate::middle(&hunk, MAX_QUOTED_BYTES);

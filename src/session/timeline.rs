@@ -75,7 +75,9 @@ impl Timeline {
                 return false;
             }
             Entry::HeadMoved { from } => {
-                if let Some(turn) = self.turns.iter_mut().rfind(|turn| turn.in_files) {
+                if let Some(turn) =
+                    self.turns.iter_mut().rfind(|turn| turn.in_files && !turn.is_revert())
+                {
                     turn.head.get_or_insert_with(|| from.clone());
                 }
                 return false;

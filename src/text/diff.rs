@@ -43,6 +43,13 @@ impl Diff {
         format!("{:.12}", blake3::hash(self.to_string().as_bytes()).to_hex().as_str())
     }
 
+    /// The number of the first line that differs, in the new text.
+    pub(crate) fn first_line(&self) -> Option<usize> {
+        let (_, start) = hunk_start(&self.hunks)?;
+        let context = self.hunks.lines().skip(1).take_while(|line| line.starts_with(' '));
+        Some(start as usize + context.count())
+    }
+
     /// Each hunk as a diff of its own.
     pub(crate) fn split(&self) -> Vec<Self> {
         let mut hunks: Vec<Self> = Vec::new();

@@ -14,7 +14,7 @@ use crate::protocol::FileChange;
 use crate::session::Turn;
 use crate::text::human;
 
-const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+const PROGRESS_DELAY: Duration = Duration::from_millis(500);
 /// With fewer changes than this, planning takes no time worth a notice.
 const MANY_CHANGES: usize = 2000;
 
@@ -47,11 +47,13 @@ impl Workspace {
         let watcher = self.watcher();
         let roots = self.folders().roots;
         let frontend = self.frontend.clone();
-        let mut shown = Instant::now();
+        let began = Instant::now();
+        let mut shown = 0;
         let progress = move |share: f64| {
-            if shown.elapsed() >= PROGRESS_INTERVAL {
-                shown = Instant::now();
-                frontend.working(format!("Restoring files: {:.0}%", share * 100.0));
+            let tenths = (share * 10.0) as u8;
+            if tenths > shown && began.elapsed() >= PROGRESS_DELAY {
+                shown = tenths;
+                frontend.working(format!("Restoring files: {}%", tenths * 10));
             }
         };
         host::blocking(move || {

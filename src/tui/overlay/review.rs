@@ -3,7 +3,7 @@
 use ratatui::layout::Size;
 
 use super::{Gesture, OverlayResponse};
-use crate::text::diff::{Diff, hunk_start};
+use crate::text::diff::Diff;
 use crate::text::human;
 use crate::tui::composer::Editor;
 use crate::tui::keymap::Action;
@@ -151,8 +151,8 @@ impl Review {
         match (gesture, self.comment.take(), self.chosen()) {
             (Gesture::Action(Action::Escape), ..) => {}
             (Gesture::Action(Action::Submit), Some(field), Some(diff)) => {
-                let quote = match hunk_start(&diff.hunks).filter(|_| self.hunk.is_some()) {
-                    Some((_, line)) => {
+                let quote = match diff.first_line().filter(|_| self.hunk.is_some()) {
+                    Some(line) => {
                         format!("{}:{line}\n```diff\n{}```\n", diff.path, diff.hunks)
                     }
                     None => format!("{}: ", diff.path),

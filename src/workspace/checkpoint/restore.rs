@@ -1,7 +1,7 @@
 //! Carries out a plan. A path is touched only if it is still as planned, and doing a step twice
 //! does no harm, so a plan that a kill cut short can simply be carried out again.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -21,6 +21,8 @@ pub fn apply(
 ) -> Restoration {
     changes.sort_by(|a, b| a.path.cmp(&b.path));
     let mut links = Links::find(roots, &changes);
+    let moves = moves_among(&changes);
+    let mut moved = HashSet::new();
     let mut skipped = Vec::new();
     let total = changes.len();
     let mut done = 0;
@@ -34,10 +36,46 @@ pub fn apply(
     };
     // Outer paths first, then inner ones first, and so on by turns.
     pass(&mut unlock);
-    pass(&mut |change| clear(change).inspect(|()| count(change, true)));
-    pass(&mut |change| create(store, &mut links, change).inspect(|()| count(change, false)));
+    pass(&mut |change| {
+        count(change, true);
+        match moves.get(&change.path) {
+            Some(to) if try_move(change, to) => _ = moved.insert(to),
+            _ => clear(change)?,
+        }
+        Ok(())
+    });
+    pass(&mut |change| {
+        count(change, false);
+        if moved.contains(&change.path) { Ok(()) } else { create(store, &mut links, change) }
+    });
     pass(&mut lock_again);
     Restoration { changes, skipped }
+}
+
+/// Pairs files that are to go with paths at which the same files are to appear. Moving one is far
+/// quicker than copying and removing it, and keeps its times.
+fn moves_among(changes: &[FileChange]) -> HashMap<PathBuf, PathBuf> {
+    let mut wanted = HashMap::<_, VecDeque<_>>::new();
+    for change in changes.iter().filter(|change| change.before == FileState::Absent) {
+        if let FileState::File { hash, mode, inode } = &change.after {
+            wanted.entry((hash, mode, inode)).or_default().push_back(&change.path);
+        }
+    }
+    let removals = changes.iter().filter(|change| change.after == FileState::Absent);
+    let pairs = removals.filter_map(|change| {
+        let FileState::File { hash, mode, inode } = &change.before else { return None };
+        Some((change.path.clone(), wanted.get_mut(&(hash, mode, inode))?.pop_front()?.clone()))
+    });
+    pairs.collect()
+}
+
+fn try_move(removal: &FileChange, to: &Path) -> bool {
+    let has_folder = |folder: &Path| folder.is_dir() || fs::create_dir_all(folder).is_ok();
+    store::peek(&removal.path) == removal.before
+        && store::peek(to) == FileState::Absent
+        && !file::is_behind_link(to)
+        && to.parent().is_some_and(has_folder)
+        && fs::rename(&removal.path, to).is_ok()
 }
 
 fn is_folder(path: &Path) -> bool {
@@ -53,8 +91,9 @@ fn unlock(change: &FileChange) -> Result<(), Obstacle> {
     }
 }
 
-fn clear(FileChange { path, before, after, .. }: &FileChange) -> Result<(), Obstacle> {
+fn clear(change: &FileChange) -> Result<(), Obstacle> {
     use FileState::{Absent, File, Folder};
+    let FileChange { path, before, after, .. } = change;
     if let (Absent, _) | (Folder { .. }, Folder { .. }) | (File { .. }, File { .. }) =
         (before, after)
     {
@@ -87,7 +126,9 @@ fn create(store: &Store, links: &mut Links, change: &FileChange) -> Result<(), O
         (FileState::Link { target }, FileState::Absent) => {
             Ok(symlink(protocol::path::from_text(target), path)?)
         }
-        (FileState::Link { .. }, _) if now == *after => Ok(()),
+        (FileState::Link { .. } | FileState::File { inode: None, .. }, _) if now == *after => {
+            Ok(())
+        }
         (FileState::File { hash, mode, inode }, FileState::Absent | FileState::File { .. }) => {
             let is_as_planned = now == FileState::Absent
                 || before.matches(&now)

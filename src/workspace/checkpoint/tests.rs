@@ -127,6 +127,16 @@ fn a_folder_comes_back_from_under_a_link_to_itself() {
 }
 
 #[test]
+fn a_renamed_file_is_moved_back_and_not_copied() {
+    let bench = Bench::new(&[("old/a", "text")]);
+    let modified = || bench.root.join("old/a").metadata().unwrap().modified().unwrap();
+    let before = modified();
+    std::thread::sleep(stamp::TICK * 2);
+    bench.undo(&bench.watch(|root| fs::rename(root.join("old"), root.join("new")).unwrap()));
+    assert_eq!(modified(), before);
+}
+
+#[test]
 fn a_removed_hard_link_comes_back_as_one() {
     let bench = Bench::new(&[("a", "text")]);
     fs::hard_link(bench.root.join("a"), bench.root.join("b")).unwrap();

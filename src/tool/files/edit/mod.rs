@@ -140,7 +140,7 @@ fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<u
         );
     }
     file.check_fits(&edit.new_text)?;
-    file.text = splice::splice(&file.text, &matches, &edit.old_text, &edit.new_text);
+    splice::splice(&mut file.text, &matches, &edit.old_text, &edit.new_text);
     Ok(matches.len())
 }
 

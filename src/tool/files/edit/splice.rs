@@ -8,16 +8,24 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 use super::find::Match;
 use crate::text::encoding::{line_ending, with_line_ending};
 
-/// The file's new text. The `matches` are in order and do not overlap.
-pub fn splice(text: &str, matches: &[Match], old: &str, new: &str) -> String {
+/// The `matches` are in order and do not overlap.
+pub fn splice(text: &mut String, matches: &[Match], old: &str, new: &str) {
+    if let (Some(first), Some(last)) = (matches.first(), matches.last()) {
+        let stretch = rewrite(text, matches, old, new);
+        text.replace_range(first.span.start..last.span.end, &stretch);
+    }
+}
+
+/// The new text from the first match to the last.
+fn rewrite(text: &str, matches: &[Match], old: &str, new: &str) -> String {
     let old: Vec<_> = old.split_inclusive('\n').collect();
     let new: Vec<_> = new.split_inclusive('\n').collect();
     let steps = capture_diff_slices(Algorithm::Myers, &old, &new);
     // A model that writes out `\r` is in charge of the endings.
     let explicit = old.iter().any(|line| line.ends_with("\r\n"));
     let usual = LazyCell::new(|| line_ending(text.as_bytes()).unwrap_or("\n"));
-    let mut result = String::with_capacity(text.len());
-    let mut done = 0;
+    let mut result = String::new();
+    let mut done = matches.first().map_or(0, |first| first.span.start);
     let mut line_end = 0;
     let mut local = "\n";
     for Match { span, indent } in matches {
@@ -43,6 +51,5 @@ pub fn splice(text: &str, matches: &[Match], old: &str, new: &str) -> String {
             result += &with_line_ending(&lines, ending);
         }
     }
-    result.extend(text.get(done..));
     result
 }
