@@ -11,9 +11,11 @@ use crate::guidance::{self, Lapse, Situation, Wish};
 use crate::protocol::{AssistantMessage, Message, StopReason, Tier, ToolResult};
 use crate::provider::ToolChoice;
 use crate::provider::text_protocol::rescue::{self, Written};
+use crate::text::truncate;
 use crate::workspace::checkpoint;
 
 const MAX_NUDGES: usize = 2;
+const MAX_REMINDER_BYTES: usize = 500;
 
 /// Watches the replies from a prompt or a failed check onwards.
 pub struct Nudges<'a> {
@@ -124,9 +126,8 @@ impl<'a> Nudges<'a> {
             if is_owed || matches!(lapse, Lapse::BrokenCall | Lapse::Erased) {
                 self.tool_choice = ToolChoice::Required;
             }
-            self.agent
-                .conversation
-                .tell_model(self.agent.mask_keys(format!("{}{broken_files}", lapse.nudge())));
+            let nudge = format!("{}{broken_files}{}", lapse.nudge(), self.reminder());
+            self.agent.conversation.tell_model(self.agent.mask_keys(nudge));
             Review::SentBack
         } else if is_owed || self.is_faulty() {
             let advice = "Give it a hint, or try another model.";
@@ -134,6 +135,15 @@ impl<'a> Nudges<'a> {
         } else {
             Review::Stands
         }
+    }
+
+    /// A small model takes a nudge for a new request, and forgets the user's unless it is repeated.
+    fn reminder(&self) -> String {
+        let session = self.agent.conversation.session();
+        let (_, task) = session.history().requests();
+        let words: Vec<_> =
+            task.iter().filter_map(|item| Some(item.user()?.text.as_str())).collect();
+        format!("\nThe task: {}", truncate::middle(&words.join("\n"), MAX_REMINDER_BYTES))
     }
 
     /// Returns `None` where the model is not to be pressed, as when it may not act.

@@ -111,6 +111,7 @@ fn a_reply_that_stops_short_is_sent_back_to_make_a_call() {
         let choices: Vec<_> =
             project.server.requests().iter().map(|r| r["tool_choice"].clone()).collect();
         assert_eq!(choices, [Value::Null, json!("required"), Value::Null]);
+        assert_has(project.server.sent("user").last().unwrap(), &format!("The task: {}", TASK[1]));
     }
 }
 
