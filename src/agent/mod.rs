@@ -6,6 +6,7 @@ mod attempts;
 mod call;
 mod check;
 mod conversation;
+mod environment;
 mod guarded;
 mod hooks;
 mod instructions;
@@ -14,6 +15,7 @@ mod model;
 mod named_files;
 mod nudges;
 mod output;
+pub mod plan;
 mod prompt;
 pub mod reload;
 mod restore;
@@ -48,7 +50,6 @@ use self::warm_up::WarmUp;
 use self::window::budget::Budget;
 use crate::config::{Config, Controls};
 use crate::context::attach::Untyped;
-use crate::context::project;
 use crate::frontend::Frontend;
 use crate::gate::Gate;
 use crate::host::{OrLog, lock};
@@ -131,20 +132,6 @@ impl Agent {
     /// Has a local server read the prompt ahead of the next request.
     pub fn warm_up(&self) {
         self.warm_up.start(self);
-    }
-
-    /// The date and the branch, if the model has room for them and was last told otherwise.
-    fn environment_news(&self) -> Option<String> {
-        let config = self.config();
-        let audience = instructions::audience(&config, &self.model());
-        if self.instructions.is_bare() || !audience.takes_full_prompt() {
-            return None;
-        }
-        let now = project::environment(&config.folders.project);
-        let session = self.conversation.session();
-        let mut items = session.history().items().iter().rev();
-        let told = items.find_map(|item| item.user()?.environment.as_ref());
-        (told != Some(&now)).then_some(now)
     }
 
     pub fn switch_model(&self, model: impl Into<Model>) {

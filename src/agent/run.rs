@@ -7,7 +7,6 @@ use tokio_util::sync::CancellationToken;
 use super::activity::Activity;
 use super::call::Calls;
 use super::check::{Check, Failure};
-use super::guarded;
 use super::hooks::Hooks;
 use super::limits::{self, Halt};
 use super::nudges::{Nudges, Review};
@@ -16,7 +15,7 @@ use super::prompt::accept_prompt;
 use super::spec::Role;
 use super::text_stream::TextStream;
 use super::window::compaction::Compactor;
-use super::{Agent, attempts, named_files};
+use super::{Agent, attempts, environment, guarded, named_files};
 use crate::config::Mode;
 use crate::frontend::Report;
 use crate::guidance::{self, Wish};
@@ -213,7 +212,7 @@ impl Run<'_> {
                 self.attached.push(file.version);
             }
         }
-        prompt.environment = agent.environment_news();
+        prompt.environment = environment::news(agent);
         accept_prompt(agent, prompt, cancel).await?;
 
         agent.toolbox.retry_servers();
@@ -256,12 +255,14 @@ impl Run<'_> {
         }
     }
 
-    /// Appends what came up since the last step: ended jobs, steering and nested instructions.
+    /// Appends what came up since the last step: ended jobs, a new mode, steering and nested
+    /// instructions.
     async fn add_news(&mut self) {
         let agent = self.agent;
         if agent.role.is_main() {
             self.add_job_news();
         }
+        environment::tell_of_new_mode(agent);
         for text in agent.steering.take() {
             self.attempt.calls.forget_repeats();
             self.attempt.nudges = Nudges::new(agent, Wish::of(&text));

@@ -30,8 +30,6 @@ pub struct Options {
     pub discovery: Discovery,
     /// Pictures that go with the first prompt.
     pub images: Vec<Image>,
-    /// Whether a person types the prompts, which leaves a local server time to read ahead.
-    pub is_typed: bool,
 }
 
 /// The parts of an agent. A subagent's spec shares the controls, the gate and the workspace of its

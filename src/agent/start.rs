@@ -11,7 +11,7 @@ use super::subagent::Task;
 use super::toolbox::{Sources, Toolbox};
 use crate::config::{Config, Controls};
 use crate::context::Discovery;
-use crate::frontend::{Events, Frontend};
+use crate::frontend::{Attendance, Events, Frontend};
 use crate::gate::Gate;
 use crate::provider::Model;
 use crate::session::Session;
@@ -50,7 +50,7 @@ pub fn start(mut config: Config, options: Options, model: Model) -> Result<(Arc<
     }));
     task.set_parent(&agent);
     options.images.into_iter().for_each(|image| agent.attach_image(image));
-    if options.is_typed {
+    if options.attendance == Attendance::AtKeyboard {
         agent.warm_up.enable();
     }
     agent.workspace.finish_interrupted();

@@ -10,7 +10,7 @@ use super::{setup, trust};
 use crate::agent::Options;
 use crate::config::{Config, variable};
 use crate::engine::Engine;
-use crate::frontend::{Events, Handle, console};
+use crate::frontend::{Attendance, Events, Handle, console};
 use crate::headless::trace::Recorder;
 use crate::headless::{line, print, stdin};
 use crate::protocol::{Op, Status};
@@ -52,7 +52,10 @@ async fn converse(config: Config, args: &Args, remote: Remote) -> Result<u8> {
     let first = (!args.prompt.is_empty()).then(|| Op::task(args.prompt.join(" ")));
     let prompts = Prompts::of(&config.folders);
     let prompts = if args.session.no_session { prompts.read_only() } else { prompts };
-    let options = Options { is_typed: io::stdin().is_terminal(), ..args.options(&config)? };
+    let mut options = args.options(&config)?;
+    if io::stdin().is_terminal() {
+        options.attendance = Attendance::AtKeyboard;
+    }
     let (handle, events) = start(config.clone(), options, remote, args)?;
     let ended = if args.output.no_tui || !has_screen() {
         line::run(handle, events, first, prompts).await

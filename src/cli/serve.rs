@@ -6,7 +6,7 @@ use super::args::Args;
 use super::launch::{failed, start};
 use super::setup;
 use crate::config::{Config, Overrides};
-use crate::frontend::{Events, Handle};
+use crate::frontend::{Attendance, Events, Handle};
 use crate::headless::acp::{self, Opening};
 use crate::headless::rpc;
 use crate::session::Choice;
@@ -32,6 +32,7 @@ async fn open(
     let remote = setup::found(&config).await?;
     let mut options = args.options(&config)?;
     options.mcp_servers = mcp_servers;
+    options.attendance = Attendance::AtKeyboard;
     if let Some(id) = resume {
         options.session = Choice::Resume(store::find(&config.folders, &id, Scope::Project)?);
     }

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toml_edit::{Document, Item, TableLike};
@@ -45,8 +45,20 @@ fn checked(path: &[&str], value: Value) -> serde_json::Result<Value> {
 
 /// A `config.toml`. An unknown name is a warning, so that a file from a newer version still loads.
 pub fn file(path: &Path, warnings: &mut Vec<String>) -> Result<Value> {
+    let (layer, error) = usable_part(path, warnings);
+    error.map_or(Ok(layer), Err)
+}
+
+/// The values in a `config.toml` that are valid, and the first error if there is one.
+pub fn usable_part(path: &Path, warnings: &mut Vec<String>) -> (Value, Option<anyhow::Error>) {
     let mut layer = json!({});
-    let Some(text) = file::read_text(path)? else { return Ok(layer) };
+    let error = read_into(&mut layer, path, warnings).err();
+    (layer, error)
+}
+
+fn read_into(layer: &mut Value, path: &Path, warnings: &mut Vec<String>) -> Result<()> {
+    let Some(text) = file::read_text(path)? else { return Ok(()) };
+    let mut outcome = Ok(());
     let place = |offset| format!("{}:{}", path.display(), line_at(text.as_bytes(), offset));
     let document = Document::parse(text.as_str()).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
@@ -63,18 +75,21 @@ pub fn file(path: &Path, warnings: &mut Vec<String>) -> Result<Value> {
         }
         let name = keys.join(".");
         match checked(&keys, value) {
-            Ok(tree) => merge(&mut layer, tree),
+            Ok(tree) => merge(layer, tree),
             Err(_) if keys.first() == Some(&"extensions") => warnings.push(format!(
                 "{}: `extensions` is ignored; use user tools, templates and hooks instead.",
                 place(offset)
             )),
             Err(error) => match unknown_name(&error) {
                 Some(problem) => warnings.push(format!("{}: {problem}", place(offset))),
-                None => bail!("{}: `{name}`: {}", place(offset), explain(&error)),
+                None => {
+                    let error = anyhow!("{}: `{name}`: {}", place(offset), explain(&error));
+                    outcome = outcome.and(Err(error));
+                }
             },
         }
     }
-    Ok(layer)
+    outcome
 }
 
 /// Takes the unknown names out of the tables within `item`, whose content is `value`, so that one

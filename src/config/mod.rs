@@ -74,10 +74,20 @@ impl Config {
         let folders = Folders::find(overrides.cwd.as_deref())?;
         let mut warnings = Vec::new();
         let user = layers::file(&folders.settings.join("config.toml"), &mut warnings)?;
-        let project = layers::file(&folders.project_settings().join("config.toml"), &mut warnings)?;
-        let review = Review::with_settings(&folders, &project)
+        let path = folders.project_settings().join("config.toml");
+        let (review, project) = match layers::usable_part(&path, &mut warnings) {
+            (project, None) => (Review::with_settings(&folders, &project), project),
+            // Who relies on the project's settings must not go on without them.
+            (_, Some(error)) if overrides.trust || trust::was_given(&folders) => return Err(error),
+            (project, Some(error)) => (Err(error), project),
+        };
+        let review = review
             .inspect_err(|error| {
-                warnings.push(format!("This project cannot be trusted: {error:#}."))
+                let why = format!("{error:#}");
+                warnings.push(format!(
+                    "This project cannot be trusted: {}.",
+                    why.trim_end_matches('.')
+                ));
             })
             .ok();
         let (trusted, awaits_trust) = match review {

@@ -156,6 +156,11 @@ fn record(folders: &Folders) -> PathBuf {
     folders.project_data().join("trusted")
 }
 
+/// Whether the user has trusted the project at some time.
+pub(super) fn was_given(folders: &Folders) -> bool {
+    record(folders).exists()
+}
+
 /// Forgets that the project was trusted.
 pub fn revoke(folders: &Folders) -> Result<()> {
     match std::fs::remove_file(record(folders)) {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::commands::{Handler, Response};
-use crate::agent::{self, Agent, shell};
+use crate::agent::{self, Agent, plan, shell};
 use crate::frontend::{Report, plain};
 use crate::host::{Cancelled, OrCancel};
 use crate::protocol::{Event, Level, Source, UserMessage};
@@ -27,7 +27,7 @@ impl Work {
     pub async fn perform(self, agent: Arc<Agent>, cancel: CancellationToken) -> Report {
         let agent = &*agent;
         let response = match self {
-            Self::Prompt(prompt) => return agent::run(agent, prompt, &cancel).await,
+            Self::Prompt(prompt) => return run_and_follow_up(agent, prompt, &cancel).await,
             Self::Command(handler, arguments) => call(handler, agent, &arguments, &cancel).await,
             Self::Shell(script) => {
                 shell::run_for_user(agent, &script, &cancel).await.map(|()| Response::Nothing)
@@ -35,6 +35,22 @@ impl Work {
             Self::Clear => agent.new_session().map(|()| Response::Nothing),
         };
         respond(agent, response)
+    }
+}
+
+/// A run in `plan` may lead straight to another, which carries the plan out.
+async fn run_and_follow_up(
+    agent: &Agent,
+    mut prompt: UserMessage,
+    cancel: &CancellationToken,
+) -> Report {
+    loop {
+        let report = agent::run(agent, prompt, cancel).await;
+        prompt = match plan::offer(agent, &report).or_cancel(cancel).await {
+            Ok(Ok(Some(next))) => next,
+            Ok(Err(error)) => return respond(agent, Err(error)),
+            Ok(Ok(None)) | Err(Cancelled) => return report,
+        };
     }
 }
 

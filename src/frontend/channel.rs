@@ -13,6 +13,9 @@ use crate::protocol::{Answer, Event, Level, Question, Reply};
 /// Whether anyone can answer a question.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Attendance {
+    /// A person types the prompts, at a terminal or in an editor.
+    AtKeyboard,
+    /// A program or a pipe answers, and may not expect a question of our own.
     #[default]
     Attended,
     Unattended,
@@ -68,7 +71,7 @@ impl Frontend {
     }
 
     pub fn is_attended(&self) -> bool {
-        self.0.attendance == Attendance::Attended
+        self.0.attendance != Attendance::Unattended
     }
 
     /// A front end that has gone also drops its handle, which ends the engine.

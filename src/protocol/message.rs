@@ -60,7 +60,8 @@ pub struct UserMessage {
     /// Pictures for a model with vision.
     #[serde(skip_serializing_if = "is_default")]
     pub images: Vec<Image>,
-    /// The date and the git branch, if they are news to the model. The screen does not show them.
+    /// The mode, the date and the git branch, if they are news to the model. The screen does not
+    /// show them.
     #[serde(skip_serializing_if = "is_default")]
     pub environment: Option<String>,
 }
@@ -113,6 +114,8 @@ pub struct Attachment {
 }
 
 impl Attachment {
+    /// The name of a plan that the user has accepted.
+    pub(crate) const PLAN: &str = "accepted plan";
     /// How one starts in the text that the model gets.
     pub(crate) const OPENING: &str = "\n\n<attachment ";
 

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::protocol::{
-    AssistantMessage, Compaction, Detail, Entry, FileChange, Message, Outcome, Record, Source,
-    StopReason, ToolCall, ToolResult, UserMessage,
+    AssistantMessage, Attachment, Compaction, Detail, Entry, FileChange, Message, Outcome, Record,
+    Source, StopReason, ToolCall, ToolResult, UserMessage,
 };
 use crate::text::truncate;
 
@@ -34,6 +34,9 @@ pub struct History {
     reverts: HashSet<u64>,
     /// The summary in force. If there is one, the first item stands for it.
     summary: Option<String>,
+    /// The latest word on the mode, and the latest accepted plan. Both outlast every summary.
+    environment: Option<String>,
+    plan: Option<Attachment>,
 }
 
 /// One message of the history, with its rough size.
@@ -117,6 +120,11 @@ impl History {
             self.open.extend(reply.calls.iter().map(bare));
             self.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
         }
+        if let Message::User(user) = &**message {
+            self.environment = user.environment.clone().or(self.environment.take());
+            let plan = user.attachments.iter().find(|attached| attached.name == Attachment::PLAN);
+            self.plan = plan.cloned().or(self.plan.take());
+        }
         self.push(id, marked_if_interrupted(message));
         if let Message::User(UserMessage { source: Source::Prompt | Source::Steering, .. }) =
             **message
@@ -150,11 +158,22 @@ impl History {
             self.open.clear();
         }
         self.tokens = kept.iter().map(|item| item.tokens).sum();
-        let text = UserMessage::new(Source::Agent, &compaction.text);
+        let users = || kept.iter().filter_map(Item::user);
+        let is_kept = |plan: &Attachment| users().any(|user| user.attachments.contains(plan));
+        let is_told = users().any(|user| user.environment.is_some());
+        let text = UserMessage {
+            attachments: self.plan.iter().filter(|plan| !is_kept(plan)).cloned().collect(),
+            environment: self.environment.clone().filter(|_| !is_told),
+            ..UserMessage::new(Source::Agent, &compaction.text)
+        };
         self.push(0, Arc::new(Message::User(text)));
         self.items.extend(kept);
         self.summary = Some(compaction.summary.clone());
         self.changed_files.extend(compaction.changed_files.iter().cloned());
+    }
+
+    pub fn environment(&self) -> Option<&str> {
+        self.environment.as_deref()
     }
 
     pub fn summary(&self) -> Option<&str> {
@@ -293,7 +312,8 @@ fn estimate(message: &Message) -> u64 {
     let (bytes, images) = match message {
         Message::User(user) => {
             let attached = user.attachments.iter().map(|a| a.name.len() + a.text.len());
-            (user.text.len() + attached.sum::<usize>(), user.images.len())
+            let environment = user.environment.as_ref().map_or(0, String::len);
+            (user.text.len() + attached.sum::<usize>() + environment, user.images.len())
         }
         Message::Assistant(reply) => {
             let size = |call: &ToolCall| 2 * MESSAGE_OVERHEAD + json_size(&call.arguments);

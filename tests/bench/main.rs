@@ -19,13 +19,14 @@ use terminal::Terminal;
 type Group = (&'static str, [usize; 2], fn(usize) -> Figures);
 type Figures = Vec<(&'static str, Duration)>;
 
-const GROUPS: [Group; 7] = [
+const GROUPS: [Group; 8] = [
     ("messages", [1_000, 10_000], transcript),
     ("MB of session", [5, 50], resume),
     ("files", [10_000, 100_000], tree),
     ("edits", [20, 200], edits),
     ("renames", [3_000, 30_000], undo),
     ("sets of additions", [0, 1], additions),
+    ("sandboxed steps", [20, 200], sandboxed),
     // Last, since its server keeps every request, and that much memory slows each later fork.
     ("steps", [100, 1_000], long_run),
 ];
@@ -79,6 +80,19 @@ fn long_run(steps: usize) -> Figures {
     let step =
         between_requests(&project, "full", (0..steps).map(|n| Reply::bash(&format!("echo {n}"))));
     vec![("one of the last steps, each of which runs `echo`", step)]
+}
+
+fn sandboxed(steps: usize) -> Figures {
+    let step = |mode, tail: &str| {
+        let calls = (0..steps).map(|n| Reply::bash(&format!("echo {n}{tail}")));
+        between_requests(&Project::new([]), mode, calls)
+    };
+    vec![
+        ("`echo`, unconfined", step("full", "")),
+        ("`echo`, in the read-only sandbox", step("auto", "")),
+        ("`echo > file`, unconfined", step("full", " > file")),
+        ("`echo > file`, in the sandbox with its network", step("auto", " > file")),
+    ]
 }
 
 fn tree(files: usize) -> Figures {

@@ -19,6 +19,7 @@ mod line_mode;
 mod local;
 mod login;
 mod mcp;
+mod modes;
 mod network;
 mod notebooks;
 mod output_schema;

@@ -150,6 +150,7 @@ fn without_namespaces_there_is_no_network_and_everyone_is_told() {
         crate::sandbox::project(&out, &scripts).file("serve", SERVE).file(".env", "TOKEN=1");
     without_namespaces(&project, &["-p", "Go", "--mode", "auto"]);
     let results = project.server.sent("tool");
+    assert_has(&project.server.requests()[0].to_string(), "It has no network, not even localhost");
     assert_has(&results[0], "Operation not permitted");
     assert_has(&results[1], "it has no network");
     assert!(project.path("in").exists() && !out.path().join("f").exists());

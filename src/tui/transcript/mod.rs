@@ -88,9 +88,8 @@ impl Transcript {
                 }
             }
             Event::ToolStart { call_id, intent } => {
-                // A call that is run again, as outside the sandbox, keeps its cell.
                 let content = Content::Running { intent: intent.clone(), output: String::new() };
-                let cell = self.put(self.running.get(call_id).copied(), content);
+                let cell = self.push(content);
                 self.running.insert(call_id.clone(), cell);
             }
             Event::ToolOutput { call_id, text } => {

@@ -154,7 +154,10 @@ impl Server {
         let request = self.requests().pop().expect("no request was made");
         let messages = request["messages"].as_array().unwrap().iter().filter(|m| m["role"] == role);
         let text = |content: &Value| content.as_str().map_or(content.to_string(), String::from);
-        let timeless = |text: String| text.split("\n\n<environment>").next().unwrap().to_owned();
+        let timeless = |text: String| match text.split_once("\n\n<environment>") {
+            Some((before, rest)) => [before, rest.split_once("</environment>").unwrap().1].concat(),
+            None => text,
+        };
         messages.map(|message| timeless(text(&message["content"]))).collect()
     }
 }
