@@ -3,20 +3,17 @@
 use std::path::Path;
 
 use crate::host::file;
+use crate::host::git::GitFolders;
 use crate::protocol::GitHead;
 
 /// Reads `HEAD` from the repository's files, which is far quicker than starting git.
 pub fn read(project: &Path) -> Option<GitHead> {
     let read = |path: &Path| Some(file::read_text(path).ok()??.trim().to_owned());
-    let mut own = project.join(".git");
-    if let Some(pointer) = read(&own) {
-        own = project.join(pointer.strip_prefix("gitdir:")?.trim());
-    }
+    let GitFolders { own, common } = GitFolders::of(project)?;
     let head = read(&own.join("HEAD"))?;
     let Some(branch) = head.strip_prefix("ref: ") else {
         return Some(GitHead { branch: None, commit: Some(head) });
     };
-    let common = own.join(read(&own.join("commondir")).unwrap_or_default());
     let packed = || {
         let refs = read(&common.join("packed-refs"))?;
         let mut refs = refs.lines().filter_map(|line| line.split_once(' '));
