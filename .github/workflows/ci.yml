@@ -27,7 +27,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo build --locked
+      - run: cargo test --locked
 
   build:
     if: github.ref_type == 'tag'
@@ -35,24 +35,37 @@ jobs:
     strategy:
       matrix:
         include:
-          - { os: ubuntu-22.04, name: linux-x86_64 }
-          - { os: ubuntu-22.04-arm, name: linux-aarch64 }
-          - { os: macos-latest, name: macos-aarch64 }
+          # The musl builds are static, so they need no particular glibc.
+          - { os: ubuntu-24.04, name: linux-x86_64, target: x86_64-unknown-linux-musl }
+          - { os: ubuntu-24.04-arm, name: linux-aarch64, target: aarch64-unknown-linux-musl }
+          - { os: macos-latest, name: macos-aarch64, target: aarch64-apple-darwin }
     runs-on: ${{ matrix.os }}
     env:
       AGENT_RELEASE_FEED: ${{ github.api_url }}/repos/${{ github.repository }}/releases/latest
       NAME: agent-${{ github.ref_name }}-${{ matrix.name }}
+      TARGET: ${{ matrix.target }}
+      PROGRAM: target/${{ matrix.target }}/release/agent
     steps:
       - uses: actions/checkout@v4
-      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo build --release --locked
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET"
+      - if: runner.os == 'Linux'
+        run: |
+          sudo apt-get update
+          sudo apt-get install --yes musl-tools
+          echo "CC_${TARGET//-/_}=musl-gcc" >> "$GITHUB_ENV"
+      - run: cargo build --release --locked --target "$TARGET"
+      - if: runner.os == 'Linux'
+        name: Check that the binary is static, and does its main job
+        run: |
+          file "$PROGRAM" | grep static
+          AGENT_UNDER_TEST=$PWD/$PROGRAM cargo test --locked --test it main_job
       - name: Pack the binary with its manual page and completions
         run: |
           mkdir "$NAME"
-          cp target/release/agent LICENSE README.md "$NAME"
-          target/release/agent man > "$NAME/agent.1"
+          cp "$PROGRAM" LICENSE README.md "$NAME"
+          "$PROGRAM" man > "$NAME/agent.1"
           for shell in bash zsh fish; do
-            target/release/agent completions "$shell" > "$NAME/agent.$shell"
+            "$PROGRAM" completions "$shell" > "$NAME/agent.$shell"
           done
           tar -czf "$NAME.tar.gz" "$NAME"
       - uses: actions/upload-artifact@v4
@@ -69,7 +82,8 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" ./*.tar.gz --notes "See CHANGELOG.md."
+      - run: sha256sum -- *.tar.gz > SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" ./*.tar.gz SHA256SUMS --notes "See CHANGELOG.md."
         env:
           GH_TOKEN: ${{ github.token }}
           GH_REPO: ${{ github.repository }}

@@ -120,7 +120,7 @@ impl Conversation {
     fn close_interrupted_calls(&self) {
         let interrupted = self.session().history().missing_results();
         let only_reads = |result: &ToolResult| {
-            let tool = Registry::built_in().find(&result.tool);
+            let tool = Registry::built_in(&Default::default()).find(&result.tool);
             tool.is_ok_and(|found| found.tool.tier() == Tier::Read)
         };
         if !interrupted.iter().all(only_reads) {

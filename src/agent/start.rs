@@ -26,7 +26,7 @@ pub fn start(mut config: Config, options: Options, model: Model) -> Result<(Arc<
         config.settings.hooks.clear();
     }
     let task = Arc::new(Task::default());
-    let tools = fixed_tools(&options, task.clone(), &model)?;
+    let tools = fixed_tools(&config, &options, task.clone(), &model)?;
     let sources = Sources {
         scripts: !is_bare,
         mcp_files: matches!(options.discovery, Discovery::Files { mcp: true, .. }),
@@ -63,8 +63,13 @@ pub fn start(mut config: Config, options: Options, model: Model) -> Result<(Arc<
     Ok((agent, events))
 }
 
-fn fixed_tools(options: &Options, task: Arc<Task>, model: &Model) -> Result<Registry> {
-    let mut tools = Registry::built_in();
+fn fixed_tools(
+    config: &Config,
+    options: &Options,
+    task: Arc<Task>,
+    model: &Model,
+) -> Result<Registry> {
+    let mut tools = Registry::built_in(&config.settings);
     tools.add(task, Origin::BuiltIn);
     if let Some(wanted) = &options.built_in_tools {
         tools.check(wanted)?;

@@ -177,7 +177,12 @@ mod tests {
     fn toolbox(selection: &str) -> Toolbox {
         let (frontend, _) = Frontend::new(Attendance::Unattended);
         let Ok(selection) = selection.parse();
-        Toolbox::new(Registry::built_in(), selection, Sources::default(), frontend)
+        Toolbox::new(
+            Registry::built_in(&Settings::default()),
+            selection,
+            Sources::default(),
+            frontend,
+        )
     }
 
     #[test]

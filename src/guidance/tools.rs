@@ -8,7 +8,7 @@ use crate::protocol::ToolSpec;
 /// Returns `None` for a built-in tool that a small model does better without.
 pub fn simple_spec(name: &str) -> Option<ToolSpec> {
     let (description, required): (_, &[_]) = match name {
-        "bash" => ("Run a shell command in the working folder.", &["command"]),
+        "bash" => ("Run a shell command in the working folder. A cd does not last.", &["command"]),
         "read" => ("View a file.", &["path"]),
         "write" => ("Create a file, or replace all of one with content.", &["path", "content"]),
         "edit" => (

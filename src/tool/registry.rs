@@ -9,6 +9,7 @@ use anyhow::{Result, bail, ensure};
 use super::files::{edit, notebook, read, screen, search, write};
 use super::shell::{bash, wait};
 use super::{Arguments, Context, Prepared, Tool, arguments, ask, todo, web};
+use crate::config::Settings;
 use crate::context::Scope;
 use crate::gate::Refusal;
 use crate::guidance;
@@ -85,9 +86,9 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn built_in() -> Self {
+    pub fn built_in(settings: &Settings) -> Self {
         let tools: [Arc<dyn Tool>; _] = [
-            Arc::new(bash::Bash),
+            Arc::new(bash::Bash { default_timeout: settings.bash.timeout_default }),
             Arc::new(read::Read),
             Arc::new(write::Write),
             Arc::new(edit::Edit),

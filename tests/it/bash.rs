@@ -93,3 +93,12 @@ fn a_timeout_ends_every_descendant_and_our_exit_every_sandboxed_one() {
         wait_until("it has ended", || !is_running(&project.read("pid")));
     }
 }
+
+#[test]
+fn the_model_is_told_the_default_timeout_and_that_cd_does_not_last() {
+    let project = Project::new([]).env("AGENT_BASH_TIMEOUT_DEFAULT", "45");
+    project.results();
+    let bash = project.server.requests()[0]["tools"][0].to_string();
+    assert_has(&bash, "Seconds; default 45\"");
+    assert_has(&bash, "cd does not last");
+}

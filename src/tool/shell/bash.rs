@@ -23,7 +23,10 @@ const LIVE_BYTES: usize = 8192;
 const LIVE_INTERVAL: Duration = Duration::from_millis(50);
 const NO_SANDBOX: &str = "cannot set the sandbox up";
 
-pub struct Bash;
+/// It keeps the default timeout only to tell the model of it.
+pub struct Bash {
+    pub default_timeout: Seconds,
+}
 
 #[derive(Deserialize)]
 struct Call {
@@ -37,11 +40,12 @@ struct Call {
 
 impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
+        let timeout = format!("Seconds; default {}", self.default_timeout.0.as_secs_f64());
         let mut parameters = json!({
             "type": "object",
             "properties": {
                 "command": {"type": "string"},
-                "timeout": {"type": "number", "description": "Seconds"},
+                "timeout": {"type": "number", "description": timeout},
                 "cwd": {"type": "string"},
                 "background": {"type": "boolean", "description": "For servers and long jobs"},
             },
@@ -50,7 +54,8 @@ impl Tool for Bash {
         if sandbox::name().is_some() {
             parameters["properties"]["outside_sandbox"] = json!({"type": "string", "description": "Why it must run unconfined; asks the user"});
         }
-        let description = "Run a shell command, without input. To view a file, use read.";
+        let description =
+            "Run a shell command, without input. A cd does not last. To view a file, use read.";
         ToolSpec::new("bash", description, parameters)
     }
 

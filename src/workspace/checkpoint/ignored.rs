@@ -9,7 +9,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 pub const IGNORE_FILE: &str = ".gitignore";
 pub const VERSION_CONTROL: [&str; 3] = [".git", ".hg", ".jj"];
 /// These are build output even where no file says to ignore them.
-const ALWAYS_OUTPUT: [&str; 3] = ["node_modules", "__pycache__", ".venv"];
+const ALWAYS_OUTPUT: [&str; 6] =
+    ["node_modules", "__pycache__", ".venv", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
 // The rest are build output only if they are ignored.
 const OUTPUT_NAMES: &str = "target build _build dist out obj bin vendor coverage htmlcov .coverage \
     .build .cache .dart_tool .gradle .next .nuxt .nyc_output .parcel-cache .svelte-kit .terraform \
