@@ -1,6 +1,6 @@
 //! Judging a shell command, part by part, and choosing its sandbox.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::files::{Access, Concerns, FileUse};
 use super::places::Concern;
@@ -171,6 +171,12 @@ impl Policy {
             if let Some(Concerns { reason, .. }) = self.concerns("", escaping) {
                 return leave(format!("{reason}, so it would run outside the sandbox"));
             }
+            if self.changes_git_config(case) {
+                return leave(format!(
+                    "it changes git's settings, so it would run outside the sandbox{}",
+                    also.unwrap_or_default()
+                ));
+            }
             let sandbox = self.project_sandbox(case);
             return self.confined(case, Some(sandbox), is_auto, "auto mode runs it in the sandbox");
         }
@@ -179,6 +185,15 @@ impl Policy {
             (None, Some(gap)) if self.mode() == Mode::Auto => format!("{effect}, and {gap}"),
             (None, _) => effect.clone(),
         })
+    }
+
+    /// In the sandbox git would do half of such a command, and often report success. A repository
+    /// that the command itself creates is not protected.
+    fn changes_git_config(&self, case: &Case) -> bool {
+        let gits: Vec<_> = self.acting_parts(case).into_iter().filter_map(Part::git).collect();
+        let is_ours = |top: &Path| self.config.folders.roots.iter().any(|root| root == top);
+        gits.iter().any(|git| git.changes_config() && git.tops().any(is_ours))
+            && !gits.iter().any(|git| matches!(git.command, "init" | "clone"))
     }
 
     /// Runs the command in `sandbox`, after a question if it names files that need one.
@@ -221,7 +236,11 @@ impl Policy {
 
     /// Hides what a search would come across. Where that cannot be done, it asks.
     fn screen_search(&self, case: &Case, mut decision: Decision) -> Decision {
-        let walks: Vec<_> = case.script.parts.iter().filter_map(Part::walk).collect();
+        let is_other = |part: &&Part| part.walk().is_none() && !part.only_passes_text();
+        // To another program, a hidden file would look empty and swallow what is written to it.
+        let runs_others = self.acting_parts(case).iter().any(is_other);
+        let walks = case.script.parts.iter().filter_map(Part::walk);
+        let walks: Vec<_> = walks.filter(|walk| walk.is_certain || !runs_others).collect();
         let Sighted { mut paths, gap } = self.scan(&walks, case.effect.is_none());
         // What it names has been judged, and what a rule lets it read needs no hiding.
         let is_named = |path: &PathBuf| {
@@ -236,12 +255,16 @@ impl Policy {
         }
         let is_denied = paths.iter().any(|path| self.denies_reading(path))
             || (gap.is_some() && self.has_read_rules());
-        let can_hide =
-            |confined: &&mut Sandbox| confined.is_read_only() || sandbox::can_hide_anywhere();
+        let can_hide = |confined: &&mut Sandbox| {
+            confined.is_read_only() || (!runs_others && sandbox::can_hide_anywhere())
+        };
         let reason = match (decision.sandbox.as_mut().filter(can_hide), gap) {
             (Some(sandbox), gap) => {
                 sandbox.blanked = paths;
                 gap
+            }
+            (None, None) if runs_others => {
+                Some(format!("its search may show {first}, unless it runs as a command of its own"))
             }
             (None, gap) => {
                 gap.or(Some(format!("its search may show {first}, which cannot be hidden")))

@@ -50,7 +50,7 @@ impl Policy {
         needed
     }
 
-    fn acting_parts<'a>(&self, case: &'a Case) -> Vec<&'a Part> {
+    pub(super) fn acting_parts<'a>(&self, case: &'a Case) -> Vec<&'a Part> {
         case.script.parts.iter().filter(|part| !self.only_reads(part)).collect()
     }
 

@@ -201,10 +201,12 @@ impl Places {
             }
             _ => vec![key.clone()],
         };
-        let is_read = |key: &PathBuf| {
-            named.iter().any(|file| file.access == Access::Read && file.real.starts_with(key))
-        };
-        self.keys.iter().flat_map(narrow).filter(|key| !is_read(key)).collect()
+        let read: Vec<_> = named
+            .iter()
+            .filter(|file| file.access == Access::Read)
+            .map(|file| &*file.real)
+            .collect();
+        self.keys.iter().flat_map(narrow).flat_map(|key| all_except(key, &read)).collect()
     }
 
     pub fn project_sandbox(&self, named: &[FileUse]) -> Sandbox {
@@ -216,6 +218,21 @@ impl Places {
         let enclosure = self.enclosure.clone();
         Sandbox { hidden: self.hidden(named), enclosure, ..Sandbox::default() }
     }
+}
+
+/// Paths that cover everything at `path`, apart from what is `spared`.
+fn all_except(path: PathBuf, spared: &[&Path]) -> Vec<PathBuf> {
+    if spared.contains(&&*path) {
+        return Vec::new();
+    }
+    if !spared.iter().any(|inner| inner.starts_with(&path)) {
+        return vec![path];
+    }
+    let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    entries
+        .filter(|entry| !entry.is_symlink())
+        .flat_map(|entry| all_except(entry, spared))
+        .collect()
 }
 
 fn has_secret_name(path: &Path) -> bool {

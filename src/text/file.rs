@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 use anyhow::{Result, ensure};
-use encoding_rs::{BIG5, EUC_KR, Encoding, GB18030, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{
+    BIG5, EUC_KR, Encoding, GB18030, ISO_2022_JP, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE,
+};
 
 use super::encoding::guess;
 
@@ -31,7 +33,10 @@ impl TextFile {
         let (bom, rest) = bytes.split_at(marked.map_or(0, |(_, length)| length));
         let known = marked.map(|(encoding, _)| encoding).or(stated);
         let is_utf8 = str::from_utf8(rest).is_ok();
-        let encoding = known.unwrap_or_else(|| if is_utf8 { UTF_8 } else { guess(rest) });
+        // This encoding is all ASCII, and switches to Japanese with an escape sequence.
+        let is_escaped = memchr::memmem::find(rest, b"\x1b$B").is_some() && rest.is_ascii();
+        let unmarked = if is_escaped { ISO_2022_JP } else { UTF_8 };
+        let encoding = known.unwrap_or_else(|| if is_utf8 { unmarked } else { guess(rest) });
         // Models state UTF-8 out of habit, so that settles nothing about a file that is not.
         let is_guess = !is_utf8 && known.is_none_or(|known| known == UTF_8);
         let rivals = DOUBLE_BYTE.into_iter().filter(|rival| {
@@ -172,4 +177,10 @@ proptest::proptest! {
         let stated = [None, Some(UTF_8), Some(SHIFT_JIS), Some(BIG5), Some(GB18030)][which];
         assert_eq!(TextFile::parse(&bytes, stated).unwrap().to_bytes(), bytes);
     }
+}
+
+#[test]
+fn japanese_between_escape_sequences_is_not_taken_for_ascii() {
+    let bytes = ISO_2022_JP.encode("$1 こんにちは").0;
+    assert_eq!(TextFile::parse(&bytes, None).unwrap().text.matches('$').count(), 1);
 }

@@ -161,12 +161,13 @@ fn compare(changes: &[FileChange], root: &Path, versions: &Path) -> Vec<Uncommit
     by_path.into_iter().filter_map(judge).collect()
 }
 
-/// Git keeps no folders.
 fn in_git(path: impl AsRef<Path>) -> FileState {
-    match checkpoint::peek(path.as_ref()) {
-        FileState::Folder { .. } => FileState::Absent,
-        state => state,
-    }
+    without_folder(&checkpoint::peek(path.as_ref())).clone()
+}
+
+/// Git keeps no folders.
+fn without_folder(state: &FileState) -> &FileState {
+    if matches!(state, FileState::Folder { .. }) { &FileState::Absent } else { state }
 }
 
 /// Of a file's mode, git keeps only whether it is executable.
@@ -175,6 +176,6 @@ fn is_same(a: &FileState, b: &FileState) -> bool {
         (FileState::File { mode, .. }, FileState::File { mode: other, .. }) => {
             a.hash() == b.hash() && (mode ^ other) & 0o100 == 0
         }
-        _ => a.matches(b),
+        _ => without_folder(a).matches(without_folder(b)),
     }
 }

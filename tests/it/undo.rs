@@ -296,3 +296,14 @@ fn a_review_reverts_a_hunk_takes_that_back_and_comments() {
         assert_has(&sent, part);
     }
 }
+
+#[test]
+fn files_that_braces_or_globs_moved_in_go_back() {
+    let script = Reply::bash("mv ../{p,q}.txt ../dl/*/*.txt . && sed -i s/1/2/ *.txt");
+    let names = ["../p.txt", "../q.txt", "../dl/a/r.txt"];
+    let project =
+        names.iter().fold(Project::new([script]), |project, name| project.file(name, "1"));
+    project.results();
+    project.run(&["-p", "/undo", "-c"]);
+    assert_eq!(names.map(|name| project.read(name)), ["1"; 3]);
+}

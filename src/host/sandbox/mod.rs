@@ -80,6 +80,12 @@ impl Sandbox {
             return shows(&FILE_SIGNS[..3])
                 .then_some("[The read-only sandbox may have stopped this.]");
         }
+        if output.lines().any(|line| line.contains("kill") && line.contains(FILE_SIGNS[1])) {
+            return Some(
+                "[The sandbox lets a command signal only what it started itself. Start a server with \
+                 `background`, and end it with `wait` and `kill`.]",
+            );
+        }
         let is_about_files = shows(&FILE_SIGNS);
         (is_about_files || shows(&NETWORK_SIGNS)).then(|| match self.enclosure.has_network() {
             false => {

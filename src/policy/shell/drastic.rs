@@ -7,7 +7,7 @@ use super::read_only::{among, lacks};
 const SUBCOMMANDS: &str = "push reset clean checkout restore rm config rebase publish drop clear api \
     remove delete prune expire deinit destroy purge unpublish foreach set-url update-ref \
     filter-branch read-tree";
-const OPTIONS: [&str; 15] = [
+const OPTIONS: [&str; 17] = [
     "--force-create",
     "--force-with-lease",
     "--force-reinstall",
@@ -16,7 +16,9 @@ const OPTIONS: [&str; 15] = [
     "--hard",
     "--amend",
     "--abort",
-    "--prune",
+    "--skip",
+    "--rebase",
+    "--prune-tags",
     "--reverse",
     "--global",
     "--location",
@@ -30,10 +32,16 @@ pub fn is_drastic(part: &Part) -> bool {
     let letters = match part.git() {
         // Its letters are harmless, and its message may well start with a dash.
         Some(git) if git.command == "commit" => "",
+        Some(git) if among(git.command, "fetch pull") => "fpPr",
         Some(_) => "fdDMCBR",
         None if among(part.program(), "npm pnpm yarn bun deno") => "g",
         None => "",
     };
     let mut subcommands = arguments.iter().take(2).take_while(|word| !word.starts_with('-'));
-    subcommands.any(|word| among(word, SUBCOMMANDS)) || !lacks(&arguments, letters, &OPTIONS)
+    // Git takes `+a:b` as an order to overwrite, and many programs expand a `~` themselves.
+    let is_telling =
+        |word: &&str| (word.starts_with('+') && word.contains(':')) || word.contains("=~");
+    subcommands.any(|word| among(word, SUBCOMMANDS))
+        || arguments.iter().any(is_telling)
+        || !lacks(&arguments, letters, &OPTIONS)
 }

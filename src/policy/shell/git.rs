@@ -1,6 +1,6 @@
 //! What a git command does to files that it does not name.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Part;
 use super::part::has_flag;
@@ -14,9 +14,11 @@ const CHANGE_THE_TREE: &str =
 /// With one of these and no option for a patch, a diff shows no content.
 const SUMMARIES: &str =
     "--stat --numstat --shortstat --name-only --name-status --quiet -s --no-patch";
+/// An option that starts like one of these makes a log show content.
+const PATCHES: &str = "-U -L --patch --unified --cc --dd --binary --word-diff --color-words --remerge-diff --diff-merges";
 /// These would put other things than plain names into a listing.
 const DECORATIONS: &str = "--format --pretty --oneline --graph --color --name-status --relative \
-    --check --line-prefix --count --files-without-match --null";
+    --check --line-prefix --count --files-without-match --null --stdout";
 
 /// A git command, past git's own options.
 pub struct Git<'a> {
@@ -52,6 +54,36 @@ impl Git<'_> {
 
     pub fn only_lists(&self) -> bool {
         among(self.command, "check-ignore check-attr ls-files status")
+            || (self.command == "log" && !self.has_patch())
+            || (self.command == "rm" && self.has("--cached"))
+    }
+
+    /// The top folder of each repository that it may work in.
+    pub fn tops(&self) -> impl Iterator<Item = &Path> {
+        self.folders.iter().filter_map(|cwd| cwd.ancestors().find(|it| it.join(".git").exists()))
+    }
+
+    fn has_patch(&self) -> bool {
+        let is_patch = |argument: &&str| {
+            has_flag(argument, "puc")
+                || PATCHES.split(' ').any(|option| argument.starts_with(option))
+        };
+        self.arguments.iter().any(is_patch)
+    }
+
+    /// Whether it is sure to write to the repository's settings.
+    pub fn changes_config(&self) -> bool {
+        match (self.command, &self.arguments[..]) {
+            ("config", _) => !self.has("--get --get-all --get-regexp --list -l get list -f --file"),
+            ("remote", [action, ..]) => among(action, "add remove rm rename set-url set-branches"),
+            ("submodule", [action, ..]) => among(action, "add init deinit") || self.has("--init"),
+            ("push", _) => self.has("-u --set-upstream"),
+            ("branch", _) => {
+                self.has("-m -M --move -u --set-upstream-to --unset-upstream -t --track")
+            }
+            ("checkout" | "switch", _) => self.has("-t --track"),
+            _ => false,
+        }
     }
 
     /// Whether it reads files from the disk as any search would.
@@ -61,18 +93,13 @@ impl Git<'_> {
 
     pub fn changes_the_tree(&self) -> bool {
         among(self.command, CHANGE_THE_TREE)
+            && !matches!(self.arguments[..], ["list" | "show" | "log", ..])
     }
 
     /// Commands that print the names of the files whose content this one would show. A sandbox
     /// cannot hide those, since they come from the repository's objects.
     pub fn listings(&self) -> Vec<ShellCommand> {
-        let is_patch = |argument: &&str| {
-            has_flag(argument, "pu")
-                || ["-U", "--patch", "--unified", "--cc", "--word-diff"]
-                    .iter()
-                    .any(|option| argument.starts_with(option))
-        };
-        let has_patch = self.arguments.iter().any(is_patch);
+        let has_patch = self.has_patch();
         let shows_diff = has_patch || !self.has(SUMMARIES);
         let names_blobs = self.arguments.iter().all(|a| a.contains(':') || a.starts_with('-'))
             && self.arguments.iter().any(|a| !a.starts_with('-'));
@@ -88,6 +115,13 @@ impl Git<'_> {
                 if has_patch =>
             {
                 (format!("{} --name-only --no-renames --format=", self.command), rest)
+            }
+            ("format-patch", rest) if self.has("--stdout") => {
+                // A single revision stands for all that came after it, unless a count is given.
+                let since = matches!(rest, [_, _]) && !rest.iter().any(|it| it.contains(".."));
+                let has_count = rest.iter().any(|it| it.parse::<i32>().is_ok());
+                let start = if since && !has_count { "diff" } else { "log --format=" };
+                (format!("{start} --name-only --no-renames"), rest)
             }
             _ => return Vec::new(),
         };

@@ -26,7 +26,7 @@ const OWN_TEXT_OPTIONS: [(&str, &str); 6] = [
     ("awk", "-F -v"),
     ("sed", "-e"),
     ("grep egrep fgrep rg", "-e --regexp -A -B -C -m"),
-    ("git", "-m -am"),
+    ("git", "-m -am -e -S -G -A -B"),
 ];
 const STREAMS: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/zero /dev/urandom";
 
@@ -35,6 +35,9 @@ const STREAMS: &str = "/dev/null /dev/stdin /dev/stdout /dev/stderr /dev/zero /d
 pub struct Walk {
     pub folders: Vec<PathBuf>,
     pub follows_links: bool,
+    /// This is false if the command merely prints a file whose name is computed, or searches
+    /// what git tracks, which a listing checks anyway.
+    pub is_certain: bool,
 }
 
 impl Part {
@@ -65,13 +68,24 @@ impl Part {
             let mut own = OWN_TEXT_OPTIONS.iter().filter(|(programs, _)| among(program, programs));
             among(option, TEXT_OPTIONS)
                 || own.any(|(_, options)| among(option, options))
-                || arguments[index].starts_with("--exclude")
+                || ["--exclude", ":(exclude", ":!", ":^"]
+                    .iter()
+                    .any(|it| arguments[index].starts_with(it))
         };
-        let has_pattern = among(program, PATTERN_FIRST) && !self.has("ef", "--reg --file --exp");
+        let git = self.git();
+        let is_git_grep = git.as_ref().is_some_and(|git| git.command == "grep");
+        let has_pattern = (is_git_grep || among(program, PATTERN_FIRST))
+            && !self.has("ef", "--reg --file= --exp --from-file")
+            && !arguments.contains(&"--file");
+        let first = git.as_ref().map_or(0, |git| arguments.len() - git.arguments.len());
         let is_operand = |index: &usize| !arguments[*index].starts_with('-') && !is_text(*index);
-        let pattern = (0..arguments.len()).find(is_operand).filter(|_| has_pattern);
+        let pattern = (first..arguments.len()).find(is_operand).filter(|_| has_pattern);
         let mut folders = self.folders.clone();
-        folders.extend(self.git().into_iter().flat_map(|git| git.folders));
+        folders.extend(git.iter().flat_map(|git| git.folders.clone()));
+        // The path in `HEAD:path` starts at the top of the repository.
+        if let Some(git) = git.filter(|git| git.arguments.iter().any(|it| it.contains(':'))) {
+            folders.extend(git.tops().map(PathBuf::from));
+        }
         folders.dedup();
         let mut files = Vec::new();
         for (index, word) in self.unwrapped().iter().skip(1).enumerate() {
@@ -115,14 +129,17 @@ impl Part {
         let program = self.program();
         let git = self.git();
         let prints = |program: &str| among(program, PRINTERS);
-        let is_fed = !self.is_plain() || self.words.iter().any(|word| word.text == "xargs");
-        let walks = match program {
+        let is_piped = self.words.iter().any(|word| word.text == "xargs");
+        let is_fed = is_piped || !self.is_plain();
+        let is_certain = match program {
             "grep" | "egrep" | "fgrep" if self.has("rRd", "--rec --der --dir") => true,
             "rg" | "rgrep" | "ag" | "ack" | "diff" => true,
             "find" | "fd" | "fdfind" => self.arguments().into_iter().any(prints),
-            _ => git.as_ref().is_some_and(|git| git.walks()) || (is_fed && prints(program)),
+            "git" => self.has("", "--no-index"),
+            _ => is_piped && prints(program),
         };
-        if !walks {
+        let is_likely = git.as_ref().is_some_and(|git| git.walks()) || (is_fed && prints(program));
+        if !is_certain && !is_likely {
             return None;
         }
         let named: Vec<_> = self.files().into_iter().map(|file| file.real).collect();
@@ -140,7 +157,12 @@ impl Part {
             folders.extend(git.map_or_else(|| self.folders.clone(), |git| git.folders));
         }
         let follows_links = program == "diff" && !self.has("", "--no-deref");
-        Some(Walk { folders, follows_links })
+        Some(Walk { folders, follows_links, is_certain })
+    }
+
+    /// Whether it is of the sort that goes with a search, and opens no file that it does not name.
+    pub fn only_passes_text(&self) -> bool {
+        among(self.program(), "tee read echo printf test mkdir")
     }
 }
 

@@ -15,7 +15,13 @@ fn a_grant_covers_calls_like_the_one_shown_and_no_others() {
         ("git switch -c a", "git switch main", "git switch -f a|git switch --discard-changes a"),
         ("git commit -m a", "git commit -am '- fix'", "git commit --amend|cd .. && git commit"),
         ("git worktree add a", "git worktree add b", "git worktree add ../b|git worktree remove a"),
-        ("npm install", "npm install a", "npm install -g a|npm install --prefix ~/new a"),
+        (
+            "npm install",
+            "npm install a",
+            "npm install -g a|npm install --prefix=~/a|npm install --prefix ~/new a",
+        ),
+        ("git fetch", "git fetch up", "git fetch -p|git fetch --prune|git fetch . +a:b"),
+        ("git revert a", "git revert b", "git revert --skip"),
         ("mkdir a", "cd src && mkdir b", "mkdir ../b|mkdir .git/b"),
         ("rm -r build", "ls; rm -r build", "cd src && rm -r build|rm -r build src"),
         ("rm a b", "rm a  b", "rm 'a b'"),
@@ -51,6 +57,8 @@ fn a_command_leaves_the_sandbox_only_if_the_question_said_so() {
         ("auto", "cat ~/.ssh/config; make", "box"),
         ("auto", "echo a > .env", "box"),
         ("auto", "make && cp notes ~/new", "run"),
+        ("auto", "git push -u origin main", "run"),
+        ("auto", "git init r && cd r && git remote add a b", "box"),
     ] {
         let call = world.bash(script);
         let asked = world.policy(json!({"mode": asked_in})).decide(&call);

@@ -19,6 +19,10 @@ fn text_is_not_taken_for_a_path_or_an_action() {
         "git check-ignore .env",
         "jq .dev.environment notes",
         "jq .env notes",
+        "git grep -n .env",
+        "git grep -e /etc",
+        "git log -S .env --oneline -- .env",
+        "git diff -- . ':(exclude).env'",
         "xxd -l 16 notes",
         "uniq -f 1 notes",
         "sed -n -e 1p -e 2p notes",
@@ -84,4 +88,25 @@ fn a_search_asks_where_hiding_would_not_do() {
     }
     world.check(&policy, &[("grep -r x src", "ask")]);
     assert!(passes_after_always(&world, "ask", "grep -r x src"));
+}
+
+#[test]
+fn nothing_is_hidden_from_a_program_that_runs_beside_a_search() {
+    let world = World::new();
+    let auto = world.policy(json!({"mode": "auto"}));
+    for script in ["make; cat $LOG", "make && git grep x", "make && grep -r x src"] {
+        assert_eq!(blanked(&world, &auto, script), [""; 0], "{script}");
+    }
+    world.check(&auto, &[("make && grep -r x .", "ask")]);
+}
+
+#[test]
+fn an_approved_key_file_leaves_its_neighbours_hidden() {
+    let world = World::new();
+    fs::write(world.folders.resolve("~/.ssh/id"), "").unwrap();
+    let decision =
+        world.policy(json!({"mode": "auto"})).decide(&world.bash("cat ~/.ssh/config; make"));
+    let hidden = decision.sandbox.unwrap().hidden;
+    let is_hidden = |name| hidden.iter().any(|path| world.folders.resolve(name).starts_with(path));
+    assert_eq!(["~/.ssh/config", "~/.ssh/id"].map(is_hidden), [false, true]);
 }

@@ -22,6 +22,7 @@ const MAX_SCRIPT_BYTES: u64 = 20_000;
 const MAX_WATCHED: usize = 1000;
 const MAX_HELD_BYTES: u64 = 20_000_000;
 const MAX_FOLDER_ENTRIES: usize = 200;
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Every path that a word of `command`, or of a shell script that it names, could stand for.
 pub fn paths_in(command: &ShellCommand, folders: &Folders) -> BTreeSet<PathBuf> {
@@ -45,7 +46,7 @@ pub fn paths_in(command: &ShellCommand, folders: &Folders) -> BTreeSet<PathBuf> 
             cwd = file::real_path(&path);
         }
         follows_cd = word == "cd";
-        paths.extend(word.contains(['*', '?', '[']).then(|| expand(&path)).into_iter().flatten());
+        paths.extend(word.contains(WILDCARDS).then(|| expand(&path)).into_iter().flatten());
         paths.insert(path);
     }
     paths
@@ -64,15 +65,21 @@ fn words_of(script: &str) -> Vec<String> {
     whole.iter().flat_map(with_parts).collect()
 }
 
-/// Expands a glob in the last part of `pattern`.
+/// Expands the globs and braces in `pattern`.
 fn expand(pattern: &Path) -> Vec<PathBuf> {
-    let matches = || {
-        let glob = Glob::new(pattern.file_name()?.to_str()?).ok()?.compile_matcher();
-        let entries = pattern.parent()?.read_dir().ok()?.flatten();
-        let found = entries.filter(|entry| glob.is_match(entry.file_name()));
-        Some(found.take(MAX_WATCHED).map(|entry| entry.path()).collect())
+    let (Some(parent), Some(name)) = (pattern.parent(), pattern.file_name()) else {
+        return vec![pattern.into()];
     };
-    matches().unwrap_or_default()
+    let folders = expand(parent).into_iter();
+    let name = name.to_string_lossy();
+    let Some(Ok(glob)) = name.contains(WILDCARDS).then(|| Glob::new(&name)) else {
+        return folders.map(|folder| folder.join(&*name)).collect();
+    };
+    let glob = glob.compile_matcher();
+    let entries =
+        folders.flat_map(|folder| file::real_path(&folder).read_dir()).flatten().flatten();
+    let found = entries.filter(|entry| glob.is_match(entry.file_name()));
+    found.take(MAX_WATCHED).map(|entry| entry.path()).collect()
 }
 
 /// The untracked files that a command names, as they were before it ran.

@@ -92,7 +92,11 @@ impl Tool for Edit {
         }
         let new = file.to_bytes();
         ensure!(new != old, "{}: new_text is what the file has already.", unchanged());
-        let report = format!("Edited {} in {}.", human::plural(places, "place"), target.shown);
+        let mut report = format!("Edited {} in {}.", human::plural(places, "place"), target.shown);
+        let adds_non_ascii = edits.iter().any(|edit| !edit.new_text.is_ascii());
+        if file.is_misread() && encoding.is_none() && adds_non_ascii {
+            report += &format!(" Its encoding was guessed to be {}.", file.encoding_name());
+        }
         let diff = Diff::new(&target.shown, &before, &file.readable());
         Ok(target.change(Some(old), new, diff, report))
     }
