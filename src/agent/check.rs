@@ -62,7 +62,11 @@ impl<'a> Check<'a> {
     /// The command is looked up each time, because `/check` may change it during a run.
     fn command(&self) -> Option<String> {
         let config = self.agent.config();
-        config.settings.check_command().filter(|_| self.agent.role.is_main()).map(String::from)
+        config
+            .settings
+            .check_command()
+            .filter(|_| self.agent.role.is_main() && !self.agent.is_read_only())
+            .map(String::from)
     }
 
     /// Whether there is a check, and the mode lets it run.

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crate::config::Config;
-use crate::context::{Audience, Discovery, Library, Part, Reader, Scope, instructions, prompt};
+use crate::context::{
+    Audience, Discovery, Library, Part, Reader, Scope, instructions, prompt, subagents,
+};
 use crate::frontend::Frontend;
 use crate::gate::Gate;
 use crate::host::lock;
@@ -15,6 +17,8 @@ use crate::tool::Registry;
 /// Owns what was read from the user's text files, and builds the system prompt from it.
 pub struct Instructions {
     discovery: Discovery,
+    /// Whether the instruction files of other folders are passed on.
+    follows_folders: bool,
     frontend: Frontend,
     gate: Gate,
     library: Mutex<Arc<Library>>,
@@ -34,7 +38,20 @@ pub struct Preamble {
 
 impl Instructions {
     pub fn new(discovery: Discovery, frontend: Frontend, gate: Gate) -> Self {
-        Self { discovery, frontend, gate, library: Mutex::default(), touched: Mutex::default() }
+        Self {
+            follows_folders: matches!(discovery, Discovery::Files { context_files: true, .. }),
+            discovery,
+            frontend,
+            gate,
+            library: Mutex::default(),
+            touched: Mutex::default(),
+        }
+    }
+
+    /// Gives a subagent the instruction files of its `parent`.
+    pub fn inherit(&mut self, parent: &Self) {
+        self.follows_folders = parent.follows_folders;
+        self.library = Mutex::new(parent.library().only_instructions().into());
     }
 
     /// Whether the agent ignores the user's files altogether.
@@ -64,10 +81,17 @@ impl Instructions {
     pub fn preamble(&self, config: &Config, model: &Model, tools: Registry) -> Preamble {
         let specs: Vec<_> = tools.iter().map(|tool| &tool.spec).collect();
         let audience = audience(config, model);
+        let library = self.library();
         let mut parts = match &self.discovery {
-            Discovery::Bare(prompt) => vec![Part::built_in("system prompt", prompt)],
-            Discovery::Files { .. } => self.library().prompt(config, &specs, audience),
+            Discovery::Bare(prompt) => {
+                let own = Part::built_in("system prompt", prompt);
+                std::iter::once(own).chain(library.instruction_parts(config)).collect()
+            }
+            Discovery::Files { .. } => library.prompt(config, &specs, audience),
         };
+        if tools.names().contains(&"task") {
+            parts.extend(subagents::part(&library.subagents, model.context_window));
+        }
         if !self.is_bare() {
             parts.extend(prompt::additions(config));
         }
@@ -91,15 +115,16 @@ impl Instructions {
     /// Returns the AGENTS.md of each folder that was touched since the last call.
     pub fn take_nested(&self, config: &Config) -> Vec<Attachment> {
         let touched = std::mem::take(&mut *lock(&self.touched));
-        if !matches!(self.discovery, Discovery::Files { context_files: true, .. }) {
+        if !self.follows_folders {
             return Vec::new();
         }
         let objection = |path: &Path| self.gate.objection_to_loading(path);
         let mut reader = Reader::new(config, &objection);
+        let library = self.library();
         let mut attachments = Vec::new();
         for file in touched.iter().flat_map(|path| instructions::nested(&mut reader, path)) {
             let attachment = Attachment { name: config.folders.show(&file.path), text: file.text };
-            if !attachments.contains(&attachment) {
+            if !attachments.contains(&attachment) && !library.has_instructions(&file.path) {
                 attachments.push(attachment);
             }
         }

@@ -15,11 +15,13 @@ const MAX_SUBAGENT_STEPS: u32 = 100;
 pub struct Halt {
     pub termination: Termination,
     pub error: Option<String>,
+    /// Whether the provider's content filter was the cause.
+    pub was_filtered: bool,
 }
 
 impl Halt {
     pub fn new(termination: Termination, error: impl Into<String>) -> Self {
-        Self { termination, error: Some(error.into()) }
+        Self { termination, error: Some(error.into()), was_filtered: false }
     }
 
     pub fn error(error: impl Into<String>) -> Self {
@@ -29,7 +31,7 @@ impl Halt {
 
 impl From<Cancelled> for Halt {
     fn from(_: Cancelled) -> Self {
-        Self { termination: Termination::Aborted, error: None }
+        Self { termination: Termination::Aborted, error: None, was_filtered: false }
     }
 }
 

@@ -31,12 +31,14 @@ mod toolbox;
 mod warm_up;
 pub mod window;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 pub use run::run;
 pub use spec::Options;
 pub use start::start;
+pub use subagent::Equipment;
 use tokio_util::sync::CancellationToken;
 
 use self::conversation::{Conversation, TokenEstimate};
@@ -72,6 +74,8 @@ pub struct Agent {
     pub steering: Steering,
     pub untyped: Untyped,
     role: Role,
+    /// Whether the current run may change nothing, whatever the mode.
+    is_read_only: AtomicBool,
     model: CurrentModel,
     subagent_allowance: Allowance,
     warm_up: WarmUp,
@@ -97,6 +101,7 @@ impl Agent {
             steering: Steering::new(frontend.clone()),
             untyped: Untyped::default(),
             role: spec.role,
+            is_read_only: AtomicBool::new(false),
             model: CurrentModel::new(spec.model, frontend.clone()),
             subagent_allowance: Allowance::default(),
             warm_up: WarmUp::default(),
@@ -115,6 +120,15 @@ impl Agent {
 
     pub fn model(&self) -> Model {
         self.model.get()
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.is_read_only.load(Ordering::Relaxed)
+    }
+
+    /// This lasts until the end of the run.
+    fn set_read_only(&self, is_read_only: bool) {
+        self.is_read_only.store(is_read_only, Ordering::Relaxed);
     }
 
     /// Whether the model gets the help for small models.
@@ -241,6 +255,7 @@ impl Agent {
         let mut readable = self.instructions.linked_skills();
         readable.push(self.conversation.spill().folder());
         self.gate.set_readable(readable);
+        self.toolbox.note_changed();
         self.rebuild_preamble();
     }
 

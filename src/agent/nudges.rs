@@ -152,6 +152,7 @@ impl<'a> Nudges<'a> {
         let activity = Activity::since(agent, self.since);
         let tools = agent.preamble().tools.clone();
         let may_act = agent.config().settings.mode != Mode::Plan
+            && !agent.is_read_only()
             && tools.iter().any(|tool| tool.tool.tier() != Tier::Read)
             && activity.refused().is_empty();
         let is_action = |result: &ToolResult| {

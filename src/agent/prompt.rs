@@ -47,9 +47,12 @@ fn expand_command(agent: &Agent, message: &mut UserMessage) -> bool {
     let is_attended = agent.frontend.is_attended();
     let Some(line) = message.text.trim().strip_prefix('/') else { return is_attended };
     let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    if let Some(template) = library.templates.iter().find(|template| template.name == name) {
+    if let Some(template) = library.template(name) {
+        if template.is_read_only {
+            agent.set_read_only(true);
+        }
         message.text = template.expand(arguments.trim());
-        return is_attended && template.scope == Scope::User;
+        return is_attended && template.scope != Scope::Project;
     }
     let skill = library.skills.iter().find(|skill| skill.name == name);
     message.attachments.extend(skill.map(|skill| skill.attachment(&agent.config().folders)));
@@ -68,9 +71,7 @@ async fn attach_mentions(agent: &Agent, message: &mut UserMessage, is_typed: boo
         warn(&extra.name, &format!("and the rest are left out: {MAX_ATTACHMENTS} is the most."));
     }
     mentions.truncate(MAX_ATTACHMENTS);
-    // Together the attachments get about a third of the window.
-    let share = model.context_window as usize * 4 / 3 / mentions.len().max(1);
-    let limit = config.settings.max_attachment_bytes.min(share);
+    let limit = attach::limit(&config.settings, model.context_window, mentions.len());
     for mention in mentions {
         let name = mention.name.clone();
         match load_mention(agent, mention, limit, is_typed).await {

@@ -94,6 +94,7 @@ pub async fn run(agent: &Agent, prompt: UserMessage, cancel: &CancellationToken)
     };
     let ended = run.attempts(prompt).await;
     let Run { mut summary, answer, attempt, .. } = run;
+    let was_filtered = ended.as_ref().is_err_and(|halt| halt.was_filtered);
     if let Err(halt) = ended {
         summary.termination = halt.termination;
         summary.error = halt.error;
@@ -108,6 +109,7 @@ pub async fn run(agent: &Agent, prompt: UserMessage, cancel: &CancellationToken)
     summary.removed = totals.removed;
     summary.duration_ms = began.elapsed().as_millis() as u64;
     agent.note_head_move(head);
+    agent.set_read_only(false);
     if agent.role.is_main() {
         guarded::while_idle(agent).await;
     }
@@ -115,6 +117,7 @@ pub async fn run(agent: &Agent, prompt: UserMessage, cancel: &CancellationToken)
     Report {
         refused: Activity::since(agent, since).refused(),
         output: attempt.output.into_value(),
+        was_filtered,
         ..Report::of_run(summary, answer)
     }
 }
@@ -218,7 +221,7 @@ impl Run<'_> {
         agent.toolbox.retry_servers();
         agent.toolbox.wait_until_known(&config.settings).or_cancel(cancel).await?;
         let can_run = agent.preamble().tools.iter().any(|tool| tool.tool.tier() == Tier::Exec);
-        if can_run && config.settings.mode != Mode::Plan {
+        if can_run && !agent.is_read_only() && config.settings.mode != Mode::Plan {
             agent.workspace.begin_baseline();
         }
         Ok(())
@@ -315,7 +318,12 @@ impl Run<'_> {
             match error.kind {
                 ErrorKind::Overflow { limit } if compactor.recover(limit).await? => {}
                 ErrorKind::TooLarge if compactor.shorten().await? => {}
-                _ => return Err(Halt::error(error.message)),
+                _ => {
+                    return Err(Halt {
+                        was_filtered: error.is_filtered(),
+                        ..Halt::error(error.message)
+                    });
+                }
             }
         }
     }

@@ -50,11 +50,16 @@ pub struct AgentSpec {
 pub enum Role {
     /// It works for the user.
     Main,
-    /// It works for the `task` call with this id, and spends from its parent's allowance.
-    Subagent { call_id: String, allowance: Allowance },
+    /// It works for the `task` call with this id, and spends from its parent's allowance. Unless it
+    /// `may_run` anything, its commands must be read-only.
+    Subagent { call_id: String, allowance: Allowance, may_run: bool },
 }
 
 impl Role {
+    pub fn may_run(&self) -> bool {
+        !matches!(self, Self::Subagent { may_run: false, .. })
+    }
+
     pub fn is_main(&self) -> bool {
         matches!(self, Self::Main)
     }

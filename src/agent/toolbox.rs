@@ -59,11 +59,18 @@ impl Toolbox {
         let mut loaded = lock(&self.loaded);
         if self.stale.swap(false, Ordering::Relaxed) {
             let mut all = self.fixed.clone();
+            // Its parameters depend on whether any subagent is defined.
+            all.describe_again("task");
             loaded.scripts.register(&mut all);
             loaded.servers.register(&mut all);
             loaded.all = all;
         }
         loaded.all.clone()
+    }
+
+    /// Has the tools described again before they are next offered.
+    pub fn note_changed(&self) {
+        self.stale.store(true, Ordering::Relaxed);
     }
 
     /// The tools that a model with this window is told about and may call.
@@ -90,7 +97,7 @@ impl Toolbox {
 
     fn launch(&self, config: Arc<Config>, model: &Model) -> Launch {
         // Whatever is launched takes the place of what was there.
-        self.stale.store(true, Ordering::Relaxed);
+        self.note_changed();
         Launch {
             hidden: hidden_variables(model, &config),
             config,

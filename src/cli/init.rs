@@ -4,12 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use crate::agent::window::handoff::{HANDOFF_INSTRUCTIONS, RELAY_INSTRUCTIONS};
+use crate::agent::window::handoff::{HANDOFF_FILES, HANDOFF_INSTRUCTIONS, RELAY_INSTRUCTIONS};
 use crate::config::Config;
-use crate::context::{Reader, prompt};
+use crate::context::prompt;
 use crate::frontend::console;
 use crate::host::{file, terminal};
-use crate::policy::{Circumstances, Policy};
 
 const SETTINGS: &str = "\
 # Settings for this project. Most take effect only after `agent trust`.
@@ -29,18 +28,16 @@ const ALLOWLIST: &str =
 /// Adds what is missing, and changes nothing that is there.
 pub fn init(config: &Config) -> Result<u8> {
     let folder = config.folders.project_settings();
-    let policy = Policy::new(config.clone().into(), Circumstances::default());
-    let objection = |path: &std::path::Path| policy.objection_to_loading(path);
-    let template = prompt::find(&mut Reader::new(config, &objection)).map(|file| file.text + "\n");
+    let handoff = HANDOFF_FILES.into_iter().find(|name| folder.join(name).exists());
+    // A system prompt is not among them, since a copy would stop following the model and the tools.
     let files = [
         ("config.toml", SETTINGS),
-        ("instructions.txt", template.as_deref().unwrap_or(prompt::DEFAULT)),
-        ("handoff_instructions.txt", HANDOFF_INSTRUCTIONS),
+        (handoff.unwrap_or(HANDOFF_FILES[0]), HANDOFF_INSTRUCTIONS),
         ("relay_instructions.txt", RELAY_INSTRUCTIONS),
         ("sandbox_allowlist.txt", ALLOWLIST),
         ("secrets/.gitignore", "*\n!.gitignore\n"),
     ];
-    for name in ["skills", "commands", "tools", "secrets"] {
+    for name in ["skills", "commands", "agents", "tools", "secrets"] {
         let path = folder.join(name);
         file::create_private_dir(&path)
             .with_context(|| format!("cannot create {}", path.display()))?;

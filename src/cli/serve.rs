@@ -6,11 +6,10 @@ use super::args::Args;
 use super::launch::{failed, start};
 use super::setup;
 use crate::config::{Config, Overrides};
-use crate::frontend::{Attendance, Events, Handle};
-use crate::headless::acp::{self, Opening};
+use crate::frontend::Attendance;
+use crate::headless::acp::{self, Opened, Opening};
 use crate::headless::rpc;
-use crate::session::Choice;
-use crate::session::store::{self, Scope};
+use crate::session::{Bookmark, Choice};
 
 pub async fn rpc(args: &Args) -> Result<u8> {
     let config = Config::load(args.overrides())?;
@@ -24,17 +23,16 @@ pub async fn acp(args: &Args) -> Result<u8> {
     Ok(acp::serve(|opening| Box::pin(open(args, opening))).await.unwrap_or_else(failed))
 }
 
-async fn open(
-    args: &Args,
-    Opening { cwd, resume, mcp_servers }: Opening,
-) -> Result<(Handle, Events)> {
+async fn open(args: &Args, Opening { cwd, resume, mcp_servers }: Opening) -> Result<Opened> {
     let config = Config::load(Overrides { cwd: Some(cwd), ..args.overrides() })?;
     let remote = setup::found(&config).await?;
     let mut options = args.options(&config)?;
     options.mcp_servers = mcp_servers;
     options.attendance = Attendance::AtKeyboard;
     if let Some(id) = resume {
-        options.session = Choice::Resume(store::find(&config.folders, &id, Scope::Project)?);
+        options.session = Bookmark::new(&config.folders, &id).choice()?;
     }
-    start(config, options, remote, args)
+    let is_saved = !matches!(options.session, Choice::Unsaved);
+    let (engine, events) = start(config.clone(), options, remote, args)?;
+    Ok(Opened { engine, events, config, is_saved })
 }

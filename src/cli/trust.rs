@@ -12,7 +12,7 @@ use crate::host::{Folders, terminal};
 /// `agent trust`. Running it is the user's word, so it asks only where someone can read first.
 pub fn run(args: &Args, revoke: bool) -> Result<u8> {
     let folders = Folders::find(args.input.cwd.as_deref())?;
-    let review = || Review::of(&folders);
+    let review = || Review::in_full(&folders);
     let project = folders.show_from_home(&folders.project);
     if revoke {
         trust::revoke(&folders)?;

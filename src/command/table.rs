@@ -10,7 +10,7 @@ use super::{
     session, tools, undo, window,
 };
 use crate::agent::Agent;
-use crate::context::Skill;
+use crate::context::{Scope, Skill, templates};
 use crate::engine::Handler::Now;
 use crate::engine::{Commands, Handler, Response};
 use crate::protocol::{Reply, Suggestion};
@@ -55,10 +55,14 @@ fn hides_own(name: &str) -> bool {
 
 /// Every command's usage and help.
 pub fn rows() -> impl Iterator<Item = [String; 2]> {
-    all().map(|command| {
+    let commands = all().map(|command| {
         let also = command.aliases.iter().map(|alias| format!(" (also {alias})"));
         [command.usage.into(), format!("{}{}", command.help, also.collect::<String>())]
-    })
+    });
+    let templates = templates::built_in().map(|template| {
+        [format!("/{} {}", template.name, template.hint).trim().into(), template.description]
+    });
+    commands.chain(templates)
 }
 
 /// The built-in commands.
@@ -74,6 +78,9 @@ impl Commands for Table {
         if let Some(command) = named(name) {
             return Some((command.handler, arguments));
         }
+        if agent.instructions.library().template(name.strip_prefix('/')?).is_some() {
+            return None;
+        }
         // `/etc/hosts is wrong` and `/tmp is full` start with a path.
         let is_path = name.strip_prefix('/')?.contains(['/', '.'])
             || (!arguments.is_empty() && Path::new(name).exists());
@@ -84,7 +91,7 @@ impl Commands for Table {
         let Some((name, start)) = line.split_once(' ') else {
             let suggest = |command: &Command| {
                 let name = command.names().find(|name| name.starts_with(line))?;
-                Some(Suggestion { line: name.into(), help: command.help.into() })
+                Some(Suggestion::new(name, command.help))
             };
             let own: Vec<_> = own(agent).filter(|own| own.line.starts_with(line)).collect();
             let mut found: Vec<_> = all().filter_map(suggest).collect();
@@ -93,15 +100,13 @@ impl Commands for Table {
         };
         let choices = named(name).map(|command| (command.choices)(agent)).unwrap_or_default();
         let choices = choices.into_iter().filter(|choice| choice.contains(start));
-        choices.map(|c| Suggestion { line: format!("{name} {c}"), help: String::new() }).collect()
+        choices.map(|c| Suggestion::new(format!("{name} {c}"), "")).collect()
     }
 }
 
 /// Lists the user's templates and skills, except those that a built-in command hides.
 fn own(agent: &Agent) -> impl Iterator<Item = Suggestion> + use<> {
-    let suggestion =
-        |(name, help)| Suggestion { line: format!("/{name}"), help: truncate::one_line(help, 80) };
-    let own: Vec<_> = agent.instructions.library().commands().map(suggestion).collect();
+    let own: Vec<_> = agent.instructions.library().commands().collect();
     own.into_iter().filter(|own| !hides_own(&own.line))
 }
 
@@ -134,7 +139,8 @@ fn skills(agent: &Agent, _: &str) -> Result<Response> {
     let skills = skills.map(|(skill, presence)| {
         row(&skill.name, skill.scope.to_string(), presence.to_string(), &skill.description)
     });
-    let templates = library.templates.iter().map(|template| {
+    let templates = library.templates.iter().filter(|template| template.scope != Scope::BuiltIn);
+    let templates = templates.map(|template| {
         row(&template.name, template.scope.to_string(), "template".into(), &template.description)
     });
     let mut listing = human::columns(skills.chain(templates));

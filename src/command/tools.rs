@@ -4,12 +4,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::context::changes;
 use super::definition::{Command, split};
-use crate::agent::{Agent, reload};
+use crate::agent::{Agent, Equipment, reload};
+use crate::context::Definition;
 use crate::engine::Handler::{Idle, Now};
 use crate::engine::Response;
 use crate::host::file;
 use crate::protocol::{WorkItem, WorkKind};
-use crate::text::human;
+use crate::text::{human, truncate};
 use crate::tool::script::{Script, State, manage};
 use crate::tool::{self, Registered};
 
@@ -31,6 +32,7 @@ pub const COMMANDS: &[Command] = &[
         Idle(|agent, argument| Box::pin(mcp(agent, argument))),
     )
     .choices(|_| vec!["retry".into()]),
+    Command::new("/agents", "List the subagents that are defined", Now(agents)).yielding(),
     Command::new("/todo", "Show the model's checklist", Now(todo)),
     Command::new("/jobs [kill|open ID]", "List background jobs and subagents", Now(jobs))
         .choices(job_choices),
@@ -127,6 +129,35 @@ async fn mcp(agent: &Agent, argument: &str) -> Result<Response> {
         report = format!("There are no MCP servers. List them in {path}, then /reload.");
     }
     Response::text(report)
+}
+
+fn agents(agent: &Agent, _: &str) -> Result<Response> {
+    let folders = &agent.config().folders;
+    let library = agent.instructions.library();
+    if library.subagents.is_empty() {
+        let path = folders.show(&folders.project_settings().join("agents/NAME.md"));
+        return Response::text(format!(
+            "No subagent is defined. Write one as {path}, then /reload."
+        ));
+    }
+    let tools = agent.toolbox.all();
+    let describe = |definition: &Definition| {
+        let equipment = Equipment::of(Some(definition), &tools);
+        let access = if equipment.may_write { "may write" } else { "read-only" };
+        let mut lines = vec![
+            format!("{} ({}, {access})", definition.name, folders.show(&definition.path)),
+            truncate::one_line(&definition.description, 160),
+        ];
+        lines.extend(definition.model.iter().map(|model| format!("model: {model}")));
+        if !definition.tools.is_empty() {
+            lines.push(format!("tools: {}", equipment.tools.names().join(", ")));
+        }
+        if !equipment.unknown.is_empty() {
+            lines.push(format!("not available: {}", equipment.unknown.join(", ")));
+        }
+        lines.join("\n  ")
+    };
+    Response::text(library.subagents.iter().map(describe).collect::<Vec<_>>().join("\n"))
 }
 
 fn todo(agent: &Agent, _: &str) -> Result<Response> {

@@ -26,6 +26,16 @@ const PASSIVE: [&str; 8] = [
     ".agents/handoff_instructions.txt",
     ".agents/relay_instructions.txt",
 ];
+/// The same, for files that version 0.1 did not read.
+const PASSIVE_SINCE_0_1: [&str; 7] = [
+    "CLAUDE.local.md",
+    ".claude/CLAUDE.md",
+    ".claude/skills",
+    ".claude/commands",
+    ".claude/agents",
+    ".agents/agents",
+    ".agents/hand-off_instructions.txt",
+];
 const MAX_FILES: usize = 1000;
 const MAX_FILE_BYTES: u64 = 64_000_000;
 
@@ -45,7 +55,28 @@ impl Review {
         Self::with_settings(folders, &layers::file(&path, &mut Vec::new())?)
     }
 
+    /// The review that `agent trust` shows. It has the links that an earlier trust leaves out.
+    pub fn in_full(folders: &Folders) -> Result<Self> {
+        let path = folders.project_settings().join("config.toml");
+        let settings = layers::file(&path, &mut Vec::new())?;
+        Ok(Self::as_in_0_1(folders, &settings)?.with_newer_links(folders))
+    }
+
+    /// Trust that was given without the newer links still holds, and those links are not followed.
     pub(super) fn with_settings(folders: &Folders, settings: &Value) -> Result<Self> {
+        let review = Self::as_in_0_1(folders, settings)?;
+        let still_holds = !review.is_empty() && review.is_recorded(folders);
+        Ok(if still_holds { review } else { review.with_newer_links(folders) })
+    }
+
+    fn with_newer_links(mut self, folders: &Folders) -> Self {
+        for name in PASSIVE_SINCE_0_1 {
+            self.add_links(&folders.project, &folders.project.join(name), 0);
+        }
+        self
+    }
+
+    fn as_in_0_1(folders: &Folders, settings: &Value) -> Result<Self> {
         let mut review = Self::default();
         let lines = active_settings(settings).join("\n");
         review.add(".agents/config.toml", lines.as_bytes(), lines.clone());

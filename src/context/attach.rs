@@ -3,11 +3,12 @@
 
 use std::iter::successors;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::config::Settings;
 use crate::host::{Folders, file, image, lock, walk};
 use crate::protocol::{Attachment, Image};
 use crate::text::{encoding, truncate};
@@ -34,27 +35,79 @@ pub struct Mention {
 pub fn mentions(text: &str, folders: &Folders) -> (Vec<Mention>, Vec<String>) {
     let mut found = Vec::new();
     let mut missing = Vec::new();
-    // A file that an editor has embedded follows the user's own words.
-    let own_words = text.split(Attachment::OPENING).next().unwrap_or(text);
-    for word in words(own_words).take(MAX_LOOKED_UP) {
-        let shorter = |word: &&str| -> Option<usize> {
-            let rest = word.strip_suffix(|c| PUNCTUATION.contains(c)).or(word.strip_suffix("'s"))?;
-            // `@foo...` must not come down to `@.`.
-            rest.contains(char::is_alphanumeric).then_some(rest.len())
-        };
-        let readings = successors(Some(word.as_str()), |word| word.get(..shorter(word)?));
-        match readings.take(6).find_map(|reading| look_up(reading, folders)) {
+    for word in own_words(text) {
+        match readings(&word).find_map(|reading| look_up(reading, folders)) {
             Some(mention) if found.contains(&mention) => {}
             Some(mention) => found.push(mention),
             None => {
                 let folder = word.rsplit_once('/').map(|(folder, _)| folders.resolve(folder));
                 if word.contains(' ') || folder.is_some_and(|folder| folder.is_dir()) {
-                    missing.push(word.trim_end_matches(|c| PUNCTUATION.contains(c)).into());
+                    missing.push(without_punctuation(&word).into());
                 }
             }
         }
     }
     (found, missing)
+}
+
+/// The files that `text`, from a file in `folder`, imports; and the Markdown files that it names in
+/// vain.
+pub fn imports(text: &str, folder: &Path, folders: &Folders) -> (Vec<PathBuf>, Vec<PathBuf>) {
+    let locate = |name: &str| {
+        if name.starts_with('~') {
+            folders.resolve(name)
+        } else {
+            folders.resolve(folder.join(name))
+        }
+    };
+    let mut found = Vec::new();
+    let mut missing = Vec::new();
+    for word in words(text).take(MAX_LOOKED_UP) {
+        let name = without_punctuation(&word);
+        match readings(&word).map(locate).find(|path| path.is_file()) {
+            Some(path) => found.push(path),
+            None => missing.extend(name.ends_with(".md").then(|| locate(name))),
+        }
+    }
+    (found, missing)
+}
+
+/// The words after an `@` in a prompt. A file that an editor has embedded follows the user's own.
+pub fn own_words(prompt: &str) -> impl Iterator<Item = String> {
+    words(prompt.split(Attachment::OPENING).next().unwrap_or(prompt)).take(MAX_LOOKED_UP)
+}
+
+pub fn without_punctuation(word: &str) -> &str {
+    word.trim_end_matches(|c| PUNCTUATION.contains(c))
+}
+
+/// `word`, and then `word` with more and more of the punctuation at its end left off.
+fn readings(word: &str) -> impl Iterator<Item = &str> {
+    let readings = successors(Some(word), |word| {
+        let rest = word.strip_suffix(|c| PUNCTUATION.contains(c)).or(word.strip_suffix("'s"))?;
+        // `@foo...` must not come down to `@.`.
+        rest.contains(char::is_alphanumeric).then_some(rest)
+    });
+    readings.take(6)
+}
+
+/// The bytes that each of `count` attachments may have. Together they get about a third of the window.
+pub fn limit(settings: &Settings, window: u64, count: usize) -> usize {
+    settings.max_attachment_bytes.min(window as usize * 4 / 3 / count.max(1))
+}
+
+/// Cuts `text`, which starts at line `first` of `total`, to `limit` bytes, and returns the
+/// description that it now ends with.
+pub fn cut(text: &mut String, limit: usize, first: usize, total: usize) -> Option<String> {
+    let size = text.len();
+    (size > limit).then(|| {
+        let head = truncate::head(text, limit);
+        let head = head.rsplit_once('\n').map_or(head, |(whole, _)| whole);
+        let end = first + head.matches('\n').count();
+        let cut = format!("cut to {} of {size} bytes, at line {end} of {total}", head.len());
+        *text = format!("{head}\n[{cut}]");
+        cut
+    })
 }
 
 /// Remembers which words with an `@` came from a paste or a pipe. The user has not typed those, so
@@ -153,15 +206,7 @@ impl Mention {
         );
         let lines = text.lines().take(last).skip(first - 1);
         let mut text = lines.collect::<Vec<_>>().join("\n");
-        let cut = (text.len() > limit).then(|| {
-            let size = text.len();
-            let head = truncate::head(&text, limit);
-            let head = head.rsplit_once('\n').map_or(head, |(whole, _)| whole);
-            let end = first + head.matches('\n').count();
-            let cut = format!("cut to {} of {size} bytes, at line {end} of {total}", head.len());
-            text = format!("{head}\n[{cut}]");
-            cut
-        });
+        let cut = cut(&mut text, limit, first, total);
         text.extend(notice.map(|notice| format!("\n{notice}")));
         Ok(Content::Text(Attachment { name: self.name.clone(), text }, cut))
     }

@@ -1,25 +1,38 @@
-//! AGENTS.md files.
+//! AGENTS.md files, their like from other agents, and the files that they import.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
-use super::{Document, Reader, Scope};
-use crate::host::Folders;
+use super::places::{CLAUDE, Place};
+use super::{Document, Reader, Scope, attach};
+use crate::host::{Folders, file};
+
+const MAX_IMPORT_DEPTH: usize = 5;
+const MAX_IMPORTS: usize = 50;
 
 /// The user's, then the project's from its root down to the working folder.
-pub(super) fn find(reader: &mut Reader) -> Vec<Document> {
+pub(super) fn find(reader: &mut Reader, places: &[Place]) -> Vec<Document> {
     let folders = &reader.config.folders;
-    let mut found = Vec::from_iter(in_folder(reader, &folders.settings, Scope::User));
-    for folder in down_to(&folders.cwd, folders).filter(|folder| *folder != folders.settings) {
-        found.extend(in_folder(reader, folder, Scope::Project));
+    let mut collector = Collector::new(reader);
+    for place in places.iter().filter(|place| place.is_foreign && place.scope == Scope::User) {
+        collector.add(&place.folder.join("CLAUDE.md"), Scope::User);
     }
-    found
+    collector.add_main(&folders.settings, Scope::User);
+    for folder in down_to(&folders.cwd, folders).filter(|folder| *folder != folders.settings) {
+        collector.add_project_folder(folder);
+    }
+    collector.found
 }
 
 /// Those that apply to `path`, and are not in the system prompt.
 pub fn nested(reader: &mut Reader, path: &Path) -> Vec<Document> {
     let folders = &reader.config.folders;
-    let beyond = down_to(path, folders).filter(|folder| !folders.cwd.starts_with(folder));
-    beyond.filter_map(|folder| in_folder(reader, folder, Scope::Project)).collect()
+    let mut collector = Collector::new(reader);
+    let is_new = |folder: &&Path| {
+        !folders.cwd.starts_with(folder) && !folder.ends_with(CLAUDE) && folder.is_dir()
+    };
+    down_to(path, folders).filter(is_new).for_each(|folder| collector.add_project_folder(folder));
+    collector.found
 }
 
 fn down_to<'a>(path: &'a Path, folders: &Folders) -> impl Iterator<Item = &'a Path> + use<'a> {
@@ -27,6 +40,64 @@ fn down_to<'a>(path: &'a Path, folders: &Folders) -> impl Iterator<Item = &'a Pa
     inside.collect::<Vec<_>>().into_iter().rev()
 }
 
-fn in_folder(reader: &mut Reader, folder: &Path, scope: Scope) -> Option<Document> {
-    ["AGENTS.md", "CLAUDE.md"].iter().find_map(|name| reader.read(&folder.join(name), scope))
+/// Gathers files, each once and followed by what it imports.
+struct Collector<'r, 'a> {
+    reader: &'r mut Reader<'a>,
+    found: Vec<Document>,
+    /// The files that were taken, free of symlinks.
+    taken: HashSet<PathBuf>,
+    imports: usize,
+}
+
+impl<'r, 'a> Collector<'r, 'a> {
+    fn new(reader: &'r mut Reader<'a>) -> Self {
+        Self { reader, found: Vec::new(), taken: HashSet::new(), imports: 0 }
+    }
+
+    /// What comes later counts for more with a model, so ours follows the other agent's.
+    fn add_project_folder(&mut self, folder: &Path) {
+        self.add(&folder.join(CLAUDE).join("CLAUDE.md"), Scope::Project);
+        self.add_main(folder, Scope::Project);
+        self.add(&folder.join("CLAUDE.local.md"), Scope::Project);
+    }
+
+    fn add_main(&mut self, folder: &Path, scope: Scope) {
+        if !self.add(&folder.join("AGENTS.md"), scope) {
+            self.add(&folder.join("CLAUDE.md"), scope);
+        }
+    }
+
+    /// Returns whether there is such a file.
+    fn add(&mut self, path: &Path, scope: Scope) -> bool {
+        self.reader.read(path, scope).map(|document| self.take(document, 0)).is_some()
+    }
+
+    fn take(&mut self, document: Document, depth: usize) {
+        if !self.taken.insert(file::real_path(&document.path)) {
+            return;
+        }
+        let Document { path, scope, text } = &document;
+        let folder = path.parent().unwrap_or(path);
+        let (imports, missing) = attach::imports(text, folder, &self.reader.config.folders);
+        let scope = *scope;
+        for path in missing {
+            self.reader.skip::<()>(&path, "it is imported, but does not exist");
+        }
+        self.found.push(document);
+        for path in imports {
+            if self.taken.contains(&file::real_path(&path)) {
+                continue;
+            }
+            if depth == MAX_IMPORT_DEPTH || self.imports == MAX_IMPORTS {
+                let why =
+                    format!("imports stop at {MAX_IMPORT_DEPTH} levels or {MAX_IMPORTS} files");
+                self.reader.skip::<()>(&path, &why);
+                return;
+            }
+            self.imports += 1;
+            if let Some(imported) = self.reader.read_import(&path, scope) {
+                self.take(imported, depth + 1);
+            }
+        }
+    }
 }

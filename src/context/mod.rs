@@ -2,21 +2,26 @@
 //! cannot be used gets a warning and never stops the rest.
 
 pub mod attach;
+pub mod foreign;
 mod front_matter;
 pub mod instructions;
+mod places;
 pub mod project;
 pub mod prompt;
 mod skills;
-mod templates;
+pub mod subagents;
+pub mod templates;
 
 use std::path::{Path, PathBuf};
 
 pub use prompt::{Audience, Part};
 pub use skills::Skill;
+pub use subagents::Definition;
 pub use templates::Template;
 
 use crate::config::Config;
 use crate::host::file;
+use crate::protocol::Suggestion;
 use crate::text::{encoding, truncate};
 
 /// The most that is taken of any one file.
@@ -63,6 +68,7 @@ pub struct Library {
     instructions: Vec<Document>,
     pub skills: Vec<Skill>,
     pub templates: Vec<Template>,
+    pub subagents: Vec<Definition>,
 }
 
 impl Library {
@@ -76,13 +82,34 @@ impl Library {
             return Default::default();
         };
         let mut reader = Reader::new(config, objection);
-        let library = Self {
-            template: prompt::find(&mut reader),
-            instructions: if context_files { instructions::find(&mut reader) } else { Vec::new() },
-            skills: if skills { skills::find(&mut reader) } else { Vec::new() },
-            templates: templates::find(&mut reader),
-        };
-        (library, reader.warnings)
+        let places = places::all(&config.folders);
+        let template = prompt::find(&mut reader);
+        let instructions =
+            if context_files { instructions::find(&mut reader, &places) } else { Vec::new() };
+        let skills = if skills { skills::find(&mut reader, &places) } else { Vec::new() };
+        let templates = templates::find(&mut reader, &places, &skills);
+        let subagents = subagents::find(&mut reader, &places);
+        reader.warnings.extend(foreign::unconverted_settings(&config.folders));
+        (Self { template, instructions, skills, templates, subagents }, reader.warnings)
+    }
+
+    /// What a subagent is given of it.
+    pub fn only_instructions(&self) -> Self {
+        Self { instructions: self.instructions.clone(), ..Self::default() }
+    }
+
+    /// Whether the file at `path` is in the system prompt.
+    pub fn has_instructions(&self, path: &Path) -> bool {
+        let path = file::real_path(path);
+        self.instructions.iter().any(|document| file::real_path(&document.path) == path)
+    }
+
+    pub fn instruction_parts(&self, config: &Config) -> impl Iterator<Item = Part> {
+        self.instructions.iter().map(|file| {
+            let name = config.folders.show(&file.path);
+            let text = format!("# Instructions from {name}\n{}", file.text);
+            Part { name, scope: file.scope, text }
+        })
     }
 
     /// A name for each thing in it, for telling what a reload changed.
@@ -91,13 +118,25 @@ impl Library {
         let files = files.map(|file| config.folders.show(&file.path));
         let skills = self.skills.iter().map(|skill| format!("skill {}", skill.name));
         let templates = self.templates.iter().map(|template| format!("template {}", template.name));
-        files.chain(skills).chain(templates).collect()
+        let subagents = self.subagents.iter().map(|agent| format!("subagent {}", agent.name));
+        files.chain(skills).chain(templates).chain(subagents).collect()
     }
 
-    /// The name and description of each template and skill, either of which `/NAME` invokes.
-    pub fn commands(&self) -> impl Iterator<Item = (&str, &str)> {
-        let templates = self.templates.iter().map(|t| (t.name.as_str(), t.description.as_str()));
-        templates.chain(self.skills.iter().map(|s| (s.name.as_str(), s.description.as_str())))
+    /// Each template and skill, either of which `/NAME` invokes.
+    pub fn commands(&self) -> impl Iterator<Item = Suggestion> {
+        let templates = self.templates.iter().map(|t| (&t.name, &t.hint, &t.description));
+        let skills = self.skills.iter().map(|s| (&s.name, &s.hint, &s.description));
+        templates.chain(skills).map(|(name, hint, help)| Suggestion::command(name, hint, help))
+    }
+
+    /// The template that `/NAME` means. One in a subfolder also answers to its file's name, if
+    /// nothing else does.
+    pub fn template(&self, name: &str) -> Option<&Template> {
+        let exact = self.templates.iter().find(|template| template.name == name);
+        let suffix = format!(":{name}");
+        let nested: Vec<_> = self.templates.iter().filter(|t| t.name.ends_with(&suffix)).collect();
+        let is_free = nested.len() == 1 && self.skills.iter().all(|skill| skill.name != name);
+        exact.or(nested.first().copied().filter(|_| is_free))
     }
 }
 
@@ -152,21 +191,38 @@ impl<'a> Reader<'a> {
         Some(Document { path: path.into(), scope, text })
     }
 
+    /// Reads a file that another one names. Even the user's own may not name a secret.
+    fn read_import(&mut self, path: &Path, scope: Scope) -> Option<Document> {
+        if scope == Scope::Project
+            && !file::real_path(path).starts_with(&self.config.folders.project)
+        {
+            return self.skip(path, "a project's instructions cannot import from outside it");
+        }
+        match (self.objection)(path) {
+            Some(why) => self.skip(path, &why),
+            None => self.read(path, scope),
+        }
+    }
+
+    /// Reads a file with front matter, and hands that to `build`.
+    fn read_parsed<T>(
+        &mut self,
+        path: &Path,
+        scope: Scope,
+        build: impl FnOnce(front_matter::Parsed) -> T,
+    ) -> Option<T> {
+        let file = self.read(path, scope)?;
+        match front_matter::parse(&file.text) {
+            Some(parsed) => Some(build(parsed)),
+            None => self.skip(path, "its front matter has no closing `---`"),
+        }
+    }
+
     fn skip<T>(&mut self, path: &Path, why: &str) -> Option<T> {
         tracing::debug!(path = %path.display(), why, "skipped a file");
         self.warnings.push(format!("Skipped {}: {why}.", self.config.folders.show(path)));
         None
     }
-}
-
-/// What is in `folder` and has a name that is `wanted`, in order, hidden files aside.
-fn entries(folder: &Path, wanted: impl Fn(&str) -> bool) -> Vec<PathBuf> {
-    let names = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
-    let names =
-        names.filter(|name| name.to_str().is_some_and(|n| !n.starts_with('.') && wanted(n)));
-    let mut paths: Vec<_> = names.map(|name| folder.join(name)).collect();
-    paths.sort();
-    paths
 }
 
 /// A name as it is typed after a slash.
@@ -175,7 +231,7 @@ fn command_name(name: &str) -> String {
 }
 
 /// Replaces each `{{name}}` that has a `value`. Values are not searched for more.
-fn fill(template: &str, mut value: impl FnMut(&str) -> Option<String>) -> String {
+pub fn fill(template: &str, mut value: impl FnMut(&str) -> Option<String>) -> String {
     let mut pieces = template.split("{{");
     let mut text = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

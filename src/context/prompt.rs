@@ -85,10 +85,7 @@ impl Library {
             Some(file) => from(file, filled(&file.text)),
             None => Part::built_in("system prompt", filled(packaged)),
         }];
-        for file in &self.instructions {
-            let shown = config.folders.show(&file.path);
-            parts.push(from(file, format!("# Instructions from {shown}\n{}", file.text)));
-        }
+        parts.extend(self.instruction_parts(config));
         let can_read = tools.iter().any(|tool| tool.name == "read");
         parts.extend(skills::parts(&self.skills, &config.folders, model.window, can_read));
         if tools.is_empty() {

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::{Part, Reader, Scope, command_name, entries, front_matter};
-use crate::host::Folders;
+use super::places::{self, Place, name_of};
+use super::{Part, Reader, Scope, command_name};
+use crate::host::{Folders, file};
 use crate::protocol::Attachment;
+use crate::text::human;
 
 const MAX_SKILLS: usize = 200;
-/// Folders and files looked at in one place, which also ends a circle of links.
-const MAX_VISITED: usize = 2000;
+const MAX_CLASHES_NAMED: usize = 10;
 /// Loose skills are included in full up to this many bytes, and fewer in a small window.
 const INLINE_BUDGET: usize = 16_000;
 const ON_DEMAND: &str =
@@ -20,8 +21,11 @@ const ON_DEMAND: &str =
 pub struct Skill {
     pub name: String,
     pub description: String,
+    /// What may follow `/NAME`.
+    pub hint: String,
     pub path: PathBuf,
     pub scope: Scope,
+    pub(super) is_foreign: bool,
     body: String,
     /// Only `/NAME` brings it in.
     manual: bool,
@@ -41,7 +45,7 @@ pub enum Presence {
 impl Skill {
     /// Whether it has a folder of its own, for scripts and further reading.
     fn has_folder(&self) -> bool {
-        self.path.ends_with("SKILL.md")
+        is_skill_file(&self.path)
     }
 
     /// What the model needs to read in order to follow it.
@@ -69,62 +73,121 @@ impl Skill {
     }
 }
 
-/// Finds the skills, sorted by name. Of two with one name, the one nearer the project wins.
-pub(super) fn find(reader: &mut Reader) -> Vec<Skill> {
-    let folders = &reader.config.folders;
-    let loose = |folder| entries(folder, |name| name.ends_with(".skill"));
-    let shared = folders.home.iter().flat_map(|home| files_in(&home.join(".agents/skills")));
-    let places = [
-        (Scope::User, shared.collect()),
-        (Scope::User, loose(&folders.settings)),
-        (Scope::User, files_in(&folders.settings.join("skills"))),
-        (Scope::Project, loose(&folders.project)),
-        (Scope::Project, files_in(&folders.project.join("skills"))),
-        (Scope::Project, files_in(&folders.project_settings().join("skills"))),
-    ];
-    let mut skills = BTreeMap::new();
-    for (scope, paths) in places {
-        for path in paths {
-            if skills.len() == MAX_SKILLS {
-                reader.skip::<()>(&path, &format!("only {MAX_SKILLS} skills are loaded"));
-                break;
+fn is_skill_file(path: &Path) -> bool {
+    name_of(path) == "skill.md"
+}
+
+fn is_dot_skill(path: &Path) -> bool {
+    let name = name_of(path);
+    name.ends_with(".skill") && !name.starts_with('.')
+}
+
+/// Finds the skills, sorted by name.
+pub(super) fn find(reader: &mut Reader, places: &[Place]) -> Vec<Skill> {
+    let mut skills = BTreeMap::<String, Skill>::new();
+    let mut clashes = Vec::new();
+    for (scope, is_foreign) in
+        [(Scope::Project, false), (Scope::User, false), (Scope::Project, true), (Scope::User, true)]
+    {
+        let place = places.iter().find(|p| p.scope == scope && p.is_foreign == is_foreign);
+        let mut paths =
+            place.map(|p| files_in(reader, &p.folder.join("skills"))).unwrap_or_default();
+        if !is_foreign {
+            paths.extend(elsewhere(reader, scope));
+        }
+        for skill in paths.iter().filter_map(|path| load(reader, path, scope, is_foreign)) {
+            match skills.get(&skill.name) {
+                None => drop(skills.insert(skill.name.clone(), skill)),
+                // One folder is often a link to another, so that two agents share it.
+                Some(kept) if file::real_path(&kept.path) == file::real_path(&skill.path) => {}
+                Some(kept) => clashes.push((skill, kept.path.clone())),
             }
-            skills.extend(load(reader, &path, scope).map(|skill| (skill.name.clone(), skill)));
         }
     }
-    skills.into_values().collect()
+    warn_of_clashes(reader, &clashes);
+    let mut skills: Vec<_> = skills.into_values().collect();
+    skills.sort_by_key(|skill| (skill.is_foreign, !skill.has_folder()));
+    if let Some(extra) = skills.get(MAX_SKILLS) {
+        let others = skills.len() - MAX_SKILLS - 1;
+        let why = format!("only {MAX_SKILLS} skills are loaded, which leaves out {others} more");
+        reader.skip::<()>(&extra.path, &why);
+    }
+    skills.truncate(MAX_SKILLS);
+    skills.sort_by(|a, b| a.name.cmp(&b.name));
+    skills
 }
 
-fn files_in(root: &Path) -> Vec<PathBuf> {
+/// The skills that lie outside the settings folders' `skills/`.
+fn elsewhere(reader: &mut Reader, scope: Scope) -> Vec<PathBuf> {
+    let folders = &reader.config.folders;
+    let loose = |folder| places::entries(folder).into_iter().filter(|path| is_dot_skill(path));
+    if scope == Scope::Project {
+        let own = files_in(reader, &folders.project.join("skills"));
+        return own.into_iter().chain(loose(&folders.project)).collect();
+    }
+    let shared =
+        folders.home.iter().flat_map(|home| files_in(reader, &home.join(".agents/skills")));
+    loose(&folders.settings).chain(shared).collect()
+}
+
+fn warn_of_clashes(reader: &mut Reader, clashes: &[(Skill, PathBuf)]) {
+    let Some(((lost, kept), others)) = clashes.split_first() else { return };
+    let folders = &reader.config.folders;
+    let mut warning = format!(
+        "Two skills are called {}: {} is used, and {} is not. Rename or remove one.",
+        lost.name,
+        folders.show(kept),
+        folders.show(&lost.path)
+    );
+    if !others.is_empty() {
+        let names = others.iter().map(|(skill, _)| skill.name.clone());
+        warning += &format!(" The same goes for {}.", human::some_of(names, MAX_CLASHES_NAMED));
+    }
+    reader.warnings.push(warning);
+}
+
+/// The folder skills under `root`, and then the loose ones.
+fn files_in(reader: &mut Reader, root: &Path) -> Vec<PathBuf> {
     let mut found = Vec::new();
-    let mut seen = entries(root, |_| true);
-    let mut next = 0;
-    while let Some(path) = seen.get(next).filter(|_| next < MAX_VISITED) {
-        next += 1;
-        let own = path.join("SKILL.md");
-        if own.exists() {
-            found.push(own);
-        } else if path.is_dir() {
-            seen.extend(entries(path, |name| name != "node_modules"));
-        } else if path.extension().is_some_and(|end| end == "skill" || end == "md") {
-            found.extend((!path.ends_with("README.md")).then(|| path.clone()));
+    let mut loose = Vec::new();
+    let mut collections = Vec::new();
+    places::walk(reader, root, |folder, entries| {
+        let own = entries.iter().find(|path| is_skill_file(path));
+        found.extend(own.cloned());
+        if own.is_some() && folder != root {
+            return false;
         }
-    }
-    found
+        if entries.iter().any(|path| marks_collection(&name_of(path), folder == root)) {
+            collections.push(folder.to_owned());
+        }
+        let is_loose = |path: &&PathBuf| {
+            (is_dot_skill(path) || places::is_prompt_file(path)) && !is_skill_file(path)
+        };
+        loose.extend(entries.iter().filter(is_loose).filter(|path| !path.is_dir()).cloned());
+        true
+    });
+    collections.retain(|folder| found.iter().any(|skill| skill.starts_with(folder)));
+    loose.retain(|path| is_dot_skill(path) || !collections.iter().any(|c| path.starts_with(c)));
+    places::within_limit(reader, [found, loose].concat())
 }
 
-fn load(reader: &mut Reader, path: &Path, scope: Scope) -> Option<Skill> {
-    let file = reader.read(path, scope)?;
-    let Some(parsed) = front_matter::parse(&file.text) else {
-        return reader.skip(path, "its front matter has no closing `---`");
-    };
+/// Whether a folder with an entry of this name was cloned or downloaded, so that its other Markdown
+/// is documentation.
+fn marks_collection(name: &str, is_root: bool) -> bool {
+    let is_usual = name == "skills" || name == "readme.md" || name.starts_with("license");
+    name == ".git" || name == ".claude-plugin" || (is_usual && !is_root)
+}
+
+fn load(reader: &mut Reader, path: &Path, scope: Scope, is_foreign: bool) -> Option<Skill> {
     let own_name =
-        if path.ends_with("SKILL.md") { path.parent()?.file_name()? } else { path.file_stem()? };
-    Some(Skill {
+        if is_skill_file(path) { path.parent()?.file_name()? } else { path.file_stem()? };
+    reader.read_parsed(path, scope, |parsed| Skill {
         name: command_name(&parsed.get("name").unwrap_or(own_name.to_string_lossy().into())),
         description: parsed.description(),
+        hint: parsed.get("argument-hint").unwrap_or_default(),
         path: path.into(),
         scope,
+        is_foreign,
         body: parsed.body.into(),
         manual: parsed.get("disable-model-invocation").is_some_and(|value| value == "true"),
     })

@@ -3,55 +3,157 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Reader, Scope, command_name, entries, fill, front_matter};
+use super::places::{self, Place};
+use super::{Reader, Scope, Skill, command_name, fill};
 
-const MAX_PER_FOLDER: usize = 500;
+/// Fields of other agents' templates that have no effect here.
+const UNUSED_FIELDS: [&str; 2] = ["allowed-tools", "model"];
 
 /// A prompt that `/NAME` expands to.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Template {
     pub name: String,
     pub description: String,
+    /// What may follow `/NAME`.
+    pub hint: String,
     pub scope: Scope,
+    /// Whether the run that it starts may change nothing.
+    pub is_read_only: bool,
+    /// Whether it relies on something that only another agent does.
+    pub(super) has_unused_parts: bool,
     body: String,
 }
 
 impl Template {
+    fn new(name: &str, scope: Scope, body: &str) -> Self {
+        Self {
+            name: name.into(),
+            description: String::new(),
+            hint: String::new(),
+            scope,
+            is_read_only: false,
+            has_unused_parts: false,
+            body: body.trim_end().into(),
+        }
+    }
+
     /// Arguments that have no place of their own go at the end.
     pub fn expand(&self, arguments: &str) -> String {
-        let mut placed = false;
-        let text = fill(&self.body.replace("$ARGUMENTS", "{{args}}"), |name| {
+        let words = words(arguments);
+        let mut body = self.body.replace("$ARGUMENTS", "{{args}}");
+        let mut placed = 0;
+        // With nothing to put there, `$1` may as well be part of a shell script.
+        if !words.is_empty() {
+            body = mark_numbers(&body);
+        }
+        let text = fill(&body, |name| {
+            if let Some(number) = name.strip_prefix('$').and_then(|n| n.parse::<usize>().ok()) {
+                placed = placed.max(number);
+                return Some(words.get(number.checked_sub(1)?).copied().unwrap_or_default().into());
+            }
             let default = if name == "args" { "" } else { name.strip_prefix("args:")?.trim() };
-            placed = true;
+            placed = usize::MAX;
             Some(if arguments.is_empty() { default } else { arguments }.into())
         });
-        if placed || arguments.is_empty() { text } else { format!("{text}\n\n{arguments}") }
+        match words.get(placed..).unwrap_or_default() {
+            [] => text,
+            _ if placed == 0 => format!("{text}\n\n{arguments}"),
+            rest => format!("{text}\n\n{}", rest.join(" ")),
+        }
     }
 }
 
-/// Finds the templates, sorted by name. The project's wins over the user's.
-pub(super) fn find(reader: &mut Reader) -> Vec<Template> {
-    let folders = &reader.config.folders;
-    let places = [(Scope::User, &folders.settings), (Scope::Project, &folders.project_settings())];
-    let mut templates = BTreeMap::new();
-    for (scope, folder) in places {
-        let paths = entries(&folder.join("commands"), |name| name.ends_with(".md"));
-        if let Some(path) = paths.get(MAX_PER_FOLDER) {
-            reader.skip::<()>(path, &format!("only {MAX_PER_FOLDER} in a folder are loaded"));
+/// Turns `$1` into `{{$1}}`. Sums of money stay, and so does a `$5` with no `$1` or `$2` about.
+fn mark_numbers(body: &str) -> String {
+    let mut pieces = body.split('$');
+    let mut marked = pieces.next().unwrap_or_default().to_owned();
+    let mut is_numbered = false;
+    for piece in pieces {
+        match (piece.as_bytes(), piece.split_at_checked(1)) {
+            ([_, b'0'..=b'9', ..] | [_, b'.' | b',', b'0'..=b'9', ..], _) => {
+                marked.extend(["$", piece]);
+            }
+            ([number @ b'1'..=b'9', ..], Some((digit, rest))) => {
+                is_numbered |= *number <= b'2';
+                marked.extend(["{{$", digit, "}}", rest]);
+            }
+            _ => marked.extend(["$", piece]),
         }
-        let loaded = paths.iter().take(MAX_PER_FOLDER).filter_map(|path| load(reader, path, scope));
-        templates.extend(loaded.map(|template| (template.name.clone(), template)));
+    }
+    if is_numbered { marked } else { body.into() }
+}
+
+/// Splits arguments at spaces outside quotes. Unlike a shell, it leaves `#12`, `it's` and `\` alone.
+pub fn words(arguments: &str) -> Vec<&str> {
+    let mut words = Vec::new();
+    let mut rest = arguments.trim();
+    while !rest.is_empty() {
+        let quoted =
+            ['"', '\''].iter().find_map(|mark| rest.strip_prefix(*mark)?.split_once(*mark));
+        let (word, after) = quoted.or(rest.split_once(char::is_whitespace)).unwrap_or((rest, ""));
+        words.push(word);
+        rest = after.trim_start();
+    }
+    words
+}
+
+pub fn built_in() -> [Template; 2] {
+    let init = Template {
+        description: "Write a short AGENTS.md: how to build, test and check".into(),
+        ..Template::new("init", Scope::BuiltIn, include_str!("init.txt"))
+    };
+    let review = Template {
+        description: "Review the uncommitted changes, or this branch against BASE, read-only"
+            .into(),
+        hint: "[BASE]".into(),
+        is_read_only: true,
+        ..Template::new("review", Scope::BuiltIn, include_str!("review.txt"))
+    };
+    [init, review]
+}
+
+/// Finds the templates, sorted by name. Built-in and foreign ones give way to the user's `skills`.
+pub(super) fn find(reader: &mut Reader, places: &[Place], skills: &[Skill]) -> Vec<Template> {
+    let mut templates = BTreeMap::new();
+    for place in places {
+        let root = place.folder.join("commands");
+        for path in places::files_under(reader, &root, is_template) {
+            let name = name_within(&root, &path);
+            let is_ours = |skill: &Skill| skill.name == name && !skill.is_foreign;
+            let gives_way = place.is_foreign && skills.iter().any(is_ours);
+            if !gives_way && !templates.contains_key(&name) {
+                templates.extend(load(reader, &path, &name, place.scope).map(|t| (name, t)));
+            }
+        }
+    }
+    for template in built_in() {
+        if skills.iter().all(|skill| skill.name != template.name) {
+            templates.entry(template.name.clone()).or_insert(template);
+        }
     }
     templates.into_values().collect()
 }
 
-fn load(reader: &mut Reader, path: &Path, scope: Scope) -> Option<Template> {
-    let file = reader.read(path, scope)?;
-    let Some(parsed) = front_matter::parse(&file.text) else {
-        return reader.skip(path, "its front matter has no closing `---`");
-    };
-    let name = command_name(&path.file_stem()?.to_string_lossy());
-    Some(Template { name, description: parsed.description(), scope, body: parsed.body.into() })
+/// `/readme` is a likely command, unlike the `README.md` that describes a folder of them.
+fn is_template(path: &Path) -> bool {
+    places::is_prompt_file(path) || path.ends_with("readme.md")
+}
+
+/// `ops/deploy.md` is called `ops:deploy`.
+fn name_within(root: &Path, path: &Path) -> String {
+    let inside = path.strip_prefix(root).unwrap_or(path).with_extension("");
+    let parts: Vec<_> = inside.iter().map(|part| command_name(&part.to_string_lossy())).collect();
+    parts.join(":")
+}
+
+fn load(reader: &mut Reader, path: &Path, name: &str, scope: Scope) -> Option<Template> {
+    reader.read_parsed(path, scope, |parsed| Template {
+        description: parsed.description(),
+        hint: parsed.get("argument-hint").unwrap_or_default(),
+        has_unused_parts: parsed.body.contains("!`")
+            || UNUSED_FIELDS.iter().any(|field| parsed.get(field).is_some()),
+        ..Template::new(name, scope, parsed.body)
+    })
 }
 
 #[cfg(test)]
@@ -59,6 +161,21 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn numbered_arguments_are_filled_and_none_is_lost() {
+        for (body, arguments, expected) in [
+            ("$2 <- $1.", "'a b' #12", "#12 <- a b."),
+            ("$1 [$2]", "it's", "it's []"),
+            ("$1 $2", "$2 {{args}}", "$2 {{args}}"),
+            ("Fix $1", "a b c", "Fix a\n\nb c"),
+            ("$1 of $ARGUMENTS", "a b", "a of a b"),
+            ("$10, $1.50 or $5", "a", "$10, $1.50 or $5\n\na"),
+            ("awk '{print $1}'", "", "awk '{print $1}'"),
+        ] {
+            assert_eq!(Template::new("", Scope::User, body).expand(arguments), expected);
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::testing::seeded(200))]
@@ -69,7 +186,7 @@ mod tests {
             arguments in "(\\{\\{args\\}\\}|\\$ARGUMENTS|[{}é]){1,4}",
         ) {
             let body = format!("{around}{{{{args:none}}}}|$ARGUMENTS {around}");
-            let template = Template { name: String::new(), description: String::new(), scope: Scope::User, body };
+            let template = Template { body, ..Template::new("", Scope::User, "") };
             prop_assert_eq!(template.expand(&arguments), format!("{around}{arguments}|{arguments} {around}"));
             prop_assert_eq!(template.expand(""), format!("{around}none| {around}"));
         }

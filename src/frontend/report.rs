@@ -36,6 +36,9 @@ pub struct Report {
     /// Whether there was a run, and not only a command.
     #[serde(skip)]
     pub(crate) ran: bool,
+    /// Whether the provider's content filter ended it.
+    #[serde(skip)]
+    pub(crate) was_filtered: bool,
 }
 
 /// A call that the user, a rule or a hook refused, or that nobody was there to approve.

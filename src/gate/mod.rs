@@ -144,6 +144,11 @@ impl Gate {
         self.policy().decide(&intent).verdict == Verdict::Allow
     }
 
+    /// Whether the call is known to change nothing.
+    pub async fn only_reads(&self, intent: &Intent) -> bool {
+        self.decide(intent).await.read_only
+    }
+
     pub fn would_ask(&self, intent: &Intent) -> bool {
         matches!(self.policy().decide(intent).verdict, Verdict::Ask(_))
     }

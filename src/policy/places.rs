@@ -101,6 +101,7 @@ impl Places {
                 .iter()
                 .chain(&circumstances.readable)
                 .chain(&in_home(".agents/skills"))
+                .chain(&in_home(".claude/skills"))
                 .map(locate)
                 .collect(),
             keys: keys.map(|path| real_path(&path)).collect(),

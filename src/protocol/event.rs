@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Format, Intent, Record, Status};
 use crate::text::diff::Diff;
+use crate::text::truncate;
 
 /// News from the engine. Deltas come first, then the finished [`Event::Entry`] that replaces them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -221,4 +222,20 @@ pub struct Suggestion {
     pub line: String,
     /// What it does.
     pub help: String,
+    /// What may follow it, such as `[BASE]`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub hint: String,
+}
+
+impl Suggestion {
+    pub(crate) fn new(line: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { line: line.into(), help: help.into(), hint: String::new() }
+    }
+
+    /// Offers a command that a file or a server supplies, whose texts may be of any length.
+    pub(crate) fn command(name: &str, hint: &str, help: &str) -> Self {
+        let hint = truncate::one_line(hint, 60);
+        let help = format!("{hint} {}", truncate::one_line(help, 80)).trim().into();
+        Self { line: format!("/{name}"), help, hint }
+    }
 }

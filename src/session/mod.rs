@@ -1,6 +1,7 @@
 //! The log of a conversation. It is the only truth: the next request and the transcript are both
 //! derived from it, and nothing in it is ever rewritten.
 
+mod bookmark;
 pub mod export;
 mod history;
 mod log;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
+pub use bookmark::Bookmark;
 pub use history::{History, Item};
 use jiff::Timestamp;
 pub use log::is_in_use;

@@ -9,7 +9,7 @@ use crate::protocol::tool_name::is_alike;
 use crate::text::truncate;
 
 /// Our parameters, and the names that models learned for them elsewhere.
-const ALIASES: [(&str, &[&str]); 14] = [
+const ALIASES: [(&str, &[&str]); 15] = [
     ("path", &["file_path", "file", "filename", "target_file", "absolute_path", "notebook_path"]),
     ("path", &["directory", "dir", "dir_path"]),
     ("old_text", &["old_string", "old_str", "old", "search"]),
@@ -24,6 +24,7 @@ const ALIASES: [(&str, &[&str]); 14] = [
     ("pattern", &["query", "regex"]),
     ("source", &["new_source"]),
     ("prompt", &["task"]),
+    ("agent", &["subagent_type"]),
 ];
 
 pub fn parse<T: DeserializeOwned>(arguments: Arguments) -> Result<T> {

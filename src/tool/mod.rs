@@ -52,6 +52,11 @@ pub trait Tool: Send + Sync {
         Tier::Exec
     }
 
+    /// Whether no other call may run beside the one with these arguments.
+    fn runs_alone(&self, _arguments: &Arguments) -> bool {
+        self.tier() != Tier::Read
+    }
+
     /// Whether the same call with the same result is normal, as when waiting for a job.
     fn polls(&self) -> bool {
         false
@@ -66,6 +71,8 @@ pub trait Tool: Send + Sync {
 pub struct Prepared {
     pub(crate) intent: Intent,
     pub(crate) action: Box<dyn FnOnce(Context) -> BoxFuture<'static, Result<Output>> + Send>,
+    /// Whether it ends by itself when cancelled, and has work to finish that must not be dropped.
+    pub(crate) must_finish: bool,
 }
 
 impl Prepared {
@@ -74,7 +81,7 @@ impl Prepared {
     where
         F: Future<Output = Result<Output>> + Send + 'static,
     {
-        Self { intent, action: Box::new(|context| action(context).boxed()) }
+        Self { intent, action: Box::new(|context| action(context).boxed()), must_finish: false }
     }
 
     /// A call whose `action` blocks, and so gets a thread.

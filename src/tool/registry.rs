@@ -13,7 +13,7 @@ use crate::config::Settings;
 use crate::context::Scope;
 use crate::gate::Refusal;
 use crate::guidance;
-use crate::protocol::{Tier, ToolCall, ToolSpec, tool_name};
+use crate::protocol::{ToolCall, ToolSpec, tool_name};
 use crate::text::did_you_mean;
 
 const CORE: [&str; 4] = ["bash", "read", "write", "edit"];
@@ -116,6 +116,14 @@ impl Registry {
         self.tools.push(Arc::new(Registered { origin, spec, tool, size }));
     }
 
+    /// Asks the tool called `name` for its description again. It keeps its place.
+    pub fn describe_again(&mut self, name: &str) {
+        for tool in self.tools.iter_mut().filter(|tool| tool.spec.name == name) {
+            let spec = tool.tool.spec();
+            *tool = Arc::new(Registered { size: size_of(&spec), spec, ..Registered::clone(tool) });
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Registered> {
         self.tools.iter().map(Arc::as_ref)
     }
@@ -194,7 +202,7 @@ impl Registry {
     }
 
     pub fn only_reads(&self, call: &ToolCall) -> bool {
-        self.find(&call.name).is_ok_and(|found| found.tool.tier() == Tier::Read)
+        self.find(&call.name).is_ok_and(|found| !found.tool.runs_alone(&call.arguments))
     }
 }
 
@@ -243,10 +251,11 @@ impl Registered {
     }
 }
 
-fn with_note(Prepared { intent, action }: Prepared, note: String) -> Prepared {
-    Prepared::new(intent, async move |context| {
+fn with_note(Prepared { intent, action, must_finish }: Prepared, note: String) -> Prepared {
+    let prepared = Prepared::new(intent, async move |context| {
         let mut output = action(context).await?;
         output.text = format!("{}\n{note}", output.text);
         Ok(output)
-    })
+    });
+    Prepared { must_finish, ..prepared }
 }

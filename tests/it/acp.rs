@@ -115,3 +115,78 @@ fn the_editors_mcp_server_supplies_tools() {
     assert_eq!(editor.prompt(&session, "Look")["result"]["stopReason"], "end_turn");
     assert_eq!(project.server.sent("tool"), ["I looked"]);
 }
+
+fn new_session(project: &Project) -> (Editor, Value) {
+    let mut editor = Editor::open(project);
+    let place = json!({"cwd": project.path(""), "mcpServers": []});
+    let session = editor.call("session/new", place)["result"]["sessionId"].clone();
+    (editor, session)
+}
+
+#[test]
+fn the_editors_id_follows_the_conversation_from_before_its_first_word() {
+    let project = Project::new([]);
+    let (editor, session) = new_session(&project);
+    editor.agent.finish();
+    let load = || {
+        let mut editor = Editor::open(&project);
+        let place = json!({"sessionId": session, "cwd": project.path(""), "mcpServers": []});
+        assert!(editor.call("session/load", place)["result"].is_object());
+        editor
+    };
+    let mut editor = load();
+    for text in ["BEFORE", "/clear", "AFTER"] {
+        editor.prompt(&session, text);
+    }
+    editor.agent.finish();
+    let replayed = json!(load().updates).to_string();
+    assert!(replayed.contains("AFTER") && !replayed.contains("BEFORE"), "{replayed}");
+}
+
+#[test]
+fn a_cancelled_dialog_and_a_filter_end_the_turn_with_their_reasons() {
+    let filtered = Reply::stream([json!({"content": ""})], Some("content_filter"));
+    let project = Project::new([Reply::bash("touch x"), filtered]);
+    let (mut editor, session) = new_session(&project);
+    let asking = editor.prompt(&session, "Go");
+    editor.send(json!({"id": asking["id"], "result": {"outcome": {"outcome": "cancelled"}}}));
+    assert_eq!(editor.receive()["result"]["stopReason"], "cancelled");
+    assert_eq!(editor.prompt(&session, "Again")["result"]["stopReason"], "refusal");
+}
+
+#[test]
+fn selections_keep_their_lines_and_a_large_file_is_cut() {
+    let project = Project::new([]).file("a.txt", "one\ntwo\nthree\nfour\n");
+    let (mut editor, session) = new_session(&project);
+    let uri = |end: &str| format!("file://{}{end}", project.path("a.txt").display());
+    let prompt = json!([
+        {"type": "resource_link", "name": "a", "uri": uri("#L2-L3")},
+        {"type": "resource", "resource": {"uri": uri("#L70:70"), "blob": "aGVsbG8="}},
+        {"type": "resource", "resource": {"uri": uri(""), "text": "row\n".repeat(200_000)}},
+    ]);
+    editor.call("session/prompt", json!({"sessionId": session, "prompt": prompt}));
+    let sent = project.server.sent("user").concat();
+    for part in [":2-3\">\ntwo\nthree\n<", ":70-70\">\nhello\n<", "of 200000]"] {
+        assert_has(&sent, part);
+    }
+    assert!(sent.len() < 110_000);
+}
+
+#[test]
+fn live_output_adds_up_and_a_reload_sends_the_new_commands() {
+    let wait = |name| format!("echo {name}; until [ -e {name} ]; do sleep 0.01; done");
+    let project = Project::new([Reply::bash(&format!("{}; {}", wait("one"), wait("two")))]);
+    let (mut editor, session) = new_session(&project);
+    editor.call("session/set_mode", json!({"sessionId": session, "modeId": "full"}));
+    let params = json!({"sessionId": session, "prompt": [{"type": "text", "text": "Go"}]});
+    editor.send(json!({"id": 1, "method": "session/prompt", "params": params}));
+    for (shown, name) in [(r"`\none\n`", "one"), (r"`\none\ntwo\n`", "two")] {
+        editor.agent.expect(shown);
+        project.sh(&format!("touch {name}"));
+    }
+    editor.agent.expect("end_turn");
+    editor.agent.expect("\n");
+    let _project = project.file(".agents/commands/late.md", "---\nargument-hint: WHO\n---\nHi");
+    editor.prompt(&session, "/reload");
+    editor.agent.expect(r#""hint":"WHO""#);
+}

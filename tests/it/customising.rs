@@ -50,7 +50,8 @@ fn init_and_instructions_create_only_what_is_missing() {
     assert!(prompts.iter().all(|prompt| !prompt.is_empty()));
     assert_eq!(project.read(".agents/secrets/.gitignore").lines().next(), Some("*"));
     project.run(&["instructions"]);
-    assert!(project.read(".agents/instructions.txt").ends_with("edited\nedited\n"));
+    assert!(project.read("../.agent/system_prompt.txt").ends_with("edited\nedited\n"));
+    assert!(!project.path(".agents/instructions.txt").exists());
     fs::remove_file(project.path(".agents/config.toml")).unwrap();
     project.run(&["init"]);
     assert!(!project.run(&["-p", "Go"]).stderr.contains("warning"));

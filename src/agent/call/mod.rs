@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::repeats::Repeats;
 use self::task::{NotRun, prepare, spawn};
+use super::activity::Activity;
 use super::hooks::Hooks;
 use super::{Agent, guarded, syntax};
 use crate::gate::Grant;
@@ -23,6 +24,8 @@ use crate::workspace::{Change, Changes, Fingerprints, Reach, Totals, checkpoint}
 
 const CUT_OFF: &str = "Not run: your output limit cut this call off. Send it again in smaller \
                        pieces, such as `write` and then `write` with append.";
+const ONLY_READS: &str = "Refused: that is not known to be read-only, as it must be in this task. \
+                          Say in your answer what should be done.";
 
 /// Runs the calls of one run, and remembers what they came to.
 pub struct Calls<'a> {
@@ -40,6 +43,8 @@ pub struct Calls<'a> {
 struct Started<'a> {
     call: ToolCall,
     subject: String,
+    /// The id of the first record that was logged while it ran.
+    since: u64,
     context: Context,
     /// This is `None` for a call that was not allowed to run.
     allowed: Option<Allowed<'a>>,
@@ -96,6 +101,7 @@ impl<'a> Calls<'a> {
 
     async fn start(&self, call: ToolCall, mut context: Context, is_cut_off: bool) -> Started<'a> {
         let mut subject = call.subject();
+        let since = self.agent.conversation.session().next_id();
         let allowing = async {
             if is_cut_off {
                 return Err(NotRun::new(Outcome::Failed, CUT_OFF));
@@ -111,7 +117,7 @@ impl<'a> Calls<'a> {
             }
             Err(not_run) => (None, future::ready(not_run.into()).boxed()),
         };
-        Started { call, subject, context, allowed, output }
+        Started { call, subject, since, context, allowed, output }
     }
 
     /// Takes a prepared call past the hooks and the gate, and makes its checkpoint.
@@ -121,6 +127,11 @@ impl<'a> Calls<'a> {
         prepared: Prepared,
         context: &Context,
     ) -> Result<(Prepared, Allowed<'a>), NotRun> {
+        let is_barred_command = prepared.intent.command.is_some() && !self.agent.role.may_run();
+        let must_only_read = self.agent.is_read_only() || is_barred_command;
+        if must_only_read && !self.agent.gate.only_reads(&prepared.intent).await {
+            return Err(NotRun::new(Outcome::Refused, ONLY_READS));
+        }
         let hooks = self.hooks().before_tool(call, &prepared.intent).await?;
         if let Some(reason) = hooks.block {
             return Err(NotRun::new(Outcome::Refused, format!("Refused by a hook: {reason}")));
@@ -184,8 +195,14 @@ impl<'a> Calls<'a> {
 
     /// Waits for the call and appends its result. Returns what a subagent spent on it.
     async fn finish(&mut self, started: Started<'a>) -> Usage {
-        let Started { call, subject, context, allowed, output } = started;
+        let Started { call, subject, since, context, allowed, output } = started;
         let mut output = output.await;
+        if output.detail.task.is_some() {
+            // A subagent's changes are logged as it makes them.
+            let changes: Vec<_> = Activity::since(self.agent, since).changes().cloned().collect();
+            output.detail.changed = self.agent.workspace.file_names(&checkpoint::net(&changes));
+            self.count_in(changes);
+        }
         for name in guarded::report_changes(self.agent).await {
             output.text += &format!("\n[{name} is protected. The user was told that it changed.]");
         }

@@ -81,7 +81,7 @@ pub async fn prepare(
 
 /// Starts the call. It runs whether or not the returned future is polled.
 pub fn spawn(prepared: Prepared, context: Context) -> BoxFuture<'static, Output> {
-    let Prepared { intent, action } = prepared;
+    let Prepared { intent, action, must_finish } = prepared;
     let call_id = context.call_id.clone();
     context.frontend.emit(Event::ToolStart { call_id, intent: Box::new(intent) });
     let task = tokio::spawn(async move {
@@ -90,7 +90,7 @@ pub fn spawn(prepared: Prepared, context: Context) -> BoxFuture<'static, Output>
         let overdue = cancel.cancelled().then(|()| tokio::time::sleep(CANCEL_TIMEOUT));
         let mut output = tokio::select! {
             output = action(context) => output.unwrap_or_else(|error| NotRun::from(error).into()),
-            () = overdue => Output::with_outcome(Outcome::Cancelled, "interrupted, effects unknown"),
+            () = overdue, if !must_finish => Output::with_outcome(Outcome::Cancelled, "interrupted, effects unknown"),
         };
         output.detail.duration_ms = began.elapsed().as_millis() as u64;
         output

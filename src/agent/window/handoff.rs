@@ -8,13 +8,17 @@ use serde_json::Value;
 
 use super::summary::{self, Briefing};
 use crate::agent::Agent;
+use crate::context::fill;
 use crate::host::file;
 use crate::protocol::{
     AssistantMessage, Compaction, Entry, Message, Source, TodoItem, UserMessage,
 };
 use crate::session::store;
 use crate::text::{encoding, json};
+use crate::tool::checklist;
 
+/// The names of the file that replaces the instructions, ours first.
+pub const HANDOFF_FILES: [&str; 2] = ["handoff_instructions.txt", "hand-off_instructions.txt"];
 pub const HANDOFF_INSTRUCTIONS: &str = include_str!("handoff.txt");
 pub const RELAY_INSTRUCTIONS: &str = include_str!("relay.txt");
 const MAX_SNAPSHOT_BYTES: u64 = 64_000_000;
@@ -42,7 +46,7 @@ pub async fn hand_off(agent: &Agent) -> Result<PathBuf> {
     let end = agent.conversation.session().history().items().len();
     ensure!(end > 0, "There is nothing to hand off yet.");
     agent.inspect_model().await;
-    let instructions = project_text(agent, "handoff_instructions.txt", HANDOFF_INSTRUCTIONS);
+    let instructions = project_text(agent, &HANDOFF_FILES, HANDOFF_INSTRUCTIONS);
     let summary = summary::ask_model(agent, end, &instructions).await;
     let session = agent.conversation.session();
     let history = session.history();
@@ -82,7 +86,7 @@ pub fn take_over(agent: &Agent, path: &Path) -> Result<()> {
     let snapshot: Snapshot = json::parse(&encoding::decode(&bytes)).with_context(expected)?;
     let chat: Vec<_> = snapshot.messages.iter().filter_map(foreign_message).collect();
     ensure!(!chat.is_empty() || !snapshot.summary.trim().is_empty(), expected());
-    let relay = project_text(agent, "relay_instructions.txt", RELAY_INSTRUCTIONS);
+    let relay = project_text(agent, &["relay_instructions.txt"], RELAY_INSTRUCTIONS);
     agent.new_session()?;
     if !chat.is_empty() {
         chat.into_iter().for_each(|message| conversation.append(message));
@@ -95,14 +99,28 @@ pub fn take_over(agent: &Agent, path: &Path) -> Result<()> {
     if !task.is_empty() {
         conversation.append(Message::User(UserMessage::new(Source::Prompt, &task)));
     }
-    let briefing = Briefing {
-        introduction: &relay,
+    let mut briefing = Briefing {
+        introduction: "",
         earlier_requests: "",
         task: &task,
         summary: &summary,
         todo: &todo,
         changed_files: &changed_files,
     };
+    // What the template has a place for is not repeated below it.
+    let relay = fill(&relay, |name| match name {
+        "instructions" => Some(agent.preamble().parts.first()?.text.clone()),
+        "summary" => {
+            briefing.summary = "";
+            Some(summary.clone())
+        }
+        "todo" => {
+            briefing.todo = &[];
+            Some(checklist(&todo))
+        }
+        _ => None,
+    });
+    briefing.introduction = &relay;
     let text = briefing.render(&config.folders, &agent.budget());
     let before = conversation.session().next_id();
     let todo = Some(todo);
@@ -112,8 +130,9 @@ pub fn take_over(agent: &Agent, path: &Path) -> Result<()> {
     Ok(())
 }
 
-fn project_text(agent: &Agent, name: &str, default: &str) -> String {
-    agent.instructions.project_text(&agent.config(), name).unwrap_or_else(|| default.into())
+fn project_text(agent: &Agent, names: &[&str], default: &str) -> String {
+    let text = names.iter().find_map(|name| agent.instructions.project_text(&agent.config(), name));
+    text.unwrap_or_else(|| default.into())
 }
 
 /// Converts another program's message. Only words carry over, since its tools are not ours.

@@ -23,6 +23,7 @@ use tokio::task::JoinHandle;
 
 use self::session::{Hosted, Order};
 use super::stdin;
+use crate::config::Config;
 use crate::frontend::{Events, Handle, console};
 use crate::host::signal::Signals;
 use crate::host::{OrLog, lock};
@@ -36,7 +37,16 @@ pub struct Opening {
     pub mcp_servers: Vec<mcp::Server>,
 }
 
-type Starting<'a> = BoxFuture<'a, Result<(Handle, Events)>>;
+/// An engine that was started for the editor.
+pub struct Opened {
+    pub engine: Handle,
+    pub events: Events,
+    pub config: Config,
+    /// Whether its conversations are written to disk.
+    pub is_saved: bool,
+}
+
+type Starting<'a> = BoxFuture<'a, Result<Opened>>;
 
 struct Sessions<F> {
     start: F,
@@ -139,8 +149,8 @@ impl<'a, F: Fn(Opening) -> Starting<'a>> Sessions<F> {
     ) -> Result<(), Error> {
         let mcp_servers = convert::mcp_servers(request.mcp_servers);
         match (self.start)(Opening { cwd: request.cwd, resume: None, mcp_servers }).await {
-            Ok((engine, events)) => {
-                let hosted = Hosted::new(engine, events, editor);
+            Ok(opened) => {
+                let hosted = Hosted::new(opened, None, editor);
                 responder
                     .respond(acp::NewSessionResponse::new(hosted.id()).modes(hosted.modes()))?;
                 self.host(hosted);
@@ -164,8 +174,9 @@ impl<'a, F: Fn(Opening) -> Starting<'a>> Sessions<F> {
         let resume = Some(request.session_id.to_string());
         let mcp_servers = convert::mcp_servers(request.mcp_servers);
         match (self.start)(Opening { cwd: request.cwd, resume, mcp_servers }).await {
-            Ok((engine, events)) => {
-                let hosted = Hosted::new(engine, events, editor).replayed_as(request.session_id);
+            Ok(opened) => {
+                let hosted = Hosted::new(opened, Some(request.session_id), editor);
+                hosted.replay();
                 responder.respond(acp::LoadSessionResponse::new().modes(hosted.modes()))?;
                 self.host(hosted);
                 Ok(())
@@ -191,9 +202,8 @@ impl<'a, F: Fn(Opening) -> Starting<'a>> Sessions<F> {
         request: acp::PromptRequest,
         responder: Responder<acp::PromptResponse>,
     ) -> Result<(), Error> {
-        let task = convert::task(request.prompt).map_err(|e| failure(Error::invalid_params(), e));
-        match self.orders(&request.session_id).and_then(|orders| Ok((orders, task?))) {
-            Ok((orders, task)) => _ = orders.send(Order::Prompt(task, Box::new(responder))),
+        match self.orders(&request.session_id) {
+            Ok(orders) => _ = orders.send(Order::Prompt(request.prompt, Box::new(responder))),
             Err(error) => responder.respond_with_error(error)?,
         }
         Ok(())

@@ -1,21 +1,30 @@
 //! One engine, hosted by an editor.
 
+use std::collections::HashMap;
+
 use agent_client_protocol::v1::schema::{self as acp, PermissionOptionKind, SessionUpdate};
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{Client, Error};
 use strum::VariantNames;
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 
-use super::{failure, updates};
-use crate::config::Mode;
-use crate::frontend::{Events, Handle, Report, Requests, Update, console, plain};
-use crate::host::OrLog;
+use super::{Opened, convert, failure, updates};
+use crate::config::{Mode, Settings};
+use crate::frontend::{Events, Report, Requests, Update, console, plain};
+use crate::host::{Cancelled, OrLog};
 use crate::protocol::{
-    Answer, Approval, Event, Format, Op, Question, QuestionKind, Reply, Termination,
+    Answer, Approval, Event, Format, Message, Op, Question, QuestionKind, Reply, Status,
+    Suggestion, Termination,
 };
+use crate::session::Bookmark;
+use crate::text::{sanitise, truncate};
+
+/// The editor is shown this much of the end of what a running call has printed.
+const MAX_LIVE_BYTES: usize = 16_000;
 
 pub enum Order {
-    Prompt(Op, Box<Responder<acp::PromptResponse>>),
+    Prompt(Vec<acp::ContentBlock>, Box<Responder<acp::PromptResponse>>),
     SetMode(Mode),
     Cancel,
 }
@@ -29,7 +38,18 @@ pub struct Hosted {
     events: Events,
     /// What the engine said before the editor knew the session.
     early: Vec<Event>,
+    settings: Settings,
+    /// This is `None` if the session is not saved.
+    bookmark: Option<Bookmark>,
+    /// The commands that the editor was last told of.
+    commands: Vec<Suggestion>,
+    /// What each running call has printed, since an update replaces the one before.
+    live_output: HashMap<String, String>,
+    /// The editor's dialogs. Each ends with the id of its question, and the answer.
+    dialogs: JoinSet<(u64, Result<Answer, Cancelled>)>,
     last_approval: Option<u64>,
+    /// The question that the engine is waiting on.
+    open_question: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -39,23 +59,36 @@ struct Editor {
 }
 
 impl Hosted {
-    pub fn new(engine: Handle, mut events: Events, connection: ConnectionTo<Client>) -> Self {
+    /// `id` is what the editor calls the session, if it knows it already.
+    pub fn new(
+        opened: Opened,
+        id: Option<acp::SessionId>,
+        connection: ConnectionTo<Client>,
+    ) -> Self {
+        let Opened { engine, mut events, config, is_saved } = opened;
         let mut requests = Requests::new(engine);
         let mut early = requests.catch_up(&mut events);
         early.retain(|event| !matches!(event, Event::Status(_)));
-        let session = requests.status().session_id.clone().into();
+        let session = id.unwrap_or_else(|| requests.status().session_id.clone().into());
+        let bookmark = is_saved.then(|| Bookmark::new(&config.folders, &session.to_string()));
+        bookmark.iter().for_each(|bookmark| bookmark.follow(requests.status()));
         Self {
             editor: Editor { connection, session },
             requests,
             events,
             early,
+            settings: config.settings,
+            bookmark,
+            commands: Vec::new(),
+            live_output: HashMap::new(),
+            dialogs: JoinSet::new(),
             last_approval: None,
+            open_question: None,
         }
     }
 
     /// Sends the conversation so far.
-    pub fn replayed_as(mut self, id: acp::SessionId) -> Self {
-        self.editor.session = id;
+    pub fn replay(&self) {
         let records = self.early.iter().flat_map(|event| match event {
             Event::Session { records } => records.as_slice(),
             _ => &[],
@@ -66,7 +99,6 @@ impl Hosted {
         }
         let todo = &self.requests.status().todo;
         self.editor.tell((!todo.is_empty()).then(|| updates::plan(todo)));
-        self
     }
 
     pub fn id(&self) -> acp::SessionId {
@@ -81,7 +113,7 @@ impl Hosted {
     /// Ends, and ends the engine, when `orders` closes.
     pub async fn serve(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
         std::mem::take(&mut self.early).into_iter().for_each(|event| self.relay(event));
-        self.requests.engine().send(Op::Complete { line: "/".into() });
+        self.ask_for_commands();
         let mut is_open = true;
         loop {
             tokio::select! {
@@ -89,12 +121,14 @@ impl Hosted {
                 update = self.events.next_update() => match update {
                     Some(Update::Event(event)) => self.relay(event),
                     Some(Update::Done(op, report)) => {
+                        self.ask_for_commands();
                         if let Some(ticket) = self.requests.finish(op) {
                             conclude((ticket, *report));
                         }
                     }
                     None => return,
                 },
+                Some(Ok((id, answer))) = self.dialogs.join_next() => self.pass_on(id, answer),
                 order = orders.recv(), if is_open => match order {
                     Some(order) => self.obey(order),
                     None => {
@@ -106,41 +140,85 @@ impl Hosted {
         }
     }
 
+    /// A reload or an MCP server may have changed them. The editor hears only of a change.
+    fn ask_for_commands(&self) {
+        self.requests.engine().send(Op::Complete { line: "/".into() });
+    }
+
+    fn submit(&mut self, blocks: Vec<acp::ContentBlock>, ticket: Ticket) {
+        match convert::task(blocks, &self.settings, self.requests.status().context_window) {
+            Ok((task, warnings)) => {
+                self.editor.tell(warnings.iter().map(|warning| updates::remark(warning)));
+                self.requests.submit(ticket, task);
+            }
+            Err(error) => {
+                let error = failure(Error::invalid_params(), error);
+                ticket.respond_with_error(error).or_log("answer the editor");
+            }
+        }
+    }
+
+    /// A dialog that the editor closes late must not cancel the turn after its own.
+    fn pass_on(&mut self, id: u64, answer: Result<Answer, Cancelled>) {
+        match answer {
+            Ok(answer) => self.requests.engine().send(Op::Answer { id, answer }),
+            Err(Cancelled) if self.open_question == Some(id) => self.obey(Order::Cancel),
+            Err(Cancelled) => {}
+        }
+    }
+
     fn obey(&mut self, order: Order) {
         match order {
-            Order::Prompt(task, responder) => self.requests.submit(responder, task),
+            Order::Prompt(blocks, ticket) => self.submit(blocks, ticket),
             Order::SetMode(mode) => self.requests.engine().send(Op::SetMode(mode)),
             Order::Cancel => self.requests.cancel().into_iter().for_each(conclude),
         }
     }
 
     fn relay(&mut self, event: Event) {
-        self.editor.tell(self.translate(&event));
+        let updates = self.translate(&event);
+        self.editor.tell(updates);
+        if let Event::Status(now) = &event {
+            self.follow_session(now);
+        }
         self.requests.observe(&event);
         let editor = self.editor.clone();
-        let engine = self.requests.engine().clone();
-        let cwd = self.requests.status().cwd.clone();
         match event {
-            // The editor's dialog for a repeated question is still open.
-            Event::Approval { id, .. } if self.last_approval.replace(id) == Some(id) => {}
-            Event::Approval { id, approval } => drop(tokio::spawn(async move {
-                let call = updates::described(&approval.call_id, &approval.intent, &cwd);
-                engine.send(Op::Answer { id, answer: editor.approve(call, &approval).await });
-            })),
-            Event::Questions { id, questions } => drop(tokio::spawn(async move {
-                let answers = editor.answer(id, questions).await;
-                engine.send(Op::Answer { id, answer: answers.map_or(Answer::No, Answer::Choices) });
-            })),
+            Event::Approval { id, approval } => {
+                self.open_question = Some(id);
+                // The editor's dialog for a repeated question is still open.
+                if self.last_approval.replace(id) != Some(id) {
+                    let cwd = &self.requests.status().cwd;
+                    let call = updates::described(&approval.call_id, &approval.intent, cwd);
+                    self.dialogs.spawn(async move { (id, editor.approve(call, &approval).await) });
+                }
+            }
+            Event::Questions { id, questions } => {
+                self.open_question = Some(id);
+                self.dialogs.spawn(async move { (id, editor.answer(id, questions).await) });
+            }
+            Event::Ready => self.open_question = None,
+            Event::Status(_) if !self.requests.is_busy() => self.ask_for_commands(),
             _ => {}
         }
     }
 
-    fn translate(&self, event: &Event) -> Vec<SessionUpdate> {
+    fn follow_session(&self, now: &Status) {
+        let before = self.requests.status();
+        if now.session_id != before.session_id || now.session_path != before.session_path {
+            self.bookmark.iter().for_each(|bookmark| bookmark.follow(now));
+        }
+    }
+
+    fn translate(&mut self, event: &Event) -> Vec<SessionUpdate> {
         let before = self.requests.status();
         let update = match event {
             Event::Text { text } => SessionUpdate::AgentMessageChunk(updates::chunk(text)),
             Event::Reasoning { text } => SessionUpdate::AgentThoughtChunk(updates::chunk(text)),
             Event::Entry { record } => {
+                if let Some(Message::Tool(result)) = record.message() {
+                    self.live_output.remove(&result.call_id);
+                }
                 return record.message().map_or(Vec::new(), |new| updates::calls(new, &before.cwd));
             }
             Event::ToolStart { call_id, intent } => {
@@ -149,7 +227,10 @@ impl Hosted {
                 SessionUpdate::ToolCallUpdate(call)
             }
             Event::ToolOutput { call_id, text } => {
-                SessionUpdate::ToolCallUpdate(updates::output(call_id, text))
+                let so_far = self.live_output.entry(call_id.clone()).or_default();
+                *so_far = truncate::tail(&format!("{so_far}{text}"), MAX_LIVE_BYTES).into();
+                let shown = sanitise::terminal_output(so_far);
+                SessionUpdate::ToolCallUpdate(updates::output(call_id, &shown))
             }
             Event::Status(now) => {
                 let mode = (now.mode != before.mode)
@@ -161,7 +242,10 @@ impl Hosted {
                     .chain(plan)
                     .collect();
             }
-            Event::Suggestions { items, .. } => updates::commands(items),
+            Event::Suggestions { items, .. } if *items != self.commands => {
+                self.commands.clone_from(items);
+                updates::commands(items)
+            }
             Event::Reply { reply: Reply::Text { text, format: Format::Markdown } } => {
                 updates::remark(text)
             }
@@ -180,6 +264,7 @@ impl Hosted {
 
 fn conclude((ticket, report): (Ticket, Report)) {
     let reason = match report.termination {
+        _ if report.was_filtered => Ok(acp::StopReason::Refusal),
         // A command's error has been shown already, and is no failure of the protocol.
         Termination::Error | Termination::CheckFailed if report.ran => {
             Err(report.error.unwrap_or_default())
@@ -207,20 +292,28 @@ impl Editor {
         }
     }
 
-    /// The id of the option that the user chose.
+    /// The id of the option that the user chose. An editor that fails to ask has chosen none.
     async fn choose(
         &self,
         call: acp::ToolCallUpdate,
         options: Vec<acp::PermissionOption>,
-    ) -> Option<String> {
+    ) -> Result<Option<String>, Cancelled> {
         let request = acp::RequestPermissionRequest::new(self.session.clone(), call, options);
-        match self.connection.send_request(request).block_task().await.ok()?.outcome {
-            acp::RequestPermissionOutcome::Selected(choice) => Some(choice.option_id.to_string()),
-            _ => None,
+        let response = self.connection.send_request(request).block_task().await;
+        match response.map(|response| response.outcome) {
+            Ok(acp::RequestPermissionOutcome::Selected(choice)) => {
+                Ok(Some(choice.option_id.to_string()))
+            }
+            Ok(acp::RequestPermissionOutcome::Cancelled) => Err(Cancelled),
+            _ => Ok(None),
         }
     }
 
-    async fn approve(&self, mut call: acp::ToolCallUpdate, approval: &Approval) -> Answer {
+    async fn approve(
+        &self,
+        mut call: acp::ToolCallUpdate,
+        approval: &Approval,
+    ) -> Result<Answer, Cancelled> {
         call.fields
             .content
             .get_or_insert_default()
@@ -231,20 +324,20 @@ impl Editor {
         });
         let yes = acp::PermissionOption::new("yes", "Allow", PermissionOptionKind::AllowOnce);
         let options = [Some(yes), always, Some(refusal())].into_iter().flatten().collect();
-        match self.choose(call, options).await.as_deref() {
+        Ok(match self.choose(call, options).await?.as_deref() {
             Some("yes") => Answer::Yes,
             Some("always") => Answer::Always,
             _ => Answer::No,
-        }
+        })
     }
 
     /// The protocol can only offer a choice of one, so a checklist is taken whole or not at all.
-    async fn answer(&self, id: u64, questions: Vec<Question>) -> Option<Vec<Vec<String>>> {
+    async fn answer(&self, id: u64, questions: Vec<Question>) -> Result<Answer, Cancelled> {
         let mut answers = Vec::new();
         for Question { text, options, kind } in questions {
             let mut choices: Vec<_> = match kind {
                 QuestionKind::Checklist => vec![options],
-                _ if options.is_empty() => return None,
+                _ if options.is_empty() => return Ok(Answer::No),
                 _ => options.into_iter().map(|option| vec![option]).collect(),
             };
             let offers = choices.iter().enumerate().map(|(n, choice)| {
@@ -260,9 +353,11 @@ impl Editor {
             let chosen = self.choose(call.clone(), offers.chain([refusal()]).collect()).await;
             call.fields.status = Some(acp::ToolCallStatus::Completed);
             self.tell([SessionUpdate::ToolCallUpdate(call)]);
-            answers.push(std::mem::take(choices.get_mut(chosen?.parse::<usize>().ok()?)?));
+            let chosen = chosen?.and_then(|id| choices.get_mut(id.parse::<usize>().ok()?));
+            let Some(chosen) = chosen else { return Ok(Answer::No) };
+            answers.push(std::mem::take(chosen));
         }
-        Some(answers)
+        Ok(Answer::Choices(answers))
     }
 }
 

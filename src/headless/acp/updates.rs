@@ -134,8 +134,9 @@ pub fn plan(todo: &[TodoItem]) -> SessionUpdate {
 pub fn commands(items: &[Suggestion]) -> SessionUpdate {
     let command = |item: &Suggestion| {
         let name = item.line.strip_prefix('/').filter(|name| !SCREEN_COMMANDS.contains(name))?;
-        let input =
-            acp::AvailableCommandInput::Unstructured(acp::UnstructuredCommandInput::new(""));
+        let input = acp::AvailableCommandInput::Unstructured(acp::UnstructuredCommandInput::new(
+            &item.hint,
+        ));
         Some(acp::AvailableCommand::new(name, &item.help).input(input))
     };
     let commands = items.iter().filter_map(command).collect();

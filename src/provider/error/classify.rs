@@ -22,8 +22,8 @@ const CODES: [(&str, Class); 20] = [
     ("overloaded", Class::Busy),
     ("usage_unavailable", Class::Busy),
     ("user_unavailable", Class::Busy),
-    ("policy", Class::Final),
-    ("content_filter", Class::Final),
+    ("policy", Class::Filtered),
+    ("content_filter", Class::Filtered),
     ("unsupported_capability", Class::Final),
     ("invalid_image", Class::Final),
     ("invalid_base64_image", Class::Final),
@@ -119,6 +119,7 @@ const PERMANENT: [&str; 4] =
 enum Class {
     Auth,
     Busy,
+    Filtered,
     Final,
     Overflow,
     Passing,
@@ -152,6 +153,7 @@ impl Evidence {
         let kind = match self.class() {
             Class::RejectedCall => return (ErrorKind::Retryable { after }, Trouble::RejectedCall),
             Class::Busy => return (retryable(), Trouble::Busy),
+            Class::Filtered => return (ErrorKind::Fatal, Trouble::Filtered),
             Class::Passing => retryable(),
             Class::Auth => ErrorKind::Auth,
             Class::Final => ErrorKind::Fatal,

@@ -33,6 +33,8 @@ pub(super) enum Trouble {
     Busy,
     /// The server checks the model's calls, and this one was faulty.
     RejectedCall,
+    /// A content filter, which would only say the same again.
+    Filtered,
     Other,
 }
 
@@ -82,9 +84,13 @@ impl ProviderError {
     }
 
     pub(super) fn filtered(reason: &str) -> Self {
-        Self::fatal(format!(
-            "the provider stopped the reply ({reason}). Reword it, or try another model."
-        ))
+        let message =
+            format!("the provider stopped the reply ({reason}). Reword it, or try another model.");
+        Self { trouble: Trouble::Filtered, ..Self::fatal(message) }
+    }
+
+    pub(crate) fn is_filtered(&self) -> bool {
+        self.trouble == Trouble::Filtered
     }
 
     pub(crate) fn is_not_found(&self) -> bool {

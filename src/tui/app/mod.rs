@@ -137,7 +137,7 @@ impl App {
             News::Input(input) => self.on_input(input),
             News::Engine(event) => self.on_event(event),
             News::Paths { query, paths } => {
-                let items = paths.into_iter().map(|line| Suggestion { line, help: String::new() });
+                let items = paths.into_iter().map(|line| Suggestion::new(line, ""));
                 self.offer(&Query::Path(query), items.collect());
             }
             News::Notice(level, text) => self.notify(level, text),

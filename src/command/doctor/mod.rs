@@ -1,5 +1,7 @@
 //! The checks behind `agent doctor` and `/doctor`.
 
+mod files;
+
 use std::io::IsTerminal;
 use std::path::Path;
 
@@ -83,6 +85,9 @@ impl Diagnosis {
         let mut diagnosis = Self::new();
         diagnosis.check_settings(config);
         diagnosis.check_catalog(config);
+        files::notes(config)
+            .into_iter()
+            .for_each(|note| diagnosis.add("files", CheckStatus::Warn, note));
         let examined = match remote {
             Ok(remote) => diagnosis.check_model(config, remote).await,
             Err(error) => {

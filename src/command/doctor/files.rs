@@ -1,0 +1,51 @@
+//! What is wrong with, or unused in, the user's and other agents' files.
+
+use std::path::Path;
+
+use crate::agent::Equipment;
+use crate::config::Config;
+use crate::context::{Discovery, Library, foreign};
+use crate::policy::{Circumstances, Policy};
+use crate::text::human;
+use crate::tool::Registry;
+
+const MAX_NAMED: usize = 5;
+
+pub fn notes(config: &Config) -> Vec<String> {
+    let policy = Policy::new(config.clone().into(), Circumstances::default());
+    let objection = |path: &Path| policy.objection_to_loading(path);
+    let (library, mut notes) = Library::load(config, &Discovery::default(), &objection);
+    for note in foreign::notes(&config.folders, &library).into_iter().chain(subagents(&library)) {
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+    notes
+}
+
+fn subagents(library: &Library) -> Vec<String> {
+    let tools = Registry::built_in();
+    let mut notes = Vec::new();
+    let lacking = library.subagents.iter().filter_map(|definition| {
+        let mut unknown = Equipment::of(Some(definition), &tools).unknown;
+        // No server is running here, so there is no telling which tools they have.
+        unknown.retain(|name| !name.starts_with("mcp__"));
+        (!unknown.is_empty()).then(|| format!("{} ({})", definition.name, unknown.join(", ")))
+    });
+    let lacking = human::some_of(lacking, MAX_NAMED);
+    if !lacking.is_empty() {
+        notes.push(format!(
+            "These subagents name tools that are not built in: {lacking}. /agents shows what each \
+             gets, and /tools has the names."
+        ));
+    }
+    let vague = library.subagents.iter().filter(|definition| definition.model_family().is_some());
+    let vague = human::some_of(vague.map(|definition| definition.name.clone()), MAX_NAMED);
+    if !vague.is_empty() {
+        notes.push(format!(
+            "These subagents name a family of models, and use your model unless your provider has \
+             that family: {vague}. Give `model` an id to choose one."
+        ));
+    }
+    notes
+}

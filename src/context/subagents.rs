@@ -1,0 +1,93 @@
+//! Definitions of subagents: `agents/NAME.md`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::places::{self, Place};
+use super::{Part, Reader, Scope, command_name};
+use crate::text::truncate;
+
+const HEADING: &str =
+    "# Subagents\nWhen work fits one of these, give its name to `task` as `agent`.";
+const MIN_DESCRIPTION_BYTES: usize = 60;
+
+/// A subagent with a prompt, and perhaps tools and a model, of its own.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Definition {
+    pub name: String,
+    pub description: String,
+    pub path: PathBuf,
+    pub scope: Scope,
+    /// The names as they are written. Without any, it gets the tools that read.
+    pub tools: Vec<String>,
+    pub disallowed_tools: Vec<String>,
+    pub model: Option<String>,
+    pub prompt: String,
+}
+
+impl Definition {
+    /// The family, if `model` names one as Claude Code does instead of giving an id.
+    pub fn model_family(&self) -> Option<&'static str> {
+        let model = self.model.as_ref()?;
+        ["haiku", "sonnet", "opus"].into_iter().find(|family| model.eq_ignore_ascii_case(family))
+    }
+}
+
+/// Finds the definitions, sorted by name.
+pub(super) fn find(reader: &mut Reader, places: &[Place]) -> Vec<Definition> {
+    let mut found = BTreeMap::new();
+    for place in places {
+        let root = place.folder.join("agents");
+        for path in places::files_under(reader, &root, places::is_prompt_file) {
+            let Some(definition) = load(reader, &path, place.scope) else { continue };
+            let kept = found.entry(definition.name.clone()).or_insert(definition);
+            if kept.path != path && kept.path.starts_with(&root) {
+                reader.skip::<()>(&path, &format!("another subagent is called {}", kept.name));
+            }
+        }
+    }
+    found.into_values().collect()
+}
+
+fn load(reader: &mut Reader, path: &Path, scope: Scope) -> Option<Definition> {
+    let own_name = path.file_stem()?.to_string_lossy();
+    reader.read_parsed(path, scope, |parsed| Definition {
+        name: command_name(&parsed.get("name").unwrap_or(own_name.into())),
+        description: parsed.description(),
+        path: path.into(),
+        scope,
+        tools: names(&parsed.get("tools").unwrap_or_default()),
+        disallowed_tools: names(&parsed.get("disallowedTools").unwrap_or_default()),
+        model: parsed.get("model").filter(|model| !model.eq_ignore_ascii_case("inherit")),
+        prompt: parsed.body.into(),
+    })
+}
+
+/// Splits a list in any of YAML's styles. `Bash(git log:*)` stays in one piece.
+fn names(list: &str) -> Vec<String> {
+    let mut depth = 0_usize;
+    let words = list.split(|c: char| {
+        depth = depth.saturating_add_signed(isize::from(c == '(') - isize::from(c == ')'));
+        depth == 0 && (c.is_whitespace() || ",[]\"'".contains(c))
+    });
+    words.filter(|word| !["", "-"].contains(word)).map(String::from).collect()
+}
+
+/// Tells the main model of them, in about a twentieth of its window.
+pub fn part(definitions: &[Definition], window: u64) -> Option<Part> {
+    let room = (window as usize / 5).checked_div(definitions.len())?.max(MIN_DESCRIPTION_BYTES);
+    let line = |Definition { name, description, .. }: &Definition| {
+        format!("\n{name}: {}", truncate::one_line(description, room))
+    };
+    let text = HEADING.to_owned() + &definitions.iter().map(line).collect::<String>();
+    Some(Part { name: "subagents".into(), scope: definitions.first()?.scope, text })
+}
+
+#[test]
+fn tools_are_listed_in_any_style() {
+    for list in
+        ["Read, Bash(git log:*)", "[\"Read\", 'Bash(git log:*)']", "- Read - Bash(git log:*)"]
+    {
+        assert_eq!(names(list), ["Read", "Bash(git log:*)"]);
+    }
+}
