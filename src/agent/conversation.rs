@@ -12,6 +12,7 @@ use crate::protocol::{
 };
 use crate::session::Session;
 use crate::tool::budget::Spill;
+use crate::tool::mcp::search;
 use crate::tool::{Registry, Seen, Visits};
 
 /// Owns the session. All other state here is derived from the log as entries are appended, so
@@ -29,6 +30,8 @@ pub struct Conversation {
 struct State {
     todo: Vec<TodoItem>,
     tasks: Vec<WorkItem>,
+    /// The MCP tools that the model has found or used, the latest last.
+    wanted_tools: Vec<String>,
     seen: Seen,
     spill: Spill,
     estimate: TokenEstimate,
@@ -54,6 +57,7 @@ impl State {
         Self {
             todo: Vec::new(),
             tasks: Vec::new(),
+            wanted_tools: Vec::new(),
             seen: Seen::default(),
             spill,
             estimate: TokenEstimate::default(),
@@ -166,6 +170,11 @@ impl Conversation {
                     self.visits.vouch_for(&result.text);
                 }
                 self.set_todo(result.detail.todo.as_ref());
+                for name in search::wanted_in(result) {
+                    let wanted = &mut lock(&self.state).wanted_tools;
+                    wanted.retain(|other| other != name);
+                    wanted.push(name.into());
+                }
                 result.detail.task.iter().for_each(|task| self.note_task(task));
                 result.detail.seen.iter().for_each(|version| self.seen().note(version));
             }
@@ -194,6 +203,10 @@ impl Conversation {
 
     pub fn tasks(&self) -> Vec<WorkItem> {
         lock(&self.state).tasks.clone()
+    }
+
+    pub fn wanted_tools(&self) -> Vec<String> {
+        lock(&self.state).wanted_tools.clone()
     }
 
     pub fn seen(&self) -> Seen {

@@ -78,7 +78,14 @@ impl Instructions {
         paths.filter(|path| path.is_symlink()).map(PathBuf::from).collect()
     }
 
-    pub fn preamble(&self, config: &Config, model: &Model, tools: Registry) -> Preamble {
+    /// `of_servers` is what the MCP servers say about their tools.
+    pub fn preamble(
+        &self,
+        config: &Config,
+        model: &Model,
+        tools: Registry,
+        of_servers: Vec<Part>,
+    ) -> Preamble {
         let specs: Vec<_> = tools.iter().map(|tool| &tool.spec).collect();
         let audience = audience(config, model);
         let library = self.library();
@@ -92,6 +99,7 @@ impl Instructions {
         if tools.names().contains(&"task") {
             parts.extend(subagents::part(&library.subagents, model.context_window));
         }
+        parts.extend(of_servers);
         if !self.is_bare() {
             parts.extend(prompt::additions(config));
         }

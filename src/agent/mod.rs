@@ -59,6 +59,7 @@ use crate::protocol::{Event, Image, Status};
 use crate::provider::{Model, Request};
 use crate::session::{Choice, History, Session};
 use crate::tool;
+use crate::tool::mcp::search::Room;
 use crate::workspace::Workspace;
 
 /// Holds the parts of one agent together. Each part guards its own state and takes `&self`, so a
@@ -188,7 +189,11 @@ impl Agent {
         let config = self.config();
         let model = self.model();
         let tools = self.toolbox.offered(&config.settings, model.context_window, self.is_guided());
-        *lock(&self.preamble) = Arc::new(self.instructions.preamble(&config, &model, tools));
+        let room = Room { window: model.context_window, max_tools: model.max_tools() };
+        let tools = self.toolbox.fit(tools, &self.gate, room, &self.conversation.wanted_tools());
+        let of_servers = self.toolbox.servers().instructions(&tools, room.window);
+        let preamble = self.instructions.preamble(&config, &model, tools, of_servers);
+        *lock(&self.preamble) = Arc::new(preamble);
     }
 
     /// What the model would be sent now.

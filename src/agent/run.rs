@@ -161,6 +161,7 @@ impl Run<'_> {
             }
             self.check_limits()?;
             self.add_news().await;
+            agent.toolbox.wait_for_announced().or_cancel(self.cancel).await?;
             agent.rebuild_preamble();
             let reply = self.next_reply().await?;
             self.summary.turns += 1;
@@ -216,9 +217,9 @@ impl Run<'_> {
             }
         }
         prompt.environment = environment::news(agent);
+        agent.toolbox.servers().retry();
         accept_prompt(agent, prompt, cancel).await?;
 
-        agent.toolbox.retry_servers();
         agent.toolbox.wait_until_known(&config.settings).or_cancel(cancel).await?;
         let can_run = agent.preamble().tools.iter().any(|tool| tool.tool.tier() == Tier::Exec);
         if can_run && !agent.is_read_only() && config.settings.mode != Mode::Plan {

@@ -1,5 +1,6 @@
 //! The tools that exist: built-in ones, the user's scripts and those of MCP servers.
 
+use std::cell::LazyCell;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -8,8 +9,10 @@ use futures_util::future::OptionFuture;
 
 use crate::config::{Config, Settings};
 use crate::frontend::Frontend;
+use crate::gate::Gate;
 use crate::host::{OrLog, lock};
 use crate::provider::Model;
+use crate::tool::mcp::search::{self, Room};
 use crate::tool::script::{Script, Scripts};
 use crate::tool::{Launch, Origin, Registry, Selection, hidden_variables, mcp};
 
@@ -73,7 +76,7 @@ impl Toolbox {
         self.stale.store(true, Ordering::Relaxed);
     }
 
-    /// The tools that a model with this window is told about and may call.
+    /// The tools that a model with this window may call.
     pub fn offered(&self, settings: &Settings, context_window: u64, is_guided: bool) -> Registry {
         if !settings.tools.enabled {
             return Registry::default();
@@ -83,6 +86,18 @@ impl Toolbox {
             selected = selected.simplified();
         }
         selected.filter(|tool| settings.bash.enabled || tool.spec.name != "bash")
+    }
+
+    /// Leaves out the MCP tools that are denied, and defers the rest if there is no room for them.
+    /// Tools that the user has named are always described.
+    pub fn fit(&self, tools: Registry, gate: &Gate, room: Room, wanted: &[String]) -> Registry {
+        let policy = LazyCell::new(|| gate.policy());
+        let tools =
+            tools.filter(|tool| !search::is_remote(tool) || !policy.denies_tool(&tool.spec.name));
+        match self.selection {
+            Selection::Named(_) => tools,
+            _ => search::fit(tools, room, wanted),
+        }
     }
 
     /// Fails if the user selected a tool that does not exist.
@@ -127,8 +142,14 @@ impl Toolbox {
         servers.end().await;
     }
 
-    pub fn retry_servers(&self) {
-        lock(&self.loaded).servers.retry();
+    pub fn servers(&self) -> mcp::Servers {
+        lock(&self.loaded).servers.clone()
+    }
+
+    /// Waits for the tools that a server has announced, as it may during a call.
+    pub async fn wait_for_announced(&self) {
+        let servers = self.servers();
+        tokio::time::timeout(LOADING_TIMEOUT, servers.caught_up()).await.or_log("list new tools");
     }
 
     /// Waits for the tools that could be offered and are not known yet.
@@ -159,11 +180,6 @@ impl Toolbox {
 
     pub fn scripts(&self) -> Vec<Script> {
         lock(&self.loaded).scripts.all()
-    }
-
-    /// Describes each server's health and tools, for people.
-    pub fn describe_servers(&self) -> String {
-        lock(&self.loaded).servers.report()
     }
 
     /// Names each script and server, so that a reload can tell what it changed.

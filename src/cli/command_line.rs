@@ -42,6 +42,11 @@ pub enum Subcommand {
     Login(super::login::Login),
     /// Sign out, and revoke the tokens
     Logout(super::login::Logout),
+    /// Manage MCP servers
+    Mcp {
+        #[command(subcommand)]
+        action: super::mcp::Action,
+    },
     /// Check the set-up
     Doctor {
         /// Print the checks as JSON
@@ -91,6 +96,7 @@ impl Subcommand {
             Self::Local(options) => super::launch::launch(args, Some(options)).await,
             Self::Login(login) => login.run(args).await,
             Self::Logout(logout) => logout.run(args).await,
+            Self::Mcp { action } => action.run(args).await,
             Self::Doctor { json } => super::models::doctor(args, *json).await,
             Self::Models => super::models::list(args).await,
             Self::Config => super::models::edit_settings(args),

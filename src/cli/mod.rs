@@ -8,6 +8,7 @@ mod init;
 mod launch;
 mod local;
 mod login;
+mod mcp;
 mod models;
 #[cfg(test)]
 mod reference;

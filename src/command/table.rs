@@ -15,6 +15,7 @@ use crate::engine::Handler::Now;
 use crate::engine::{Commands, Handler, Response};
 use crate::protocol::{Reply, Suggestion};
 use crate::text::{human, nearest, truncate};
+use crate::tool::mcp::PROMPT_PREFIX;
 
 const LISTINGS: &[Command] = &[
     Command::new("/help", "List the commands and keys", Now(help)),
@@ -78,12 +79,15 @@ impl Commands for Table {
         if let Some(command) = named(name) {
             return Some((command.handler, arguments));
         }
-        if agent.instructions.library().template(name.strip_prefix('/')?).is_some() {
+        // A server may not have listed its prompts yet.
+        let bare = name.strip_prefix('/')?;
+        if bare.starts_with(PROMPT_PREFIX) || agent.instructions.library().template(bare).is_some()
+        {
             return None;
         }
         // `/etc/hosts is wrong` and `/tmp is full` start with a path.
-        let is_path = name.strip_prefix('/')?.contains(['/', '.'])
-            || (!arguments.is_empty() && Path::new(name).exists());
+        let is_path =
+            bare.contains(['/', '.']) || (!arguments.is_empty() && Path::new(name).exists());
         (!is_path).then_some((Handler::Now(unknown), line.trim()))
     }
 
@@ -106,7 +110,8 @@ impl Commands for Table {
 
 /// Lists the user's templates and skills, except those that a built-in command hides.
 fn own(agent: &Agent) -> impl Iterator<Item = Suggestion> + use<> {
-    let own: Vec<_> = agent.instructions.library().commands().collect();
+    let mut own: Vec<_> = agent.instructions.library().commands().collect();
+    own.extend(agent.toolbox.servers().commands());
     own.into_iter().filter(|own| !hides_own(&own.line))
 }
 

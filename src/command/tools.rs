@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::context::changes;
 use super::definition::{Command, split};
+use super::login::InSession;
 use crate::agent::{Agent, Equipment, reload};
 use crate::context::Definition;
 use crate::engine::Handler::{Idle, Now};
@@ -11,6 +12,7 @@ use crate::engine::Response;
 use crate::host::file;
 use crate::protocol::{WorkItem, WorkKind};
 use crate::text::{human, truncate};
+use crate::tool::mcp::Account;
 use crate::tool::script::{Script, State, manage};
 use crate::tool::{self, Registered};
 
@@ -27,11 +29,11 @@ pub const COMMANDS: &[Command] = &[
         Idle(|agent, _| Box::pin(tools(agent, "reload"))),
     ),
     Command::new(
-        "/mcp [retry]",
-        "List the MCP servers, or try the failed ones again",
-        Idle(|agent, argument| Box::pin(mcp(agent, argument))),
+        "/mcp [ACTION]",
+        "List the MCP servers; or retry, resources; or login, logout NAME",
+        Idle(|agent, arguments| Box::pin(mcp(agent, arguments))),
     )
-    .choices(|_| vec!["retry".into()]),
+    .choices(mcp_choices),
     Command::new("/agents", "List the subagents that are defined", Now(agents)).yielding(),
     Command::new("/todo", "Show the model's checklist", Now(todo)),
     Command::new("/jobs [kill|open ID]", "List background jobs and subagents", Now(jobs))
@@ -84,6 +86,8 @@ fn listing(agent: &Agent) -> String {
     let usable = all.iter().map(|Registered { origin, spec, tool, .. }| {
         let note = if offered.names().contains(&spec.name.as_str()) {
             version(&spec.name).unwrap_or_default()
+        } else if offered.find(&spec.name).is_ok_and(|found| found.spec.name == spec.name) {
+            "on demand".into()
         } else {
             "not offered".into()
         };
@@ -100,7 +104,7 @@ fn listing(agent: &Agent) -> String {
     let mut text = human::columns(usable.chain(unusable));
     if !agent.config().settings.tools.enabled {
         text += "\nTools are off. /tools on switches them on.";
-    } else if offered.names().len() < all.names().len() {
+    } else if all.names().iter().any(|name| offered.find(name).is_err()) {
         text += "\nStart with --tools all to offer every tool.";
     }
     text
@@ -115,14 +119,33 @@ fn tool_choices(agent: &Agent) -> Vec<String> {
     ["on", "off", "reload", "new"].map(String::from).into_iter().chain(named).collect()
 }
 
-async fn mcp(agent: &Agent, argument: &str) -> Result<Response> {
-    match argument {
-        "" => {}
-        "retry" => agent.toolbox.retry_servers(),
-        _ => bail!("Use /mcp, or /mcp retry."),
+fn mcp_choices(agent: &Agent) -> Vec<String> {
+    let servers = agent.toolbox.servers();
+    let named =
+        servers.names().flat_map(|name| [format!("login {name}"), format!("logout {name}")]);
+    ["retry", "resources"].map(String::from).into_iter().chain(named).collect()
+}
+
+async fn mcp(agent: &Agent, arguments: &str) -> Result<Response> {
+    let servers = agent.toolbox.servers();
+    let account = |name| Account::of(servers.server(name)?, &agent.config().folders);
+    match split(arguments) {
+        ("", _) => {}
+        ("retry", "") => servers.retry(),
+        ("resources", "") => return Response::text(servers.describe_resources().await),
+        ("login", name) => {
+            ensure!(
+                agent.frontend.is_attended(),
+                "Nobody is here to sign in. Run `agent mcp login`."
+            );
+            account(name)?.sign_in(&InSession::new(&agent.frontend)).await?;
+            servers.retry();
+        }
+        ("logout", name) => return Response::text(account(name)?.sign_out().await?),
+        _ => bail!("Use /mcp alone; with retry or resources; or with login or logout and a name."),
     }
     agent.toolbox.wait_for_servers().await;
-    let mut report = agent.toolbox.describe_servers();
+    let mut report = servers.report();
     let folders = &agent.config().folders;
     if report.is_empty() {
         let path = folders.show(&folders.settings.join("mcp.json"));
@@ -157,7 +180,11 @@ fn agents(agent: &Agent, _: &str) -> Result<Response> {
         }
         lines.join("\n  ")
     };
-    Response::text(library.subagents.iter().map(describe).collect::<Vec<_>>().join("\n"))
+    let mut lines: Vec<_> = library.subagents.iter().map(describe).collect();
+    if !agent.preamble().tools.names().contains(&"task") {
+        lines.push("This model is not offered `task`, so it cannot use them. See /tools.".into());
+    }
+    Response::text(lines.join("\n"))
 }
 
 fn todo(agent: &Agent, _: &str) -> Result<Response> {

@@ -9,6 +9,7 @@ use crate::host::{Folders, file};
 
 const MAX_IMPORT_DEPTH: usize = 5;
 const MAX_IMPORTS: usize = 50;
+const MAX_IMPORTED_BYTES: usize = 200_000;
 
 /// The user's, then the project's from its root down to the working folder.
 pub(super) fn find(reader: &mut Reader, places: &[Place]) -> Vec<Document> {
@@ -47,11 +48,12 @@ struct Collector<'r, 'a> {
     /// The files that were taken, free of symlinks.
     taken: HashSet<PathBuf>,
     imports: usize,
+    imported_bytes: usize,
 }
 
 impl<'r, 'a> Collector<'r, 'a> {
     fn new(reader: &'r mut Reader<'a>) -> Self {
-        Self { reader, found: Vec::new(), taken: HashSet::new(), imports: 0 }
+        Self { reader, found: Vec::new(), taken: HashSet::new(), imports: 0, imported_bytes: 0 }
     }
 
     /// What comes later counts for more with a model, so ours follows the other agent's.
@@ -88,14 +90,17 @@ impl<'r, 'a> Collector<'r, 'a> {
             if self.taken.contains(&file::real_path(&path)) {
                 continue;
             }
-            if depth == MAX_IMPORT_DEPTH || self.imports == MAX_IMPORTS {
-                let why =
-                    format!("imports stop at {MAX_IMPORT_DEPTH} levels or {MAX_IMPORTS} files");
+            let is_full = self.imports == MAX_IMPORTS || self.imported_bytes >= MAX_IMPORTED_BYTES;
+            if is_full || depth == MAX_IMPORT_DEPTH {
+                let why = format!(
+                    "imports stop at {MAX_IMPORT_DEPTH} levels, {MAX_IMPORTS} files or 200 KB"
+                );
                 self.reader.skip::<()>(&path, &why);
                 return;
             }
             self.imports += 1;
             if let Some(imported) = self.reader.read_import(&path, scope) {
+                self.imported_bytes += imported.text.len();
                 self.take(imported, depth + 1);
             }
         }

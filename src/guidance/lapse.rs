@@ -75,10 +75,10 @@ impl Wish {
                 .find(|word| !is_among(word, LEAD_INS))
                 .is_some_and(|word| is_among(word, list))
         };
+        let is_about_code = words(&prompt).any(|word| is_among(word, CODE_NOUNS))
+            || prompt.split_whitespace().any(is_name_in_code);
         let makes_code = |clause: &str| {
             let is_for_the_screen = words(clause).take(5).any(|word| is_among(word, SCREEN_NOUNS));
-            let is_about_code = words(&prompt).any(|word| is_among(word, CODE_NOUNS))
-                || prompt.split_whitespace().any(is_name_in_code);
             opens(clause, MAKING_VERBS) && is_about_code && !is_for_the_screen
         };
         let orders = |sentence: &str| {

@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use reqwest::redirect::Policy;
-use reqwest::{Client, ClientBuilder};
+use reqwest::{Client, ClientBuilder, Response};
 use url::{Host, Url};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -44,4 +44,14 @@ pub fn client(url: &Url) -> Result<Client> {
     let builder = if is_direct { builder(url).no_proxy() } else { builder(url) };
     let client = builder.build().context("cannot set up HTTP; check the system's CA store")?;
     Ok(shared.get_or_init(|| client).clone())
+}
+
+/// The whole body, unless it has more than `limit` bytes.
+pub async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
+        body.extend_from_slice(&chunk);
+        ensure!(body.len() <= limit, "the answer is over {} MB", limit / 1_000_000);
+    }
+    Ok(body)
 }

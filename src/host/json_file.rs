@@ -42,10 +42,26 @@ impl Document {
         );
     }
 
+    /// Removes the field `name` of the object that `parents` lead to, if there is one.
+    pub fn remove(&self, parents: &[&str], name: &str) {
+        let top = self.root.object_value();
+        let object = parents.iter().fold(top, |object, name| object?.object_value(name));
+        object.and_then(|object| object.get(name)).into_iter().for_each(|field| field.remove());
+    }
+
+    /// Writes it back, with the mode that it had.
+    pub fn save(self) -> Result<()> {
+        self.save_with(file::replace)
+    }
+
     /// Writes it back, for the user's eyes only.
     pub fn save_private(self) -> Result<()> {
+        self.save_with(file::replace_private)
+    }
+
+    fn save_with(self, replace: fn(&Path, &[u8]) -> std::io::Result<()>) -> Result<()> {
         let text = format!("{}\n", self.root.to_string().trim_end());
-        file::replace_private(&file::real_path(&self.path), text.as_bytes())
+        replace(&file::real_path(&self.path), text.as_bytes())
             .with_context(|| format!("cannot write {}", self.path.display()))
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use jiff::{SignedDuration, Timestamp};
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{ACCEPT, CONTENT_TYPE};
+use reqwest::{RequestBuilder, StatusCode};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
@@ -37,12 +38,22 @@ pub enum TokenError {
 }
 
 /// This program as one authorisation server knows it.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Client {
     pub id: String,
     pub token_url: String,
     /// The API that the tokens are for.
     pub resource: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<Secret>,
+}
+
+/// A client's secret, and the way in which its server wants it sent.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Secret {
+    InHeader(String),
+    InForm(String),
 }
 
 /// The outcome of a sign-in, with all that is needed to renew it.
@@ -88,24 +99,32 @@ impl Client {
 
     async fn post(&self, url: &str, fields: &[(&str, &str)]) -> Result<Value, TokenError> {
         let url = Url::parse(url).context("the sign-in server's address is not a URL")?;
-        let form = form_urlencoded::Serializer::new(String::new())
-            .append_pair("client_id", &self.id)
-            .extend_pairs(fields)
-            .finish();
-        let request = http::client(&url)?.post(url).timeout(REQUEST_TIMEOUT).body(form);
-        let request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded");
-        let unavailable = |error: reqwest::Error| TokenError::Unavailable(error.into());
-        let mut response = request.send().await.map_err(unavailable)?;
-        let mut body = Vec::new();
-        while body.len() < MAX_ANSWER_BYTES
-            && let Some(chunk) = response.chunk().await.map_err(unavailable)?
-        {
-            body.extend_from_slice(&chunk);
+        let mut request = http::client(&url)?.post(url);
+        let mut fields = [&[("client_id", self.id.as_str())], fields].concat();
+        match &self.secret {
+            Some(Secret::InHeader(secret)) => {
+                let encode = |text: &str| {
+                    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>()
+                };
+                request = request.basic_auth(encode(&self.id), Some(encode(secret)));
+            }
+            Some(Secret::InForm(secret)) => fields.push(("client_secret", secret)),
+            None => {}
         }
-        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let status = response.status();
+        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
+        let request = request.header(CONTENT_TYPE, "application/x-www-form-urlencoded").body(form);
+        let (status, answer) = exchange(request).await.map_err(TokenError::Unavailable)?;
         if status.is_success() { Ok(answer) } else { Err(refusal(status.as_u16(), &answer)) }
     }
+}
+
+/// Sends `request`. An answer that is not JSON counts as null.
+pub(super) async fn exchange(request: RequestBuilder) -> anyhow::Result<(StatusCode, Value)> {
+    let response =
+        request.header(ACCEPT, "application/json").timeout(REQUEST_TIMEOUT).send().await?;
+    let status = response.status();
+    let body = http::body(response, MAX_ANSWER_BYTES).await?;
+    Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
 }
 
 /// Only the code is passed on, since a description may repeat the token.
@@ -126,12 +145,17 @@ impl Tokens {
         self.access_token.clone().into()
     }
 
+    pub fn are_from(&self, token_url: &str) -> bool {
+        self.client.token_url == token_url
+    }
+
     pub fn allows(&self, scope: &str) -> bool {
         self.scope.as_ref().is_none_or(|granted| granted.split(' ').any(|one| one == scope))
     }
 
     pub(super) fn secrets(self) -> impl Iterator<Item = Key> {
-        std::iter::once(self.access_token).chain(self.refresh_token).map(Key::from)
+        let own = self.client.secret.map(|(Secret::InHeader(text) | Secret::InForm(text))| text);
+        std::iter::once(self.access_token).chain(self.refresh_token).chain(own).map(Key::from)
     }
 
     pub(super) fn is_expiring(&self) -> bool {

@@ -1,7 +1,8 @@
-//! OAuth for a program with no client secret: the browser's redirect, the token endpoint, and the
+//! OAuth: finding the authorisation server, the browser's redirect, the token endpoint, and the
 //! stored tokens. Nothing here knows of any one service.
 
 mod client;
+mod discovery;
 mod redirect;
 mod store;
 
@@ -9,6 +10,7 @@ use anyhow::{Result, anyhow};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 pub use client::{Client, TokenError};
+pub use discovery::{Authority, Challenge, Registration};
 pub use redirect::{Redirect, Visitor};
 use ring::digest::{SHA256, digest};
 pub use store::{TokenStore, stored_secrets};

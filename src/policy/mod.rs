@@ -170,6 +170,11 @@ impl Policy {
         self.config.settings.mode
     }
 
+    /// Whether a rule denies every call of `tool`.
+    pub fn denies_tool(&self, tool: &str) -> bool {
+        self.deny.iter().any(|rule| rule.names(tool) && rule.matches_everything())
+    }
+
     /// The same policy in another mode.
     pub fn in_mode(&self, mode: Mode) -> Self {
         let mut policy = self.clone();

@@ -83,7 +83,7 @@ impl Account {
         registration.client_id = Some(id.clone());
         self.keep(&registration)?;
         let token_url = self.auth_url.join("/api/accounts/oauth/token")?.into();
-        let client = Client { id, token_url, resource: RESOURCE.into() };
+        let client = Client { id, token_url, resource: RESOURCE.into(), secret: None };
         let code = fields.remove("code").unwrap_or_default();
         let tokens = client.redeem(&code, &verifier, &redirect.uri).await;
         if let Err(TokenError::InvalidClient(_)) = tokens {

@@ -78,6 +78,13 @@ impl Model {
         settings.guidance.0.unwrap_or_else(by_model)
     }
 
+    /// The most tools that a request may describe.
+    pub fn max_tools(&self) -> usize {
+        // This is OpenAI's limit, which many servers share.
+        const USUAL: usize = 128;
+        self.remote.as_ref().and_then(|remote| remote.quirks().max_tools()).unwrap_or(USUAL)
+    }
+
     pub fn uses_text_protocol(&self) -> bool {
         self.remote.as_ref().is_some_and(|remote| remote.calling(&remote.quirks()) == Calling::Text)
     }

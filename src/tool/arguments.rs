@@ -100,8 +100,25 @@ pub fn note_unknown(arguments: &Arguments, schema: &Value) -> Option<String> {
     (!unknown.is_empty()).then(|| format!("[Ignored: {unknown}. The parameters are: {known}.]"))
 }
 
+/// The one type besides null that `schema` takes, and the part of it that describes that.
+fn sole_type(schema: &Value) -> Option<(&str, &Value)> {
+    fn only<'a>(mut items: impl Iterator<Item = &'a Value>) -> Option<&'a Value> {
+        items.next().filter(|_| items.next().is_none())
+    }
+    match (&schema["type"], &schema["anyOf"]) {
+        (Value::String(kind), _) => Some((kind, schema)),
+        (Value::Array(kinds), _) => {
+            Some((only(kinds.iter().filter(|k| *k != "null"))?.as_str()?, schema))
+        }
+        (_, Value::Array(branches)) => {
+            sole_type(only(branches.iter().filter(|b| b["type"] != "null"))?)
+        }
+        _ => None,
+    }
+}
+
 fn conform_value(value: &mut Value, schema: &Value) {
-    let Some(kind) = schema["type"].as_str() else { return };
+    let Some((kind, schema)) = sole_type(schema) else { return };
     if let Value::String(text) = value
         && kind != "string"
     {

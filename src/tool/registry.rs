@@ -23,7 +23,7 @@ const SMALL_WINDOW: u64 = 16_384;
 /// Which tools to offer.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Selection {
-    /// All of them, or the core in a small window.
+    /// All of them, or in a small window the core and those of MCP servers.
     #[default]
     Fitting,
     All,
@@ -76,13 +76,15 @@ pub struct Registered {
     pub spec: ToolSpec,
     pub tool: Arc<dyn Tool>,
     /// The bytes of `spec` as JSON.
-    size: usize,
+    pub size: usize,
 }
 
 /// An ordered set of tools. Cloning it is cheap.
 #[derive(Clone, Default)]
 pub struct Registry {
     tools: Vec<Arc<Registered>>,
+    /// These can be called, but the model is not told of them.
+    deferred: Vec<Arc<Registered>>,
 }
 
 impl Registry {
@@ -129,7 +131,22 @@ impl Registry {
     }
 
     pub fn filter(&self, wanted: impl Fn(&Registered) -> bool) -> Self {
-        Self { tools: self.tools.iter().filter(|tool| wanted(tool)).cloned().collect() }
+        let keep =
+            |tools: &[Arc<Registered>]| tools.iter().filter(|t| wanted(t)).cloned().collect();
+        Self { tools: keep(&self.tools), deferred: keep(&self.deferred) }
+    }
+
+    /// Adds `more`, of which only those that are `loaded` are described to the model.
+    pub fn with_deferred(mut self, more: &Self, loaded: &[&str]) -> Self {
+        for tool in &more.tools {
+            let is_loaded = loaded.contains(&tool.spec.name.as_str());
+            if is_loaded { &mut self.tools } else { &mut self.deferred }.push(tool.clone());
+        }
+        self
+    }
+
+    pub fn with_all_offered(&self) -> Self {
+        Self { tools: [&self.tools[..], &self.deferred].concat(), deferred: Vec::new() }
     }
 
     /// Fails if `selection` names a tool that is not here. Those of MCP servers come later.
@@ -150,7 +167,10 @@ impl Registry {
     pub fn select(&self, selection: &Selection, context_window: u64) -> Self {
         self.filter(|Registered { origin, spec, .. }| match selection {
             Selection::Fitting if context_window > SMALL_WINDOW => true,
-            Selection::Fitting => *origin == Origin::Program || CORE.contains(&spec.name.as_str()),
+            Selection::Fitting => {
+                matches!(origin, Origin::Program | Origin::Mcp(_))
+                    || CORE.contains(&spec.name.as_str())
+            }
             Selection::All => true,
             Selection::Named(names) => names.contains(&spec.name),
         })
@@ -166,7 +186,7 @@ impl Registry {
             let spec = guidance::simple_spec(&tool.spec.name)?;
             Some(Arc::new(Registered { size: size_of(&spec), spec, ..Registered::clone(tool) }))
         };
-        Self { tools: self.tools.iter().filter_map(simplify).collect() }
+        Self { tools: self.tools.iter().filter_map(simplify).collect(), ..self.clone() }
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
@@ -183,8 +203,9 @@ impl Registry {
     }
 
     pub fn find(&self, name: &str) -> Result<Arc<Registered>> {
-        let named = |name| self.tools.iter().find(|tool| tool.spec.name == name);
-        let offered = self.tools.iter().map(|tool| tool.spec.name.as_str());
+        let callable = || self.tools.iter().chain(&self.deferred);
+        let named = |name| callable().find(|tool| tool.spec.name == name);
+        let offered = callable().map(|tool| tool.spec.name.as_str());
         match tool_name::meant(name, offered).and_then(named) {
             Some(tool) => Ok(tool.clone()),
             None if self.tools.is_empty() => bail!("tools are switched off; answer in text."),

@@ -55,21 +55,93 @@ fn parameters(root: &Value) -> Result<Value> {
     ensure!(root.is_object() || root.is_null(), "its schema is not an object");
     let mut schema = Inliner { root, open: vec!["#"], nodes: 0 }.clean(root)?;
     let kind = schema.insert("type".into(), "object".into());
-    ensure!(kind.is_none_or(|kind| kind == "object"), "its arguments are not an object");
-    // Alternatives are refused at the top, so they become one object with all their properties.
-    if let Some(Value::Array(branches)) = schema.shift_remove("anyOf") {
-        for branch in branches {
-            merge(
-                &mut schema,
-                Map::from_iter([("properties".into(), branch["properties"].clone())]),
-            );
-        }
-    }
+    let is_object = |kind: Value| {
+        kind == "object" || kind.as_array().is_some_and(|all| all.contains(&json!("object")))
+    };
+    ensure!(kind.is_none_or(is_object), "its arguments are not an object");
+    flatten_alternatives(&mut schema);
     schema.shift_remove("enum");
     schema.entry("properties").or_insert(json!({}));
     let schema = Value::Object(schema);
     ensure!(schema.to_string().len() <= MAX_SCHEMA_BYTES, "its schema is over 50 KB");
     Ok(schema)
+}
+
+/// Alternatives are refused at the top, so they become one object that has all their properties, and
+/// says in words which go together.
+fn flatten_alternatives(schema: &mut Map<String, Value>) {
+    let Some(Value::Array(branches)) = schema.shift_remove("anyOf") else { return };
+    let flatten = |branch| match branch {
+        Value::Object(mut branch) => {
+            flatten_alternatives(&mut branch);
+            Value::Object(branch)
+        }
+        other => other,
+    };
+    let branches: Vec<_> = branches.into_iter().map(flatten).collect();
+    let mut properties =
+        schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
+    let names =
+        branches.iter().filter_map(|branch| branch["properties"].as_object()).flat_map(Map::keys);
+    for name in names {
+        let variants: Vec<_> = branches.iter().filter_map(|b| b["properties"].get(name)).collect();
+        match properties.get_mut(name) {
+            Some(Value::Object(own)) if variants.len() == branches.len() => {
+                merge(own, union(&variants))
+            }
+            Some(_) => {}
+            None => drop(properties.insert(name.clone(), union(&variants).into())),
+        }
+    }
+    let needs = |branch: &Value| branch["required"].as_array().cloned().unwrap_or_default();
+    let mut always = branches.first().map(needs).unwrap_or_default();
+    always.retain(|name| branches.iter().all(|branch| needs(branch).contains(name)));
+    schema.insert("properties".into(), properties.into());
+    merge(schema, Map::from_iter([("required".into(), always.into())]));
+    complete(schema);
+    if branches.len() > 1 && branches.iter().all(|branch| branch["properties"].is_object()) {
+        let forms: Vec<_> = branches.iter().map(describe_branch).collect();
+        let own = schema.get("description").and_then(Value::as_str).unwrap_or_default();
+        let description = format!("{own} Give one of: {}", forms.join("; "));
+        schema.insert("description".into(), description.trim().into());
+    }
+}
+
+/// The values that a schema is limited to, if it lists them.
+fn values(schema: &Value) -> Option<Vec<Value>> {
+    schema.get("const").map(|value| vec![value.clone()]).or(schema["enum"].as_array().cloned())
+}
+
+/// A schema that takes whatever one of `variants` does.
+fn union(variants: &[&Value]) -> Map<String, Value> {
+    fn distinct(items: impl IntoIterator<Item = Value>) -> Vec<Value> {
+        let mut seen = std::collections::HashSet::new();
+        items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+    }
+    let variants = distinct(variants.iter().copied().cloned());
+    let listed: Option<Vec<_>> = variants.iter().map(values).collect();
+    let united = match (&variants[..], listed.map(|lists| distinct(lists.concat()))) {
+        ([only], _) => only.clone(),
+        (_, Some(all)) if all.iter().all(Value::is_string) => {
+            json!({"type": "string", "enum": all})
+        }
+        _ => json!({"anyOf": variants}),
+    };
+    united.as_object().cloned().unwrap_or_default()
+}
+
+/// Such as `{action="create", name, tags?}`.
+fn describe_branch(branch: &Value) -> String {
+    let properties = branch["properties"].as_object().into_iter().flatten();
+    let fields = properties.map(|(name, schema)| match values(schema).as_deref() {
+        Some([value]) => format!("{name}={value}"),
+        _ if branch["required"].as_array().is_some_and(|all| all.contains(&json!(name))) => {
+            name.clone()
+        }
+        _ => format!("{name}?"),
+    });
+    let about = branch["description"].as_str().map(|about| format!(" {about}")).unwrap_or_default();
+    format!("{{{}}}{about}", fields.collect::<Vec<_>>().join(", "))
 }
 
 struct Inliner<'a> {
@@ -190,10 +262,27 @@ mod tests {
             "allOf": [{"properties": {"tree": {"$ref": "#/$defs/node", "description": "D"}}}],
             "oneOf": [{"properties": {"list": {"type": "array"}}, "required": ["list"]}],
         });
-        let expected = json!({"type": "object", "required": ["tree"], "properties": {
+        let expected = json!({"type": "object", "required": ["tree", "list"], "properties": {
             "tree": {"description": "D", "type": "object", "properties": {"title": {}}},
             "list": {"type": "array", "items": {}},
         }});
+        assert_eq!(parameters(&schema).unwrap(), expected);
+    }
+
+    #[test]
+    fn every_action_and_every_type_of_a_union_is_kept() {
+        let branch = |action, id| json!({"properties": {"do": {"const": action}, "id": {"type": id}}, "required": ["do"]});
+        let schema =
+            json!({"oneOf": [branch("get", "string"), {"anyOf": [branch("put", "integer")]}]});
+        let expected = json!({
+            "type": "object",
+            "properties": {
+                "do": {"type": "string", "enum": ["get", "put"]},
+                "id": {"anyOf": [{"type": "string"}, {"type": "integer"}]},
+            },
+            "required": ["do"],
+            "description": r#"Give one of: {do="get", id?}; {do="put", id?}"#,
+        });
         assert_eq!(parameters(&schema).unwrap(), expected);
     }
 

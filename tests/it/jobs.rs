@@ -117,7 +117,7 @@ fn a_subagent_only_reads_and_its_transcript_outlasts_the_program() {
     assert!(report["usage"]["input"].as_u64().unwrap() >= 700, "{report}");
     assert_eq!(project.server.sent("tool"), ["It says 42."]);
     let inner = project.server.requests()[2].to_string();
-    assert!(inner.contains("no tool `bash`") && inner.contains("no tool `task`"));
+    assert!(inner.contains("not known to be read-only") && inner.contains("no tool `task`"));
     assert!(!inner.contains("Secret plan") && !project.path("made").exists());
 
     let listing = project.chat(&["-c"], &["/jobs"]);

@@ -20,6 +20,8 @@ mod line_mode;
 mod local;
 mod login;
 mod mcp;
+mod mcp_conformance;
+mod mcp_http;
 mod modes;
 mod network;
 mod notebooks;

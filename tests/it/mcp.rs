@@ -246,3 +246,90 @@ fn real_server_filesystem() {
         ["hello", "Refused: plan mode only reads. Do not retry it."]
     );
 }
+
+#[test]
+fn a_crashed_server_is_started_again_a_few_times() {
+    let crashes = (0..5).map(|n| Reply::call("mcp__s__crash", json!({"n": n})));
+    let project = with_server([call("crash"), call("look")].into_iter().chain(crashes));
+    assert_eq!(project.results()[1], "I looked");
+    assert_eq!(received(&project).matches("\"initialize\"").count(), 4);
+}
+
+#[test]
+fn a_tool_that_a_call_adds_is_in_the_next_request() {
+    for version in ["2025-11-25", "2026-07-28"] {
+        let project = with_entry([call("grow")], json!({"command": ["sh", "server.sh", version]}));
+        project.results();
+        assert!(offered(&project).contains(&"fresh".into()), "{version}");
+    }
+}
+
+#[test]
+fn denied_and_disabled_tools_are_not_offered() {
+    let entry = json!({"command": "sh server.sh 2025-06-18", "disabledTools": ["crash", "odd"]});
+    let project = with_entry([call("crash"), call("draw")], entry);
+    project.run(&["-p", "Go", "-y", "--deny", "mcp__s__d*"]);
+    assert_eq!(offered(&project), ["flood", "grow", "hang", "look"]);
+    assert!(!received(&project).contains("tools/call"));
+}
+
+#[test]
+fn a_projects_file_is_read_as_people_write_it_from_any_folder() {
+    for script in ["server.sh", "${CLAUDE_PROJECT_DIR}/server.sh", "${workspaceFolder}/server.sh"] {
+        let servers = json!({"s": {"command": "sh", "args": [script, "2025-06-18"]}});
+        let project = Project::new([])
+            .file("server.sh", SERVER)
+            .file(".git/HEAD", "")
+            .file("sub/a", "")
+            .file(".mcp.json", servers.to_string());
+        project.run(&["-p", "Go", "--trust", "--cwd", "sub"]);
+        assert_eq!(offered(&project).len(), 7, "{script}");
+    }
+}
+
+#[test]
+fn adding_and_removing_keep_the_files_form_and_comments() {
+    let before = "{\n  // mine\n  \"mcpServers\": {\n    \"old\": {\"url\": \"http://a.test/?key=K\"}\n  }\n}\n";
+    let project = Project::new([]).file("server.sh", SERVER).file("../.agent/mcp.json", before);
+    let add = ["mcp", "add", "s", "--env", "A=b=c", "--", "sh", "server.sh", "2025-06-18"];
+    assert_eq!(project.run(&add).status, 0);
+    assert_has(&project.run(&add).stderr, "has a server s");
+    assert_has(&project.run(&["mcp", "add", "t", "npx"]).stderr, "put `--` before it");
+    let listed = project.run(&["mcp", "list"]).stdout;
+    assert!(listed.contains("sh server.sh") && !listed.contains("key=K"), "{listed}");
+    project.run(&["mcp", "remove", "s"]);
+    assert_eq!(project.read("../.agent/mcp.json"), before);
+
+    let added = project.run(&[&add[..3], &["--project"], &add[3..]].concat());
+    assert_has(&added.stderr, "agent trust");
+    project.run(&["mcp", "remove", "old"]);
+    project.run(&["-p", "Go", "--trust"]);
+    assert_eq!(offered(&project).len(), 7);
+}
+
+#[test]
+fn a_servers_questions_and_roots_are_answered() {
+    let project = with_server([call("draw")]).env("ASKS", "1");
+    let mut dialogue = project.line_mode(&["-y"]);
+    dialogue.say("Go");
+    for (expected, answer) in [("MCP server s asks: How many?", "lots"), ("a whole number", "12")] {
+        dialogue.expect(expected);
+        dialogue.say(answer);
+    }
+    dialogue.expect("Done.");
+    assert_has(&received(&project), r#"{"action":"accept","content":{"n":12}}"#);
+    assert_has(
+        &received(&project),
+        &format!("file://{}", project.home().join("project").display()),
+    );
+    project.server.add([call("draw")]);
+    project.results();
+    assert_has(&received(&project), r#"{"action":"cancel"}"#);
+}
+
+#[test]
+fn progress_extends_the_timeout() {
+    let entry = json!({"command": "sh server.sh 2025-06-18", "timeout": 2});
+    let script = [Reply::call("mcp__s__hang", json!({"slowly": true}))];
+    assert_eq!(with_entry(script, entry).results(), ["At last"]);
+}

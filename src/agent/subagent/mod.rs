@@ -27,7 +27,8 @@ use crate::protocol::{
     UserMessage, WorkItem, WorkKind,
 };
 use crate::text::{human, truncate};
-use crate::tool::{Arguments, Context, Output, Prepared, Selection, Tool, arguments};
+use crate::tool::mcp::search;
+use crate::tool::{Arguments, Context, Output, Prepared, Registry, Selection, Tool, arguments};
 
 const READER_PROMPT: &str = include_str!("reader.txt");
 const WRITER_PROMPT: &str = include_str!("writer.txt");
@@ -91,7 +92,7 @@ impl Tool for Task {
         let name = arguments.get("agent").and_then(|name| name.as_str());
         self.parent().is_ok_and(|parent| {
             let definition = definition_called(&parent, name).ok().flatten();
-            Equipment::of(definition.as_ref(), &parent.preamble().tools).may_write
+            Equipment::of(definition.as_ref(), &available_tools(&parent)).may_write
         })
     }
 
@@ -129,6 +130,10 @@ fn definition_called(parent: &Agent, name: Option<&str>) -> Result<Option<Defini
     Ok(found.cloned())
 }
 
+fn available_tools(parent: &Agent) -> Registry {
+    search::undo_fit(&parent.preamble().tools)
+}
+
 fn subagent_of(
     parent: &Agent,
     definition: Option<&Definition>,
@@ -137,7 +142,7 @@ fn subagent_of(
     let config = parent.config();
     let (frontend, events) = Frontend::new(parent.frontend.attendance());
     let Equipment { tools, may_write, may_run, .. } =
-        Equipment::of(definition, &parent.preamble().tools);
+        Equipment::of(definition, &available_tools(parent));
     let may_write = may_write && !parent.is_read_only();
     let frame = if may_write { WRITER_PROMPT } else { READER_PROMPT };
     let mut prompt = frame.replace("{{cwd}}", &config.folders.cwd.to_string_lossy());

@@ -7,7 +7,7 @@ use crate::config::Config;
 use crate::context::{Discovery, Library, foreign};
 use crate::policy::{Circumstances, Policy};
 use crate::text::human;
-use crate::tool::Registry;
+use crate::tool::{Registry, mcp};
 
 const MAX_NAMED: usize = 5;
 
@@ -19,6 +19,11 @@ pub fn notes(config: &Config) -> Vec<String> {
         if !notes.contains(&note) {
             notes.push(note);
         }
+    }
+    let (servers, warnings) = mcp::config::load(config);
+    notes.extend(warnings);
+    for (name, entry) in &servers {
+        notes.extend(entry.notes().map(|note| format!("MCP server {name}: {note}")));
     }
     notes
 }

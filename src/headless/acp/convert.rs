@@ -30,6 +30,7 @@ pub fn task(
     blocks.into_iter().try_for_each(|block| prompt.add(block))?;
     let Prompt { text, files, images } = prompt;
     let mut text = text.trim().to_owned();
+    let starts_with_file = files.first().is_some_and(|(place, _)| text.starts_with(&place.name));
     let mut warnings = Vec::new();
     let limit = attach::limit(settings, window, files.len());
     for (place, mut content) in files {
@@ -41,7 +42,8 @@ pub fn task(
         text += &Attachment { name, text: content }.as_sent();
     }
     ensure!(!text.is_empty() || !images.is_empty(), "the prompt is empty");
-    Ok((if images.is_empty() { Op::task(text) } else { Op::Prompt { text, images } }, warnings))
+    let may_be_command = images.is_empty() && !starts_with_file;
+    Ok((if may_be_command { Op::task(text) } else { Op::Prompt { text, images } }, warnings))
 }
 
 impl Prompt {

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use rmcp::model::CallToolRequestParams;
+use anyhow::{Context as _, Result, anyhow, bail};
+use rmcp::model::{CallToolRequestParams, CallToolResponse};
+use rmcp::{Peer, RoleClient};
 use serde_json::{Value, json};
 
 use super::connection::explain;
-use super::link::{Health, Link, Listed};
-use crate::host::image;
+use super::content::Content;
+use super::handler::Handler;
+use super::link::Link;
+use super::listing::Listed;
 use crate::protocol::{Intent, Outcome, Tier, ToolSpec};
 use crate::tool::{Arguments, Context, Origin, Output, Prepared, Registry, Tool};
 
-const MAX_PICTURES: usize = 10;
+/// How often a current server may answer one call with questions.
+const MAX_ROUNDS: usize = 10;
 
 struct Remote {
     link: Arc<Link>,
@@ -41,7 +44,9 @@ impl Tool for Remote {
         let name = self.listed.name.clone();
         Ok(Prepared::new(Intent::about(json!(arguments).to_string()), async move |context| {
             // A request that is dropped tells the server to stop.
-            let result = context.cancel.run_until_cancelled(call(&link, name, arguments)).await;
+            let params = CallToolRequestParams::new(name).with_arguments(arguments);
+            let calling = link.request(|peer| call(peer, &link.handler, params));
+            let result = context.cancel.run_until_cancelled(calling).await;
             let Some(result) = result else { return Ok(Output::cancelled()) };
             let server = &link.server.name;
             let failed = || format!("MCP server {server} gave no result, so try another way");
@@ -52,45 +57,48 @@ impl Tool for Remote {
     }
 }
 
-async fn call(link: &Link, name: String, arguments: Arguments) -> Result<Value> {
-    let peer = match link.settled().await {
-        Health::Ready { peer, .. } => peer,
-        Health::Failed(why) => bail!("{why}"),
-        Health::Connecting => bail!("it is not connected"),
-    };
-    let calling = peer.call_tool(CallToolRequestParams::new(name).with_arguments(arguments));
-    let limit = link.server.timeout;
-    let result = tokio::time::timeout(limit, calling).await.ok();
-    Ok(json!(result.with_context(|| format!("it timed out after {limit:?}"))?.map_err(explain)?))
+async fn call(
+    peer: Peer<RoleClient>,
+    handler: &Handler,
+    mut params: CallToolRequestParams,
+) -> Result<Value> {
+    for _ in 0..MAX_ROUNDS {
+        let wanted = match peer.call_tool_once(params.clone()).await.map_err(explain)? {
+            CallToolResponse::Complete(result) => return Ok(json!(result)),
+            CallToolResponse::InputRequired(wanted) => wanted,
+            _ => bail!("it made a background task of the call, which is not supported"),
+        };
+        params.request_state = wanted.request_state;
+        params.input_responses = None;
+        for (key, request) in wanted.input_requests.unwrap_or_default() {
+            let request = json!(request);
+            let answer =
+                handler.answer(request["method"].as_str().unwrap_or_default(), &request["params"]);
+            let answer = answer.await.map_err(|error| anyhow!("{}", error.message))?;
+            params.input_responses.get_or_insert_default().insert(key, answer);
+        }
+    }
+    bail!("it still wants more input after {MAX_ROUNDS} rounds")
 }
 
 fn output(result: &Value, vision: bool) -> Output {
-    let mut output = Output::default();
-    let mut texts = Vec::new();
-    for block in result["content"].as_array().into_iter().flatten() {
-        let block = block.get("resource").unwrap_or(block);
-        let field = |name: &str| block[name].as_str();
-        texts.push(match (field("text"), field("data").or(field("blob"))) {
-            (Some(text), _) => text.to_owned(),
-            (None, Some(data)) => {
-                let kind = field("mimeType").unwrap_or("binary");
-                let wanted = vision && output.images.len() < MAX_PICTURES;
-                let bytes = wanted.then(|| BASE64_STANDARD.decode(data).ok()).flatten();
-                let picture = bytes.and_then(|bytes| image::prepare(&bytes).ok());
-                let shown = if picture.is_some() { "attached" } else { "not shown" };
-                output.images.extend(picture.map(Into::into));
-                format!("[{kind}, {shown}]")
-            }
-            (None, None) => {
-                let about = ["name", "uri", "description"].into_iter().filter_map(field);
-                format!("[link: {}]", about.collect::<Vec<_>>().join(", "))
-            }
-        });
+    let blocks = || result["content"].as_array().into_iter().flatten();
+    let Content { mut text, images } = Content::of(blocks(), vision);
+    // Most servers give the same data as text too, or wrap that text in an object of one field.
+    let repeats = |data: &Value, text: &str| {
+        let parsed = serde_json::from_str::<Value>(text).unwrap_or(text.into());
+        let wrapped = data.as_object().filter(|fields| fields.len() == 1);
+        *data == parsed
+            || wrapped.is_some_and(|one| one.values().all(|v| v == text || *v == parsed))
+    };
+    let is_new = |data: &&Value| {
+        !data.is_null()
+            && !blocks().filter_map(|b| b["text"].as_str()).any(|text| repeats(data, text))
+    };
+    if let Some(data) = result.get("structuredContent").filter(is_new) {
+        text += &format!("{}{data}", if text.is_empty() { "" } else { "\n" });
     }
-    if texts.is_empty() {
-        texts.push(result.get("structuredContent").map_or("(no output)".into(), Value::to_string));
-    }
-    output.text = texts.join("\n");
-    output.outcome = if result["isError"] == true { Outcome::Failed } else { Outcome::Ok };
-    output
+    let outcome = if result["isError"] == true { Outcome::Failed } else { Outcome::Ok };
+    let text = if text.is_empty() { "(no output)".into() } else { text };
+    Output { images, ..Output::with_outcome(outcome, text) }
 }

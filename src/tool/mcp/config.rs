@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::config::{Config, Seconds};
-use crate::host::file;
+use crate::context::Scope;
+use crate::host::{Folders, file};
 use crate::text::json;
 
 const MAX_PER_FILE: usize = 100;
+/// The names of the object that holds the servers, ours first.
+const WRAPPERS: [&str; 3] = ["servers", "mcpServers", "mcp_servers"];
 
 /// An MCP server, and the way to reach it.
 #[derive(Debug, Clone, PartialEq)]
@@ -22,8 +25,22 @@ pub struct Server {
     pub name: String,
     /// How it is reached.
     pub transport: Transport,
-    /// The longest that one call may take.
+    /// The longest that one call may go without reporting progress.
     pub timeout: Duration,
+    pub(crate) disabled_tools: Vec<String>,
+    /// The only tools to offer, if the user has listed them.
+    pub(crate) enabled_tools: Option<Vec<String>>,
+    pub(crate) oauth: OAuthSettings,
+}
+
+/// What a sign-in needs that cannot be discovered.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct OAuthSettings {
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    pub callback_port: Option<u16>,
+    pub scopes: Vec<String>,
 }
 
 /// How a [`Server`] is reached.
@@ -40,14 +57,22 @@ pub enum Transport {
 impl Server {
     /// A server whose calls may take two minutes.
     pub fn new(name: impl Into<String>, transport: Transport) -> Self {
-        Self { name: name.into(), transport, timeout: Duration::from_secs(120) }
+        Self {
+            name: name.into(),
+            transport,
+            timeout: Duration::from_secs(120),
+            disabled_tools: Vec::new(),
+            enabled_tools: None,
+            oauth: OAuthSettings::default(),
+        }
     }
-}
 
-#[derive(Deserialize)]
-struct File {
-    #[serde(alias = "mcpServers")]
-    servers: Option<Map<String, Value>>,
+    pub(super) fn offers(&self, tool: &str) -> bool {
+        let lists_it = |names: &Vec<String>| {
+            names.iter().any(|name| name == tool || *name == format!("mcp__{}__{tool}", self.name))
+        };
+        !lists_it(&self.disabled_tools) && self.enabled_tools.as_ref().is_none_or(lists_it)
+    }
 }
 
 #[derive(Deserialize, Default)]
@@ -57,6 +82,7 @@ struct ServerConfig {
     args: Vec<Value>,
     env: BTreeMap<String, Value>,
     cwd: Option<String>,
+    #[serde(alias = "serverUrl", alias = "httpUrl")]
     url: Option<String>,
     headers: BTreeMap<String, Value>,
     timeout: Option<Seconds>,
@@ -64,6 +90,11 @@ struct ServerConfig {
     kind: String,
     enabled: Option<bool>,
     disabled: bool,
+    #[serde(alias = "disabledTools", alias = "excludeTools")]
+    disabled_tools: Vec<String>,
+    #[serde(alias = "enabledTools", alias = "includeTools")]
+    enabled_tools: Option<Vec<String>>,
+    oauth: OAuthSettings,
 }
 
 #[derive(Deserialize)]
@@ -73,26 +104,60 @@ enum Words {
     Many(Vec<String>),
 }
 
-/// Each server by name, or why its entry cannot be used. The project's wins over the user's.
-pub type Entries = BTreeMap<String, Result<Server>>;
+/// Fields of other programs that change what a server does there, and have no effect here.
+const UNUSED_FIELDS: [(&str, &str); 5] = [
+    ("autoApprove", "Allow its tools under [tools] in config.toml."),
+    ("alwaysAllow", "Allow its tools under [tools] in config.toml."),
+    ("trust", "Allow its tools under [tools] in config.toml."),
+    ("envFile", "Put the variables under `env`."),
+    ("headersHelper", "Give `headers`, or use `agent mcp login`."),
+];
 
-/// Returns the servers, and warnings about files that were skipped.
-pub fn load(config: &Config) -> (Entries, Vec<String>) {
+/// One server in a file.
+pub struct Entry {
+    /// The server, or why it cannot be used.
+    pub server: Result<Server>,
+    pub file: PathBuf,
+    /// The entry with its variables not filled in, so that it can be shown.
+    pub written: Value,
+}
+
+impl Entry {
+    /// What is wrong with the entry, or has no effect in it.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let unused = UNUSED_FIELDS.iter().filter(|(field, _)| !self.written[field].is_null());
+        let unused = unused.map(|(field, advice)| format!("`{field}` has no effect. {advice}"));
+        self.server.as_ref().err().map(|error| format!("{error:#}.")).into_iter().chain(unused)
+    }
+}
+
+/// The files that may list servers, from the one that loses a clash to the one that wins it.
+pub fn files(folders: &Folders) -> [(PathBuf, Scope); 3] {
+    [
+        (folders.settings.join("mcp.json"), Scope::User),
+        (folders.project.join(".mcp.json"), Scope::Project),
+        (folders.project_settings().join("mcp.json"), Scope::Project),
+    ]
+}
+
+/// Returns the servers by name, and warnings about files that were skipped.
+pub fn load(config: &Config) -> (BTreeMap<String, Entry>, Vec<String>) {
     let folders = &config.folders;
-    let mut project =
-        vec![folders.project.join(".mcp.json"), folders.project_settings().join("mcp.json")];
-    project.retain(|path| path.exists() && config.is_trusted());
-    let mut entries = Entries::new();
+    let mut entries = BTreeMap::new();
     let mut warnings = Vec::new();
-    for path in [folders.settings.join("mcp.json")].into_iter().chain(project) {
+    for (path, scope) in files(folders) {
+        if scope == Scope::Project && !(path.exists() && config.is_trusted()) {
+            continue;
+        }
         let shown = folders.show(&path);
-        let listed = read(&path).unwrap_or_else(|error| {
+        let listed = read(&path).map(|(_, listed)| listed).unwrap_or_else(|error| {
             warnings.push(format!("Skipped {shown}: {error:#}. Correct it, then /reload."));
             Map::new()
         });
-        for (name, entry) in listed {
-            match server(&name, entry).with_context(|| shown.clone()).transpose() {
-                Some(server) => entries.insert(name, server),
+        for (name, written) in listed {
+            match server(&name, &written, scope, folders).with_context(|| shown.clone()).transpose()
+            {
+                Some(server) => entries.insert(name, Entry { server, file: path.clone(), written }),
                 None => entries.remove(&name),
             };
         }
@@ -100,24 +165,44 @@ pub fn load(config: &Config) -> (Entries, Vec<String>) {
     (entries, warnings)
 }
 
-fn read(path: &Path) -> Result<Map<String, Value>> {
-    let text = file::read_text(path)?.unwrap_or_default();
-    if matches!(text.trim(), "" | "{}") {
-        return Ok(Map::new());
-    }
-    let servers = json::parse::<File>(&text)?.servers.context("it has no `servers` object")?;
+/// Returns the name of the object that holds the file's servers, unless they are at the top; and those.
+pub(super) fn read(path: &Path) -> Result<(Option<&'static str>, Map<String, Value>)> {
+    let text = file::read_text(path)?.filter(|text| !text.trim().is_empty());
+    let mut top: Map<String, Value> = json::parse(text.as_deref().unwrap_or("{}"))?;
+    top.retain(|name, _| !["$schema", "inputs"].contains(&name.as_str()));
+    let wrapper = WRAPPERS.into_iter().find(|name| top.contains_key(*name) || top.is_empty());
+    let servers = match wrapper.map(|name| top.remove(name).unwrap_or(json!({}))) {
+        Some(Value::Object(servers)) => servers,
+        None if top.values().any(Value::is_object) => {
+            top.into_iter().filter(|(_, entry)| entry.is_object()).collect()
+        }
+        _ => bail!("it has no `servers` object"),
+    };
     ensure!(servers.len() <= MAX_PER_FILE, "it has over {MAX_PER_FILE} servers");
-    Ok(servers)
+    Ok((wrapper, servers))
+}
+
+/// The environment's variables, and those that other programs supply.
+fn variable(name: &str, scope: Scope, folders: &Folders) -> Option<String> {
+    let folder = match name {
+        "CLAUDE_PROJECT_DIR" | "workspaceFolder" | "workspaceRoot" => &folders.project,
+        "CLAUDE_PLUGIN_ROOT" if scope == Scope::Project => &folders.project,
+        "userHome" => folders.home.as_ref()?,
+        _ => return std::env::var(name).ok(),
+    };
+    Some(folder.display().to_string())
 }
 
 /// Returns `None` if it is switched off.
-fn server(name: &str, entry: Value) -> Result<Option<Server>> {
+fn server(name: &str, entry: &Value, scope: Scope, folders: &Folders) -> Result<Option<Server>> {
     let entry = ServerConfig::deserialize(entry)?;
     if entry.disabled || entry.enabled == Some(false) {
         return Ok(None);
     }
     ensure!(entry.kind != "sse", "the old SSE transport is not supported; use its HTTP address");
-    let filled = |text: &str| expand(text, |name| std::env::var(name).ok());
+    let filled = |text: &str| expand(text, |name| variable(name, scope, folders));
+    // A project's file is written with its root in mind, wherever in it the user starts.
+    let base = if scope == Scope::Project { &folders.project } else { &folders.cwd };
     let word = |value: &Value| value.as_str().map_or(Ok(value.to_string()), filled);
     let table = |table: &BTreeMap<String, Value>| {
         table.iter().map(|(name, value)| Ok((name.clone(), word(value)?))).collect::<Result<_>>()
@@ -125,14 +210,17 @@ fn server(name: &str, entry: Value) -> Result<Option<Server>> {
     let transport = match (entry.command, entry.url) {
         (Some(command), None) => {
             let words = match command {
-                Words::One(line) if entry.args.is_empty() && !Path::new(&line).exists() => {
+                Words::One(line)
+                    if entry.args.is_empty() && !base.join(filled(&line)?).exists() =>
+                {
                     shlex::split(&line).context("`command` has an unclosed quote")?
                 }
                 Words::One(program) => vec![program],
                 Words::Many(words) => words,
             };
             let words = words.iter().map(|text| filled(text)).chain(entry.args.iter().map(word));
-            let cwd = entry.cwd.map(|cwd| filled(&cwd)).transpose()?.map(PathBuf::from);
+            let cwd = PathBuf::from(filled(&entry.cwd.unwrap_or_default())?);
+            let cwd = Some(if cwd.starts_with("~") { cwd } else { base.join(cwd) });
             Transport::Stdio {
                 command: words.collect::<Result<_>>()?,
                 env: table(&entry.env)?,
@@ -146,6 +234,13 @@ fn server(name: &str, entry: Value) -> Result<Option<Server>> {
     };
     let mut server = Server::new(name, transport);
     server.timeout = entry.timeout.map_or(server.timeout, |seconds| seconds.0);
+    server.disabled_tools = entry.disabled_tools;
+    server.enabled_tools = entry.enabled_tools;
+    server.oauth = OAuthSettings {
+        client_id: entry.oauth.client_id.as_deref().map(filled).transpose()?,
+        client_secret: entry.oauth.client_secret.as_deref().map(filled).transpose()?,
+        ..entry.oauth
+    };
     Ok(Some(server))
 }
 

@@ -10,28 +10,31 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{ClientConfig, Implementation, ProtocolVersion, SubscriptionFilter};
+use rmcp::model::{ProtocolVersion, SubscriptionFilter};
 use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
-    RunningServiceCancellationToken, ServiceError, Subscription,
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningServiceCancellationToken,
+    ServiceError, Subscription,
 };
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, Peer, RoleClient};
-use tokio::io::AsyncReadExt;
+use rmcp::{Peer, RoleClient};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::sync::Notify;
 use tokio::time::timeout;
-use url::Url;
 
-use super::Transport;
+use super::handler::Handler;
+use super::mend::{self, MAX_MESSAGE_BYTES};
+use super::{Account, Server, Transport, http};
 use crate::host::process::{ProcessGroup, exit_code};
-use crate::host::{OrLog, capture, http, lock};
+use crate::host::{OrLog, capture, lock};
 use crate::text::{sanitise, truncate};
 use crate::tool::Launch;
 
+/// This limits connecting, and each listing.
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a server has to leave by itself once its input is closed.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
+const PIPE_BYTES: usize = 1 << 16;
 const STDERR_KEPT: usize = 4096;
 const STDERR_LINES: usize = 5;
 
@@ -43,22 +46,6 @@ pub struct Connection {
     client: Option<(RunningServiceCancellationToken, BoxFuture<'static, ()>)>,
     /// How a current server tells of changes. An older one calls the [`Handler`].
     subscription: Option<Subscription>,
-    changed: Arc<Notify>,
-}
-
-struct Handler(Arc<Notify>);
-
-impl ClientHandler for Handler {
-    fn get_info(&self) -> ClientConfig {
-        let mut info = ClientConfig::default();
-        info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
-        info.client_info = Implementation::new("agent", env!("CARGO_PKG_VERSION"));
-        info
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.0.notify_one();
-    }
 }
 
 impl Connection {
@@ -66,15 +53,16 @@ impl Connection {
     /// ignore the current one or crash on it.
     pub async fn open(
         &mut self,
-        transport: &Transport,
+        server: &Server,
+        handler: &Handler,
         launch: &Launch,
         stderr: &Stderr,
     ) -> Result<Peer<RoleClient>> {
         let first =
-            self.handshake(transport, ClientLifecycleMode::Initialize, launch, stderr).await;
+            self.handshake(server, handler, ClientLifecycleMode::Initialize, launch, stderr).await;
         let may_be_current = |error: &anyhow::Error| match error.downcast_ref() {
             Some(ClientInitializeError::JsonRpcError(_)) => true,
-            Some(_) => matches!(transport, Transport::Http { .. }),
+            Some(_) => matches!(server.transport, Transport::Http { .. }),
             None => false,
         };
         let refusal = match first {
@@ -84,11 +72,15 @@ impl Connection {
         self.close().await;
         let preferred_versions = vec![ProtocolVersion::LATEST];
         let mode = ClientLifecycleMode::Discover { preferred_versions };
-        let peer =
-            self.handshake(transport, mode, launch, stderr).await.map_err(|_| explain(refusal))?;
-        let tools = peer.peer_info().and_then(|info| info.capabilities.tools.clone());
-        if tools.is_some_and(|tools| tools.list_changed == Some(true)) {
-            let changes = SubscriptionFilter::builder().tools_list_changed().build();
+        let peer = self
+            .handshake(server, handler, mode, launch, stderr)
+            .await
+            .map_err(|_| explain(refusal))?;
+        let offers = peer.peer_info().map(|info| info.capabilities.clone()).unwrap_or_default();
+        let mut changes = SubscriptionFilter::default();
+        changes.tools_list_changed = offers.tools.and_then(|tools| tools.list_changed);
+        changes.prompts_list_changed = offers.prompts.and_then(|prompts| prompts.list_changed);
+        if [changes.tools_list_changed, changes.prompts_list_changed].contains(&Some(true)) {
             self.subscription = peer.listen(changes).await.ok();
         }
         Ok(peer)
@@ -96,15 +88,17 @@ impl Connection {
 
     async fn handshake(
         &mut self,
-        transport: &Transport,
+        server: &Server,
+        handler: &Handler,
         mode: ClientLifecycleMode,
         launch: &Launch,
         stderr: &Stderr,
     ) -> Result<Peer<RoleClient>> {
-        let handler = Handler(self.changed.clone());
-        let service = match transport {
-            Transport::Http { url, headers } => {
-                handler.serve_with_lifecycle(over_http(url, headers)?, mode).await?
+        let handler = handler.clone();
+        let service = match &server.transport {
+            Transport::Http { headers, .. } => {
+                let account = Account::of(server, &launch.config.folders)?;
+                handler.serve_with_lifecycle(over_http(account, headers)?, mode).await?
             }
             Transport::Stdio { command, env, cwd } => {
                 let (program, arguments) = command.split_first().context("`command` is empty")?;
@@ -132,22 +126,27 @@ impl Connection {
         &mut self,
         mut command: tokio::process::Command,
         stderr: &Stderr,
-    ) -> Result<(ChildStdout, ChildStdin)> {
+    ) -> Result<(DuplexStream, ChildStdin)> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let child = &mut self.process.insert(ProcessGroup::spawn(command)?).child;
         tokio::spawn(stderr.clone().follow(child.stderr.take().context("no pipe")?));
-        child.stdout.take().zip(child.stdin.take()).context("no pipe")
+        let (stdout, stdin) = child.stdout.take().zip(child.stdin.take()).context("no pipe")?;
+        let (mended, writer) = tokio::io::duplex(PIPE_BYTES);
+        tokio::spawn(mend_lines(stdout, writer));
+        Ok((mended, stdin))
     }
 
-    /// Waits until the server says so. An error means that the connection is over.
-    pub async fn tools_changed(&mut self) -> Result<()> {
-        let Self { process, client, subscription, changed } = self;
+    /// Waits until the server has announced more than `known` changes. An error means that the
+    /// connection is over.
+    pub async fn next_change(&mut self, handler: &Handler, known: u64) -> Result<()> {
+        let Self { process, client, subscription } = self;
+        let mut announcements = handler.announcements.subscribe();
         let (_, stopped) = client.as_mut().context("it is not connected")?;
         let exited = async {
-            match process {
-                Some(process) => process.child.wait().await,
-                None => pending().await,
-            }
+            let Some(process) = process else { return pending().await };
+            process.child.wait().await.or_log("wait for an MCP server");
+            // Its last reply may still be on its way.
+            tokio::time::sleep(SHUTDOWN_TIMEOUT).await;
         };
         let announced = async {
             match subscription {
@@ -156,9 +155,12 @@ impl Connection {
             }
         };
         tokio::select! {
-            () = changed.notified() => return Ok(()),
-            Some(_) = announced => return Ok(()),
-            _ = exited => {}
+            _ = announcements.wait_for(|count| *count > known) => return Ok(()),
+            Some(_) = announced => {
+                handler.note_change();
+                return Ok(());
+            }
+            () = exited => {}
             () = stopped => *client = None,
         }
         bail!("it closed the connection")
@@ -178,12 +180,36 @@ impl Connection {
     }
 }
 
+/// A line that is too long is passed on as it is, for the client library to fail its request.
+async fn mend_lines(stdout: ChildStdout, mut mended: DuplexStream) -> std::io::Result<()> {
+    let mut stdout = BufReader::new(stdout);
+    let mut is_overlong = false;
+    loop {
+        let mut line = Vec::new();
+        let length =
+            (&mut stdout).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await?;
+        if length == 0 {
+            return Ok(());
+        }
+        if is_overlong || length == MAX_MESSAGE_BYTES {
+            is_overlong = !line.ends_with(b"\n");
+            mended.write_all(&line).await?;
+            continue;
+        }
+        for message in mend::messages(&String::from_utf8_lossy(&line)) {
+            mended.write_all(format!("{message}\n").as_bytes()).await?;
+        }
+        // Lines that are buffered and give no message would otherwise never yield.
+        tokio::task::coop::consume_budget().await;
+    }
+}
+
 fn over_http(
-    url: &str,
+    account: Account,
     headers: &BTreeMap<String, String>,
-) -> Result<StreamableHttpClientTransport<reqwest::Client>> {
-    let client = http::client(&Url::parse(url).context("`url` is invalid")?)?;
-    let mut config = StreamableHttpClientTransportConfig::with_uri(url);
+) -> Result<StreamableHttpClientTransport<http::Client>> {
+    let mut config = StreamableHttpClientTransportConfig::with_uri(account.url.as_str());
+    let client = http::Client(account.into());
     for (name, value) in headers {
         let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
         config
@@ -193,21 +219,24 @@ fn over_http(
     Ok(StreamableHttpClientTransport::with_client(client, config))
 }
 
-/// The client's own messages are full of type names, and its URLs may hold a key.
+/// The client's own messages are full of type names.
 pub fn explain(error: impl Into<anyhow::Error>) -> anyhow::Error {
     let error = error.into();
     let transport = match (error.downcast_ref(), error.downcast_ref()) {
         (Some(ClientInitializeError::TransportError { error, .. }), _)
         | (_, Some(ServiceError::TransportSend(error))) => error,
         (Some(ClientInitializeError::JsonRpcError(said)), _)
-        | (_, Some(ServiceError::McpError(said))) => return anyhow!("{}", said.message),
+        | (_, Some(ServiceError::McpError(said))) => {
+            let data =
+                said.data.iter().filter(|data| !data.is_null()).map(|data| format!(" {data}"));
+            return anyhow!("{}{}", said.message, data.collect::<String>());
+        }
         (Some(ClientInitializeError::ConnectionClosed(_)), _)
         | (_, Some(ServiceError::TransportClosed)) => return anyhow!("it closed the connection"),
         _ => return error,
     };
     let cause = anyhow::Chain::new(&*transport.error).last().map(ToString::to_string);
-    let cause = cause.unwrap_or_default();
-    anyhow!("{}", cause.split(" for url (").next().unwrap_or_default())
+    anyhow!("{}", cause.unwrap_or_default())
 }
 
 /// The end of what a server wrote to stderr.

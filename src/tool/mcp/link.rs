@@ -1,30 +1,30 @@
 //! One server over time: its health, its tools, and the task that looks after both.
 
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use rmcp::{Peer, RoleClient};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::Server;
-use super::connection::{self, Connection, Stderr};
+use super::connection::{CONNECT_TIMEOUT, Connection, Stderr};
+use super::handler::Handler;
+use super::listing::Listing;
 use crate::host::{OrLog, lock};
-use crate::protocol::{Level, ToolSpec};
+use crate::protocol::Level;
 use crate::text::truncate;
+use crate::tool::Launch;
 use crate::tool::cache::Cached;
-use crate::tool::{Launch, schema};
 
-/// This limits connecting, and each listing of tools.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_TOOLS: usize = 500;
-const MAX_PAGES: usize = 100;
+/// How often calls may start a failed server again between two prompts.
+const MAX_RESTARTS: u32 = 3;
+/// Progress extends a request's time up to this.
+const MAX_REQUEST_TIME: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
 pub enum Health {
@@ -33,29 +33,18 @@ pub enum Health {
     Failed(String),
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Listing {
-    pub tools: Vec<Arc<Listed>>,
-    /// Each tool that no provider would take, and why.
-    pub set_aside: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Listed {
-    /// What the server calls it.
-    pub name: String,
-    pub spec: ToolSpec,
-    pub read_only: bool,
-}
-
 /// One MCP server over time: its health, its tools and the task that connects to it.
 pub struct Link {
     pub server: Server,
     pub stderr: Stderr,
+    pub handler: Handler,
     launch: Launch,
     cache: Option<Cached>,
     health: watch::Sender<Health>,
     listing: Mutex<Option<Arc<Listing>>>,
+    /// The number of announced changes that the listing takes in.
+    listed_changes: watch::Sender<u64>,
+    restarts: AtomicU32,
     /// Retries that fail in the same way are not reported again.
     last_failure: Mutex<String>,
     /// It has once run out our patience, so no prompt waits for it again.
@@ -80,6 +69,9 @@ impl Link {
         let listing = Mutex::new(cache.as_ref().and_then(Cached::get));
         let health = watch::Sender::new(Health::Connecting);
         Arc::new(Self {
+            handler: Handler::new(&server.name, launch.clone()),
+            listed_changes: watch::Sender::new(0),
+            restarts: Default::default(),
             server,
             stderr: Default::default(),
             launch,
@@ -116,6 +108,56 @@ impl Link {
         }
     }
 
+    /// Ends when the listing has every change that the server has announced so far.
+    pub async fn caught_up(&self) {
+        let announced = *self.handler.announcements.borrow();
+        let mut listed = self.listed_changes.subscribe();
+        if matches!(self.health(), Health::Ready { .. }) {
+            _ = listed.wait_for(|listed| *listed >= announced).await;
+        }
+    }
+
+    /// Connects again if it has failed.
+    pub fn retry(self: &Arc<Self>) {
+        self.restarts.store(0, Ordering::Relaxed);
+        if matches!(self.health(), Health::Failed(_)) {
+            self.connect(Duration::ZERO);
+        }
+    }
+
+    /// Makes a request within the server's timeout. A server that has crashed is started first. The
+    /// request itself is never repeated, since it may have had its effect.
+    pub async fn request<T, F: Future<Output = Result<T>>>(
+        self: &Arc<Self>,
+        send: impl FnOnce(Peer<RoleClient>) -> F,
+    ) -> Result<T> {
+        let peer = self.peer().await?;
+        let limit = self.server.timeout;
+        let longest = limit.max(MAX_REQUEST_TIME);
+        tokio::select! {
+            result = send(peer) => result,
+            () = self.handler.silence(limit) => bail!("it timed out after {limit:?}"),
+            () = tokio::time::sleep(longest) => bail!("it timed out after {longest:?}"),
+        }
+    }
+
+    async fn peer(self: &Arc<Self>) -> Result<Peer<RoleClient>> {
+        let is_closing = |health: &Health| matches!(health, Health::Ready { peer, .. } if peer.is_transport_closed());
+        _ = self.health.subscribe().wait_for(|health| !is_closing(health)).await;
+        let may_restart = || {
+            !self.has_hung.load(Ordering::Relaxed)
+                && self.restarts.fetch_add(1, Ordering::Relaxed) < MAX_RESTARTS
+        };
+        if matches!(self.health(), Health::Failed(_)) && may_restart() {
+            self.connect(Duration::ZERO);
+        }
+        match self.settled().await {
+            Health::Ready { peer, .. } => Ok(peer),
+            Health::Failed(why) => bail!("{why}"),
+            Health::Connecting => bail!("it is not connected"),
+        }
+    }
+
     pub fn connect(self: &Arc<Self>, delay: Duration) {
         self.health.send_replace(Health::Connecting);
         let link = self.clone();
@@ -145,44 +187,22 @@ impl Link {
             self.has_hung.store(true, Ordering::Relaxed);
             format!("no answer in {CONNECT_TIMEOUT:?}")
         };
-        let opening = connection.open(&self.server.transport, &self.launch, &self.stderr);
+        let opening = connection.open(&self.server, &self.handler, &self.launch, &self.stderr);
         let peer =
             tokio::time::timeout(CONNECT_TIMEOUT, opening).await.ok().with_context(silent)??;
         let version = peer.peer_info().map(|info| info.protocol_version.to_string());
         let ready = Health::Ready { peer: peer.clone(), version: version.unwrap_or_default() };
         loop {
-            let listing = tokio::time::timeout(CONNECT_TIMEOUT, self.list(&peer)).await;
+            let announced = *self.handler.announcements.borrow();
+            let listing = Listing::fetch(&self.server, &peer);
+            let listing = tokio::time::timeout(CONNECT_TIMEOUT, listing).await;
             self.publish(Some(listing.with_context(silent)??));
             self.health.send_replace(ready.clone());
             lock(&self.last_failure).clear();
-            connection.tools_changed().await?;
+            self.has_hung.store(false, Ordering::Relaxed);
+            self.listed_changes.send_replace(announced);
+            connection.next_change(&self.handler, announced).await?;
         }
-    }
-
-    async fn list(&self, peer: &Peer<RoleClient>) -> Result<Listing> {
-        let mut listing = Listing::default();
-        if peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
-            return Ok(listing);
-        }
-        let tools = peer.list_all_tools_with_max_pages(MAX_PAGES).await;
-        let tools = tools.map_err(connection::explain).context("it did not list its tools")?.items;
-        ensure!(tools.len() <= MAX_TOOLS, "it has over {MAX_TOOLS} tools");
-        for tool in tools {
-            let name = tool.name.into_owned();
-            let spec = schema::spec(
-                &format!("mcp__{}__{name}", self.server.name),
-                &tool.description.unwrap_or_default(),
-                &Value::Object((*tool.input_schema).clone()),
-            );
-            let read_only = tool.annotations.and_then(|hints| hints.read_only_hint) == Some(true);
-            match spec {
-                Ok(spec) => listing.tools.push(Arc::new(Listed { name, spec, read_only })),
-                Err(why) => listing.set_aside.push(format!("{name}: {why}")),
-            }
-        }
-        // Some servers shuffle them, which would spoil the model's cache.
-        listing.tools.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(listing)
     }
 
     fn publish(&self, listing: Option<Listing>) {
@@ -211,6 +231,7 @@ impl Link {
             self.warn(&format!("failed: {why}{}", said.unwrap_or_default()));
         }
         self.health.send_replace(Health::Failed(why));
+        self.listed_changes.send_replace(*self.handler.announcements.borrow());
     }
 
     fn warn(&self, what: &str) {

@@ -1,27 +1,43 @@
 //! Tools from MCP servers. Each server has a task of its own, which connects, keeps its list of
 //! tools fresh, and owns its process. Whatever it does, the rest of the program only sees a state.
 
+mod account;
 mod call;
-mod config;
+pub mod config;
 mod connection;
+mod content;
+pub mod edit;
+mod elicitation;
+mod handler;
+mod http;
 mod link;
+mod listing;
+mod mend;
+mod offers;
+pub mod search;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use account::Account;
+use anyhow::{Context, Result};
 pub use config::{Server, Transport};
+pub use content::Content;
 use futures_util::future;
+pub use offers::PROMPT_PREFIX;
 
 use self::link::{Health, Link};
-use super::{Launch, Registry};
+use super::{Launch, Origin, Registry};
+use crate::context::{Part, Scope};
 use crate::protocol::Level;
-use crate::text::human;
+use crate::session::History;
+use crate::text::{human, truncate};
 
 /// Lets the first frame and the first request go ahead of starting any process.
 pub const START_DELAY: Duration = Duration::from_millis(50);
 
-/// All of an agent's MCP servers.
-#[derive(Default)]
+/// All of an agent's MCP servers. A clone shares them.
+#[derive(Clone, Default)]
 pub struct Servers {
     links: Vec<Arc<Link>>,
     /// The name of each entry that cannot be used, and why.
@@ -35,7 +51,7 @@ impl Servers {
             if from_files { config::load(&launch.config) } else { Default::default() };
         let mut servers = Self::default();
         for (name, entry) in entries {
-            match entry {
+            match entry.server {
                 _ if supplied.iter().any(|server| server.name == name) => {}
                 Ok(server) => servers.links.push(Link::cached(server, launch.clone())),
                 Err(error) => {
@@ -53,8 +69,39 @@ impl Servers {
     }
 
     pub fn retry(&self) {
-        let failed = self.links.iter().filter(|link| matches!(link.health(), Health::Failed(_)));
-        failed.for_each(|link| link.connect(Duration::ZERO));
+        self.links.iter().for_each(Link::retry);
+    }
+
+    fn link(&self, name: &str) -> Result<&Arc<Link>> {
+        let link = self.links.iter().find(|link| link.server.name == name);
+        link.with_context(|| format!("There is no MCP server `{name}`. /mcp lists them."))
+    }
+
+    pub fn server(&self, name: &str) -> Result<&Server> {
+        Ok(&self.link(name)?.server)
+    }
+
+    /// Ends when the tools that servers have announced are known.
+    pub async fn caught_up(&self) {
+        future::join_all(self.links.iter().map(|link| link.caught_up())).await;
+    }
+
+    /// What the servers that supply some of `tools` say about their use, in a twentieth of the window.
+    pub fn instructions(&self, tools: &Registry, window: u64) -> Vec<Part> {
+        let tools = tools.with_all_offered();
+        let speaking = self.links.iter().filter_map(|link| {
+            let origin = Origin::Mcp(link.server.name.clone());
+            let listing = link.listing().filter(|listing| !listing.instructions.is_empty())?;
+            tools.iter().any(|tool| tool.origin == origin).then_some((&link.server.name, listing))
+        });
+        let speaking: Vec<_> = speaking.collect();
+        let room = History::bytes_in(window / 20) / speaking.len().max(1);
+        let parts = speaking.iter().map(|(server, listing)| {
+            let words = truncate::middle(&listing.instructions, room);
+            let text = format!("# From the MCP server {server}, about its tools\n{words}");
+            Part { name: format!("MCP server {server}"), scope: Scope::User, text }
+        });
+        parts.collect()
     }
 
     /// If some server's tools are not known yet, something to wait on until they are.
@@ -102,6 +149,8 @@ fn report(link: &Link) -> String {
     let mut lines = vec![format!("{}: {health}", link.server.name)];
     let names: Vec<_> = listing.tools.iter().map(|tool| tool.name.as_str()).collect();
     lines.extend((!names.is_empty()).then(|| format!("tools: {}", names.join(", "))));
+    let prompts = listing.prompts.iter().map(|prompt| offers::command_name(link, &prompt.name));
+    lines.extend(prompts.map(|name| format!("prompt: /{name}")));
     lines.extend(listing.set_aside.iter().map(|why| format!("set aside: {why}")));
     lines.extend(link.stderr.last_lines().iter().map(|line| format!("stderr: {line}")));
     lines.join("\n  ")
