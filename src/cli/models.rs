@@ -5,6 +5,7 @@ use anyhow::Result;
 use super::args::Args;
 use super::setup;
 use crate::command::doctor::Diagnosis;
+use crate::command::hides_own;
 use crate::command::model::listing;
 use crate::config::{self, Config};
 use crate::frontend::console;
@@ -12,7 +13,11 @@ use crate::host::{Folders, terminal};
 
 pub async fn doctor(args: &Args, json: bool) -> Result<u8> {
     let report = match Config::load(args.overrides()) {
-        Ok(config) => Diagnosis::make(&config, setup::found(&config).await).await.0,
+        Ok(config) => {
+            let (mut diagnosis, _) = Diagnosis::make(&config, setup::found(&config).await).await;
+            diagnosis.check_files(&config, hides_own);
+            diagnosis
+        }
         Err(error) => Diagnosis::without_settings(&error),
     };
     console::out(&if json { serde_json::to_string(&report)? } else { report.to_string() })?;

@@ -19,6 +19,6 @@ mod tools;
 mod undo;
 mod window;
 
-pub use table::Table;
 #[cfg(test)]
 pub use table::rows;
+pub use table::{Table, hides_own};

@@ -50,7 +50,7 @@ fn named(name: &str) -> Option<&'static Command> {
 }
 
 /// Whether a built-in command wins over a template or a skill called `name`.
-fn hides_own(name: &str) -> bool {
+pub fn hides_own(name: &str) -> bool {
     named(name).is_some_and(|command| !command.yields)
 }
 

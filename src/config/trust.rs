@@ -70,7 +70,10 @@ impl Review {
     }
 
     fn with_newer_links(mut self, folders: &Folders) -> Self {
-        for name in PASSIVE_SINCE_0_1 {
+        let has_claude = folders.project.join(".claude").exists();
+        for name in
+            PASSIVE_SINCE_0_1.iter().filter(|name| has_claude || !name.starts_with(".claude"))
+        {
             self.add_links(&folders.project, &folders.project.join(name), 0);
         }
         self

@@ -91,5 +91,14 @@ pub fn notes(folders: &Folders, library: &Library) -> Vec<String> {
              the model to run. Allow commands under [tools] in config.toml."
         ));
     }
+    let subagents = library.subagents.iter().filter(|one| !one.unused_fields.is_empty());
+    let names = subagents.map(|one| format!("{} ({})", one.name, one.unused_fields.join(", ")));
+    let names = human::some_of(names, MAX_NAMED);
+    if !names.is_empty() {
+        notes.push(format!(
+            "These subagents have fields with no effect: {names}. They share your mode, hooks, \
+             servers and limits, so set those in config.toml."
+        ));
+    }
     notes
 }

@@ -9,6 +9,8 @@ use crate::text::truncate;
 
 const HEADING: &str =
     "# Subagents\nWhen work fits one of these, give its name to `task` as `agent`.";
+/// Fields of other agents' definitions that have no effect here.
+const UNUSED_FIELDS: [&str; 5] = ["permissionMode", "hooks", "skills", "mcpServers", "maxTurns"];
 const MIN_DESCRIPTION_BYTES: usize = 60;
 
 /// A subagent with a prompt, and perhaps tools and a model, of its own.
@@ -23,6 +25,7 @@ pub struct Definition {
     pub disallowed_tools: Vec<String>,
     pub model: Option<String>,
     pub prompt: String,
+    pub(super) unused_fields: Vec<&'static str>,
 }
 
 impl Definition {
@@ -60,6 +63,10 @@ fn load(reader: &mut Reader, path: &Path, scope: Scope) -> Option<Definition> {
         disallowed_tools: names(&parsed.get("disallowedTools").unwrap_or_default()),
         model: parsed.get("model").filter(|model| !model.eq_ignore_ascii_case("inherit")),
         prompt: parsed.body.into(),
+        unused_fields: UNUSED_FIELDS
+            .into_iter()
+            .filter(|name| parsed.get(name).is_some())
+            .collect(),
     })
 }
 

@@ -106,12 +106,15 @@ fn doctor_says_what_to_do_with_what_is_not_used() {
         .file("../.codex/config.toml", "")
         .file(".agents/nnancy.yaml", "")
         .file(".claude/commands/c.md", "Status: !`git status`")
-        .file(".claude/agents/a.md", "---\ntools: Read, Telepathy\n---\nHi");
+        .file(".claude/agents/a.md", "---\ntools: Read, Telepathy\nmaxTurns: 2\n---\nHi")
+        .file(".claude/commands/status.md", "Mine");
     let report = project.run(&["doctor"]).stdout;
     for part in ["settings.json", ".codex", "nnancy.yaml", "@CLAUDE.md", "In /c,", "a (Telepathy)"]
     {
         assert_has(&report, part);
     }
+    assert_has(&report, "a (maxTurns)");
+    assert_has(&report, "built-in /status hides");
     assert!(!report.contains("GEMINI"));
     assert_has(&start(&project).1, "nnancy.yaml is not used");
 }

@@ -11,14 +11,20 @@ use crate::tool::{Registry, mcp};
 
 const MAX_NAMED: usize = 5;
 
-pub fn notes(config: &Config) -> Vec<String> {
+/// `is_taken` says whether a built-in command wins over the user's of that name.
+pub fn notes(config: &Config, is_taken: fn(&str) -> bool) -> Vec<String> {
     let policy = Policy::new(config.clone().into(), Circumstances::default());
     let objection = |path: &Path| policy.objection_to_loading(path);
     let (library, mut notes) = Library::load(config, &Discovery::default(), &objection);
-    for note in foreign::notes(&config.folders, &library).into_iter().chain(subagents(&library)) {
+    for note in
+        foreign::notes(&config.folders, &library).into_iter().chain(subagents(config, &library))
+    {
         if !notes.contains(&note) {
             notes.push(note);
         }
+    }
+    for name in library.commands().map(|command| command.line).filter(|name| is_taken(name)) {
+        notes.push(format!("The built-in {name} hides your template or skill. Rename yours."));
     }
     let (servers, warnings) = mcp::config::load(config);
     notes.extend(warnings);
@@ -28,8 +34,8 @@ pub fn notes(config: &Config) -> Vec<String> {
     notes
 }
 
-fn subagents(library: &Library) -> Vec<String> {
-    let tools = Registry::built_in();
+fn subagents(config: &Config, library: &Library) -> Vec<String> {
+    let tools = Registry::built_in(&config.settings);
     let mut notes = Vec::new();
     let lacking = library.subagents.iter().filter_map(|definition| {
         let mut unknown = Equipment::of(Some(definition), &tools).unknown;

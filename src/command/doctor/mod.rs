@@ -52,7 +52,9 @@ async fn command(agent: &Agent) -> Result<Response> {
     let config = agent.config();
     let remote = super::model::remote(agent)?;
     agent.frontend.working("Checking");
-    let (diagnosis, examined) = Diagnosis::make(&config, Ok((*remote).clone())).await;
+    let (mut diagnosis, examined) = Diagnosis::make(&config, Ok((*remote).clone())).await;
+    // In a session, /skills marks what a built-in command hides.
+    diagnosis.check_files(&config, |_| false);
     if let Some(remote) = examined {
         agent.switch_model(remote);
     }
@@ -85,9 +87,6 @@ impl Diagnosis {
         let mut diagnosis = Self::new();
         diagnosis.check_settings(config);
         diagnosis.check_catalog(config);
-        files::notes(config)
-            .into_iter()
-            .for_each(|note| diagnosis.add("files", CheckStatus::Warn, note));
         let examined = match remote {
             Ok(remote) => diagnosis.check_model(config, remote).await,
             Err(error) => {
@@ -98,6 +97,13 @@ impl Diagnosis {
         diagnosis.check_key_files(config, examined.as_ref());
         diagnosis.check_computer(config);
         (diagnosis, examined)
+    }
+
+    /// See [`files::notes`].
+    pub fn check_files(&mut self, config: &Config, is_taken: fn(&str) -> bool) {
+        for note in files::notes(config, is_taken) {
+            self.add("files", CheckStatus::Warn, note);
+        }
     }
 
     fn add(&mut self, name: &'static str, status: CheckStatus, detail: impl Into<String>) {

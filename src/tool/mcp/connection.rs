@@ -233,6 +233,9 @@ pub fn explain(error: impl Into<anyhow::Error>) -> anyhow::Error {
         }
         (Some(ClientInitializeError::ConnectionClosed(_)), _)
         | (_, Some(ServiceError::TransportClosed)) => return anyhow!("it closed the connection"),
+        (_, Some(ServiceError::ResponseTooLarge { .. })) => {
+            return anyhow!("its reply is over 16 MB");
+        }
         _ => return error,
     };
     let cause = anyhow::Chain::new(&*transport.error).last().map(ToString::to_string);
