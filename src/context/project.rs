@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use crate::host::file;
+use crate::host::git::GitFolders;
+use crate::host::{clock, file};
 use crate::text::{json, truncate};
 
 const CODE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cxx dart erl ex exs go h hpp hs java jl js jsx \
@@ -56,13 +56,7 @@ pub fn test_command(folder: &Path) -> Option<&'static str> {
 /// The branch, or the start of a detached commit. It is read from git's own files, since
 /// starting git would take longer than a frame.
 pub fn branch(project: &Path) -> Option<String> {
-    let read = |path: &Path| file::read_text(path).ok().flatten();
-    let mut git = project.join(".git");
-    // In a worktree, `.git` is a file that points at the real folder.
-    if let Some(pointer) = read(&git) {
-        git = project.join(pointer.strip_prefix("gitdir:")?.trim());
-    }
-    let head = read(&git.join("HEAD"))?;
+    let head = file::read_text(&GitFolders::of(project)?.own.join("HEAD")).ok()??;
     Some(head.trim().strip_prefix("ref: refs/heads/").or(head.get(..7))?.into())
 }
 
@@ -71,11 +65,7 @@ pub fn branch(project: &Path) -> Option<String> {
 pub fn environment(project: &Path) -> String {
     let branch =
         branch(project).map(|name| format!(" Git branch: {}.", truncate::one_line(&name, 100)));
-    format!(
-        "Date: {}.{}",
-        TimeZone::system().to_datetime(Timestamp::now()).date(),
-        branch.unwrap_or_default()
-    )
+    format!("Date: {}.{}", clock::local(Timestamp::now()).date(), branch.unwrap_or_default())
 }
 
 #[cfg(test)]

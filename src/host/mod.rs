@@ -3,6 +3,7 @@
 pub mod address;
 mod cancel;
 pub mod capture;
+pub mod clock;
 pub mod crash;
 pub mod debug_log;
 pub mod descendants;

@@ -7,11 +7,10 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use super::log::{self, Header};
 use super::{Session, name_from};
-use crate::host::{self, Folders, OrLog, file};
+use crate::host::{self, Folders, OrLog, clock, file};
 
 /// The files beside a log, by what follows its id.
 const ENDINGS: [&str; 3] = ["txt", "name", "handoff.json"];
@@ -44,8 +43,7 @@ impl Stored {
     /// When it was last used, where if that is not plain, and its name.
     pub fn describe(&self, scope: Scope, folders: &Folders) -> String {
         let (name, cwd) = self.heading();
-        let used =
-            TimeZone::system().to_datetime(Timestamp::try_from(self.used).unwrap_or_default());
+        let used = clock::local(Timestamp::try_from(self.used).unwrap_or_default());
         let place = match scope {
             Scope::Project => String::new(),
             Scope::Everywhere => folders.show_from_home(cwd.as_ref()) + "  ",

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
-use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::Session;
 use super::store::{self, Scope, Stored};
-use crate::host::Folders;
+use crate::host::{Folders, clock};
 use crate::protocol::{Entry, Message, Usage};
 use crate::text::human;
 
@@ -36,10 +35,8 @@ impl Ledger {
 
     /// Totals every session of every project.
     pub fn of_all(folders: &Folders, since: Option<Date>) -> Self {
-        let zone = TimeZone::system();
         let is_recent = |stored: &&Stored| {
-            Timestamp::try_from(stored.used)
-                .is_ok_and(|t| Some(zone.to_datetime(t).date()) >= since)
+            Timestamp::try_from(stored.used).is_ok_and(|t| Some(clock::local(t).date()) >= since)
         };
         let mut ledger = Self::default();
         for stored in store::list(folders, Scope::Everywhere).iter().take_while(is_recent) {
@@ -52,7 +49,6 @@ impl Ledger {
     }
 
     fn add(&mut self, session: &Session, counts: impl Fn(Date, Timestamp) -> bool) {
-        let zone = TimeZone::system();
         let mut model = "";
         for record in session.all_records() {
             // A subagent uses the model that called it.
@@ -64,7 +60,7 @@ impl Ledger {
                 _ => {}
             }
             let usage = record.usage();
-            let day = zone.to_datetime(record.time).date();
+            let day = clock::local(record.time).date();
             if usage != Usage::default() && counts(day, record.time) {
                 *self.rows.entry((day, model.into())).or_default() += usage;
             }

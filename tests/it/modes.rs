@@ -67,3 +67,14 @@ fn an_edited_plan_is_carried_out_and_outlasts_a_summary() {
     assert_has(&sent[0], plan);
     assert_has(&messages(&project).pop().unwrap()[1].to_string(), "Mode: ask.");
 }
+
+#[test]
+fn the_date_is_that_of_the_users_zone() {
+    let date_in = |zone| {
+        let project = Project::new([]).env("TZ", zone);
+        project.run(&["-p", "Go"]);
+        last_message(&project).split("Date: ").nth(1).unwrap()[..10].to_owned()
+    };
+    // These zones are 26 hours apart, so they never share a date.
+    assert!(date_in("WEST+12") < date_in("EAST-14"));
+}
