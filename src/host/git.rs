@@ -36,3 +36,24 @@ impl GitFolders {
         is_submodule.then(|| Self { common: own.clone(), own })
     }
 }
+
+/// The file in which git lists what it tracks. It is empty if there is none, or it is over 200 MB.
+pub struct Index(Vec<u8>);
+
+impl Index {
+    pub fn of(tree: &Path) -> Self {
+        let read = |git: GitFolders| file::read(&git.own.join("index"), 200_000_000).ok();
+        Self(GitFolders::of(tree).and_then(read).unwrap_or_default())
+    }
+
+    /// Whether git tracks a file in `folder`, which is relative to the tree. In the usual format, a
+    /// name comes after twelve bits that give its length, and ends in a NUL.
+    pub fn has_files_in(&self, folder: &Path) -> bool {
+        let start = [folder.as_os_str().as_encoded_bytes(), b"/"].concat();
+        memchr::memmem::find_iter(&self.0, &start).any(|at| {
+            let (before, name) = self.0.split_at(at);
+            let length = before.last_chunk().map(|flags| u16::from_be_bytes(*flags) & 0xfff);
+            length.map(usize::from) == memchr::memchr(0, name)
+        })
+    }
+}

@@ -307,3 +307,19 @@ fn files_that_braces_or_globs_moved_in_go_back() {
     project.run(&["-p", "/undo", "-c"]);
     assert_eq!(names.map(|name| project.read(name)), ["1"; 3]);
 }
+
+#[test]
+fn a_folder_with_tracked_files_is_not_build_output() {
+    let project = Project::new([Reply::bash("find . -name '*.sh' | xargs rm")])
+        .file("bin/run.sh", "1")
+        .file("src/out/a.sh", "2")
+        .git()
+        .file(".gitignore", "/bin\n/out")
+        .file("out/made.sh", "3");
+    project.results();
+    project.run(&["-p", "/undo", "-c"]);
+    assert_eq!(
+        ["bin/run.sh", "out/made.sh"].map(|name| project.path(name).exists()),
+        [true, false]
+    );
+}

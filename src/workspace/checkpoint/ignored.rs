@@ -1,10 +1,13 @@
 //! Sorts the entries of a project by how much they matter to undo.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+use crate::host::git::Index;
 
 pub const IGNORE_FILE: &str = ".gitignore";
 pub const VERSION_CONTROL: [&str; 3] = [".git", ".hg", ".jj"];
@@ -34,11 +37,12 @@ pub struct Rules<'a> {
     /// Our own data, should it lie inside the project.
     own: &'a Path,
     by_folder: HashMap<PathBuf, Gitignore>,
+    index: OnceCell<Index>,
 }
 
 impl<'a> Rules<'a> {
     pub fn new(root: &'a Path, own: &'a Path) -> Self {
-        Self { root, own, by_folder: HashMap::new() }
+        Self { root, own, by_folder: HashMap::new(), index: OnceCell::new() }
     }
 
     /// Sorts the entries of `folder`, by their names and whether they are folders.
@@ -51,7 +55,7 @@ impl<'a> Rules<'a> {
         }
         let rules = above().filter_map(|folder| self.by_folder.get(folder));
         let rules: Vec<_> = rules.filter(|rules| !rules.is_empty()).collect();
-        let own = self.own;
+        let Self { root, own, ref index, .. } = *self;
         move |name, is_dir| {
             let path = folder.join(name);
             if path == own || VERSION_CONTROL.iter().chain(&ALWAYS_OUTPUT).any(|it| name == *it) {
@@ -61,9 +65,15 @@ impl<'a> Rules<'a> {
             let is_matched =
                 matches.find(|found| !found.is_none()).is_some_and(|it| it.is_ignore());
             let is_marked = || is_dir && OUTPUT_MARKERS.iter().any(|it| path.join(it).exists());
+            let has_tracked_files = || {
+                let index = index.get_or_init(|| Index::of(root));
+                path.strip_prefix(root).is_ok_and(|inside| index.has_files_in(inside))
+            };
             if !is_ignored && !is_matched {
                 Kind::Source
-            } else if is_named_like_output(&path) || is_marked() {
+            } else if is_marked()
+                || (is_named_like_output(&path) && !(is_dir && has_tracked_files()))
+            {
                 Kind::Output
             } else {
                 Kind::Ignored
