@@ -63,7 +63,7 @@ async fn expand_command(agent: &Agent, message: &mut UserMessage) -> Result<bool
         return Ok(is_attended && template.scope != Scope::Project);
     }
     if let Some(skill) = library.skills.iter().find(|skill| skill.name == name) {
-        message.attachments.push(skill.attachment(&agent.config().folders));
+        message.attachments.push(skill.attachment(&agent.config().folders, arguments.trim()));
     } else if name.starts_with(mcp::PROMPT_PREFIX) {
         let servers = agent.toolbox.servers();
         let fetched = servers.prompt(name, arguments.trim(), agent.model().vision).await;

@@ -94,6 +94,7 @@ fn add_dir(agent: &Agent, typed: &str) -> Result<Response> {
     let mut folders = agent.config().folders.clone();
     folders.add_root(&typed_path(agent, typed))?;
     let roots: Vec<_> = folders.roots.iter().map(|root| folders.show_from_home(root)).collect();
+    agent.toolbox.servers().set_roots(&folders.roots);
     agent.controls.update(|config| config.folders = folders);
     agent.gate.warn_of_mode();
     Response::text(format!("The project is now {}.", roots.join(", ")))

@@ -64,7 +64,9 @@ pub fn imports(text: &str, folder: &Path, folders: &Folders) -> (Vec<PathBuf>, V
     let mut missing = Vec::new();
     for word in words(text).take(MAX_LOOKED_UP) {
         let name = without_punctuation(&word);
-        match readings(&word).map(locate).find(|path| path.is_file()) {
+        // Markdown may go on with a heading's anchor or a link's target.
+        let unlinked = word.split(['#', ']']).next();
+        match readings(&word).chain(unlinked).map(locate).find(|path| path.is_file()) {
             Some(path) => found.push(path),
             None => missing.extend(name.ends_with(".md").then(|| locate(name))),
         }
@@ -148,7 +150,7 @@ fn words(text: &str) -> impl Iterator<Item = String> {
     prose.flat_map(|line| line.split('`').step_by(2)).flat_map(|prose| {
         prose.match_indices('@').filter_map(move |(at, _)| {
             let (before, after) = prose.split_at(at);
-            let opens = |c: char| c.is_whitespace() || "([{\"',，（".contains(c);
+            let opens = |c: char| c.is_whitespace() || "([{\"'*,，（".contains(c);
             let starts_word = before.chars().next_back().is_none_or(opens);
             starts_word.then(|| word(truncate::head(after.get(1..)?, MAX_MENTION_LENGTH)))?
         })

@@ -11,22 +11,32 @@ const MAX_NAMED: usize = 5;
 
 const SETTINGS: &str = "Put its permissions under [tools] and its hooks under [[hooks]] in \
                         config.toml.";
-const CODEX: &str = "Put its model in config.toml, and add its servers with `agent mcp add`.";
+const MODEL_AND_SERVERS: &str =
+    "Put its model in config.toml, and add its servers with `agent mcp add`.";
 const SERVERS: &str = "Add its servers with `agent mcp add`, or copy them into mcp.json.";
 const IMPORT: &str = "Import it with an @path line in AGENTS.md.";
 const IMPORT_EACH: &str = "Import the files that you need with @path lines in AGENTS.md.";
 const SKILLS: &str = "Link or copy them into a skills folder, such as .agents/skills.";
+const HOOKS: &str = "Name its scripts under [[hooks]] in config.toml.";
+const OWN_FILES: &str = "Copy its AGENTS.md, skills, commands (or prompts, as commands) and agents \
+                         into the settings folder.";
 const CONVERT: &str = "Move its settings to .agents/config.toml, which has the same keys.";
 
-const IN_PROJECT: [(&str, &str); 17] = [
+const IN_PROJECT: [(&str, &str); 23] = [
     (".claude/settings.json", SETTINGS),
     (".claude/settings.local.json", SETTINGS),
-    (".claude/hooks", "Name its scripts under [[hooks]] in config.toml."),
+    (".claude/hooks", HOOKS),
     (".claude/rules", IMPORT_EACH),
     (".claude/output-styles", IMPORT_EACH),
-    (".codex/config.toml", CODEX),
+    (".codex/config.toml", MODEL_AND_SERVERS),
     (".codex/skills", SKILLS),
     (".codex/prompts", "Copy them into .agents/commands."),
+    (".codex/hooks.json", HOOKS),
+    (".codex/agents", "Write each as .agents/agents/NAME.md."),
+    ("opencode.json", MODEL_AND_SERVERS),
+    ("opencode.jsonc", MODEL_AND_SERVERS),
+    (".opencode", "Copy its skills, commands and agents into .agents/."),
+    (".pi", "Copy its skills into .agents/skills, and its prompts into .agents/commands."),
     ("AGENTS.override.md", IMPORT),
     ("GEMINI.md", IMPORT),
     (".cursorrules", IMPORT),
@@ -37,7 +47,7 @@ const IN_PROJECT: [(&str, &str); 17] = [
     (".claude-plugin", "Copy the plugin's commands and agents into .agents/."),
     (NANCY, CONVERT),
 ];
-const IN_HOME: [(&str, &str); 8] = [
+const IN_HOME: [(&str, &str); 10] = [
     (".claude/settings.json", SETTINGS),
     (".claude/rules", IMPORT_EACH),
     (
@@ -45,10 +55,12 @@ const IN_HOME: [(&str, &str); 8] = [
         "Copy the skills, commands and agents that you need into the settings folder.",
     ),
     (".claude.json", SERVERS),
-    (".codex/config.toml", CODEX),
+    (".codex/config.toml", MODEL_AND_SERVERS),
     (".codex/AGENTS.md", IMPORT),
     (".codex/skills", SKILLS),
     (".codex/prompts", "Copy them into commands/ in the settings folder."),
+    (".config/opencode", OWN_FILES),
+    (".pi/agent", OWN_FILES),
 ];
 
 fn note(folders: &Folders, path: &Path, advice: &str) -> String {

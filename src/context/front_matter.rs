@@ -37,19 +37,24 @@ pub fn parse(text: &str) -> Option<Parsed<'_>> {
 }
 
 impl Parsed<'_> {
-    /// A value on one line, without its quotes or block marker.
-    pub fn get(&self, key: &str) -> Option<String> {
+    fn written(&self, key: &str) -> Option<&str> {
         let (_, value) = self.fields.iter().find(|(name, _)| name.eq_ignore_ascii_case(key))?;
-        let mut words = value.split_whitespace().peekable();
-        words.next_if(|word| matches!(word.trim_end_matches(['-', '+']), "|" | ">"));
-        let value = words.collect::<Vec<_>>().join(" ");
-        let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
-        let value = match (inside('"'), inside('\'')) {
-            (Some(text), _) => serde_json::from_str(&value).unwrap_or(text.into()),
-            (_, Some(text)) => text.replace("''", "'"),
-            _ => value.clone(),
-        };
-        Some(value).filter(|value| !value.is_empty())
+        Some(value)
+    }
+
+    /// Free text, in which a `#` may well be meant: `Fixes #12`.
+    pub fn get(&self, key: &str) -> Option<String> {
+        plain(self.written(key)?)
+    }
+
+    /// A name, a list of names or a flag, without its comments.
+    pub fn setting(&self, key: &str) -> Option<String> {
+        let lines = self.written(key)?.lines().filter_map(|line| line.split(" #").next());
+        plain(&lines.collect::<Vec<_>>().join("\n"))
+    }
+
+    pub fn is_on(&self, key: &str) -> bool {
+        self.setting(key).is_some_and(|flag| ["true", "yes", "on"].contains(&&*flag.to_lowercase()))
     }
 
     /// The `description`, else the first line of the body.
@@ -57,6 +62,20 @@ impl Parsed<'_> {
         let first = || self.body.lines().next().unwrap_or_default().trim_start_matches('#').into();
         truncate::one_line(&self.get("description").unwrap_or_else(first), MAX_DESCRIPTION_LENGTH)
     }
+}
+
+/// A value on one line, without its quotes or block marker.
+fn plain(value: &str) -> Option<String> {
+    let mut words = value.split_whitespace().peekable();
+    words.next_if(|word| matches!(word.trim_end_matches(['-', '+']), "|" | ">"));
+    let value = words.collect::<Vec<_>>().join(" ");
+    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+    let value = match (inside('"'), inside('\'')) {
+        (Some(text), _) => serde_json::from_str(&value).unwrap_or(text.into()),
+        (_, Some(text)) => text.replace("''", "'"),
+        _ => value.clone(),
+    };
+    Some(value).filter(|value| !value.is_empty())
 }
 
 #[cfg(test)]

@@ -26,6 +26,8 @@ use crate::text::{encoding, truncate};
 
 /// The most that is taken of any one file.
 const MAX_DOCUMENT_BYTES: usize = 100_000;
+const MAX_CLASHES_NAMED: usize = 10;
+const MIN_DESCRIPTION_BYTES: usize = 60;
 
 /// What is looked for in files.
 #[derive(Debug, Clone)]
@@ -241,4 +243,9 @@ pub fn fill(template: &str, mut value: impl FnMut(&str) -> Option<String>) -> St
         }
     }
     text
+}
+
+/// The bytes that each of `count` descriptions may have, if together they get about `tokens`.
+fn description_room(tokens: u64, count: usize) -> usize {
+    (tokens as usize * 4 / count.max(1)).max(MIN_DESCRIPTION_BYTES)
 }

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::places::{self, Place, name_of};
-use super::{Part, Reader, Scope, command_name};
+use super::{MAX_CLASHES_NAMED, Part, Reader, Scope, command_name, description_room, templates};
 use crate::host::{Folders, file};
 use crate::protocol::Attachment;
-use crate::text::human;
+use crate::text::{human, truncate};
 
 const MAX_SKILLS: usize = 200;
-const MAX_CLASHES_NAMED: usize = 10;
 /// Loose skills are included in full up to this many bytes, and fewer in a small window.
 const INLINE_BUDGET: usize = 16_000;
 const ON_DEMAND: &str =
@@ -53,9 +52,14 @@ impl Skill {
         self.path.parent().filter(|_| self.has_folder()).unwrap_or(&self.path)
     }
 
-    pub fn attachment(&self, folders: &Folders) -> Attachment {
-        let text =
-            format!("Follow this skill, from {}.\n\n{}", folders.show(&self.path), self.body);
+    /// The `arguments` are in the user's message too, so only a skill that asks for them gets them.
+    pub fn attachment(&self, folders: &Folders, arguments: &str) -> Attachment {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        let mut body = self.body.replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy());
+        if body.contains("$ARGUMENTS") {
+            body = templates::expand(&body, arguments);
+        }
+        let text = format!("Follow this skill, from {}.\n\n{body}", folders.show(&self.path));
         Attachment { name: format!("skill {}", self.name), text }
     }
 
@@ -182,20 +186,22 @@ fn load(reader: &mut Reader, path: &Path, scope: Scope, is_foreign: bool) -> Opt
     let own_name =
         if is_skill_file(path) { path.parent()?.file_name()? } else { path.file_stem()? };
     reader.read_parsed(path, scope, |parsed| Skill {
-        name: command_name(&parsed.get("name").unwrap_or(own_name.to_string_lossy().into())),
+        name: command_name(&parsed.setting("name").unwrap_or(own_name.to_string_lossy().into())),
         description: parsed.description(),
         hint: parsed.get("argument-hint").unwrap_or_default(),
         path: path.into(),
         scope,
         is_foreign,
         body: parsed.body.into(),
-        manual: parsed.get("disable-model-invocation").is_some_and(|value| value == "true"),
+        manual: parsed.is_on("disable-model-invocation"),
     })
 }
 
+/// The descriptions share about a tenth of the window.
 pub(super) fn parts(skills: &[Skill], folders: &Folders, window: u64, can_read: bool) -> Vec<Part> {
     let mut parts = Vec::new();
     let mut named = Vec::new();
+    let room = description_room(window / 10, skills.iter().filter(|skill| !skill.manual).count());
     for (skill, presence) in Skill::presences(skills, window) {
         let Skill { name, description, body, scope, .. } = skill;
         let path = folders.show(&skill.path);
@@ -203,6 +209,7 @@ pub(super) fn parts(skills: &[Skill], folders: &Folders, window: u64, can_read: 
         match presence {
             Presence::Whole => parts.push(part(format!("# Skill: {name}\n{body}"))),
             Presence::Named if can_read => {
+                let description = truncate::one_line(description, room);
                 named.push(part(format!("{name} ({path}): {description}")))
             }
             _ => {}

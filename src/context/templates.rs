@@ -37,50 +37,74 @@ impl Template {
         }
     }
 
-    /// Arguments that have no place of their own go at the end.
     pub fn expand(&self, arguments: &str) -> String {
-        let words = words(arguments);
-        let mut body = self.body.replace("$ARGUMENTS", "{{args}}");
-        let mut placed = 0;
-        // With nothing to put there, `$1` may as well be part of a shell script.
-        if !words.is_empty() {
-            body = mark_numbers(&body);
-        }
-        let text = fill(&body, |name| {
-            if let Some(number) = name.strip_prefix('$').and_then(|n| n.parse::<usize>().ok()) {
-                placed = placed.max(number);
-                return Some(words.get(number.checked_sub(1)?).copied().unwrap_or_default().into());
-            }
-            let default = if name == "args" { "" } else { name.strip_prefix("args:")?.trim() };
-            placed = usize::MAX;
-            Some(if arguments.is_empty() { default } else { arguments }.into())
-        });
-        match words.get(placed..).unwrap_or_default() {
-            [] => text,
-            _ if placed == 0 => format!("{text}\n\n{arguments}"),
-            rest => format!("{text}\n\n{}", rest.join(" ")),
-        }
+        expand(&self.body, arguments)
     }
 }
 
-/// Turns `$1` into `{{$1}}`. Sums of money stay, and so does a `$5` with no `$1` or `$2` about.
+/// Arguments that have no place of their own go at the end.
+pub(super) fn expand(body: &str, arguments: &str) -> String {
+    let words = words(arguments);
+    // With nothing to put there, `$1` may as well be part of a shell script.
+    let mut body = if words.is_empty() { body.into() } else { mark_numbers(body) };
+    for index in 0..9 {
+        body = body.replace(&format!("$ARGUMENTS[{index}]"), &mark(index + 1));
+    }
+    let body = body.replace("$ARGUMENTS", "{{args}}");
+    let mut placed = 0;
+    let text = fill(&body, |name| {
+        if let Some(number) = name.strip_prefix('$').and_then(|n| n.parse::<usize>().ok()) {
+            placed = placed.max(number);
+            return Some(words.get(number.checked_sub(1)?).copied().unwrap_or_default().into());
+        }
+        let default = if name == "args" { "" } else { name.strip_prefix("args:")?.trim() };
+        placed = usize::MAX;
+        Some(if arguments.is_empty() { default } else { arguments }.into())
+    });
+    match words.get(placed..).unwrap_or_default() {
+        [] => text,
+        _ if placed == 0 => format!("{text}\n\n{arguments}"),
+        rest => format!("{text}\n\n{}", rest.join(" ")),
+    }
+}
+
+/// The placeholder for a word of the arguments, counted from 1.
+fn mark(number: u8) -> String {
+    format!("{{{{${number}}}}}")
+}
+
+/// Turns `$1` into `{{$1}}`. A `$5` with no `$1` or `$2` about stays, and so does the `$1` of a shell
+/// or SQL example in a template that takes its arguments whole.
 fn mark_numbers(body: &str) -> String {
+    let numbers = |text: &str| -> Vec<u8> {
+        text.split('$').skip(1).filter_map(|piece| Some(leading_number(piece)?.0)).collect()
+    };
+    let in_prose: Vec<_> = body.split("```").step_by(2).flat_map(numbers).collect();
+    // Claude Code counts from `$0`, and once counted from `$1`.
+    let shift = u8::from(in_prose.contains(&0) && in_prose.contains(&1));
+    let takes_all = body.contains("$ARGUMENTS") || body.contains("{{args");
+    let meant = if takes_all { in_prose } else { numbers(body) };
+    if !meant.contains(&1) && !meant.contains(&2) {
+        return body.into();
+    }
     let mut pieces = body.split('$');
     let mut marked = pieces.next().unwrap_or_default().to_owned();
-    let mut is_numbered = false;
     for piece in pieces {
-        match (piece.as_bytes(), piece.split_at_checked(1)) {
-            ([_, b'0'..=b'9', ..] | [_, b'.' | b',', b'0'..=b'9', ..], _) => {
-                marked.extend(["$", piece]);
-            }
-            ([number @ b'1'..=b'9', ..], Some((digit, rest))) => {
-                is_numbered |= *number <= b'2';
-                marked.extend(["{{$", digit, "}}", rest]);
-            }
+        match leading_number(piece) {
+            Some((number, rest)) if number + shift > 0 => marked += &(mark(number + shift) + rest),
             _ => marked.extend(["$", piece]),
         }
     }
-    if is_numbered { marked } else { body.into() }
+    marked
+}
+
+/// The digit that follows a `$`, and the rest, unless it starts a sum of money.
+fn leading_number(piece: &str) -> Option<(u8, &str)> {
+    match piece.as_bytes() {
+        [_, b'0'..=b'9', ..] | [_, b'.' | b',', b'0'..=b'9', ..] => None,
+        [digit @ b'0'..=b'9', ..] => Some((digit - b'0', piece.get(1..)?)),
+        _ => None,
+    }
 }
 
 /// Splits arguments at spaces outside quotes. Unlike a shell, it leaves `#12`, `it's` and `\` alone.
@@ -168,6 +192,11 @@ mod tests {
             ("$2 <- $1.", "'a b' #12", "#12 <- a b."),
             ("$1 [$2]", "it's", "it's []"),
             ("$1 $2", "$2 {{args}}", "$2 {{args}}"),
+            ("$ARGUMENTS[1] < $ARGUMENTS[0]", "a b c", "b < a\n\nc"),
+            ("$0 to $1", "a b", "a to b"),
+            ("$2 for $0", "a b", "b for $0"),
+            ("$ARGUMENTS\n```\nid = $1\n```", "a", "a\n```\nid = $1\n```"),
+            ("```\ngit show $1\n```", "a", "```\ngit show a\n```"),
             ("Fix $1", "a b c", "Fix a\n\nb c"),
             ("$1 of $ARGUMENTS", "a b", "a of a b"),
             ("$10, $1.50 or $5", "a", "$10, $1.50 or $5\n\na"),

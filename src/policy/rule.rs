@@ -88,10 +88,12 @@ impl Rule {
         Ok(Self { text: text.into(), origin: Origin::Written, tool, argument })
     }
 
-    /// Whether it is about `tool`, by any of that tool's names.
+    /// Whether it is about `tool`, by any of that tool's names or by its MCP server's.
     pub fn names(&self, tool: &str) -> bool {
         let aliases = tool_name::ALIASES.iter().filter(|(_, ours)| *ours == tool);
-        (!tool.is_empty() && self.tool.matches(&tool.to_lowercase()))
+        let lowercase = tool.to_lowercase();
+        (!tool.is_empty() && self.tool.matches(&lowercase))
+            || (self.tool.glob.is_none() && tool_name::is_server_of(&self.tool.source, &lowercase))
             || aliases.into_iter().any(|(alias, _)| self.tool.matches(alias))
     }
 

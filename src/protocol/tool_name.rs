@@ -53,3 +53,11 @@ pub fn is_alike(one: &str, other: &str) -> bool {
     }
     letters(one).eq(letters(other))
 }
+
+/// Whether `written` is `mcp__SERVER`, and `tool` is one of that server's.
+pub fn is_server_of(written: &str, tool: &str) -> bool {
+    // A tool's name has lost the characters that providers refuse.
+    let plain = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    written.strip_prefix("mcp__").is_some_and(|server| !server.contains("__"))
+        && plain(tool).starts_with(&format!("{}__", plain(written)))
+}

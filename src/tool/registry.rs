@@ -172,7 +172,9 @@ impl Registry {
                     || CORE.contains(&spec.name.as_str())
             }
             Selection::All => true,
-            Selection::Named(names) => names.contains(&spec.name),
+            Selection::Named(names) => names
+                .iter()
+                .any(|name| *name == spec.name || tool_name::is_server_of(name, &spec.name)),
         })
     }
 

@@ -155,3 +155,64 @@ fn a_relay_prompt_has_its_placeholders_filled_once() {
     assert_has(&sent[0], "[ ] Rest");
     assert_has(sent.last().unwrap(), "SUM UP");
 }
+
+#[test]
+fn doctor_names_the_files_of_opencode_and_pi() {
+    let theirs = ["opencode.json", ".opencode", ".pi", ".config/opencode", ".pi/agent"];
+    let project = Project::new([])
+        .file("opencode.json", "{}")
+        .file(".opencode/commands/a.md", "A")
+        .file(".pi/prompts/a.md", "A")
+        .file("../.config/opencode/AGENTS.md", "A")
+        .file("../.pi/agent/AGENTS.md", "A");
+    let report = project.run(&["doctor"]).stdout;
+    theirs.iter().for_each(|name| assert_has(&report, &format!("{name} is not used")));
+}
+
+#[test]
+fn a_comment_or_a_switch_gives_a_subagent_no_tool_and_clashes_get_one_warning() {
+    let project = Project::new([])
+        .file(".claude/agents/a.md", "---\nname: a # mine\ntools: Read # never Write\n---\nHi")
+        .file(".claude/agents/b.md", "---\ntools:\n  grep: true\n  bash: false\n---\nHi")
+        .file(".claude/agents/old/a.md", "Hi")
+        .file(".claude/agents/old/b.md", "Hi");
+    let finished = project.run(&["-p", "/agents"]);
+    for part in ["a (.claude/agents/a.md, read-only)", "tools: bash, read\n", "tools: grep"] {
+        assert_has(&finished.stdout, part);
+    }
+    assert!(!finished.stdout.contains("not available"));
+    assert_has(&finished.stderr, "another subagent is called a. The same goes for b.");
+}
+
+#[test]
+fn a_skill_is_given_its_arguments_and_its_folder() {
+    let text = "---\ndescription: HIDDEN\ndisable-model-invocation: True # by hand\n---\n\
+                Fix $ARGUMENTS with ${CLAUDE_SKILL_DIR}/run";
+    let project = Project::new([]).file(".claude/skills/fix/SKILL.md", text);
+    project.run(&["-p", "/fix 12"]);
+    let sent = project.server.sent("user").concat();
+    ["Fix 12 with /", ".claude/skills/fix/run"].iter().for_each(|part| assert_has(&sent, part));
+    assert!(!project.server.sent("system").concat().contains("HIDDEN"));
+}
+
+#[test]
+fn many_skills_are_all_named_with_shorter_descriptions() {
+    let project = (0..150).fold(Project::new([]), |project, number| {
+        let name = format!("s{number}");
+        project.file(&format!(".claude/skills/{name}/SKILL.md"), skill(&name, &"word ".repeat(200)))
+    });
+    let prompt = start(&project.env("AGENT_CONTEXT_WINDOW", "32000")).0;
+    assert_eq!(prompt.matches("/SKILL.md): word").count(), 150);
+    assert!(prompt.len() < 30_000, "{}", prompt.len());
+}
+
+#[test]
+fn an_import_may_be_bold_linked_or_anchored() {
+    let project = Project::new([])
+        .file("CLAUDE.md", "**@a.md**, [@b.md](b.md) and @c.md#top")
+        .file("a.md", "BOLD")
+        .file("b.md", "LINKED")
+        .file("c.md", "ANCHORED");
+    let prompt = start(&project).0;
+    ["BOLD", "LINKED", "ANCHORED"].iter().for_each(|part| assert_has(&prompt, part));
+}

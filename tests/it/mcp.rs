@@ -333,3 +333,45 @@ fn progress_extends_the_timeout() {
     let script = [Reply::call("mcp__s__hang", json!({"slowly": true}))];
     assert_eq!(with_entry(script, entry).results(), ["At last"]);
 }
+
+#[test]
+fn a_servers_name_alone_means_all_its_tools() {
+    let project = with_server([call("grow")]);
+    project.run(&["-p", "Go", "--allow", "mcp__s"]);
+    assert_eq!(project.server.sent("tool"), ["Grown"]);
+    project.run(&["-p", "Go", "--deny", "mcp__s"]);
+    assert!(offered(&project).is_empty());
+    project.run(&["-p", "Go", "--tools", "read,mcp__s"]);
+    assert!(offered(&project).contains(&"look".into()));
+}
+
+#[test]
+fn an_added_folder_is_announced_and_becomes_a_root() {
+    let project = with_server([call("look"), Reply::text("Seen."), call("draw")]);
+    let project = project.env("ASKS", "1").file("../library/a", "");
+    let mut dialogue = project.line_mode(&["-y"]);
+    dialogue.say("Go");
+    dialogue.expect("Seen.");
+    dialogue.say("/add-dir ../library");
+    wait_until("the server is told", || received(&project).contains("roots/list_changed"));
+    dialogue.say("Again");
+    dialogue.expect("How many?");
+    assert_has(&received(&project), r#""name":"library""#);
+}
+
+#[test]
+fn an_entry_from_opencode_gets_its_environment() {
+    let entry = json!({
+        "type": "local",
+        "command": ["sh", "server.sh", "2025-06-18"],
+        "args": null,
+        "oauth": false,
+        "environment": {"GREETING": "{env:WORD} ${env:WORD}"},
+    });
+    let project = with_entry([], entry).env("WORD", "hi");
+    let mut dialogue = project.line_mode(&[]);
+    dialogue.say("Go");
+    dialogue.expect("Done.");
+    dialogue.say("/mcp");
+    dialogue.expect("greeting: hi hi");
+}

@@ -65,7 +65,7 @@ impl Equipment {
 fn means(written: &str, tool: &str, all: &[&str]) -> bool {
     match written.strip_suffix('*') {
         Some(start) => tool.starts_with(start),
-        None if written.starts_with("mcp__") && tool.starts_with(&format!("{written}__")) => true,
+        None if tool_name::is_server_of(written, tool) => true,
         None => tool_name::meant(written, all.iter().copied()) == Some(tool),
     }
 }

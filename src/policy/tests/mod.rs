@@ -235,6 +235,21 @@ fn allow_rules_cover_only_what_they_name() {
 }
 
 #[test]
+fn a_rule_for_a_server_covers_its_tools_and_no_others() {
+    let world = World::new();
+    let allow = ["mcp__DB", "mcp__my.docs", "mcp__web__get"];
+    world.check(
+        &world.policy(json!({"tools": {"allow": allow}})),
+        &[
+            ("tool mcp__db__query", "run"),
+            ("tool mcp__my_docs__find_0a1b2c", "run"),
+            ("tool mcp__db2__query", "ask"),
+            ("tool mcp__web__get__all", "ask"),
+        ],
+    );
+}
+
+#[test]
 fn deny_rules_win_even_in_full() {
     let world = World::new();
     let deny = ["write_file(*.lock)", "bash(git push *)", "read(notes)", "mcp__*"];

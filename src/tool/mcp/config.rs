@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value, json};
 
 use crate::config::{Config, Seconds};
@@ -40,7 +40,17 @@ pub(crate) struct OAuthSettings {
     pub client_id: Option<String>,
     pub client_secret: Option<String>,
     pub callback_port: Option<u16>,
+    #[serde(alias = "scope", deserialize_with = "scopes")]
     pub scopes: Vec<String>,
+}
+
+/// Takes a list, or one string with spaces as OAuth itself writes them.
+fn scopes<'de, D: Deserializer<'de>>(written: D) -> Result<Vec<String>, D::Error> {
+    match Words::deserialize(written) {
+        Ok(Words::One(line)) => Ok(line.split_whitespace().map(String::from).collect()),
+        Ok(Words::Many(scopes)) => Ok(scopes),
+        Err(_) => Err(de::Error::custom("`scopes` must be a string or a list of strings")),
+    }
 }
 
 /// How a [`Server`] is reached.
@@ -80,10 +90,12 @@ impl Server {
 struct ServerConfig {
     command: Option<Words>,
     args: Vec<Value>,
+    #[serde(alias = "environment")]
     env: BTreeMap<String, Value>,
     cwd: Option<String>,
     #[serde(alias = "serverUrl", alias = "httpUrl")]
     url: Option<String>,
+    #[serde(alias = "http_headers")]
     headers: BTreeMap<String, Value>,
     timeout: Option<Seconds>,
     #[serde(rename = "type")]
@@ -105,11 +117,12 @@ enum Words {
 }
 
 /// Fields of other programs that change what a server does there, and have no effect here.
-const UNUSED_FIELDS: [(&str, &str); 5] = [
+const UNUSED_FIELDS: [(&str, &str); 6] = [
     ("autoApprove", "Allow its tools under [tools] in config.toml."),
     ("alwaysAllow", "Allow its tools under [tools] in config.toml."),
     ("trust", "Allow its tools under [tools] in config.toml."),
     ("envFile", "Put the variables under `env`."),
+    ("bearer_token_env_var", "Give `headers` an Authorization of \"Bearer ${VARIABLE}\"."),
     ("headersHelper", "Give `headers`, or use `agent mcp login`."),
 ];
 
@@ -195,7 +208,10 @@ fn variable(name: &str, scope: Scope, folders: &Folders) -> Option<String> {
 
 /// Returns `None` if it is switched off.
 fn server(name: &str, entry: &Value, scope: Scope, folders: &Folders) -> Result<Option<Server>> {
-    let entry = ServerConfig::deserialize(entry)?;
+    let mut fields = entry.as_object().context("its entry is not an object")?.clone();
+    // Other programs write these for a field that is not set.
+    fields.retain(|name, value| !(value.is_null() || (name == "oauth" && value.is_boolean())));
+    let entry = ServerConfig::deserialize(Value::Object(fields))?;
     if entry.disabled || entry.enabled == Some(false) {
         return Ok(None);
     }
@@ -244,13 +260,13 @@ fn server(name: &str, entry: &Value, scope: Scope, folders: &Folders) -> Result<
     Ok(Some(server))
 }
 
-/// Fills in `${NAME}` and `${NAME:-default}`.
+/// Fills in `${NAME}` and `${NAME:-default}`, and other programs' `${env:NAME}` and `{env:NAME}`.
 fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String> {
+    let text = text.replace("${env:", "${").replace("{env:", "${");
     let mut pieces = text.split("${");
     let mut expanded = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {
         let (inside, rest) = piece.split_once('}').context("a `${` is not closed")?;
-        let inside = inside.trim_start_matches("env:");
         let value = match inside.split_once(":-") {
             Some((name, default)) => {
                 variable(name).filter(|v| !v.is_empty()).unwrap_or(default.into())
@@ -267,6 +283,14 @@ fn expand(text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Strin
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+
+    #[test]
+    fn scopes_are_a_list_or_a_line() {
+        for text in [r#"{"scopes": ["a", "b"]}"#, r#"{"scopes": "a b"}"#, r#"{"scope": "a b"}"#] {
+            let oauth: super::OAuthSettings = serde_json::from_str(text).unwrap();
+            assert_eq!(oauth.scopes, ["a", "b"]);
+        }
+    }
 
     proptest! {
         #![proptest_config(crate::testing::seeded(200))]

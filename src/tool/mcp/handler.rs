@@ -1,6 +1,9 @@
 //! What a server may ask of us, and tell us, unprompted.
 #![expect(deprecated, reason = "the newest protocol drops roots, which most servers still use")]
 
+use std::convert::Infallible;
+use std::future::pending;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,13 +12,14 @@ use rmcp::model::{
     ProgressNotificationParam, ProtocolVersion,
 };
 use rmcp::service::{NotificationContext, RequestContext};
-use rmcp::{ClientHandler, ErrorData, RoleClient};
+use rmcp::{ClientHandler, ErrorData, Peer, RoleClient};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use url::Url;
 
 use super::elicitation;
+use crate::host::OrLog;
 use crate::tool::Launch;
 
 /// Our side of the connections to one server.
@@ -27,6 +31,8 @@ pub struct Handler {
     questions: watch::Sender<usize>,
     /// How often the server has said that its tools or prompts have changed.
     pub announcements: watch::Sender<u64>,
+    /// The project and the folders that were added to it.
+    pub roots: watch::Sender<Vec<PathBuf>>,
 }
 
 /// Counts as an open question until it is dropped.
@@ -41,14 +47,32 @@ impl Drop for Asking<'_> {
 impl Handler {
     pub fn new(server: &str, launch: Launch) -> Self {
         let questions = watch::Sender::new(0);
-        Self { server: server.into(), launch, questions, announcements: watch::Sender::new(0) }
+        let roots = watch::Sender::new(launch.config.folders.roots.clone());
+        Self {
+            server: server.into(),
+            launch,
+            questions,
+            roots,
+            announcements: watch::Sender::new(0),
+        }
     }
 
     pub fn note_change(&self) {
         self.announcements.send_modify(|count| *count += 1);
     }
 
+    /// Tells the server whenever the roots change. A current server asks each time it needs them.
+    pub async fn announce_roots(&self, peer: &Peer<RoleClient>) -> Infallible {
+        let mut roots = self.roots.subscribe();
+        let version = peer.peer_info().map(|info| info.protocol_version.clone());
+        while version != Some(ProtocolVersion::LATEST) && roots.changed().await.is_ok() {
+            peer.notify_roots_list_changed().await.or_log("announce new roots");
+        }
+        pending().await
+    }
+
     /// Ends once the server has gone for `limit` without reporting progress or waiting for the user.
+    /// Progress on any call counts, since many servers keep the other calls waiting behind it.
     pub async fn silence(&self, limit: Duration) {
         let mut questions = self.questions.subscribe();
         loop {
@@ -62,7 +86,8 @@ impl Handler {
     pub async fn answer(&self, method: &str, params: &Value) -> Result<Value, ErrorData> {
         match method {
             "roots/list" => {
-                let roots = self.launch.config.folders.roots.iter().filter_map(|root| {
+                let roots = self.roots.borrow();
+                let roots = roots.iter().filter_map(|root| {
                     let name = root.file_name().unwrap_or_default().to_string_lossy();
                     Some(json!({"uri": Url::from_file_path(root).ok()?.as_str(), "name": name}))
                 });
@@ -85,7 +110,7 @@ fn typed<T: DeserializeOwned>(value: Value) -> Result<T, ErrorData> {
 
 impl ClientHandler for Handler {
     fn get_info(&self) -> ClientConfig {
-        let capabilities = json!({"roots": {}, "elicitation": {"form": {}}});
+        let capabilities = json!({"roots": {"listChanged": true}, "elicitation": {"form": {}}});
         let mut info = ClientConfig::default();
         info.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
         info.client_info = Implementation::new("agent", env!("CARGO_PKG_VERSION"));

@@ -183,26 +183,42 @@ impl Link {
 
     async fn serve(&self, connection: &mut Connection, delay: Duration) -> Result<Infallible> {
         tokio::time::sleep(delay).await;
-        let silent = || {
-            self.has_hung.store(true, Ordering::Relaxed);
-            format!("no answer in {CONNECT_TIMEOUT:?}")
-        };
         let opening = connection.open(&self.server, &self.handler, &self.launch, &self.stderr);
-        let peer =
-            tokio::time::timeout(CONNECT_TIMEOUT, opening).await.ok().with_context(silent)??;
+        let peer = tokio::time::timeout(CONNECT_TIMEOUT, opening)
+            .await
+            .ok()
+            .with_context(|| self.note_hang())??;
+        tokio::select! {
+            never = self.handler.announce_roots(&peer) => Ok(never),
+            ended = self.follow_listing(connection, &peer) => ended,
+        }
+    }
+
+    /// Lists what the server offers, and again whenever that changes.
+    async fn follow_listing(
+        &self,
+        connection: &mut Connection,
+        peer: &Peer<RoleClient>,
+    ) -> Result<Infallible> {
         let version = peer.peer_info().map(|info| info.protocol_version.to_string());
         let ready = Health::Ready { peer: peer.clone(), version: version.unwrap_or_default() };
         loop {
             let announced = *self.handler.announcements.borrow();
-            let listing = Listing::fetch(&self.server, &peer);
+            let listing = Listing::fetch(&self.server, peer);
             let listing = tokio::time::timeout(CONNECT_TIMEOUT, listing).await;
-            self.publish(Some(listing.with_context(silent)??));
+            self.publish(Some(listing.with_context(|| self.note_hang())??));
             self.health.send_replace(ready.clone());
             lock(&self.last_failure).clear();
             self.has_hung.store(false, Ordering::Relaxed);
             self.listed_changes.send_replace(announced);
             connection.next_change(&self.handler, announced).await?;
         }
+    }
+
+    /// Returns the reason to give for the failure.
+    fn note_hang(&self) -> String {
+        self.has_hung.store(true, Ordering::Relaxed);
+        format!("no answer in {CONNECT_TIMEOUT:?}")
     }
 
     fn publish(&self, listing: Option<Listing>) {

@@ -16,6 +16,7 @@ mod mend;
 mod offers;
 pub mod search;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,6 +71,12 @@ impl Servers {
 
     pub fn retry(&self) {
         self.links.iter().for_each(Link::retry);
+    }
+
+    pub fn set_roots(&self, roots: &[PathBuf]) {
+        for link in &self.links {
+            link.handler.roots.send_replace(roots.into());
+        }
     }
 
     fn link(&self, name: &str) -> Result<&Arc<Link>> {
