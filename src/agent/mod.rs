@@ -5,6 +5,7 @@ mod activity;
 mod attempts;
 mod call;
 mod check;
+mod choices;
 mod conversation;
 mod environment;
 mod guarded;
@@ -35,12 +36,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
+pub use choices::Flagged;
 pub use run::run;
 pub use spec::Options;
 pub use start::start;
 pub use subagent::Equipment;
 use tokio_util::sync::CancellationToken;
 
+use self::choices::ChoiceKeeper;
 use self::conversation::{Conversation, TokenEstimate};
 use self::instructions::{Instructions, Preamble};
 use self::limits::Allowance;
@@ -55,7 +58,7 @@ use crate::context::attach::Untyped;
 use crate::frontend::Frontend;
 use crate::gate::Gate;
 use crate::host::{OrLog, lock};
-use crate::protocol::{Event, Image, Status};
+use crate::protocol::{Event, Image, Level, Overview, Status};
 use crate::provider::{Model, Request};
 use crate::session::{Choice, History, Session};
 use crate::tool;
@@ -80,6 +83,7 @@ pub struct Agent {
     model: CurrentModel,
     subagent_allowance: Allowance,
     warm_up: WarmUp,
+    choices: ChoiceKeeper,
     /// This is rebuilt only between steps, so a step's calls meet the tools that were offered.
     preamble: Mutex<Arc<Preamble>>,
     /// Pictures that go with the next prompt.
@@ -106,6 +110,7 @@ impl Agent {
             model: CurrentModel::new(spec.model, frontend.clone()),
             subagent_allowance: Allowance::default(),
             warm_up: WarmUp::default(),
+            choices: ChoiceKeeper::default(),
             preamble: Mutex::default(),
             images: Mutex::default(),
             greeted_session: Mutex::default(),
@@ -239,11 +244,23 @@ impl Agent {
         Ok(())
     }
 
+    /// Starts an empty conversation, and tells the user the way back.
+    pub fn clear(&self) -> Result<()> {
+        let Status { session_id, session_path, .. } = self.status();
+        self.new_session()?;
+        if session_path.is_some() {
+            let way_back = format!("Cleared. `/resume {session_id}` brings the conversation back.");
+            self.frontend.notify(Level::Info, way_back);
+        }
+        Ok(())
+    }
+
     fn open_session(&self) {
         self.load_instructions();
         let moved = self.conversation.session().move_into(&self.config().folders);
         moved.into_iter().for_each(|entry| self.conversation.append(entry));
         self.conversation.replay();
+        self.choices.restore(self);
         self.publish_status();
         let began_in = self.conversation.session().cwd().to_owned();
         // The log has the folder's name as text.
@@ -314,8 +331,20 @@ impl Agent {
         }
     }
 
+    pub fn overview(&self) -> Overview {
+        let folders = &self.config().folders;
+        let library = self.instructions.library();
+        Overview {
+            endpoint: self.model().endpoint,
+            instructions: library.instruction_files().map(|path| folders.show(path)).collect(),
+            skills: library.skills.iter().map(|skill| skill.name.clone()).collect(),
+            servers: self.toolbox.server_names(),
+        }
+    }
+
     /// Tells the front end the status, if it has changed.
     pub fn publish_status(&self) {
+        self.choices.save(self);
         let status = self.status();
         let mut published = lock(&self.published_status);
         if status != *published {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::choices::Flagged;
 use super::conversation::Conversation;
 use super::limits::Allowance;
 use super::toolbox::Toolbox;
@@ -30,6 +31,8 @@ pub struct Options {
     pub discovery: Discovery,
     /// Pictures that go with the first prompt.
     pub images: Vec<Image>,
+    /// If set, the model and the mode are kept with the session, except where these flags win.
+    pub keeps_choices: Option<Flagged>,
 }
 
 /// The parts of an agent. A subagent's spec shares the controls, the gate and the workspace of its

@@ -33,7 +33,10 @@ pub fn start(mut config: Config, options: Options, model: Model) -> Result<(Arc<
         mcp_servers: options.mcp_servers,
     };
     let folders = config.folders.clone();
-    let session = Session::start(&options.session, &folders)?;
+    let mut session = Session::start(&options.session, &folders)?;
+    if options.attendance == Attendance::Unattended {
+        session.mark_headless();
+    }
     let retention = if session.is_saved() { Retention::Kept } else { Retention::Temporary };
     let controls = Controls::new(config);
     let (frontend, events) = Frontend::new(options.attendance);
@@ -52,6 +55,9 @@ pub fn start(mut config: Config, options: Options, model: Model) -> Result<(Arc<
     options.images.into_iter().for_each(|image| agent.attach_image(image));
     if options.attendance == Attendance::AtKeyboard {
         agent.warm_up.enable();
+    }
+    if let Some(flagged) = options.keeps_choices {
+        agent.choices.enable(flagged, &agent);
     }
     agent.workspace.finish_interrupted();
     agent.open_session();

@@ -182,6 +182,10 @@ impl Toolbox {
         lock(&self.loaded).scripts.all()
     }
 
+    pub fn server_names(&self) -> Vec<String> {
+        lock(&self.loaded).servers.names().map(String::from).collect()
+    }
+
     /// Names each script and server, so that a reload can tell what it changed.
     pub fn inventory(&self) -> Vec<String> {
         let all = self.all();

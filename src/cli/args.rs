@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 use strum::VariantNames;
 
-use crate::agent::Options;
+use crate::agent::{Flagged, Options};
 use crate::config::{Config, Dollars, Mode, Overrides, Thinking};
 use crate::context::Discovery;
 use crate::frontend::Attendance;
@@ -19,9 +19,8 @@ use crate::tool::Selection;
 #[derive(Debug, Parser)]
 pub struct Args {
     /// The first thing to ask
-    #[arg(conflicts_with = "print")]
     pub prompt: Vec<String>,
-    /// Do one task without the interface; `-` reads it from stdin
+    /// Do one task without the interface; with `-` or no prompt, read it from stdin
     #[arg(
         short,
         long,
@@ -101,14 +100,14 @@ pub struct PermissionArgs {
 #[command(next_help_heading = "Sessions")]
 pub struct SessionArgs {
     /// Go on with this project's latest session
-    #[arg(short, long = "continue", conflicts_with = "no_session")]
+    #[arg(short, long = "continue", global = true, conflicts_with = "no_session")]
     pub continue_latest: bool,
     /// Go on with a session; the latest if none is named
     #[arg(long, value_name = "ID|PATH|latest", num_args = 0..=1, default_missing_value = "latest")]
-    #[arg(conflicts_with_all = ["continue_latest", "no_session"])]
+    #[arg(global = true, conflicts_with_all = ["continue_latest", "no_session"])]
     pub resume: Option<String>,
     /// Go on in a copy of that session, and leave it as it is
-    #[arg(long, conflicts_with = "no_session")]
+    #[arg(long, global = true, conflicts_with = "no_session")]
     pub fork: bool,
     /// List this project's sessions
     #[arg(long)]
@@ -127,6 +126,9 @@ pub struct InputArgs {
     /// Work in this folder
     #[arg(long, value_name = "DIR", global = true)]
     pub cwd: Option<PathBuf>,
+    /// With -p, always wait for standard input to end
+    #[arg(long, requires = "print", global = true)]
+    pub stdin: bool,
     /// Attach a picture to the first prompt; can be repeated
     #[arg(long, value_name = "PATH", global = true)]
     pub image: Vec<PathBuf>,
@@ -233,6 +235,14 @@ impl Args {
         let output_schema = self.check.output_schema.clone();
         let cwd = self.input.cwd.clone();
         Overrides { cwd, add_dirs, settings, trust, allow_dangerous, output_schema }
+    }
+
+    pub fn flagged(&self) -> Flagged {
+        let ModelArgs { profile, model, base_url, .. } = &self.model;
+        Flagged {
+            model: profile.is_some() || model.is_some() || base_url.is_some(),
+            mode: self.permission.mode().is_some(),
+        }
     }
 
     pub fn options(&self, config: &Config) -> Result<Options> {

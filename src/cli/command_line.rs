@@ -1,6 +1,9 @@
 //! Parses the command line, and hands each subcommand to the code that carries it out.
 
+use std::ffi::OsString;
+
 use anyhow::Result;
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 use super::args::Args;
@@ -23,6 +26,22 @@ impl CommandLine {
         if let Some(first) = words.get_mut(1).filter(|first| *first == "yolo") {
             *first = "--mode=full".into();
         }
+        fill_bare_print(&mut words);
+        let mut line = Self::from_words(words);
+        let Args { print, prompt, .. } = &mut line.args;
+        match print {
+            Some(task) if task.is_empty() => *task = std::mem::take(prompt).join(" "),
+            Some(task) if !prompt.is_empty() => {
+                let message =
+                    format!("-p already has the prompt `{task}`; put all of it in quotes");
+                Self::command().error(ErrorKind::ArgumentConflict, message).exit()
+            }
+            _ => {}
+        }
+        line
+    }
+
+    fn from_words(words: Vec<OsString>) -> Self {
         // Clap copies each flag into every subcommand, which would be a tenth of a start.
         let mut texts = words.iter().filter_map(|word| word.to_str());
         if !texts.any(<Subcommand as clap::Subcommand>::has_subcommand)
@@ -30,8 +49,41 @@ impl CommandLine {
         {
             return Self { subcommand: None, args };
         }
-        Self::parse_from(words)
+        Self::try_parse_from(words).unwrap_or_else(|error| without_dangerous_tip(error).exit())
     }
+}
+
+/// Gives `-p` an empty prompt where a flag or nothing follows it. Clap cannot tell that by itself,
+/// since a prompt may start with a hyphen.
+fn fill_bare_print(words: &mut Vec<OsString>) {
+    let is_print = |word: &str| {
+        let shorts = word.strip_prefix('-').map(|shorts| shorts.trim_start_matches(['c', 'y']));
+        word == "--print" || matches!(shorts, Some("p" | "t"))
+    };
+    let mut flags = words.iter().take_while(|word| *word != "--");
+    let Some(at) = flags.position(|word| word.to_str().is_some_and(is_print)) else { return };
+    if words.get(at + 1).is_none_or(|next| next.to_str().is_some_and(is_flag)) {
+        words.insert(at + 1, OsString::new());
+    }
+}
+
+fn is_flag(word: &str) -> bool {
+    let name = word.split_once('=').map_or(word, |(name, _)| name);
+    let is_called = |arg: &clap::Arg| {
+        arg.get_long().is_some_and(|long| name.strip_prefix("--") == Some(long))
+            || arg.get_short().is_some_and(|short| name == format!("-{short}"))
+    };
+    name.starts_with('-') && (name == "--" || Args::command().get_arguments().any(is_called))
+}
+
+/// Who mistypes a flag is likely to paste the suggestion without reading what it does.
+fn without_dangerous_tip(mut error: clap::Error) -> clap::Error {
+    if error.kind() == ErrorKind::UnknownArgument && error.to_string().contains("allow-dangerous") {
+        for tip in [ContextKind::SuggestedArg, ContextKind::Suggested, ContextKind::Usage] {
+            error.remove(tip);
+        }
+    }
+    error
 }
 
 #[derive(Debug, clap::Subcommand)]

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::args::Args;
 use super::local::{self, Local};
 use super::{setup, trust};
-use crate::agent::Options;
+use crate::agent::{Flagged, Options};
 use crate::config::{Config, variable};
 use crate::engine::Engine;
 use crate::frontend::{Attendance, Events, Handle, console};
@@ -33,12 +33,17 @@ pub async fn launch(args: &Args, local: Option<&Local>) -> Result<u8> {
     };
     match &args.print {
         Some(task) => do_task(config, args, remote, task).await,
-        None => converse(config, args, remote).await,
+        None => {
+            let mut flagged = args.flagged();
+            flagged.model |= local.is_some();
+            converse(config, args, remote, flagged).await
+        }
     }
 }
 
 async fn do_task(config: Config, args: &Args, remote: Remote, task: &str) -> Result<u8> {
-    let task = Op::task(stdin::task(task)?);
+    let wait = if args.input.stdin { stdin::Wait::Always } else { stdin::Wait::IfWritten };
+    let task = Op::task(stdin::task(task, wait)?);
     if matches!(task, Op::Prompt { .. }) {
         // Nobody is there to give a key later.
         remote.route.credential.check()?;
@@ -48,13 +53,14 @@ async fn do_task(config: Config, args: &Args, remote: Remote, task: &str) -> Res
     Ok(print::run(handle, events, task, args.output.style()).await.unwrap_or_else(failed))
 }
 
-async fn converse(config: Config, args: &Args, remote: Remote) -> Result<u8> {
+async fn converse(config: Config, args: &Args, remote: Remote, flagged: Flagged) -> Result<u8> {
     let first = (!args.prompt.is_empty()).then(|| Op::task(args.prompt.join(" ")));
     let prompts = Prompts::of(&config.folders);
     let prompts = if args.session.no_session { prompts.read_only() } else { prompts };
     let mut options = args.options(&config)?;
     if io::stdin().is_terminal() {
         options.attendance = Attendance::AtKeyboard;
+        options.keeps_choices = Some(flagged);
     }
     let (handle, events) = start(config.clone(), options, remote, args)?;
     let ended = if args.output.no_tui || !has_screen() {

@@ -10,7 +10,7 @@ use super::args::{Args, SessionArgs, one_of};
 use crate::frontend::console;
 use crate::host::{Folders, file, terminal};
 use crate::session::export::Format;
-use crate::session::store::{self, Scope};
+use crate::session::store::{self, Scope, Stored};
 use crate::session::usage::Ledger;
 use crate::session::{self, Choice, Session};
 
@@ -23,6 +23,9 @@ pub enum Action {
         /// How many
         #[arg(short = 'n', long, value_name = "N", default_value_t = DEFAULT_COUNT)]
         limit: usize,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
     },
     /// Move a session file into this project
     Adopt {
@@ -92,8 +95,12 @@ impl SessionArgs {
 pub fn run(args: &Args, action: Option<&Action>) -> Result<u8> {
     let folders = folders(args)?;
     let scope = args.session.scope();
-    match action.unwrap_or(&Action::List { limit: DEFAULT_COUNT }) {
-        Action::List { limit } => list(&folders, scope, *limit)?,
+    match action.unwrap_or(&Action::List { limit: DEFAULT_COUNT, json: false }) {
+        Action::List { limit, json: true } => {
+            let found = store::list(&folders, scope);
+            console::json(&found.iter().take(*limit).map(Stored::to_json).collect::<Vec<_>>())?;
+        }
+        Action::List { limit, .. } => list(&folders, scope, *limit)?,
         Action::Adopt { path } => {
             let id = store::adopt(&folders, &folders.resolve(path))?;
             console::out(&format!("Adopted. To go on: agent --resume {id}"))?;

@@ -29,19 +29,14 @@ pub const COMMANDS: &[Command] = &[
     Command::new("/add-dir DIR", "Count another folder as the project", Now(add_dir)).yielding(),
 ];
 
-const MODES: [(Mode, &str); 4] = [
-    (Mode::Plan, "only read"),
-    (Mode::Ask, "ask before every change"),
-    (Mode::Auto, "edit the project, and run commands in the sandbox"),
-    (Mode::Full, "never ask"),
-];
+const MODES: [Mode; 4] = [Mode::Plan, Mode::Ask, Mode::Auto, Mode::Full];
 
 /// A switch shows in the status alone, since a key cycles through the modes.
 fn mode(agent: &Agent, name: &str) -> Result<Response> {
     if name.is_empty() {
-        let items = MODES.map(|(mode, detail)| MenuItem {
+        let items = MODES.map(|mode| MenuItem {
             value: mode.to_string(),
-            detail: detail.into(),
+            detail: mode.meaning().into(),
             current: mode == agent.config().settings.mode,
         });
         return menu("Mode", "/mode", items.into());

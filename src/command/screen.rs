@@ -24,7 +24,7 @@ pub const COMMANDS: &[Command] = &[
         .choices(|agent| themes::all(&agent.config().folders)),
     Command::new(
         "/mouse [on|off]",
-        "Capture the mouse, or leave it to select text",
+        "Capture the mouse, or leave it to the terminal",
         Now(|_, state| switch(ScreenCommand::Mouse, state)),
     )
     .choices(on_or_off),

@@ -16,12 +16,13 @@ use crate::session::export::Format;
 use crate::session::store::{self, Scope, Stored};
 use crate::session::usage::Ledger;
 use crate::session::{self, Choice, Session};
+use crate::text::human;
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
         "/clear",
         "Start a new conversation; the old one stays on disk",
-        Idle(|agent, _| Box::pin(async { agent.new_session().map(|()| Response::Nothing) })),
+        Idle(|agent, _| Box::pin(async { agent.clear().map(|()| Response::Nothing) })),
     )
     .aliases(&["/new"]),
     Command::new(
@@ -66,7 +67,7 @@ async fn sessions(agent: &Agent, line: &str) -> Result<Response> {
     match split(line) {
         ("", _) => menu(agent, Scope::Project),
         ("all", "") => menu(agent, Scope::Everywhere),
-        ("new", "") => agent.new_session().map(|()| Response::Nothing),
+        ("new", "") => agent.clear().map(|()| Response::Nothing),
         ("fork", target) if !target.is_empty() => fork(agent, Some(find(target)?)),
         ("export", rest) if !rest.is_empty() => {
             let (target, to) = split(rest);
@@ -90,9 +91,16 @@ async fn sessions(agent: &Agent, line: &str) -> Result<Response> {
 
 fn menu(agent: &Agent, scope: Scope) -> Result<Response> {
     let folders = &agent.config().folders;
-    let found = store::list(folders, scope);
+    let (found, headless): (Vec<_>, Vec<_>) = store::list(folders, scope)
+        .into_iter()
+        .partition(|stored| scope == Scope::Everywhere || !stored.is_headless());
+    let runs = human::plural(headless.len(), "headless run");
     if found.is_empty() {
-        return Response::text("There are no sessions here yet. /sessions all looks everywhere.");
+        let text = match headless.len() {
+            0 => "There are no sessions here yet. /sessions all looks everywhere.".into(),
+            _ => format!("This project has only {runs}. /sessions all lists those too."),
+        };
+        return Response::text(text);
     }
     let item = |stored: &Stored| MenuItem {
         value: stored.id(),
@@ -111,10 +119,13 @@ fn menu(agent: &Agent, scope: Scope) -> Result<Response> {
         label: label.into(),
         command: format!("/sessions {label}{rest}"),
     };
-    let title = match found.len() {
+    let mut title = match found.len() {
         0..=MAX_SHOWN => "Sessions".into(),
         count => format!("Sessions: the latest {MAX_SHOWN} of {count}"),
     };
+    if !headless.is_empty() {
+        title += &format!(" · /sessions all adds {runs}");
+    }
     Ok(Response::Reply(Reply::Menu(Menu {
         title,
         items: found.iter().take(MAX_SHOWN).map(item).collect(),

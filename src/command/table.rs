@@ -22,27 +22,23 @@ const LISTINGS: &[Command] = &[
     Command::new("/skills", "List the skills and templates", Now(skills)),
 ];
 
-const TOPICS: &[&[Command]] = &[
-    LISTINGS,
-    general::COMMANDS,
-    model::COMMANDS,
-    profile::COMMANDS,
-    login::COMMANDS,
-    doctor::COMMANDS,
-    permission::COMMANDS,
-    run::COMMANDS,
-    context::COMMANDS,
-    window::COMMANDS,
-    tools::COMMANDS,
-    session::COMMANDS,
-    undo::COMMANDS,
-    review::COMMANDS,
-    commit::COMMANDS,
-    screen::COMMANDS,
+/// The headings of `/help`, and the commands under each.
+const TOPICS: &[(&str, &[&[Command]])] = &[
+    ("General", &[LISTINGS, general::COMMANDS]),
+    ("Model", &[model::COMMANDS, profile::COMMANDS, login::COMMANDS, doctor::COMMANDS]),
+    ("Permissions and limits", &[permission::COMMANDS, run::COMMANDS]),
+    ("Context and tools", &[context::COMMANDS, window::COMMANDS, tools::COMMANDS]),
+    ("Sessions", &[session::COMMANDS]),
+    ("Changes", &[undo::COMMANDS, review::COMMANDS, commit::COMMANDS]),
+    ("Screen", &[screen::COMMANDS]),
 ];
 
+/// A bare `/` lists these first.
+const MOST_USED: [&str; 8] =
+    ["/model", "/mode", "/diff", "/undo", "/sessions", "/clear", "/compact", "/help"];
+
 fn all() -> impl Iterator<Item = &'static Command> {
-    TOPICS.iter().copied().flatten()
+    TOPICS.iter().flat_map(|(_, files)| files.iter().copied().flatten())
 }
 
 fn named(name: &str) -> Option<&'static Command> {
@@ -100,6 +96,10 @@ impl Commands for Table {
             let own: Vec<_> = own(agent).filter(|own| own.line.starts_with(line)).collect();
             let mut found: Vec<_> = all().filter_map(suggest).collect();
             found.retain(|built_in| !own.iter().any(|own| own.line == built_in.line));
+            if line == "/" {
+                let rank = |name: &str| MOST_USED.iter().position(|known| *known == name);
+                found.sort_by_key(|command| rank(&command.line).unwrap_or(usize::MAX));
+            }
             return [found, own].concat();
         };
         let choices = named(name).map(|command| (command.choices)(agent)).unwrap_or_default();
@@ -129,7 +129,15 @@ fn unknown(agent: &Agent, line: &str) -> Result<Response> {
 }
 
 fn help(_: &Agent, _: &str) -> Result<Response> {
-    Ok(Response::Reply(Reply::Help { commands: human::columns(rows()) }))
+    let mut rows = rows();
+    let mut sections = Vec::new();
+    for (heading, files) in TOPICS {
+        let count = files.iter().map(|commands| commands.len()).sum();
+        sections.push(format!("{heading}\n{}", human::columns(rows.by_ref().take(count))));
+    }
+    let prompts = human::columns(rows);
+    sections.extend((!prompts.is_empty()).then(|| format!("Prompts\n{prompts}")));
+    Ok(Response::Reply(Reply::Help { commands: sections.join("\n\n") }))
 }
 
 fn skills(agent: &Agent, _: &str) -> Result<Response> {

@@ -244,6 +244,18 @@ pub enum Mode {
     Full,
 }
 
+impl Mode {
+    /// What it means, in a few words.
+    pub(crate) fn meaning(self) -> &'static str {
+        match self {
+            Self::Plan => "only read",
+            Self::Ask => "ask before every change",
+            Self::Auto => "edit the project, and run commands in the sandbox",
+            Self::Full => "never ask",
+        }
+    }
+}
+
 /// How long a model may reason before it answers.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames,

@@ -114,6 +114,10 @@ impl Library {
         })
     }
 
+    pub fn instruction_files(&self) -> impl Iterator<Item = &Path> {
+        self.template.iter().chain(&self.instructions).map(|file| file.path.as_path())
+    }
+
     /// A name for each thing in it, for telling what a reload changed.
     pub fn inventory(&self, config: &Config) -> Vec<String> {
         let files = self.template.iter().chain(&self.instructions);

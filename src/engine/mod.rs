@@ -92,6 +92,7 @@ impl Engine {
             Op::Shutdown => self.close(),
             Op::Answer { id, answer } => agent.frontend.answer(id, answer),
             Op::NotTyped { text } => agent.untyped.note(&text),
+            Op::Describe => agent.frontend.emit(Event::Overview(Box::new(agent.overview()))),
             Op::Unqueue => agent.steering.hand_back(),
             Op::Complete { line } => {
                 let items = self.commands.complete(agent, &line);

@@ -32,7 +32,7 @@ impl Work {
             Self::Shell(script) => {
                 shell::run_for_user(agent, &script, &cancel).await.map(|()| Response::Nothing)
             }
-            Self::Clear => agent.new_session().map(|()| Response::Nothing),
+            Self::Clear => agent.clear().map(|()| Response::Nothing),
         };
         respond(agent, response)
     }

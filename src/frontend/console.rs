@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use super::wording::{self, Account};
 use crate::config::variable;
 use crate::host::terminal;
 use crate::protocol::{Entry, Event, Level, Message, Outcome, ToolResult, Usage};
@@ -69,7 +70,13 @@ pub fn progress(event: &Event) -> Option<String> {
             (_, Some(Message::Tool(result))) if result.outcome != Outcome::Ok => {
                 let why = match result.detail.exit_code {
                     Some(_) => transcript::outcome(result),
-                    None => truncate::one_line(&result.text, 200),
+                    None => {
+                        let Account { output, notes } = wording::of_result(result);
+                        let words = if notes.is_empty() { output } else { notes.join(" ") };
+                        let words =
+                            if words.is_empty() { result.outcome.to_string() } else { words };
+                        truncate::one_line(&words, 200)
+                    }
                 };
                 Some(format!("{}: {why}", call(&result.tool, &result.detail.subject)))
             }

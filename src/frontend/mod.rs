@@ -10,6 +10,7 @@ pub mod plain;
 mod quit;
 mod report;
 mod requests;
+pub mod wording;
 
 pub use channel::{Attendance, Frontend};
 pub use handle::{Events, Handle, Inbox, OpId, Update};

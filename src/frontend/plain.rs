@@ -8,6 +8,15 @@ pub fn switched(was: bool, argument: &str) -> bool {
     if argument.is_empty() { !was } else { argument == "on" }
 }
 
+/// What a bare `/debug` says.
+pub fn debug_state(is_on: bool) -> &'static str {
+    if is_on {
+        "Debugging is on. `/debug off` hides it."
+    } else {
+        "Debugging is off. `/debug on` shows requests, events and timings."
+    }
+}
+
 /// A command's reply as plain text, if it is the sort that is read.
 pub fn reply_text(reply: &Reply) -> Option<String> {
     match reply {

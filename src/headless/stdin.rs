@@ -7,28 +7,50 @@ use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc;
 
 use crate::frontend::console;
-use crate::host::unix;
+use crate::host::{pipe, unix};
 use crate::text::encoding;
 
 const MAX_INPUT_BYTES: u64 = 32_000_000;
 const FIRST_BYTE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The task for `-p PROMPT`: the prompt and what is piped in, or for `-` the input alone.
-pub fn task(prompt: &str) -> Result<String> {
+/// When to wait for standard input to end.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Wait {
+    Always,
+    /// A program that starts us may leave our input open with nothing to send.
+    IfWritten,
+}
+
+/// The task for `-p PROMPT`: the prompt and what is piped in, or without a prompt the input alone.
+pub fn task(prompt: &str, wait: Wait) -> Result<String> {
     let task = match prompt {
         "-" => read()?,
-        _ if io::stdin().is_terminal() => prompt.into(),
-        _ if unix::stdin_is_ready(FIRST_BYTE_TIMEOUT) => format!("{prompt}\n\n{}", read()?),
-        _ => {
-            console::err("Nothing came on stdin for 2 seconds, so it is ignored.");
-            prompt.into()
-        }
+        _ if io::stdin().is_terminal() && wait != Wait::Always => prompt.into(),
+        "" => read()?,
+        _ if wait == Wait::Always || is_written() => format!("{prompt}\n\n{}", read()?),
+        _ => prompt.into(),
     };
-    ensure!(
-        !task.trim().is_empty(),
-        "the task is empty; give one after -p, or on stdin with `-p -`"
-    );
+    ensure!(!task.trim().is_empty(), "the task is empty; give one after -p, or on stdin");
     Ok(task.trim_end().into())
+}
+
+/// Whether input has come or is on its way. The user is told of any wait.
+fn is_written() -> bool {
+    if unix::stdin_is_ready(FIRST_BYTE_TIMEOUT) {
+        return true;
+    }
+    if pipe::has_upstream_command() {
+        console::err("Waiting for the command that is piped into stdin.");
+        return true;
+    }
+    // The writer may have ended while it was being looked for.
+    let is_ready = unix::stdin_is_ready(Duration::ZERO);
+    if !is_ready {
+        console::err(
+            "Nothing came on stdin for 2 seconds, so it is ignored. --stdin waits for it.",
+        );
+    }
+    is_ready
 }
 
 fn read() -> Result<String> {

@@ -3,6 +3,8 @@
 pub mod address;
 mod cancel;
 pub mod capture;
+#[cfg(feature = "cli")]
+pub mod clipboard;
 pub mod clock;
 pub mod crash;
 pub mod debug_log;
@@ -14,6 +16,7 @@ pub mod http;
 pub mod image;
 pub mod json_file;
 pub mod parallel;
+pub mod pipe;
 pub mod process;
 pub mod proxy;
 pub mod sandbox;

@@ -1,6 +1,6 @@
 //! The user's terminal in its ordinary state: plain questions, and programs that take it over.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -95,6 +95,34 @@ impl Drop for Hidden {
         if let Some(before) = &self.0 {
             termios::tcsetattr(io::stdin(), OptionalActions::Now, before).or_log("turn echo on");
         }
+    }
+}
+
+/// Has the terminal put brackets around pastes until it is dropped.
+#[derive(Debug)]
+pub struct BracketedPastes(Termios);
+
+impl BracketedPastes {
+    pub const START: &str = "\x1b[200~";
+    pub const END: &str = "\x1b[201~";
+
+    /// Returns `None` without a terminal that understands the request.
+    pub fn begin() -> Option<Self> {
+        let is_able = std::env::var("TERM").is_ok_and(|term| term != "dumb");
+        let before = termios::tcgetattr(io::stdin()).ok()?;
+        let mut during = Some(before.clone()).filter(|_| is_able && io::stderr().is_terminal())?;
+        // Echoed as they are, the brackets do not show.
+        during.local_modes.remove(LocalModes::ECHOCTL);
+        termios::tcsetattr(io::stdin(), OptionalActions::Now, &during).ok()?;
+        write!(io::stderr(), "\x1b[?2004h").or_log("turn bracketed pastes on");
+        Some(Self(before))
+    }
+}
+
+impl Drop for BracketedPastes {
+    fn drop(&mut self) {
+        write!(io::stderr(), "\x1b[?2004l").or_log("turn bracketed pastes off");
+        termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.0).or_log("restore the echo");
     }
 }
 

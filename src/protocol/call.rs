@@ -118,6 +118,9 @@ pub struct Detail {
     /// A command's exit status.
     #[serde(skip_serializing_if = "is_default")]
     pub exit_code: Option<i32>,
+    /// The exit status of each command in the last pipeline, if one failed and the last did not.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pipeline: Vec<i32>,
     /// The change to a file.
     #[serde(skip_serializing_if = "is_default")]
     pub diff: Option<Diff>,

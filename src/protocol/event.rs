@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Intent, Record, Status};
+use super::{Format, Intent, Overview, Record, Status};
 use crate::text::diff::Diff;
 use crate::text::truncate;
 
@@ -19,6 +19,8 @@ pub enum Event {
     Session { records: Vec<Arc<Record>> },
     /// The model, the mode or another part of the status changed.
     Status(Box<Status>),
+    /// What has been loaded. Only the full-screen interface asks for this.
+    Overview(Box<Overview>),
     /// A run began. It ends with exactly one [`Entry::RunEnd`](super::Entry::RunEnd).
     RunStart,
     /// A request of about `tokens` tokens went to the model.

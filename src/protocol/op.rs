@@ -28,6 +28,8 @@ pub enum Op {
     Unqueue,
     /// Asks how a `/command` could go on.
     Complete { line: String },
+    /// Asks for an overview of what has been loaded.
+    Describe,
     /// Stops everything and ends the engine.
     Shutdown,
 }

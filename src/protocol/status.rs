@@ -44,6 +44,21 @@ impl Status {
     }
 }
 
+/// What the agent is working with, for the first screen.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Overview {
+    /// Where the model is.
+    pub endpoint: String,
+    /// The files of instructions that were loaded.
+    pub instructions: Vec<String>,
+    /// The names of the skills.
+    pub skills: Vec<String>,
+    /// The names of the MCP servers.
+    pub servers: Vec<String>,
+}
+
 /// A line of the model's checklist.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

@@ -35,6 +35,9 @@ pub struct Header {
     /// The session that this is a fork of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
+    /// Whether it began with nobody there, as with `-p`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub headless: bool,
 }
 
 impl Header {
@@ -47,6 +50,7 @@ impl Header {
             project: folders.map(|folders| folders.project.clone()),
             name: String::new(),
             parent: None,
+            headless: false,
         }
     }
 

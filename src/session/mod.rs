@@ -2,6 +2,7 @@
 //! derived from it, and nothing in it is ever rewritten.
 
 mod bookmark;
+pub mod choices;
 pub mod export;
 mod history;
 mod log;
@@ -196,6 +197,16 @@ impl Session {
 
     pub fn id(&self) -> &str {
         &self.header.id
+    }
+
+    /// The session that this is a fork of.
+    pub fn parent(&self) -> Option<&str> {
+        self.header.parent.as_deref()
+    }
+
+    /// Keeps a new session out of the picker. It has no effect on one that is on disk already.
+    pub fn mark_headless(&mut self) {
+        self.header.headless |= !self.begun;
     }
 
     pub fn name(&self) -> &str {

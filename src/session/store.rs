@@ -7,13 +7,14 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
+use serde_json::{Value, json};
 
 use super::log::{self, Header};
-use super::{Session, name_from};
+use super::{Session, choices, name_from};
 use crate::host::{self, Folders, OrLog, clock, file};
 
 /// The files beside a log, by what follows its id.
-const ENDINGS: [&str; 3] = ["txt", "name", "handoff.json"];
+const ENDINGS: [&str; 4] = ["txt", "name", "handoff.json", choices::ENDING];
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Scope {
@@ -38,6 +39,26 @@ impl Stored {
         let (name, cwd) = Header::read(&self.path).map(|h| (h.name, h.cwd)).unwrap_or_default();
         let renamed = file::read_text(&self.path.with_extension("name")).ok().flatten();
         (name_from(&renamed.unwrap_or(name)), cwd)
+    }
+
+    /// Whether only scripts have cared for it: nobody has opened it at the keyboard, or named it.
+    pub fn is_headless(&self) -> bool {
+        Header::read(&self.path).is_some_and(|header| header.headless)
+            && !choices::path_beside(&self.path).exists()
+            && !self.path.with_extension("name").exists()
+    }
+
+    /// What `agent sessions list --json` says of it.
+    pub fn to_json(&self) -> Value {
+        let (name, cwd) = self.heading();
+        json!({
+            "id": self.id(),
+            "name": name,
+            "cwd": cwd,
+            "path": self.path.to_string_lossy(),
+            "used": Timestamp::try_from(self.used).unwrap_or_default(),
+            "headless": self.is_headless(),
+        })
     }
 
     /// When it was last used, where if that is not plain, and its name.

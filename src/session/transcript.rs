@@ -76,6 +76,10 @@ pub fn outcome(result: &ToolResult) -> String {
     let detail = &result.detail;
     match (result.outcome, detail.exit_code, &detail.diff) {
         (_, Some(code @ 1..), _) => format!("exit {code}"),
+        (Outcome::Ok, ..) if !detail.pipeline.is_empty() => {
+            let codes: Vec<_> = detail.pipeline.iter().map(ToString::to_string).collect();
+            format!("pipeline exits {}", codes.join(" | "))
+        }
         (Outcome::Ok, _, Some(diff)) => format!("+{} -{}", diff.added, diff.removed),
         (Outcome::Ok, ..) => detail.gist.clone().unwrap_or_default(),
         (outcome, ..) => outcome.to_string(),
@@ -104,13 +108,13 @@ pub fn run_line(run: &RunSummary) -> String {
     if run.untested {
         parts.push("nothing was run after the last edit".into());
     }
-    parts.push(human::duration(run.duration_ms));
+    parts.push(human::duration(run.duration_ms.max(1)));
     let usage = run.usage;
     if usage.prompt() > 0 || usage.output > 0 {
         let input = human::count(usage.prompt());
         let output = human::count(usage.output);
         parts.push(format!("{input} in, {output} out"));
-        parts.push(human::cost(usage.cost));
+        parts.extend(usage.cost.is_some().then(|| human::cost(usage.cost)));
     }
     parts.join(" · ")
 }

@@ -6,11 +6,12 @@ use anyhow::{Context, Result};
 
 use super::app::{Effect, News};
 use super::theme::{Palette, Theme};
-use super::{Tui, files};
+use super::{Tui, files, pictures};
 use crate::context::project;
 use crate::frontend::console;
 use crate::host::{self};
 use crate::protocol::Level;
+use crate::session::store::{self, Scope};
 use crate::text::encoding;
 
 impl Tui {
@@ -44,6 +45,16 @@ impl Tui {
                 return info(format!("The transcript is at {shown}"));
             }
             Effect::Copy(text) => return info(console::copy(text).await?),
+            Effect::CopySelection(text) => {
+                return Ok(Some(News::Flash(console::copy(text).await?)));
+            }
+            Effect::PastePicture => {
+                let file = pictures::from_clipboard().await?;
+                let path = file.to_path_buf();
+                self.pasted_pictures.push(file);
+                return Ok(Some(News::Picture(path)));
+            }
+            Effect::FindLatestSession => self.find_latest_session(),
             Effect::CaptureMouse(on) => self.terminal.capture_mouse(on)?,
             Effect::Notify(text) => self.terminal.notify(text)?,
             Effect::Suspend => {
@@ -54,6 +65,17 @@ impl Tui {
             Effect::Quit => self.exit_status = Some(0),
         }
         Ok(None)
+    }
+
+    fn find_latest_session(&self) {
+        let folders = self.config.folders.clone();
+        let inbox = self.inbox.clone();
+        tokio::task::spawn_blocking(move || {
+            let sessions = store::list(&folders, Scope::Project);
+            let latest = sessions.iter().find(|stored| !stored.is_headless());
+            let latest = latest.map(|it| (it.id(), it.describe(Scope::Project, &folders)));
+            _ = inbox.send(News::LatestSession(latest));
+        });
     }
 
     fn find_paths(&mut self, query: String) {

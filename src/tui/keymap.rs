@@ -7,7 +7,7 @@ use serde_json::Value;
 use strum::{EnumString, IntoStaticStr};
 use terminput::{KeyCode, KeyEvent, KeyModifiers};
 
-use crate::text::did_you_mean;
+use crate::text::{did_you_mean, human};
 
 #[derive(Debug, Clone, Copy, PartialEq, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -34,6 +34,8 @@ pub enum Action {
     Debug,
     Pager,
     Editor,
+    PastePicture,
+    OpenPaste,
     Suspend,
     Left,
     Right,
@@ -53,7 +55,7 @@ pub enum Action {
 
 /// Each action with its default keys and its help. Hints name the first key, so that one must work
 /// in every terminal.
-pub const TABLE: [(Action, &str, &str); 37] = [
+pub const TABLE: [(Action, &str, &str); 39] = [
     (Action::Submit, "enter", "Send; during a run, queue as steering"),
     (Action::Newline, "ctrl+j shift+enter alt+enter", "New line"),
     (Action::Escape, "esc", "Close what is open, else stop the run; twice, rewind"),
@@ -76,6 +78,8 @@ pub const TABLE: [(Action, &str, &str); 37] = [
     (Action::Debug, "ctrl+d", "Debug pane"),
     (Action::Pager, "ctrl+y", "Transcript in $PAGER"),
     (Action::Editor, "ctrl+g", "Draft in $EDITOR"),
+    (Action::PastePicture, "ctrl+v", "Attach the picture on the clipboard"),
+    (Action::OpenPaste, "ctrl+t", "Open a folded paste, to edit it"),
     (Action::Suspend, "ctrl+z", "Suspend"),
     (Action::Left, "left", "Back a character"),
     (Action::Right, "right ctrl+f", "Forward a character"),
@@ -91,6 +95,14 @@ pub const TABLE: [(Action, &str, &str); 37] = [
     (Action::KillToEnd, "ctrl+k", "Cut to the end of the line"),
     (Action::Yank, "alt+y", "Put back what was cut"),
     (Action::Undo, "ctrl+_ ctrl+-", "Undo in the draft"),
+];
+
+/// The headings of `/help`, each with the action in [`TABLE`] at which it starts.
+const TOPICS: [(Action, &str); 4] = [
+    (Action::Submit, "Keys for the run"),
+    (Action::Up, "Keys for scrolling and history"),
+    (Action::Clear, "Keys for the screen"),
+    (Action::Left, "Keys for editing"),
 ];
 
 const MODIFIERS: [(&str, KeyModifiers); 3] =
@@ -222,6 +234,18 @@ impl Keymap {
     /// The key to name in a hint.
     pub fn name(&self, action: Action) -> String {
         self.keys(action).next().unwrap_or("(no key)".into())
+    }
+
+    /// The keys under their headings.
+    pub fn help(&self) -> String {
+        let rows = human::columns(self.listing().map(|[keys, help, _]| [keys, help]));
+        let lines = TABLE.iter().zip(rows.lines()).map(|((action, ..), row)| {
+            match TOPICS.iter().find(|(first, _)| first == action) {
+                Some((_, heading)) => format!("\n{heading}\n{row}\n"),
+                None => format!("{row}\n"),
+            }
+        });
+        lines.collect()
     }
 
     /// Each action's keys, help and name.

@@ -10,6 +10,7 @@ mod keymap;
 mod overlay;
 mod panel;
 mod panes;
+mod pictures;
 mod render;
 mod setup;
 mod status_line;
@@ -27,9 +28,9 @@ pub use keymap::Keymap;
 use tokio::sync::mpsc;
 
 use self::app::{App, Effect, News};
-use self::terminal::{Keyboard, Terminal};
+use self::terminal::{Input, Keyboard, Terminal};
 use crate::config::Config;
-use crate::frontend::{Events, Handle};
+use crate::frontend::{Events, Handle, console};
 use crate::host::OrLog;
 use crate::host::signal::{self, Signals, Stop};
 use crate::protocol::{Op, Status};
@@ -45,6 +46,8 @@ struct Tui {
     /// Other tasks and threads send their news here.
     inbox: mpsc::UnboundedSender<News>,
     path_queries: Option<std::sync::mpsc::Sender<String>>,
+    /// The files of the pictures from the clipboard, which last as long as the program.
+    pasted_pictures: Vec<tempfile::TempPath>,
     /// Set once it is time to leave.
     exit_status: Option<u8>,
 }
@@ -68,8 +71,12 @@ pub async fn run(
         prompts,
         inbox,
         path_queries: None,
+        pasted_pictures: Vec::new(),
         exit_status: None,
     };
+    if !terminal::is_old() {
+        tui.terminal.ask_for_background().or_log("ask for the background colour");
+    }
     tui.take_events(&mut events).await;
     for problem in problems {
         tui.take(problem).await;
@@ -88,7 +95,21 @@ pub async fn run(
     while let Some(event) = events.recv().await {
         app.update(News::Engine(event), Instant::now());
     }
+    if let Some(answer) = app.last_answer() {
+        console::out(&format!("{answer}\n")).or_log("print the last answer");
+    }
     Ok((exit_status, app.status))
+}
+
+/// Only the disk can tell a dropped picture from a paste, and the app does not look there.
+fn news_of(input: Input) -> News {
+    match input {
+        Input::Paste(text) => match pictures::dropped(&text) {
+            Some(paths) => News::Dropped { text, paths },
+            None => News::Input(Input::Paste(text)),
+        },
+        input => News::Input(input),
+    }
 }
 
 impl Tui {
@@ -138,7 +159,7 @@ impl Tui {
                 }
                 inputs = keyboard.next() => match inputs {
                     Ok(inputs) => for input in inputs {
-                        self.take(News::Input(input)).await;
+                        self.take(news_of(input)).await;
                     },
                     Err(_) => self.exit_status = Some(Stop::Hangup.exit_status()),
                 },

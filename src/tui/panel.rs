@@ -101,17 +101,34 @@ impl Panel {
         }
     }
 
-    /// Keys and what they do, wrapped between the pairs.
+    /// Keys and what they do, as a hint.
     pub fn keys(&mut self, keys: &[(&str, &str)], look: &Look) {
+        self.pairs(keys.iter().map(|(key, effect)| {
+            [look.span(Role::Accent, key), look.span(Role::Muted, format!(" {effect}  "))]
+        }));
+    }
+
+    /// Keys and what they do, where the user has to press one of them.
+    pub fn choices(&mut self, keys: &[(&str, &str)], look: &Look) {
+        let button = look.theme[Role::Accent].patch(look.theme[Role::Selected]);
+        self.pairs(keys.iter().map(|(key, effect)| {
+            [plain(format!(" {key} ")).style(button), plain(format!(" {effect}  "))]
+        }));
+    }
+
+    /// Rows break only between the pairs.
+    fn pairs(&mut self, pairs: impl Iterator<Item = [Span<'static>; 2]>) {
         let mut row = Row::default();
-        for (key, effect) in keys {
-            let pair =
-                [look.span(Role::Accent, key), look.span(Role::Muted, format!(" {effect}  "))];
+        for pair in pairs {
             if row.width() + pair[0].width() + pair[1].width() > self.width + 2 && row.width() > 0 {
-                self.text(std::mem::take(&mut row));
+                self.trimmed(std::mem::take(&mut row));
             }
             row.extend(pair);
         }
+        self.trimmed(row);
+    }
+
+    fn trimmed(&mut self, mut row: Row) {
         if let Some(last) = row.spans.last_mut() {
             last.content = last.content.trim_end().to_owned().into();
         }

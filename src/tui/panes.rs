@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use ratatui::layout::Size;
-use ratatui::style::Style;
 
 use super::panel::Panel;
 use super::render::Look;
 use super::theme::Role;
+use super::transcript::todo_mark;
 use crate::frontend::console;
 use crate::protocol::{Event, Status, TodoStatus, WorkItem, WorkKind};
 
@@ -50,14 +50,8 @@ impl WorkPane {
         let first_open = status.todo.iter().position(|item| item.status != TodoStatus::Done);
         let skipped = first_open.unwrap_or(0).min(status.todo.len().saturating_sub(for_todo));
         for item in status.todo.iter().skip(skipped).take(for_todo) {
-            let muted = look.theme[Role::Muted];
-            let (role, mark, style) = match item.status {
-                TodoStatus::Pending => (Role::Muted, "○ ", Style::new()),
-                TodoStatus::InProgress => (Role::Accent, "● ", Style::new().bold()),
-                TodoStatus::Done => (Role::Success, "✓ ", muted),
-                TodoStatus::Dropped => (Role::Muted, "- ", muted.crossed_out()),
-            };
-            panel.clipped(look.span(role, mark), &item.text, style);
+            let (mark, style) = todo_mark(item.status, look);
+            panel.clipped(mark, &item.text, style);
         }
         let name = |item: &WorkItem| match item.kind {
             WorkKind::Job => format!("job {}: {}", item.id, item.title),

@@ -1,5 +1,6 @@
 //! Making the [`App`] from the user's settings. A broken file costs a warning and no more.
 
+use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -8,8 +9,10 @@ use serde_json::{Map, Value};
 use super::app::{App, News};
 use super::keymap::{Action, Keymap};
 use super::render::Look;
-use super::theme::{Palette, Theme};
-use crate::config::Config;
+use super::render::links::Linker;
+use super::terminal;
+use super::theme::{Palette, Shade, Theme};
+use crate::config::{Config, variable};
 use crate::host::json_file;
 use crate::protocol::Level;
 
@@ -32,8 +35,12 @@ pub fn app(config: &Config, history: Vec<String>) -> (App, Vec<News>) {
         problems.extend(rebound.err().map(|error| error.context(folders.show_from_home(&path))));
     }
 
+    let local_folders = variable("SSH_CONNECTION").is_none().then(|| Rc::new(folders.clone()));
     let look = Look {
         theme,
+        shade: Shade::default(),
+        linker: (!terminal::is_old()).then(|| Linker { folders: local_folders }),
+        stop_key: keymap.name(Action::Interrupt),
         user_name: settings.user_display_name.clone(),
         expand_key: keymap.name(Action::Expand),
         expanded: false,

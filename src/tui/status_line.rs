@@ -45,9 +45,9 @@ fn items(status: &Status, place: &Whereabouts, width: usize) -> Vec<Item> {
     let name = place.folder.rsplit('/').next().unwrap_or_default();
     let percent = status.context_tokens.saturating_mul(100) / status.context_window.max(1);
     let window = human::count(status.context_window).replace(".0", "");
-    let has_cost = status.usage.prompt() > 0 || status.usage.output > 0;
-    let cost = has_cost
-        .then(|| (if status.usage.cost.is_some() { 7 } else { 1 }, human::cost(status.usage.cost)));
+    let has_tokens = status.usage.prompt() > 0 || status.usage.output > 0;
+    let cost =
+        (has_tokens && status.usage.cost.is_some()).then(|| (7, human::cost(status.usage.cost)));
     let running = status.running_jobs();
     let jobs = (running > 0).then(|| (10, human::plural(running, "job")));
     vec![

@@ -1,5 +1,5 @@
-//! Colours by role. The default uses only the terminal's own palette and no backgrounds, so it
-//! reads on dark and light alike without asking the terminal anything.
+//! Colours by role. The default uses the terminal's own palette, so it reads on dark and light
+//! alike. Only the changed lines of a diff have a background, and they bring their own text colours.
 
 use std::collections::BTreeMap;
 use std::ops::Index;
@@ -59,6 +59,8 @@ impl Role {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Palette {
     None,
+    /// The 16 named colours.
+    Basic,
     Indexed,
     True,
 }
@@ -68,29 +70,93 @@ impl Palette {
         match variable("COLORTERM").as_deref() {
             _ if variable("NO_COLOR").is_some() => Self::None,
             Some("truecolor" | "24bit") => Self::True,
+            _ if variable("TERM").is_some_and(|term| has_few_colours(&term)) => Self::Basic,
             _ => Self::Indexed,
         }
     }
 }
 
+fn has_few_colours(term: &str) -> bool {
+    let family = term.trim_end_matches("-16color").trim_end_matches("-color");
+    ["xterm", "screen", "tmux", "rxvt", "linux", "ansi"].contains(&family)
+        || family.starts_with("vt")
+}
+
+/// The terminal's background.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum Shade {
+    #[default]
+    Dark,
+    Light,
+}
+
+/// The colours of a changed line.
+#[derive(Debug, Clone, Copy)]
+pub struct Tint {
+    pub line: Color,
+    /// The background of the words that differ.
+    pub word: Color,
+    shade: Shade,
+}
+
+impl Tint {
+    /// Puts `style` on the tint. The terminal's named colours were not chosen for that background,
+    /// so they give way to ones that were.
+    pub fn under(self, style: Style) -> Style {
+        let (on_dark, on_light) = match style.fg {
+            None if style.add_modifier.contains(Modifier::DIM) => (250, 240),
+            None => (255, 234),
+            Some(Color::Red) => (216, 124),
+            Some(Color::Green) => (157, 22),
+            Some(Color::Magenta) => (219, 90),
+            Some(Color::Cyan) => (123, 24),
+            Some(_) => return style.bg(self.line),
+        };
+        let index = if self.shade == Shade::Dark { on_dark } else { on_light };
+        style.remove_modifier(Modifier::DIM).fg(Color::Indexed(index)).bg(self.line)
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Theme([Style; Role::COUNT]);
+pub struct Theme {
+    styles: [Style; Role::COUNT],
+    palette: Palette,
+}
 
 impl Index<Role> for Theme {
     type Output = Style;
 
     fn index(&self, role: Role) -> &Style {
-        &self.0[role as usize]
+        &self.styles[role as usize]
     }
 }
 
 impl Theme {
     pub fn built_in(palette: Palette) -> Self {
-        Self(std::array::from_fn(|n| {
+        let styles = std::array::from_fn(|n| {
             let (coloured, mono) = <Role as VariantArray>::VARIANTS[n].built_in();
             let words = if palette == Palette::None { mono } else { coloured };
             style(words, palette).unwrap_or_default()
-        }))
+        });
+        Self { styles, palette }
+    }
+
+    /// The colours of an added or a removed line. There are none without 256 colours, or where the
+    /// user has given `role` a style of their own.
+    pub fn tint(&self, role: Role, shade: Shade) -> Option<Tint> {
+        let is_built_in = style(role.built_in().0, self.palette).ok()? == self[role];
+        let (rgb, indexed) = match (role, shade) {
+            (Role::Added, Shade::Dark) => ([0x12381f, 0x1f6b38], [22, 28]),
+            (Role::Added, Shade::Light) => ([0xdcf8e1, 0xa3e6b1], [194, 157]),
+            (_, Shade::Dark) => ([0x461a1e, 0x862c33], [52, 88]),
+            (_, Shade::Light) => ([0xffe6e4, 0xffb9b5], [224, 217]),
+        };
+        let [line, word] = match self.palette {
+            Palette::True if is_built_in => rgb.map(Color::from_u32),
+            Palette::Indexed if is_built_in => indexed.map(Color::Indexed),
+            _ => return None,
+        };
+        Some(Tint { line, word, shade })
     }
 
     pub fn load(name: &str, folders: &Folders, palette: Palette) -> Result<Self> {
@@ -115,7 +181,7 @@ impl Theme {
             })?;
             let style = style(&words, palette).context(name)?;
             if palette != Palette::None {
-                theme.0[role as usize] = style;
+                theme.styles[role as usize] = style;
             }
         }
         Ok(theme)

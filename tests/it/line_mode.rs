@@ -58,7 +58,8 @@ fn a_script_learns_from_the_exit_status_whether_the_last_run_failed() {
 fn no_command_breaks_on_odd_arguments() {
     let project = Project::new([]);
     let help = project.chat(&[], &["/help"]);
-    let names = help.lines().filter_map(|line| line.split(' ').next());
+    let names = help.lines().filter(|line| line.starts_with('/'));
+    let names = names.filter_map(|line| line.split(' ').next());
     // One would end the test, and the other fill the clipboard of whoever runs it.
     let names: Vec<_> = names.filter(|name| !["/quit", "/copy"].contains(name)).collect();
     let words = "(add|new|kill|open|list|all|search|rename|delete|-1|0|99999999999999999999|[ \t\"'=\\\\{}é日%*])";
@@ -76,4 +77,16 @@ fn no_command_breaks_on_odd_arguments() {
     }
     dialogue.say("/max_iterations 77");
     assert_has(&dialogue.finish(), "Turns in a run: 77");
+}
+
+#[test]
+fn a_paste_of_several_lines_is_one_prompt() {
+    let project = Project::new([]);
+    let mut screen = project.screen(&["--no-tui"]);
+    screen.expect("Ctrl+D leaves");
+    screen.press("See \x1b[200~one\r\r/two\x1b[201~ now\r");
+    screen.expect("Done.");
+    assert_eq!(project.server.sent("user"), ["See one\n\n/two now"]);
+    screen.press("\x04");
+    screen.expect_restored();
 }

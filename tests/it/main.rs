@@ -36,6 +36,7 @@ mod released;
 mod rpc;
 mod safety;
 mod sandbox;
+mod scripts;
 mod search;
 mod secrets;
 mod servers;

@@ -153,3 +153,77 @@ fn a_panic_restores_the_terminal_keeps_the_session_and_leaves_a_log() {
     project.run(&["-c", "-p", "Next"]);
     assert_eq!(project.server.sent("user"), ["Remember this", "Next"]);
 }
+
+#[test]
+fn the_user_gets_words_of_their_own_and_sees_a_failed_pipeline() {
+    let script = [
+        Reply::call("bash", json!({"command": "sleep 30", "timeout": 0.1})),
+        Reply::bash("rm x"),
+        Reply::bash("(exit 3) | cat"),
+        Reply::bash("yes | head -1"),
+    ];
+    let project = Project::new(script);
+    let screen = project.screen(&["Go", "-y", "--deny", "bash(rm *)"]);
+    screen.expect("Done.");
+    let shown = ["└ Timed out after 100ms.", "└ Refused: ", "✓ [bash] yes | head -1"];
+    shown.iter().for_each(|text| screen.expect(text));
+    screen.expect("! [bash] (exit 3) | cat · pipeline exits 3 | 0");
+    let text = screen.text();
+    assert!(!["retry", "larger", "unknown"].iter().any(|word| text.contains(word)));
+    assert_eq!(project.server.sent("tool")[2..], ["[exit code 0]", "y\n[exit code 0]"]);
+}
+
+#[test]
+fn addresses_and_files_are_links_and_the_last_answer_outlasts_the_screen() {
+    let answer = "See https://a.example/b, src/a.rs:3 and src/none.rs.";
+    let project = Project::new([Reply::text(answer)]).file("src/a.rs", "");
+    let mut screen = project.screen(&["Go"]);
+    screen.expect(answer);
+    assert_has(&screen.raw(), ";https://a.example/b\x1b\\https://a.example/b\x1b]8;;");
+    assert_has(&screen.raw(), "/project/src/a.rs\x1b\\src/a.rs:3\x1b]8;;");
+    assert!(!screen.raw().contains("/project/src/none.rs"));
+    screen.say("/quit");
+    screen.expect("agent --resume ");
+    screen.expect_restored();
+    screen.expect(answer);
+}
+
+#[test]
+fn resuming_restores_the_choices_unless_a_flag_or_full_mode_is_in_the_way() {
+    let project = Project::new([]).file("AGENTS.md", "Be brief.");
+    let session = |args: &[&str], steps: &[(&str, &str)]| {
+        let mut screen = open(&project, args);
+        for (line, shown) in steps {
+            screen.say(line);
+            screen.expect(shown);
+        }
+        screen.say("/quit");
+        screen.exit_status();
+    };
+    let choosing = [("/model other", "Using other"), ("/mode auto", "· auto"), ("Hi", "Done.")];
+    session(&[], &choosing);
+    session(&[], &[("", "instructions  AGENTS.md"), ("", "last session  /resume ")]);
+    session(&["-c"], &[("", "Restored the model other and auto mode"), ("", "other · auto")]);
+    session(&["-c", "-m", "third", "-y"], &[("", "third · full ·")]);
+    session(
+        &["-c"],
+        &[("", "never restored"), ("", "third · ask ·"), ("\x0c", "Cleared. `/resume ")],
+    );
+}
+
+#[test]
+fn a_dropped_picture_and_one_on_the_clipboard_are_attached() {
+    let mut png = std::io::Cursor::new(Vec::new());
+    image::DynamicImage::new_luma8(2, 2).write_to(&mut png, image::ImageFormat::Png).unwrap();
+    let project = Project::new([])
+        .file("my shot.png", png.get_ref())
+        .file("../bin/pngpaste", "#!/bin/sh\ncat 'my shot.png'");
+    project.sh("chmod +x ../bin/pngpaste");
+    let path = format!("{}:{}", project.path("../bin").display(), std::env::var("PATH").unwrap());
+    let project = project.env("PATH", &path);
+    let mut screen = open(&project, &[]);
+    screen.press(&format!("\x1b[200~'{}' \x1b[201~\x16", project.path("my shot.png").display()));
+    screen.expect("picture-");
+    screen.press("\r");
+    screen.expect("+ 2 images");
+}

@@ -12,15 +12,15 @@ use tokio::sync::mpsc;
 
 use self::dialog::Dialog;
 use super::stdin;
-use crate::frontend::plain::{reply_text, switched};
+use crate::frontend::plain::{debug_state, reply_text};
 use crate::frontend::{Events, Handle, QuitGuard, console};
 use crate::host::signal::{Signals, Stop};
-use crate::host::terminal;
+use crate::host::terminal::{self, BracketedPastes};
 use crate::protocol::{
     Entry, Event, Message, Op, Record, Reply, ScreenCommand, Status, Termination,
 };
 use crate::session::prompts::Prompts;
-use crate::text::human;
+use crate::text::{human, sanitise};
 
 struct LineMode {
     handle: Handle,
@@ -30,6 +30,8 @@ struct LineMode {
     dialogs: VecDeque<Dialog>,
     /// The end of the streaming reply, which is not a whole line yet.
     unfinished: String,
+    /// The lines so far of a paste that has not ended.
+    pasted: String,
     status: Status,
     prompts: Prompts,
     /// The records that `/find` searches.
@@ -48,6 +50,7 @@ pub async fn run(
     prompts: Prompts,
 ) -> Result<(u8, Status)> {
     let mut signals = Signals::listen()?;
+    let _brackets = BracketedPastes::begin();
     let mut lines = stdin::lines(1);
     let mut signalled = None;
     let mut mode = LineMode {
@@ -56,6 +59,7 @@ pub async fn run(
         busy: false,
         dialogs: VecDeque::new(),
         unfinished: String::new(),
+        pasted: String::new(),
         status: Status::default(),
         prompts,
         records: Vec::new(),
@@ -95,7 +99,7 @@ pub async fn run(
                 }
             },
             line = lines.recv(), if mode.wants_line(&lines) => match line {
-                Some(Ok(line)) => mode.take(line),
+                Some(Ok(line)) => mode.gather(line),
                 Some(Err(error)) => console::err(&format!("error: {error}")),
                 None => mode.end_of_input(),
             },
@@ -115,6 +119,7 @@ impl LineMode {
 
     fn cancel(&mut self) {
         self.dialogs.clear();
+        self.pasted.clear();
         self.handle.send(Op::Cancel);
     }
 
@@ -122,6 +127,23 @@ impl LineMode {
         if self.on_terminal {
             console::prompt("> ");
         }
+    }
+
+    /// The line ends inside a paste do not send it.
+    fn gather(&mut self, line: String) {
+        let is_pasted = !self.pasted.is_empty() || line.contains(BracketedPastes::START);
+        if !is_pasted || !self.on_terminal {
+            return self.take(line);
+        }
+        self.pasted += &line;
+        if line.rfind(BracketedPastes::END) <= line.rfind(BracketedPastes::START) {
+            return self.pasted.push('\n');
+        }
+        let text = sanitise::strip(&std::mem::take(&mut self.pasted)).trim_end().to_owned();
+        if text.contains('\n') {
+            self.handle.send(Op::NotTyped { text: text.clone() });
+        }
+        self.take(text);
     }
 
     fn take(&mut self, line: String) {
@@ -165,6 +187,7 @@ impl LineMode {
     fn pose(&mut self) {
         if let Some(dialog) = self.dialogs.front_mut() {
             terminal::discard_input();
+            self.pasted.clear();
             console::prompt(&dialog.pose());
             if !self.on_terminal {
                 console::err("");
@@ -242,7 +265,12 @@ impl LineMode {
                 ScreenCommand::Copy => {
                     console::err(&console::copy(argument).await.unwrap_or_else(|e| e.to_string()));
                 }
-                ScreenCommand::Debug => self.is_debugging = switched(self.is_debugging, &argument),
+                ScreenCommand::Debug => {
+                    if !argument.is_empty() {
+                        self.is_debugging = argument == "on";
+                    }
+                    console::err(debug_state(self.is_debugging));
+                }
                 ScreenCommand::Theme | ScreenCommand::Mouse => {
                     console::err("Line mode uses neither colours nor the mouse.");
                 }

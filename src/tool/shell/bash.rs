@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::job;
+use super::{job, pipeline};
 use crate::config::Seconds;
 use crate::gate::Confinement;
 use crate::host::process::{self, Progress, Running};
@@ -83,11 +83,16 @@ impl Tool for Bash {
     }
 }
 
-/// Starts `shell` as the context confines it.
-pub fn start(shell: &ShellCommand, context: &Context) -> Result<(Running, Option<Confinement>)> {
+/// Starts `script`, which stands for that of `shell`, as the context confines it.
+pub fn start(
+    shell: &ShellCommand,
+    script: &str,
+    context: &Context,
+) -> Result<(Running, Option<Confinement>)> {
     let Context { gate, call_id, model, config, .. } = context;
     let confine = |sandbox| Confinement::new(gate, call_id, shell, sandbox);
     let confinement = context.sandbox.clone().map(confine).transpose().context(NO_SANDBOX)?;
+    let shell = &ShellCommand { script: script.into(), ..shell.clone() };
     let command = match &confinement {
         Some(confinement) => {
             let command = confinement.command(shell).context(NO_SANDBOX)?;
@@ -115,7 +120,7 @@ pub async fn run_script(shell: ShellCommand, limit: Duration, context: Context) 
 
 /// Runs a script, and leaves it to the caller to choose what a model sees of the output.
 pub async fn run_uncut(shell: ShellCommand, limit: Duration, context: &Context) -> Result<Output> {
-    let (mut running, confinement) = start(&shell, context)?;
+    let (mut running, confinement) = start(&shell, &pipeline::watched(&shell.script), context)?;
     let mut output = HeadTail::new(budget::MAX_KEPT_BYTES);
     let mut live = Live { unsent: Vec::new(), due: Instant::now() + LIVE_INTERVAL };
     let mut timeout = std::pin::pin!(async {
@@ -143,7 +148,9 @@ pub async fn run_uncut(shell: ShellCommand, limit: Duration, context: &Context) 
         }
     };
     output.push(&rest);
-    let mut text = sanitise::terminal_output(&output.text()).trim_end().to_owned();
+    let mut printed = output.text();
+    let failed_pipeline = pipeline::take_failure(&mut printed);
+    let mut text = sanitise::terminal_output(&printed).trim_end().to_owned();
     let mut lacked_approval = false;
     if let Some(confinement) = &confinement {
         // A program may give up on a connection before the user has answered.
@@ -153,6 +160,7 @@ pub async fn run_uncut(shell: ShellCommand, limit: Duration, context: &Context) 
         lacked_approval = confinement.lacked_approval();
     }
     let mut output = report(&text, ending);
+    output.detail.pipeline = failed_pipeline.unwrap_or_default();
     if lacked_approval && output.outcome == Outcome::Failed {
         output.outcome = Outcome::Blocked;
     }
@@ -189,7 +197,8 @@ impl Live {
     }
 
     fn send(&mut self, context: &Context) {
-        let text = String::from_utf8_lossy(&std::mem::take(&mut self.unsent)).into_owned();
+        let mut text = String::from_utf8_lossy(&std::mem::take(&mut self.unsent)).into_owned();
+        pipeline::take_failure(&mut text);
         let text = context.mask_keys(text);
         context.frontend.emit(Event::ToolOutput { call_id: context.call_id.clone(), text });
         self.due = Instant::now() + LIVE_INTERVAL;

@@ -14,7 +14,7 @@ const START_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub async fn start(shell: ShellCommand, context: Context) -> Result<Output> {
     context.jobs.require_room()?;
-    let (running, confinement) = bash::start(&shell, &context)?;
+    let (running, confinement) = bash::start(&shell, &shell.script, &context)?;
     let confined = confinement.map(|confinement| Confined {
         enclosure: context.gate.enclosure().clone(),
         notes: Box::new(move |output, has_failed| confinement.take_notes(output, has_failed)),

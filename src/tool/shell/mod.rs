@@ -2,4 +2,5 @@
 
 pub(super) mod bash;
 mod job;
+mod pipeline;
 pub(super) mod wait;

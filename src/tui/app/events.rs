@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use super::{App, Effect};
 use crate::frontend::QuitGuard;
-use crate::frontend::plain::switched;
-use crate::protocol::{Entry, Event, Format, Level, Op, Reply, ScreenCommand};
-use crate::text::human;
+use crate::frontend::plain::{debug_state, switched};
+use crate::protocol::{Entry, Event, Level, Message, Op, Reply, ScreenCommand};
 use crate::tui::activity::Activity;
 use crate::tui::composer::Query;
 use crate::tui::overlay::{ApprovalDialog, Find, Overlay, Picker, QuestionDialog, Review};
@@ -22,13 +21,21 @@ impl App {
         if event == Event::RunStart {
             self.activity = Some(Activity::new(self.now));
             self.quit_guard = QuitGuard::default();
+            self.is_todo_current = false;
         }
         if let Some(activity) = &mut self.activity {
             activity.observe(&event, self.now);
         }
         match event {
             Event::Text { text } => self.count_inflow(text.len()),
-            Event::Status(status) => self.status = *status,
+            Event::Status(status) => {
+                self.is_todo_current |= status.todo != self.status.todo;
+                if status.model != self.status.model {
+                    self.send(Op::Describe);
+                }
+                self.status = *status;
+            }
+            Event::Overview(overview) => self.overview = *overview,
             Event::Queue { texts } => self.queue = texts,
             Event::Suggestions { line, items } => self.offer(&Query::Command(line), items),
             Event::Reply { reply } => self.on_reply(reply),
@@ -44,7 +51,17 @@ impl App {
                     self.call_back("agent has finished");
                 }
             }
-            Event::Session { .. } => self.overlays.retain(|open| !matches!(open, Overlay::Find(_))),
+            Event::Entry { record } => {
+                if let Some(Message::Tool(result)) = record.message() {
+                    self.is_todo_current |= result.detail.todo.is_some();
+                }
+            }
+            Event::Session { records } => {
+                self.overlays.retain(|open| !matches!(open, Overlay::Find(_)));
+                self.latest_session = None;
+                self.effects.extend(records.is_empty().then_some(Effect::FindLatestSession));
+                self.send(Op::Describe);
+            }
             Event::Ready => {
                 self.activity = None;
                 self.overlays.retain(|overlay| !overlay.is_awaited());
@@ -93,9 +110,7 @@ impl App {
             Reply::Draft { text } => self.composer.restore(&text),
             Reply::Edit { path } => self.effects.push(Effect::Edit(path)),
             Reply::Help { commands } => {
-                let keys =
-                    human::columns(self.keymap.listing().map(|[keys, help, _]| [keys, help]));
-                self.present(Content::Text(format!("{commands}\n\n{keys}"), Format::Plain));
+                self.present(Content::Help(format!("{commands}\n{}", self.keymap.help())));
             }
             Reply::Screen { command, argument } => self.on_screen_command(command, argument),
             Reply::Quit => self.quit(),
@@ -111,12 +126,15 @@ impl App {
 
     fn on_screen_command(&mut self, command: ScreenCommand, argument: String) {
         match command {
-            ScreenCommand::Debug => self.debug.is_open = switched(self.debug.is_open, &argument),
+            ScreenCommand::Debug if argument.is_empty() => {
+                self.notify(Level::Info, debug_state(self.debug.is_open));
+            }
+            ScreenCommand::Debug => self.debug.is_open = argument == "on",
             ScreenCommand::Mouse => {
                 self.captures_mouse = switched(self.captures_mouse, &argument);
                 self.effects.push(Effect::CaptureMouse(self.captures_mouse));
                 let state = if self.captures_mouse {
-                    "Mouse capture is on: the wheel scrolls."
+                    "Mouse capture is on: the wheel scrolls, and dragging copies."
                 } else {
                     "Mouse capture is off: the terminal selects text."
                 };

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use ratatui::layout::Position;
+
+use super::view::SIDE_MARGIN;
 use super::{App, Effect};
 use crate::config::{Mode, keys};
 use crate::protocol::{Level, Op};
@@ -11,8 +14,8 @@ use crate::tui::keymap::Action;
 use crate::tui::overlay::{Gesture, Overlay, OverlayResponse, Picker, Scope};
 use crate::tui::panel;
 use crate::tui::panes::WorkPane;
-use crate::tui::terminal::Input;
-use crate::tui::transcript::Content;
+use crate::tui::terminal::{Button, Input};
+use crate::tui::transcript::{Content, Selection, Transcript};
 
 /// Nobody reads a dialog and answers it sooner than this.
 const REACTION_TIME: Duration = Duration::from_millis(200);
@@ -31,6 +34,11 @@ impl App {
             },
             Input::Paste(text) => Gesture::Paste(text),
             Input::Wheel(rows) => Gesture::Wheel(rows),
+            Input::Mouse(button, at) => return self.on_mouse(button, at),
+            Input::Background(shade) => {
+                self.look.shade = shade;
+                return self.restyle();
+            }
             Input::Focus(is_focused) => {
                 self.is_focused = is_focused;
                 return self.effects.push(Effect::ReadBranch);
@@ -40,6 +48,10 @@ impl App {
                 return self.notify(Level::Error, text);
             }
         };
+        if !matches!(gesture, Gesture::Wheel(_)) {
+            self.transcript.selection = Selection::default();
+            self.flash = None;
+        }
         if !matches!(gesture, Gesture::Action(action) if self.act_anywhere(action)) {
             if self.overlays.is_empty() {
                 self.at_prompt(gesture)
@@ -47,6 +59,14 @@ impl App {
                 self.in_overlay(gesture)
             }
         }
+    }
+
+    fn on_mouse(&mut self, button: Button, at: Position) {
+        let Transcript { selection, viewport, .. } = &mut self.transcript;
+        let at = Position { x: at.x.saturating_sub(SIDE_MARGIN), ..at };
+        let copied = selection.handle(button, at, self.now, viewport, &self.look);
+        self.effects.extend(copied.map(Effect::CopySelection));
+        self.flash = None;
     }
 
     /// `false` if what `action` does depends on what is open.
@@ -194,6 +214,12 @@ impl App {
             Action::Unqueue => self.send(Op::Unqueue),
             Action::Clear => self.start(Op::Clear),
             Action::Editor => self.effects.push(Effect::EditDraft(composer.text())),
+            Action::PastePicture => self.effects.push(Effect::PastePicture),
+            Action::OpenPaste => {
+                if !composer.open_paste() {
+                    self.effects.push(Effect::EditDraft(composer.text()));
+                }
+            }
             action => {
                 composer.apply(action);
                 self.last_typed = Some(self.now);

@@ -11,16 +11,16 @@ use std::time::{Duration, Instant};
 
 use super::activity::{self, Activity};
 use super::composer::{Composer, Query};
-use super::keymap::Keymap;
+use super::keymap::{Action, Keymap};
 use super::overlay::{Overlay, Scope};
 use super::panes::{DebugPane, WorkPane};
 use super::render::Look;
 use super::status_line::Whereabouts;
 use super::terminal::Input;
 use super::theme::Theme;
-use super::transcript::{Content, Transcript};
+use super::transcript::{Content, Selection, Transcript, Welcome};
 use crate::frontend::QuitGuard;
-use crate::protocol::{Event, Level, Op, Status, Suggestion};
+use crate::protocol::{Event, Level, Op, Overview, Status, Suggestion};
 
 /// Above this many bytes a second, nobody is reading along.
 const FLOOD: usize = 10_000;
@@ -40,6 +40,17 @@ pub enum News {
     Edited(String),
     Theme(Box<Theme>),
     Branch(Option<String>),
+    /// The id and the description of the session that was last used.
+    LatestSession(Option<(String, String)>),
+    /// Picture files were dropped on the terminal, which pasted their names as `text`.
+    Dropped {
+        text: String,
+        paths: Vec<PathBuf>,
+    },
+    /// The picture on the clipboard is now in this file.
+    Picture(PathBuf),
+    /// Something to show until the next key, outside the transcript.
+    Flash(String),
 }
 
 /// Something to be done.
@@ -54,6 +65,9 @@ pub enum Effect {
     Edit(PathBuf),
     Page(PathBuf),
     Copy(String),
+    CopySelection(String),
+    PastePicture,
+    FindLatestSession,
     CaptureMouse(bool),
     Notify(&'static str),
     Suspend,
@@ -64,6 +78,8 @@ pub enum Effect {
 #[derive(Debug)]
 pub struct App {
     pub status: Status,
+    overview: Overview,
+    latest_session: Option<(String, String)>,
     place: Whereabouts,
     look: Look,
     keymap: Keymap,
@@ -80,6 +96,9 @@ pub struct App {
     activity: Option<Activity>,
     queue: Vec<String>,
     quit_guard: QuitGuard,
+    /// Whether the run under way has touched the todo list.
+    is_todo_current: bool,
+    flash: Option<String>,
 
     is_focused: bool,
     captures_mouse: bool,
@@ -106,6 +125,8 @@ impl App {
     ) -> Self {
         Self {
             status: Status::default(),
+            overview: Overview::default(),
+            latest_session: None,
             place: Whereabouts { folder, branch: None },
             look,
             keymap,
@@ -118,6 +139,8 @@ impl App {
             activity: None,
             queue: Vec::new(),
             quit_guard: QuitGuard::default(),
+            is_todo_current: false,
+            flash: None,
             is_focused: true,
             captures_mouse: true,
             width: 80,
@@ -147,6 +170,15 @@ impl App {
                 self.restyle();
             }
             News::Branch(branch) => self.place.branch = branch,
+            News::LatestSession(latest) => self.latest_session = latest,
+            News::Dropped { paths, .. }
+                if self.overlays.is_empty() && !self.composer.expects_path() =>
+            {
+                paths.iter().for_each(|path| self.composer.mention(path));
+            }
+            News::Dropped { text, .. } => self.on_input(Input::Paste(text)),
+            News::Picture(path) => self.composer.mention(&path),
+            News::Flash(text) => self.flash = Some(text),
         }
         match self.composer.completion.refresh(&self.composer.editor) {
             Some(Query::Command(line)) => self.send(Op::Complete { line }),
@@ -160,7 +192,24 @@ impl App {
     pub fn next_change(&self) -> Option<Instant> {
         let is_waiting = self.activity.is_some() && !self.overlays.iter().any(Overlay::is_awaited);
         let tick = is_waiting.then(|| self.now + activity::TICK);
-        tick.into_iter().chain(self.look.hurried.then_some(self.hurried_until)).min()
+        let calm = self.look.hurried.then_some(self.hurried_until);
+        let scroll = self.transcript.selection.next_scroll(&self.transcript.viewport);
+        [tick, calm, scroll].into_iter().flatten().min()
+    }
+
+    pub fn last_answer(&self) -> Option<&str> {
+        self.transcript.last_answer()
+    }
+
+    fn welcome(&self) -> Welcome {
+        Welcome {
+            model: self.status.model.clone(),
+            mode: self.status.mode,
+            mode_key: self.keymap.name(Action::CycleMode),
+            overview: self.overview.clone(),
+            latest: self.latest_session.clone(),
+            has_begun: self.transcript.has_begun,
+        }
     }
 
     pub fn is_flooded(&self) -> bool {
@@ -180,6 +229,7 @@ impl App {
     }
 
     fn restyle(&mut self) {
+        self.transcript.selection = Selection::default();
         self.transcript.viewport.cells.iter_mut().for_each(|cell| cell.restyle());
     }
 

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use ratatui::Frame;
+use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Position, Rect, Size};
 use ratatui::style::Style;
 
@@ -11,23 +12,30 @@ use crate::protocol::TodoStatus;
 use crate::tui::keymap::Action;
 use crate::tui::overlay::Overlay;
 use crate::tui::panel::Panel;
-use crate::tui::render::Row;
+use crate::tui::render::{Row, links};
 use crate::tui::status_line;
 use crate::tui::theme::Role;
+use crate::tui::transcript::{Stretch, Transcript};
 
+/// The columns that stay empty on the left and on the right.
+pub const SIDE_MARGIN: u16 = 1;
 const MAX_SUGGESTIONS: usize = 8;
 const MAX_QUEUED: usize = 3;
 
 impl App {
     pub fn view(&mut self, frame: &mut Frame, now: Instant) {
-        let area = frame.area().inner(Margin::new(1, 0));
+        let area = frame.area().inner(Margin::new(SIDE_MARGIN, 0));
         self.now = now;
         self.width = area.width;
         self.look.hurried = self.is_flooded();
         let bottom = self.bottom(area.as_size());
         // One more row tells what is going on.
         let height = area.height.saturating_sub(bottom.height().saturating_add(1));
-        let mut rows = self.transcript.viewport.rows(Size { height, ..area.as_size() }, &self.look);
+        self.transcript.greet(self.welcome());
+        let Transcript { selection, viewport, .. } = &mut self.transcript;
+        selection.scroll(now, viewport, &self.look);
+        let mut rows = viewport.rows(Size { height, ..area.as_size() }, &self.look);
+        selection.follow(viewport, &self.look);
         self.transcript.has_unseen &= self.transcript.viewport.is_pinned();
         if let Some(Overlay::Find(find)) = self.overlays.last() {
             rows.iter_mut().for_each(|row| find.mark(row, &self.look));
@@ -38,6 +46,25 @@ impl App {
         screen.append(self.news_line());
         screen.append(bottom);
         paint(screen, area, frame);
+        self.decorate(area, frame.buffer_mut());
+    }
+
+    /// Adds the selection and the hyperlinks to the transcript's rows.
+    fn decorate(&mut self, area: Rect, buffer: &mut Buffer) {
+        let Transcript { selection, viewport, .. } = &mut self.transcript;
+        let on_screen = |Stretch { row, columns }| {
+            Rect::new(area.x + columns.start as u16, row as u16, columns.len() as u16, 1)
+                .intersection(area)
+        };
+        if let Some(text) = selection.text() {
+            for stretch in viewport.stretches_of(text, &self.look) {
+                buffer.set_style(on_screen(stretch), self.look.theme[Role::Selected]);
+            }
+        }
+        for (stretch, url) in viewport.links(&self.look) {
+            let cells = on_screen(stretch);
+            links::paint(buffer, cells.y, cells.left()..cells.right(), &url);
+        }
     }
 
     fn bottom(&mut self, size: Size) -> Panel {
@@ -79,6 +106,9 @@ impl App {
             panel.list(&items, completion.chosen, MAX_SUGGESTIONS.min(most), look);
         }
         let title = match self.queue.len() {
+            0 if self.composer.nearest_fold().is_some() => {
+                format!("{} opens the paste", key(Action::OpenPaste))
+            }
             0 => self.current_todo(),
             count => format!("{count} queued · {} takes back", key(Action::Unqueue)),
         };
@@ -96,12 +126,13 @@ impl App {
         panel
     }
 
-    /// The item in hand, unless the work panel shows it already.
+    /// The item in hand while a run works on the list, unless the work panel shows it already.
     fn current_todo(&self) -> String {
         let todo = &self.status.todo;
+        let is_running = self.activity.as_ref().is_some_and(|activity| activity.is_run);
         let first = |status| todo.iter().position(|item| item.status == status);
         let current = first(TodoStatus::InProgress).or(first(TodoStatus::Pending));
-        let current = current.filter(|_| self.work.is_none());
+        let current = current.filter(|_| self.is_todo_current && is_running && self.work.is_none());
         current.map(|at| format!("{}/{} {}", at + 1, todo.len(), todo[at].text)).unwrap_or_default()
     }
 
@@ -119,7 +150,8 @@ impl App {
             Some((spinner, text)) => (format!("{below}{spinner} "), text),
             None => (below, String::new()),
         };
-        panel.clipped(look.span(Role::Accent, mark), &text, look.theme[Role::Muted]);
+        let text = self.flash.as_ref().unwrap_or(&text);
+        panel.clipped(look.span(Role::Accent, mark), text, look.theme[Role::Muted]);
         panel
     }
 }

@@ -61,7 +61,7 @@ impl Editor {
         self.replace(self.caret - bytes..self.caret, text);
     }
 
-    fn replace(&mut self, range: Range<usize>, text: &str) {
+    pub fn replace(&mut self, range: Range<usize>, text: &str) {
         if self.undo.len() == UNDO_STEPS {
             self.undo.remove(0);
         }
@@ -208,7 +208,7 @@ mod tests {
         #![proptest_config(seeded(200))]
 
         #[test]
-        fn the_caret_stays_in_view(steps in prop::collection::vec(("[a \n\t日\u{301}]{0,4}", 0..37usize, -1..2isize), 0..20)) {
+        fn the_caret_stays_in_view(steps in prop::collection::vec(("[a \n\t日\u{301}]{0,4}", 0..TABLE.len(), -1..2isize), 0..20)) {
             let mut editor = Editor::default();
             for (text, action, step) in steps {
                 editor.insert(&text);

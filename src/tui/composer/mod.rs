@@ -4,6 +4,7 @@ mod completion;
 mod editor;
 
 use std::ops::Range;
+use std::path::Path;
 
 pub use completion::{Completion, Query};
 pub use editor::Editor;
@@ -15,6 +16,8 @@ use crate::text::human;
 /// A paste past either of these folds to a marker.
 const FOLD_LINES: usize = 10;
 const FOLD_BYTES: usize = 1500;
+/// The field is laid out whole for each key, which would lag with more text than this.
+const MAX_OPENED_BYTES: usize = 100_000;
 
 /// The prompt box: the editor, with history and completion.
 #[derive(Debug, Default)]
@@ -23,6 +26,8 @@ pub struct Composer {
     pub completion: Completion,
     /// Each marker and the text that it stands for. Kept after sending, for undo.
     folded: Vec<(String, String)>,
+    /// The pastes that were opened in this draft. They still do not count as typed.
+    opened: Vec<String>,
     /// Oldest first.
     history: Vec<String>,
     /// The earlier prompt in the field, and the draft that it displaced.
@@ -50,10 +55,47 @@ impl Composer {
         self.folded.iter().rfold(self.editor.text().into(), unfold)
     }
 
-    /// The folded pastes in the draft.
+    /// The pastes in the draft that are or were folded.
     pub fn pastes(&self) -> Vec<String> {
         let present = self.folded.iter().filter(|(marker, _)| self.editor.text().contains(marker));
-        present.map(|(_, paste)| paste.clone()).collect()
+        present.map(|(_, paste)| paste).chain(&self.opened).cloned().collect()
+    }
+
+    /// The marker that is nearest to the caret, as its bytes in the field, and its paste.
+    pub fn nearest_fold(&self) -> Option<(Range<usize>, &str)> {
+        let caret = self.editor.before_caret().len();
+        let present = self.folded.iter().filter_map(|(marker, paste)| {
+            let start = self.editor.text().find(marker)?;
+            Some((start..start + marker.len(), paste.as_str()))
+        });
+        present.min_by_key(|(bytes, _)| caret.abs_diff(caret.clamp(bytes.start, bytes.end)))
+    }
+
+    /// Puts a folded paste in place of its marker. Returns `false` if it is too large for that.
+    pub fn open_paste(&mut self) -> bool {
+        let Some((marker, paste)) = self.nearest_fold() else { return true };
+        if paste.len() > MAX_OPENED_BYTES {
+            return false;
+        }
+        let paste = paste.to_owned();
+        self.editor.replace(marker, &paste);
+        self.opened.push(paste);
+        true
+    }
+
+    /// Whether a path that is pasted now would be part of a command or of an `@` mention.
+    pub fn expects_path(&self) -> bool {
+        let before = self.editor.before_caret();
+        before.starts_with(['/', '!']) || before.ends_with(['@', '"', '\'', '`'])
+    }
+
+    /// Names a file with `@`, which attaches it.
+    pub fn mention(&mut self, path: &Path) {
+        let path = path.to_string_lossy();
+        let quote = if path.contains('"') { '\'' } else { '"' };
+        let is_mid_word = self.editor.before_caret().ends_with(|c: char| !c.is_whitespace());
+        let space = if is_mid_word { " " } else { "" };
+        self.editor.insert(&format!("{space}@{quote}{path}{quote} "));
     }
 
     pub fn set(&mut self, text: &str) {
@@ -116,6 +158,7 @@ impl Composer {
     pub fn take(&mut self) -> String {
         let text = self.text().trim_end().trim_start_matches('\n').to_owned();
         self.editor = Editor::default();
+        self.opened.clear();
         self.recalled = None;
         self.restored = None;
         self.remember(text.clone());

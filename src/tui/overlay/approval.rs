@@ -1,13 +1,14 @@
 //! A call that waits for the user's word, shown whole.
 
 use ratatui::layout::Size;
+use ratatui::style::Style;
 
 use super::{Gesture, OverlayResponse};
 use crate::protocol::{Answer, Approval};
 use crate::tui::composer::Editor;
 use crate::tui::keymap::Action;
 use crate::tui::panel::Panel;
-use crate::tui::render::Look;
+use crate::tui::render::{Look, plain};
 use crate::tui::theme::Role;
 use crate::tui::transcript::{Content, Viewport};
 
@@ -62,7 +63,7 @@ impl ApprovalDialog {
 
     pub fn view(&mut self, room: Size, look: &Look) -> Panel {
         let mut foot = Panel::new(room.width);
-        foot.text(look.span(Role::Muted, format!("Asking because {}.", self.reason)));
+        foot.text(plain(format!("Asking because {}.", self.reason)).style(Style::new().bold()));
         match (&self.response, &self.rule) {
             (Some(field), rule) => {
                 let effect = match (field.text().trim(), rule) {
@@ -71,13 +72,14 @@ impl ApprovalDialog {
                     _ => "tell the model this instead".into(),
                 };
                 foot.field(field, 3, 0..0, look);
-                foot.keys(&[("Enter", &effect), ("Esc", "back")], look);
+                foot.choices(&[("Enter", &effect), ("Esc", "back")], look);
             }
             (None, rule) => {
-                foot.keys(&[("y", "yes"), ("n", "no"), ("r", "respond in words")], look);
+                let stop = (look.stop_key.as_str(), "stop the run");
+                foot.choices(&[("y", "yes"), ("n", "no"), ("r", "respond in words"), stop], look);
                 if let Some(rule) = rule {
                     let always = format!("always allow {rule} in this session");
-                    foot.keys(&[("a", &always), ("s", "save that for this project")], look);
+                    foot.choices(&[("a", &always), ("s", "save that for this project")], look);
                 }
             }
         }

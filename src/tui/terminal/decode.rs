@@ -6,15 +6,22 @@
 use std::time::Duration;
 
 use memchr::memmem;
-use terminput::{Event, KeyCode, KeyEvent, MouseEventKind, ScrollDirection};
+use ratatui::layout::Position;
+use terminput::{
+    Event, KeyCode, KeyEvent, MouseButton, MouseEvent, MouseEventKind, ScrollDirection,
+};
 
+use super::sequences;
 use crate::tui::keymap::Key;
+use crate::tui::theme::Shade;
 
 const MAX_PASTE_BYTES: usize = 8_000_000;
 const MAX_SEQUENCE_LENGTH: usize = 64;
 const PASTE_START: &[u8] = b"\x1b[200~";
 const PASTE_END: &[u8] = b"\x1b[201~";
 const ESC: u8 = 0x1b;
+/// A slow link may deliver the pieces of one sequence 100 ms apart.
+const SEQUENCE_TIMEOUT: Duration = Duration::from_millis(130);
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Input {
@@ -23,7 +30,18 @@ pub enum Input {
     PasteTooLarge,
     /// Rows to scroll; up is negative.
     Wheel(isize),
+    Mouse(Button, Position),
     Focus(bool),
+    /// The terminal has told the colour of its background.
+    Background(Shade),
+}
+
+/// What the left mouse button does.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Button {
+    Press,
+    Drag,
+    Release,
 }
 
 /// Whether this kind of terminal puts brackets around pastes.
@@ -62,11 +80,13 @@ impl Decoder {
         }
         self.unread = rest.into();
         let may_go_on = self.burst.len() > MAX_SEQUENCE_LENGTH
-            || (self.burst.len() > 1 && self.burst.iter().any(is_line_end))
-            || str::from_utf8(&self.burst).is_err();
+            || (self.burst.len() > 1 && self.burst.iter().any(is_line_end));
+        let is_mid_character = str::from_utf8(&self.burst).is_err();
         if self.in_brackets {
             Some(Duration::from_secs(1))
-        } else if may_go_on || self.overflowed || !self.unread.is_empty() {
+        } else if is_mid_character || !self.unread.is_empty() {
+            Some(SEQUENCE_TIMEOUT)
+        } else if may_go_on || self.overflowed {
             Some(Duration::from_millis(15))
         } else {
             self.end_burst();
@@ -119,19 +139,20 @@ impl Decoder {
     }
 
     fn sequence<'a>(&mut self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        if sequences::may_be_background(bytes) && bytes.len() > 1 {
+            let (shade, rest) = sequences::background(bytes, MAX_SEQUENCE_LENGTH)?;
+            self.ready.extend(shade.map(Input::Background));
+            return Some(rest);
+        }
         let shortest = if matches!(bytes, [ESC, next, ..] if *next != ESC) { 2 } else { 1 };
         for length in shortest..=MAX_SEQUENCE_LENGTH {
             let (sequence, rest) = bytes.split_at_checked(length)?;
-            match Event::parse_from(sequence) {
+            match Event::parse_from(&sequences::normalise_key(sequence)) {
                 Ok(None) if length < MAX_SEQUENCE_LENGTH => continue,
                 Ok(Some(Event::Key(key))) => self.press(key),
                 Ok(Some(Event::FocusGained)) => self.ready.push(Input::Focus(true)),
                 Ok(Some(Event::FocusLost)) => self.ready.push(Input::Focus(false)),
-                Ok(Some(Event::Mouse(mouse))) => self.ready.extend(match mouse.kind {
-                    MouseEventKind::Scroll(ScrollDirection::Up) => Some(Input::Wheel(-3)),
-                    MouseEventKind::Scroll(ScrollDirection::Down) => Some(Input::Wheel(3)),
-                    _ => None,
-                }),
+                Ok(Some(Event::Mouse(mouse))) => self.ready.extend(mouse_input(mouse)),
                 _ => {}
             }
             return Some(rest);
@@ -166,7 +187,8 @@ impl Decoder {
             }
             _ => (burst.as_slice(), None),
         };
-        let text = String::from_utf8_lossy(text).replace("\r\n", "\n").replace('\r', "\n");
+        let text = sequences::decode_whitespace(String::from_utf8_lossy(text).into());
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         match text.parse::<char>() {
             Ok(c) if !bracketed && !c.is_control() && last_key.is_none() => {
                 self.press(KeyCode::Char(c).into());
@@ -176,6 +198,18 @@ impl Decoder {
         }
         last_key.into_iter().for_each(|key| self.press(key));
     }
+}
+
+fn mouse_input(mouse: MouseEvent) -> Option<Input> {
+    let at = Position::new(mouse.column, mouse.row);
+    Some(match mouse.kind {
+        MouseEventKind::Scroll(ScrollDirection::Up) => Input::Wheel(-3),
+        MouseEventKind::Scroll(ScrollDirection::Down) => Input::Wheel(3),
+        MouseEventKind::Down(MouseButton::Left) => Input::Mouse(Button::Press, at),
+        MouseEventKind::Drag(MouseButton::Left) => Input::Mouse(Button::Drag, at),
+        MouseEventKind::Up(MouseButton::Left) => Input::Mouse(Button::Release, at),
+        _ => return None,
+    })
 }
 
 fn is_line_end(byte: &u8) -> bool {
@@ -221,6 +255,32 @@ mod tests {
         let expected =
             ["Alt+Enter", "Shift+Enter", "Ctrl+_", "Shift+Tab", "Wheel(-3)", "Esc", "Esc"];
         assert_eq!(keys, expected);
+    }
+
+    #[test]
+    fn other_layouts_and_encodings_give_the_same_keys() {
+        let one = |bytes: &str| decode(Pastes::Bracketed, [bytes.as_bytes()]);
+        assert_eq!(one("\x1b[1089::99;5u\x1b[1080::98;3u"), ["Ctrl+C", "Alt+B"]);
+        // On Dvorak the letter counts, and not where it is.
+        assert_eq!(one("\x1b[106::99;5u"), ["Ctrl+J"]);
+        assert_eq!(one("\x1b[27;2;13~\x1b[27;5;99~"), ["Shift+Enter", "Ctrl+C"]);
+        let pasted = one("\x1b[200~a\x1b[106;5ub\x1b[27;5;109~\x1b[27;5;106~c\x1b[201~");
+        assert_eq!(pasted, [r#"Paste("a\nb\nc")"#]);
+    }
+
+    #[test]
+    fn a_sequence_may_be_cut_anywhere_by_a_slow_link() {
+        let light = "\x1b]11;rgb:ffff/ffff/dddd\x1b\\";
+        for sequence in ["\x1b[<65;10;10M", "\x1bOA", "\x1b[1;5C", "é", light] {
+            let whole = decode(Pastes::Bracketed, [sequence.as_bytes()]);
+            assert_eq!(whole.len(), 1);
+            for cut in 1..sequence.len() {
+                let (start, rest) = sequence.as_bytes().split_at(cut);
+                assert!(Decoder::default().feed(start) > Some(Duration::from_millis(100)));
+                assert_eq!(decode(Pastes::Bracketed, [start, rest]), whole);
+            }
+        }
+        assert_eq!(decode(Pastes::Bare, [light.as_bytes()]), ["Background(Light)"]);
     }
 
     #[test]

@@ -11,7 +11,6 @@ use tokio::io::unix::AsyncFd;
 use tokio::time::{Instant, timeout_at};
 
 use super::decode::{Decoder, Input, Pastes};
-use crate::config::variable;
 
 pub struct Keyboard {
     stdin: AsyncFd<Stdin>,
@@ -21,13 +20,11 @@ pub struct Keyboard {
 
 impl Keyboard {
     pub fn open() -> io::Result<Self> {
-        let term = variable("TERM").unwrap_or_default();
-        let is_old = ["linux", "vt", "ansi", "cons"].iter().any(|old| term.starts_with(old));
         // SAFETY: stdin is never closed or replaced.
         let stdin = unsafe { AsyncFd::register_with_interest(io::stdin(), Interest::READABLE) }?;
         Ok(Self {
             stdin,
-            decoder: Decoder::new(if is_old { Pastes::Bare } else { Pastes::Bracketed }),
+            decoder: Decoder::new(if super::is_old() { Pastes::Bare } else { Pastes::Bracketed }),
             pause_at: None,
         })
     }

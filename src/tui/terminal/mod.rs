@@ -1,8 +1,9 @@
-//! Owning the terminal, and giving it back however the program ends. It is never asked anything,
-//! so there is no answer to wait for.
+//! Owning the terminal, and giving it back however the program ends. It is asked only for its
+//! background colour, and nothing waits for the answer.
 
 mod decode;
 mod keyboard;
+mod sequences;
 
 use std::io::{self, BufWriter, Stdout, Write};
 
@@ -17,16 +18,23 @@ use crossterm::terminal::{
 use crossterm::{cursor, execute, queue, terminal};
 #[cfg(test)]
 pub use decode::Decoder;
-pub use decode::Input;
+pub use decode::{Button, Input};
 pub use keyboard::Keyboard;
 use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
 
+use crate::config::variable;
 use crate::host::OrLog;
 
-/// Buttons and the wheel only. crossterm's capture would also wake us for every movement.
-const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
-const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+/// Buttons, drags and the wheel only. crossterm's capture would also wake us for every movement.
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1002h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l\x1b[?1000l";
+
+/// Whether this is a console that predates bracketed pastes and hyperlinks.
+pub fn is_old() -> bool {
+    let term = variable("TERM").unwrap_or_default();
+    ["linux", "vt", "ansi", "cons"].iter().any(|old| term.starts_with(old))
+}
 
 /// The terminal while the program has it. Dropping this restores it.
 pub struct Terminal {
@@ -51,8 +59,12 @@ impl Terminal {
             EnterAlternateScreen,
             EnableBracketedPaste,
             EnableFocusChange,
-            // Tells Shift+Enter from Enter where the terminal knows how. Others ignore it.
-            PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES),
+            // These tell Shift+Enter from Enter, and name the Latin letter of a key on another
+            // layout. Terminals that do not know how ignore them.
+            PushKeyboardEnhancementFlags(
+                KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES
+                    | KeyboardEnhancementFlags::REPORT_ALTERNATE_KEYS
+            ),
             Print(if self.mouse { MOUSE_ON } else { "" }),
         )?;
         let size = self.screen.size()?;
@@ -78,6 +90,11 @@ impl Terminal {
         queue!(self.screen.backend_mut(), BeginSynchronizedUpdate)?;
         self.screen.draw(view)?;
         execute!(self.screen.backend_mut(), EndSynchronizedUpdate)
+    }
+
+    /// The answer, if there is one, comes as [`Input::Background`].
+    pub fn ask_for_background(&mut self) -> io::Result<()> {
+        self.send(sequences::BACKGROUND_QUERY)
     }
 
     pub fn capture_mouse(&mut self, on: bool) -> io::Result<()> {

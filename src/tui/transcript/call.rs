@@ -3,7 +3,8 @@
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use crate::protocol::{Format, Intent, Outcome, ToolResult};
+use crate::frontend::wording::{self, Account};
+use crate::protocol::{Format, Intent, Outcome, TodoStatus, ToolResult};
 use crate::session::transcript;
 use crate::text::{human, sanitise, truncate};
 use crate::tui::render::{Look, Margin, Piece, diff, markdown, plain};
@@ -11,9 +12,18 @@ use crate::tui::theme::Role;
 
 /// How much shows until the user expands.
 const OUTPUT_LINES: usize = 4;
-const FAILURE_LINES: usize = 8;
+pub const FAILURE_LINES: usize = 8;
 const DIFF_LINES: usize = 30;
 const LINE_BYTES: usize = 200;
+const MAX_NAMED_LOOKUPS: usize = 6;
+/// Nobody has noticed a shorter wait.
+const MIN_SHOWN_MS: u64 = 1000;
+/// The tools that only look at files, with how a run of their calls is counted.
+const LOOKUPS: [(&[&str], &str, &str); 3] = [
+    (&["read"], "read", "file"),
+    (&["grep", "glob"], "searched for", "pattern"),
+    (&["ls"], "listed", "folder"),
+];
 
 pub fn running(intent: &Intent, text: &str, look: &Look) -> Vec<Piece> {
     let line = title(&intent.tool, &intent.subject, look);
@@ -21,24 +31,30 @@ pub fn running(intent: &Intent, text: &str, look: &Look) -> Vec<Piece> {
     std::iter::once(title).chain(output(text, OUTPUT_LINES, look)).collect()
 }
 
-pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
+/// The line that says what the call was, and how it went.
+fn headline(result: &ToolResult, look: &Look) -> Piece {
     let detail = &result.detail;
-    let is_ok = result.outcome == Outcome::Ok;
-    let mark =
-        if is_ok { look.span(Role::Success, "✓ ") } else { look.span(Role::Error, "✗ ") };
+    let (mark, role, outcome_role) = match result.outcome {
+        Outcome::Ok if detail.pipeline.is_empty() => ("✓ ", Role::Success, Role::Muted),
+        Outcome::Ok => ("! ", Role::Warning, Role::Warning),
+        _ => ("✗ ", Role::Error, Role::Error),
+    };
     let mut line = title(&result.tool, &detail.subject, look);
-    let outcome =
-        look.span(if is_ok { Role::Muted } else { Role::Error }, transcript::outcome(result));
-    let ran = is_ok || detail.duration_ms > 0;
-    let time = ran.then(|| look.span(Role::Muted, human::duration(detail.duration_ms)));
+    let outcome = look.span(outcome_role, transcript::outcome(result));
+    let was_slow = detail.duration_ms >= MIN_SHOWN_MS;
+    let time = was_slow.then(|| look.span(Role::Muted, human::duration(detail.duration_ms)));
     for part in std::iter::once(outcome).chain(time).filter(|part| !part.content.is_empty()) {
         line.extend([look.span(Role::Muted, " · "), part]);
     }
-    let mut pieces = vec![Piece::line(Margin::hanging(mark), line)];
+    Piece::line(Margin::hanging(look.span(role, mark)), line)
+}
 
-    // The title already has the exit code.
-    let ending = detail.exit_code.map(|code| format!("[exit code {code}]")).unwrap_or_default();
-    let text = result.text.strip_suffix(&ending).unwrap_or(&result.text);
+pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
+    let detail = &result.detail;
+    let is_ok = result.outcome == Outcome::Ok;
+    let mut pieces = vec![headline(result, look)];
+    let Account { output: text, notes } = wording::of_result(result);
+    let text = text.as_str();
     pieces.extend(match &detail.diff {
         Some(change) if is_ok => {
             let indented = diff::pieces(change, look).map(|p| p.within(Margin::bar("  ".into())));
@@ -52,6 +68,9 @@ pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
         _ if detail.gist.is_some() && !look.expanded => Vec::new(),
         _ => output(text, OUTPUT_LINES, look),
     });
+    for note in notes {
+        pieces.push(Piece::line(Margin::hanging(look.span(Role::Muted, "  └ ")), plain(note)));
+    }
     if !detail.changed.is_empty() {
         let margin = Margin::hanging(look.span(Role::Muted, "  changed: "));
         let most = if look.expanded { usize::MAX } else { LINE_BYTES };
@@ -59,6 +78,62 @@ pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
             .push(Piece::line(margin, plain(truncate::one_line(&detail.changed.join(", "), most))));
     }
     pieces
+}
+
+pub fn is_lookup(result: &ToolResult) -> bool {
+    LOOKUPS.iter().any(|(tools, ..)| tools.contains(&result.tool.as_str()))
+}
+
+/// A run of reads and searches is one entry until the user expands.
+pub fn lookups(results: &[&ToolResult], look: &Look) -> Vec<Piece> {
+    if look.expanded || results.len() == 1 {
+        return results.iter().flat_map(|result| finished(result, look)).collect();
+    }
+    let mut counts = Vec::new();
+    let mut names = Vec::new();
+    for (tools, verb, noun) in LOOKUPS {
+        let mut subjects = Vec::new();
+        for result in results.iter().filter(|result| tools.contains(&result.tool.as_str())) {
+            let subject = truncate::one_line(&result.detail.subject, 60);
+            if !subjects.contains(&subject) {
+                subjects.push(subject);
+            }
+        }
+        if !subjects.is_empty() {
+            counts.push(format!("{verb} {}", human::plural(subjects.len(), noun)));
+        }
+        names.extend(subjects);
+    }
+    let line = vec![
+        plain("[explore] ").style(Style::new().bold()),
+        plain(counts.join(", ")),
+        look.span(Role::Muted, format!(" ({})", look.expand_key)),
+    ];
+    let names = look.span(Role::Muted, sanitise::reveal(&human::some_of(names, MAX_NAMED_LOOKUPS)));
+    let mark = Margin::hanging(look.span(Role::Success, "✓ "));
+    vec![Piece::line(mark, line), Piece::line(bar(look), names)]
+}
+
+pub fn checklist(result: &ToolResult, is_latest: bool, look: &Look) -> Vec<Piece> {
+    let items = result.detail.todo.iter().flatten().filter(|_| is_latest || look.expanded);
+    let items = items.map(|item| {
+        let (mark, style) = todo_mark(item.status, look);
+        Piece::line(Margin::hanging(mark), plain(&item.text).style(style))
+            .within(Margin::bar("  ".into()))
+    });
+    std::iter::once(headline(result, look)).chain(items).collect()
+}
+
+/// The mark of an item of the todo list, and the style of its text.
+pub fn todo_mark(status: TodoStatus, look: &Look) -> (Span<'static>, Style) {
+    let muted = look.theme[Role::Muted];
+    let (role, mark, style) = match status {
+        TodoStatus::Pending => (Role::Muted, "○ ", Style::new()),
+        TodoStatus::InProgress => (Role::Accent, "● ", Style::new().bold()),
+        TodoStatus::Done => (Role::Success, "✓ ", muted),
+        TodoStatus::Dropped => (Role::Muted, "- ", muted.crossed_out()),
+    };
+    (look.span(role, mark), style)
 }
 
 /// Everything that would run, with nothing cut or hidden.

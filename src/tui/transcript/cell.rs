@@ -4,8 +4,11 @@ use std::sync::Arc;
 
 use ratatui::style::Style;
 
-use super::call;
-use crate::protocol::{Entry, Format, Intent, Level, Message, Record, Source, UserMessage};
+use super::{Welcome, call};
+use crate::frontend::wording;
+use crate::protocol::{
+    Entry, Format, Intent, Level, Message, Record, Source, ToolResult, UserMessage,
+};
 use crate::session::transcript;
 use crate::text::diff::Diff;
 use crate::text::{human, sanitise, truncate};
@@ -19,9 +22,16 @@ pub enum Content {
     Nothing,
     /// A blank line.
     Gap,
-    Banner,
+    Welcome(Box<Welcome>),
     /// Anything from the log but the model's reply, which has a cell for each part.
     Record(Arc<Record>),
+    /// The results of reads and searches that followed each other.
+    Lookups(Vec<Arc<Record>>),
+    /// The result of a call of `todo`.
+    Checklist {
+        record: Arc<Record>,
+        is_latest: bool,
+    },
     Answer(Document),
     Reasoning {
         text: String,
@@ -37,6 +47,8 @@ pub enum Content {
     Proposal(Box<Intent>),
     Command(String),
     Text(String, Format),
+    /// Listings under headings.
+    Help(String),
     Diffs(Vec<Diff>),
     Notice(Level, String),
 }
@@ -99,16 +111,20 @@ impl Cell {
 impl Content {
     fn texts(&self) -> Vec<&str> {
         match self {
-            Self::Nothing | Self::Gap | Self::Banner | Self::Proposal(_) => vec![],
+            Self::Nothing | Self::Gap | Self::Welcome(_) | Self::Proposal(_) => vec![],
             Self::Answer(document) => vec![document.source()],
             Self::Reasoning { text, .. }
             | Self::Raw(text)
             | Self::Command(text)
+            | Self::Help(text)
             | Self::Text(text, _)
             | Self::Notice(_, text) => vec![text],
             Self::Running { intent, output } => vec![&intent.subject, output],
             Self::Diffs(diffs) => diffs.iter().map(|diff| diff.hunks.as_str()).collect(),
-            Self::Record(record) => match record.message() {
+            Self::Lookups(records) => results(records)
+                .flat_map(|result| [&*result.detail.subject, &result.text])
+                .collect(),
+            Self::Record(record) | Self::Checklist { record, .. } => match record.message() {
                 Some(Message::User(user)) => vec![&user.text, user.shell_output().unwrap_or("")],
                 Some(Message::Tool(result)) => {
                     let hunks = result.detail.diff.as_ref().map_or("", |diff| &diff.hunks);
@@ -124,11 +140,11 @@ impl Content {
         match self {
             Self::Nothing | Self::Answer(_) => Vec::new(),
             Self::Gap => vec![Piece::blank()],
-            Self::Banner => {
-                let name = look.span(Role::Accent, concat!("agent ", env!("CARGO_PKG_VERSION")));
-                let hint = look.span(Role::Muted, " · @ attaches a file · ! runs a command");
-                vec![Piece::line(Margin::default(), vec![name, hint])]
-            }
+            Self::Welcome(welcome) => welcome.pieces(look),
+            Self::Lookups(records) => call::lookups(&results(records).collect::<Vec<_>>(), look),
+            Self::Checklist { record, is_latest } => results(std::slice::from_ref(record))
+                .flat_map(|result| call::checklist(result, *is_latest, look))
+                .collect(),
             Self::Record(record) => match record.message() {
                 Some(Message::User(message)) => user(message, look),
                 Some(Message::Tool(result)) => call::finished(result, look),
@@ -144,11 +160,30 @@ impl Content {
                 Piece::lines(margin, line, look.theme[Role::Muted]).collect()
             }
             Self::Text(text, Format::Markdown) => markdown::pieces(text, look),
-            Self::Text(text, _) => Piece::listing(text).collect(),
+            Self::Text(text, _) => {
+                text.lines().map(|line| Piece::in_columns(line, Style::new())).collect()
+            }
+            Self::Help(text) => text.lines().map(|line| help_line(line, look)).collect(),
             Self::Diffs(diffs) => diffs.iter().flat_map(|one| file_diff(one, look)).collect(),
             Self::Notice(Level::Info, text) => lines(text, look.theme[Role::Muted]),
             Self::Notice(level, text) => notice(*level, text, look),
         }
+    }
+}
+
+fn results(records: &[Arc<Record>]) -> impl Iterator<Item = &ToolResult> {
+    records.iter().filter_map(|record| match record.message()? {
+        Message::Tool(result) => Some(result),
+        _ => None,
+    })
+}
+
+/// A line without columns is a heading.
+fn help_line(line: &str, look: &Look) -> Piece {
+    if line.contains("  ") {
+        Piece::in_columns(line, look.theme[Role::Muted])
+    } else {
+        Piece::line(Margin::default(), look.span(Role::Heading, line))
     }
 }
 
@@ -169,13 +204,15 @@ fn event(record: &Record, look: &Look) -> Vec<Piece> {
 
 fn user(message: &UserMessage, look: &Look) -> Vec<Piece> {
     const SHOWN: usize = 20;
-    let (mut margin, style) = match message.source {
-        Source::Agent => (Margin::hanging(look.span(Role::Muted, "· ")), look.theme[Role::Muted]),
-        _ => {
-            let label = look.span(Role::Accent, format!("{} › ", look.user_name));
-            (Margin::hanging(label), Style::new().bold())
-        }
-    };
+    if message.source == Source::Agent {
+        let words = wording::of_message(message);
+        let (news, output) = words.split_once('\n').unwrap_or((&words, ""));
+        let news = look.span(Role::Muted, news);
+        let news = Piece::line(Margin::hanging(look.span(Role::Muted, "· ")), news);
+        return [vec![news], call::output(output, call::FAILURE_LINES, look)].concat();
+    }
+    let mut margin = Margin::hanging(look.span(Role::Accent, format!("{} › ", look.user_name)));
+    let style = Style::new().bold();
     let mut pieces = call::head(Piece::lines(margin.take(), &message.text, style), SHOWN, look);
     if let Some(output) = message.shell_output() {
         return pieces.into_iter().chain(call::output(output, SHOWN, look)).collect();

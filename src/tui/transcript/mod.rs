@@ -2,16 +2,22 @@
 
 mod call;
 mod cell;
+mod selection;
 mod viewport;
+mod welcome;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+pub use call::todo_mark;
 pub use cell::Content;
-pub use viewport::{Place, Viewport};
+pub use selection::Selection;
+pub use viewport::{Place, Stretch, Viewport};
+pub use welcome::Welcome;
 
 use super::render::markdown::Document;
-use crate::protocol::{AssistantMessage, Event, Message, Record};
+use crate::frontend::wording;
+use crate::protocol::{AssistantMessage, Event, Message, Outcome, Record, Source};
 use crate::session::transcript;
 use crate::text::truncate;
 
@@ -22,6 +28,7 @@ const LIVE_BYTES: usize = 16_000;
 #[derive(Debug)]
 pub struct Transcript {
     pub viewport: Viewport,
+    pub selection: Selection,
     /// Whether something came while the view was pinned.
     pub has_unseen: bool,
     /// The cells of the reply that is streaming.
@@ -29,21 +36,48 @@ pub struct Transcript {
     answer: Option<usize>,
     /// The cells of running calls, by call id.
     running: HashMap<String, usize>,
+    /// The cell of the latest todo list.
+    checklist: Option<usize>,
+    /// Whether the conversation has a message.
+    pub has_begun: bool,
 }
 
 impl Transcript {
     pub fn new(records: &[Arc<Record>]) -> Self {
         let mut viewport = Viewport::default();
-        viewport.cells.push(Content::Banner.into());
+        viewport.cells.push(Content::Welcome(Box::default()).into());
         let mut transcript = Self {
             viewport,
             has_unseen: false,
             reasoning: None,
             answer: None,
             running: HashMap::new(),
+            selection: Selection::default(),
+            checklist: None,
+            has_begun: false,
         };
         records.iter().for_each(|record| transcript.add_record(record));
         transcript
+    }
+
+    /// Brings the first cell up to date.
+    pub fn greet(&mut self, welcome: Welcome) {
+        if !matches!(self.viewport.cells[0].content(), Content::Welcome(old) if **old == welcome) {
+            self.put(Some(0), Content::Welcome(Box::new(welcome)));
+        }
+    }
+
+    /// The model's last words, unless the user has said something since.
+    pub fn last_answer(&self) -> Option<&str> {
+        let found = self.viewport.cells.iter().rev().find_map(|cell| match cell.content() {
+            Content::Answer(document) => Some(Some(document.source().trim())),
+            Content::Record(record) => match record.message()? {
+                Message::User(user) if user.source == Source::Prompt => Some(None),
+                _ => None,
+            },
+            _ => None,
+        });
+        found.flatten()
     }
 
     /// Returns the cell's index.
@@ -54,7 +88,7 @@ impl Transcript {
             (Some(Content::Command(_)), Content::Text(..) | Content::Diffs(_)) => true,
             (Some(Content::Command(_) | Content::Notice(..)), Content::Notice(..)) => true,
             (_, Content::Raw(_)) => true,
-            _ => previous.is_some_and(is_call) && is_call(&content),
+            _ => false,
         };
         if !belongs {
             cells.push(Content::Gap.into());
@@ -129,9 +163,24 @@ impl Transcript {
     }
 
     fn add_record(&mut self, record: &Arc<Record>) {
+        self.has_begun |= record.message().is_some();
         let cell = match record.message() {
             Some(Message::Assistant(reply)) => return self.add_reply(reply),
-            Some(Message::Tool(result)) => self.running.remove(&result.call_id),
+            Some(Message::Tool(result)) => {
+                let cell = self.running.remove(&result.call_id);
+                match result.outcome {
+                    Outcome::Ok if call::is_lookup(result) => return self.add_lookup(cell, record),
+                    Outcome::Ok if result.detail.todo.is_some() => {
+                        return self.add_checklist(cell, record);
+                    }
+                    _ => cell,
+                }
+            }
+            Some(Message::User(user))
+                if user.source == Source::Agent && wording::of_message(user).is_empty() =>
+            {
+                return;
+            }
             Some(Message::User(user)) if user.shell_output().is_some() => {
                 self.running.drain().next().map(|(_, cell)| cell)
             }
@@ -139,6 +188,31 @@ impl Transcript {
             _ => None,
         };
         self.put(cell, Content::Record(record.clone()));
+    }
+
+    /// A read or a search joins those that came just before it.
+    fn add_lookup(&mut self, cell: Option<usize>, record: &Arc<Record>) {
+        let cells = &mut self.viewport.cells;
+        let end = cell.unwrap_or(cells.len());
+        let mut earlier = cells[..end].iter_mut().rev();
+        let previous = earlier.find(|it| !matches!(it.content(), Content::Nothing | Content::Gap));
+        let run = previous.filter(|previous| matches!(previous.content(), Content::Lookups(_)));
+        if let Some(Content::Lookups(records)) = run.map(|run| run.content_mut()) {
+            records.push(record.clone());
+            self.erase(cell);
+        } else {
+            self.put(cell, Content::Lookups(vec![record.clone()]));
+        }
+    }
+
+    /// Only the latest todo list is drawn in full.
+    fn add_checklist(&mut self, cell: Option<usize>, record: &Arc<Record>) {
+        if let Some(Content::Checklist { is_latest, .. }) = self.checklist.map(|c| self.content(c))
+        {
+            *is_latest = false;
+        }
+        let content = Content::Checklist { record: record.clone(), is_latest: true };
+        self.checklist = Some(self.put(cell, content));
     }
 
     fn add_reply(&mut self, reply: &AssistantMessage) {
@@ -158,12 +232,5 @@ impl Transcript {
         if !reply.raw.is_empty() {
             self.push(Content::Raw(reply.raw.clone()));
         }
-    }
-}
-
-fn is_call(content: &Content) -> bool {
-    match content {
-        Content::Record(record) => matches!(record.message(), Some(Message::Tool(_))),
-        content => matches!(content, Content::Running { .. }),
     }
 }

@@ -1,7 +1,9 @@
 //! A scrollable list of cells. The place is "the end" or a row of a piece of a cell, never a count
 //! of rows from the top, so only what is in view is ever laid out.
 
-use ratatui::layout::Size;
+use std::ops::Range;
+
+use ratatui::layout::{Position, Size};
 
 use super::cell::Cell;
 use crate::tui::render::{Look, Piece, Row};
@@ -13,6 +15,28 @@ pub struct Place {
     row: usize,
 }
 
+/// A place in the text. Unlike a [`Place`], it stays where it is when the width changes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Point {
+    cell: usize,
+    piece: usize,
+    offset: usize,
+}
+
+/// The bytes of a piece that lie in `text`, if any do.
+fn part_of(text: &Range<Point>, cell: usize, piece: usize) -> Option<Range<usize>> {
+    let start = text.start.max(Point { cell, piece, offset: 0 });
+    let end = text.end.min(Point { cell, piece, offset: usize::MAX });
+    (start <= end).then_some(start.offset..end.offset)
+}
+
+/// Part of a row in view.
+#[derive(Debug)]
+pub struct Stretch {
+    pub row: usize,
+    pub columns: Range<usize>,
+}
+
 /// The transcript's cells, and which part of them is in view.
 #[derive(Debug, Default)]
 pub struct Viewport {
@@ -21,12 +45,14 @@ pub struct Viewport {
     pin: Option<Place>,
     /// The size at which the viewport was last drawn.
     size: Size,
+    /// The rows that were last drawn.
+    shown: Vec<Place>,
 }
 
 impl Viewport {
     /// Starts at the top.
     pub fn of(cell: Cell) -> Self {
-        Self { cells: vec![cell], pin: Some(Place::default()), size: Size::default() }
+        Self { cells: vec![cell], pin: Some(Place::default()), ..Self::default() }
     }
 
     /// Whether there is more below what was last drawn.
@@ -96,11 +122,69 @@ impl Viewport {
         found
     }
 
+    pub fn height(&self) -> u16 {
+        self.size.height
+    }
+
+    /// The character that was drawn at `at`. Below the last row, it is the end of that row.
+    pub fn character_at(&mut self, at: Position, look: &Look) -> Option<Range<Point>> {
+        let (Place { cell, piece, row }, column) = match self.shown.get(usize::from(at.y)) {
+            Some(place) => (*place, at.x.into()),
+            None => (*self.shown.last()?, usize::MAX),
+        };
+        let bytes = self.pieces(cell, look).get(piece)?.character_at(row, column)?;
+        Some(Point { cell, piece, offset: bytes.start }..Point { cell, piece, offset: bytes.end })
+    }
+
+    pub fn word_at(&mut self, point: Point, look: &Look) -> Option<Range<Point>> {
+        let bytes = self.pieces(point.cell, look).get(point.piece)?.word_at(point.offset)?;
+        Some(Point { offset: bytes.start, ..point }..Point { offset: bytes.end, ..point })
+    }
+
+    /// The source of `text`, without margins or wrapping.
+    pub fn copy(&mut self, text: &Range<Point>, look: &Look) -> String {
+        let width = self.size.width;
+        let mut lines = Vec::new();
+        for cell in text.start.cell..=text.end.cell {
+            for (index, piece) in self.pieces(cell, look).iter_mut().enumerate() {
+                if let Some(bytes) = part_of(text, cell, index) {
+                    piece.rows(width, look);
+                    lines.push(piece.copy(&bytes));
+                }
+            }
+        }
+        lines.join("\n")
+    }
+
+    /// Where `text` is in view.
+    pub fn stretches_of(&mut self, text: &Range<Point>, look: &Look) -> Vec<Stretch> {
+        let stretch = |row| {
+            let place: Place = self.shown[row];
+            let bytes = part_of(text, place.cell, place.piece)?;
+            let piece = self.cells.get_mut(place.cell)?.pieces(look).get(place.piece)?;
+            Some(Stretch { row, columns: piece.columns(place.row, &bytes)? })
+        };
+        (0..self.shown.len()).filter_map(stretch).collect()
+    }
+
+    /// The links in view, each with its address.
+    pub fn links(&mut self, look: &Look) -> Vec<(Stretch, String)> {
+        let mut links = Vec::new();
+        for (row, place) in self.shown.iter().enumerate() {
+            let piece = self.cells[place.cell].pieces(look).get_mut(place.piece);
+            let found = piece.map(|piece| piece.links(place.row, look)).unwrap_or_default();
+            links.extend(found.into_iter().map(|(columns, url)| (Stretch { row, columns }, url)));
+        }
+        links
+    }
+
     fn rows_from(&mut self, top: Place, look: &Look) -> (Vec<Row>, bool) {
         let mut rows = Vec::new();
+        self.shown.clear();
         let mut next = self.settle(top, look);
         while let Some(place) = next.filter(|_| rows.len() < self.size.height.into()) {
             rows.extend(self.piece_rows(place, look).get(place.row).cloned());
+            self.shown.push(place);
             next = self.after(place, look);
         }
         (rows, next.is_some())

@@ -21,6 +21,7 @@ pub struct Pty {
 pub struct Screen {
     pty: Pty,
     terminal: Arc<Mutex<vt100::Parser>>,
+    bytes: Arc<Mutex<Vec<u8>>>,
 }
 
 impl Project {
@@ -46,13 +47,16 @@ impl Project {
         let terminal = Arc::new(Mutex::new(blank));
         let mut reader = pty.master.try_clone_reader().unwrap();
         let shown = terminal.clone();
+        let bytes = Arc::<Mutex<Vec<u8>>>::default();
+        let kept = bytes.clone();
         thread::spawn(move || {
             let mut chunk = [0; 1 << 16];
             while let Ok(length @ 1..) = reader.read(&mut chunk) {
+                kept.lock().unwrap().extend(&chunk[..length]);
                 shown.lock().unwrap().process(&chunk[..length]);
             }
         });
-        Screen { pty, terminal }
+        Screen { pty, terminal, bytes }
     }
 }
 
@@ -94,6 +98,11 @@ impl Screen {
         let master = unsafe { BorrowedFd::borrow_raw(self.pty.master.as_raw_fd().unwrap()) };
         let modes = || tcgetattr(master).unwrap().local_modes;
         wait_until("typing is echoed", || modes().contains(LocalModes::ICANON | LocalModes::ECHO));
+    }
+
+    /// All that the program has written, with its escape sequences.
+    pub fn raw(&self) -> String {
+        String::from_utf8_lossy(&self.bytes.lock().unwrap()).into()
     }
 
     pub fn text(&self) -> String {

@@ -249,3 +249,87 @@ fn escape_twice_when_idle_lists_the_turns() {
     rig.press("\x1b");
     assert_eq!(rig.sent(), [Op::Input { text: "/undo list".into() }]);
 }
+
+fn answer(rig: &mut Rig, text: &str) {
+    rig.entry(json!({"role": "assistant", "text": text}));
+}
+
+#[test]
+fn the_first_screen() {
+    let mut rig = Rig::new(80, 24);
+    rig.event(json!({
+        "type": "overview", "endpoint": "localhost:8080", "instructions": ["AGENTS.md"],
+        "skills": ["release", "review"], "servers": ["docs"],
+    }));
+    let latest = ("9a8b7c6d".into(), "2026-01-01 10:00  Fix the build".into());
+    rig.news(News::LatestSession(Some(latest)));
+    assert_snapshot!(rig.screen());
+}
+
+#[test]
+fn lookups_fold_and_only_the_latest_checklist_shows() {
+    let mut rig = at_work(80, 30);
+    for (tool, subject) in [("read", "src/main.rs"), ("grep", "mean"), ("read", "src/lib.rs")] {
+        let intent = json!({"tool": tool, "subject": subject});
+        rig.event(json!({"type": "tool_start", "call_id": "c", "intent": intent}));
+        let detail = json!({"subject": subject, "gist": "9 lines"});
+        rig.entry(json!({"role": "tool", "call_id": "c", "tool": tool, "detail": detail}));
+    }
+    for (subject, first) in [("0 of 2 done", "in_progress"), ("1 of 2 done", "done")] {
+        let todo = json!([{"text": "Read", "status": first}, {"text": "Fix"}]);
+        let detail = json!({"subject": subject, "todo": todo});
+        rig.entry(json!({"role": "tool", "tool": "todo", "detail": detail}));
+        rig.status(json!({"todo": todo}));
+    }
+    assert_snapshot!(rig.screen());
+    rig.event(json!({"type": "ready"}));
+    rig.event(json!({"type": "run_start"}));
+    assert!(!rig.screen().contains("2/2 Fix"));
+    rig.press("\x0f");
+    assert!(rig.screen().contains("✓ [grep] mean · 9 lines"));
+}
+
+#[test]
+fn dragging_copies_the_source_without_gutters_or_wrapping() {
+    let mut rig = Rig::new(30, 24);
+    let list = "- an item with `code` that is too long for one row";
+    answer(&mut rig, &format!("{list}\n\n```\n\tlet 日本 = a.rs; // and a long remark\n```"));
+    let [first, last] = ["• an", "remark"].map(|text| rig.locate(text));
+    let whole = format!("{list}\n\n\tlet 日本 = a.rs; // and a long remark");
+    assert_eq!(rig.drag(first, (29, last.1)), Some(whole));
+    let [first, last] = ["item", "row"].map(|text| rig.locate(text));
+    let part = "item with code that is too long for one r";
+    assert_eq!(rig.drag(last, first).as_deref(), Some(part));
+
+    let (x, y) = rig.locate("long for");
+    assert_eq!(rig.click((x + 1, y)), None);
+    assert_eq!(rig.click((x + 1, y)).as_deref(), Some("long"));
+}
+
+#[test]
+fn a_drag_that_is_held_at_the_top_scrolls() {
+    let mut rig = Rig::new(40, 12);
+    answer(&mut rig, &(0..40).map(|n| format!("P{n}\n\n")).collect::<String>());
+    let (x, y) = rig.locate("P39");
+    rig.mouse(0, (x + 2, y), 'M');
+    rig.mouse(32, (0, 0), 'M');
+    for _ in 0..20 {
+        assert!(rig.app.next_change().is_some());
+        rig.wait(50);
+        rig.draw();
+    }
+    let copied = rig.mouse(0, (0, 0), 'm').unwrap();
+    assert!(copied.starts_with("P26\n\nP27") && copied.ends_with("P39"), "{copied}");
+    assert_eq!(rig.app.next_change(), None);
+}
+
+#[test]
+fn a_folded_paste_opens_for_editing_and_still_is_not_typed() {
+    let mut rig = Rig::new(80, 24);
+    let paste = "@line\n".repeat(12);
+    rig.press(&format!("see \x1b[200~{paste}\x1b[201~"));
+    assert!(rig.screen().contains("─ Ctrl+T opens the paste ─"));
+    ["\x14", "\x7f", "\x7f", "\r"].iter().for_each(|key| rig.press(key));
+    let text = format!("see {}@lin", "@line\n".repeat(11));
+    assert_eq!(rig.sent(), [Op::NotTyped { text: paste }, Op::Input { text }]);
+}

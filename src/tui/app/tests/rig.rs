@@ -89,10 +89,10 @@ impl Rig {
         self.terminal.backend_mut().resize(width, height);
     }
 
-    /// What was sent to the engine since the last call, completion apart.
+    /// What was sent to the engine since the last call, apart from what only asks it.
     pub fn sent(&mut self) -> Vec<Op> {
         let ops = self.effects.drain(..).filter_map(|effect| match effect {
-            Effect::Send(Op::Complete { .. }) => None,
+            Effect::Send(Op::Complete { .. } | Op::Describe) => None,
             Effect::Send(op) => Some(op),
             _ => None,
         });
@@ -110,6 +110,34 @@ impl Rig {
         let rows = rows.map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>());
         let text: String = rows.map(|row| format!("{}\n", row.trim_end())).collect();
         text.replace(env!("CARGO_PKG_VERSION"), "X.Y.Z")
+    }
+
+    /// The column and the row at which `text` is drawn.
+    pub fn locate(&mut self, text: &str) -> (usize, usize) {
+        let screen = self.screen();
+        let at = |(y, row): (usize, &str)| Some((row.split_once(text)?.0.chars().count(), y));
+        screen.lines().enumerate().find_map(at).unwrap_or_else(|| panic!("{screen}"))
+    }
+
+    /// Reports the mouse as a terminal does, and returns what that has copied.
+    pub fn mouse(&mut self, button: u8, (x, y): (usize, usize), ending: char) -> Option<String> {
+        self.press(&format!("\x1b[<{button};{};{}{ending}", x + 1, y + 1));
+        self.draw();
+        self.effects.drain(..).find_map(|effect| match effect {
+            Effect::CopySelection(text) => Some(text),
+            _ => None,
+        })
+    }
+
+    pub fn click(&mut self, at: (usize, usize)) -> Option<String> {
+        self.mouse(0, at, 'M');
+        self.mouse(0, at, 'm')
+    }
+
+    pub fn drag(&mut self, from: (usize, usize), to: (usize, usize)) -> Option<String> {
+        self.mouse(0, from, 'M');
+        self.mouse(32, to, 'M');
+        self.mouse(0, to, 'm')
     }
 
     pub fn top_row(&mut self) -> String {

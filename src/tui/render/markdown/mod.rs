@@ -66,6 +66,7 @@ impl Document {
             numbers: Vec::new(),
             leaf: None,
             style: Style::new(),
+            hashes: String::new(),
             settled: (0, count),
         };
         builder.build();
@@ -97,6 +98,8 @@ struct Builder<'a> {
     /// The inline text that is being gathered, and its style.
     leaf: Option<Range<usize>>,
     style: Style,
+    /// The mark of the heading that is being gathered.
+    hashes: String,
     settled: (usize, usize),
 }
 
@@ -175,7 +178,10 @@ impl<'a> Builder<'a> {
         self.begin_block(range);
         let mark = |text: &str| self.look.span(Role::Muted, text);
         match tag {
-            Tag::Heading { .. } => self.style = self.look.theme[Role::Heading],
+            Tag::Heading { level, .. } => {
+                self.style = self.look.theme[Role::Heading];
+                self.hashes = "#".repeat(*level as usize) + " ";
+            }
             Tag::List(first) => self.numbers.push(*first),
             Tag::BlockQuote(_) => {
                 self.containers
@@ -196,6 +202,7 @@ impl<'a> Builder<'a> {
     fn close(&mut self, tag: TagEnd) {
         self.end_leaf();
         self.style = Style::new();
+        self.hashes.clear();
         match tag {
             TagEnd::List(_) => drop(self.numbers.pop()),
             TagEnd::Item | TagEnd::BlockQuote(_) => {
@@ -242,7 +249,12 @@ impl<'a> Builder<'a> {
 
     fn push(&mut self, body: Body) {
         let margins = self.containers.iter_mut().take(MAX_DEPTH).map(|outer| outer.margin.take());
-        self.pieces.push(Piece::new(margins.fold(Margin::default(), Margin::then), body));
+        let margin = margins.fold(Margin::default(), Margin::then);
+        let marks: String = margin.first.iter().map(|span| span.content.as_ref()).collect();
+        let mut piece = Piece::new(margin, body);
+        piece.markup =
+            marks.replace('•', "-").replace('│', ">") + &std::mem::take(&mut self.hashes);
+        self.pieces.push(piece);
     }
 }
 

@@ -1,0 +1,155 @@
+//! Retells for the user what was written for the model. It works on the text in the log, so stored
+//! sessions read the same way.
+
+use crate::protocol::{ToolResult, UserMessage};
+
+/// Lines that the agent adds to a result, and the user's words for them. Each `{}` stands for any
+/// text, which fills the `{}` in the same place on the right. The first line that fits counts.
+const NOTES: &[(&str, &str)] = &[
+    ("[exit code {}]", ""),
+    ("[stopped by the user]", ""),
+    ("Refused: {}. Do not retry it.", "Refused: {}."),
+    ("Not run: the user said no. Do not retry it.", "You said no."),
+    ("Not run: the user says: {}", "You said: {}"),
+    ("Not run: the user stopped the task.", "Not run: you stopped the task."),
+    ("Not run: your output limit {}", "Not run: the model's output limit cut this call off."),
+    ("Error: the tool crashed ({}). Try another way.", "The tool crashed: {}."),
+    ("[killed after {}; pass a larger `timeout` if needed]", "Timed out after {}."),
+    ("Started job {}. You will be told when it ends.", "Running as job {}. /jobs lists the jobs."),
+    ("[job {}: {}]", "Job {}: {}."),
+    ("[The read-only sandbox may have {}]", "The read-only sandbox may have {}"),
+    ("[The sandbox may have {} If so, use {}]", "The sandbox may have {}"),
+    (
+        "[The sandbox stopped a connection to {}: the user said no. {}]",
+        "You declined a connection to {}.",
+    ),
+    (
+        "[The sandbox stopped a connection to {}: the user says: {}]",
+        "You declined a connection to {}, and said: {}",
+    ),
+    (
+        "[The sandbox stopped a connection to {}: nobody is here {}]",
+        "A connection to {} needs approval, but this run is not interactive.",
+    ),
+    ("[The sandbox stopped a connection to {}]", "The sandbox blocked a connection to {}"),
+    ("[{} is allowed, but cannot be reached: {}]", "{} cannot be reached: {}"),
+    ("[The search did not see {}.]", "Hidden from this search: {}."),
+    ("[{} is protected. The user was told that it changed.]", ""),
+    ("[You keep making this call {}]", "The model keeps repeating this call, and was told so."),
+    ("[{}. Line {}. The change was made; fix it.]", "{}. Line {}."),
+    ("[The call ran, but a hook objects] {}", "A hook objects: {}"),
+    ("[Ignored: {}. The parameters are: {}]", "Unknown arguments were ignored: {}."),
+    ("[showing lines {}; continue with offset={}]", "Only lines {} were read."),
+    ("[there is more; continue with offset={}]", "There is more than this."),
+];
+
+/// The same for whole messages from the agent to the model. Lines after the first are output.
+const MESSAGES: &[(&str, &str)] = &[
+    ("The working folder holds: {}", ""),
+    ("The mode is now {}", ""),
+    (
+        "The task is not done: the check `{}` failed ({}).\n{}\nFind the cause {}",
+        "The model was shown why `{}` failed ({}):\n{}",
+    ),
+    (
+        "An earlier attempt at this task was undone, because the check {}\nDo the task again.",
+        "The last attempt ended because the check {}",
+    ),
+    ("Your reply was empty.{}", "The reply was empty, so the model was asked again."),
+    ("That was not a valid tool call{}", "The call was not valid, so the model was asked again."),
+    (
+        "The task is not done, because a file is broken.{}",
+        "A file no longer parses, so the model was sent back to fix it.",
+    ),
+    ("Your `write` erased {}", "Most of a file was erased, so the model was asked to restore it."),
+    ("The last call failed, so {}", "The model gave up after a failed call, and was sent back."),
+    ("{}\nThe task: {}", "The model stopped before doing the work, and was sent back."),
+    (
+        "That answer does not fit the schema: {}. Answer again, {}",
+        "The model was asked again, as its answer does not fit the schema: {}.",
+    ),
+    ("{}You are not done yet. A hook says:\n{}", "{}A hook sent the model back:\n{}"),
+    ("[job {} ended: {}]{}", "Job {} ended: {}.{}"),
+];
+
+/// A result, as the user is told of it.
+pub struct Account {
+    /// What the tool itself had to say.
+    pub output: String,
+    /// What the agent added, in the user's words.
+    pub notes: Vec<String>,
+}
+
+pub fn of_result(result: &ToolResult) -> Account {
+    let mut account = Account { output: String::new(), notes: Vec::new() };
+    for line in result.text.split_inclusive('\n') {
+        match retell(NOTES, line.trim_end_matches('\n')) {
+            Some(note) if note.is_empty() => {}
+            Some(note) => account.notes.push(note),
+            None => account.output += line,
+        }
+    }
+    account
+}
+
+/// What the user is told of a message from the agent itself. It is empty if that is no news to them.
+pub fn of_message(message: &UserMessage) -> String {
+    let names: Vec<_> = message.attachments.iter().map(|file| file.name.as_str()).collect();
+    if !names.is_empty() {
+        return format!("The model was given {}.", names.join(", "));
+    }
+    retell(MESSAGES, &message.text).unwrap_or_else(|| message.text.clone())
+}
+
+fn retell(table: &[(&str, &str)], text: &str) -> Option<String> {
+    table.iter().find_map(|(pattern, words)| {
+        let mut fillings = captures(pattern, text)?.into_iter();
+        let mut parts = words.split("{}");
+        let first = parts.next()?;
+        let rest = parts.flat_map(|part| [fillings.next().unwrap_or_default(), part]);
+        Some(std::iter::once(first).chain(rest).collect())
+    })
+}
+
+/// What stands for each `{}`, if all of `text` fits `pattern`.
+fn captures<'a>(pattern: &str, text: &'a str) -> Option<Vec<&'a str>> {
+    let Some((opening, pattern)) = pattern.split_once("{}") else {
+        return (pattern == text).then(Vec::new);
+    };
+    let mut literals: Vec<_> = pattern.split("{}").collect();
+    let mut rest = text.strip_prefix(opening)?.strip_suffix(literals.pop()?)?;
+    let mut found = Vec::new();
+    for literal in literals {
+        let (captured, after) = rest.split_once(literal)?;
+        found.push(captured);
+        rest = after;
+    }
+    found.push(rest);
+    Some(found)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::guidance::Lapse;
+    use crate::protocol::Source;
+
+    #[test]
+    fn notes_are_taken_out_of_the_output_and_lose_their_advice() {
+        let text = "[a] b\nsays Do not retry it.\n[The sandbox may have stopped this: no network. \
+                    If so, use `outside_sandbox`.]\n[exit code 7]";
+        let account = of_result(&ToolResult { text: text.into(), ..ToolResult::default() });
+        assert_eq!(account.output, "[a] b\nsays Do not retry it.\n");
+        assert_eq!(account.notes, ["The sandbox may have stopped this: no network."]);
+    }
+
+    #[test]
+    fn every_nudge_is_retold() {
+        use Lapse::{BrokenCall, BrokenFile, Described, Empty, Erased, GaveUp, Promised};
+        for lapse in [Empty, BrokenCall, BrokenFile, Erased, GaveUp, Promised, Described] {
+            let nudge = UserMessage::new(Source::Agent, format!("{}\nThe task: x", lapse.nudge()));
+            let words = of_message(&nudge);
+            assert!(words.contains("model") && !words.contains('\n'), "{words}");
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Finds out whether a command failed inside a script's last pipeline. `cargo test | tail` exits
+//! with 0 either way, and `pipefail` would change what scripts do.
+
+use std::borrow::Cow;
+
+/// It is on the script's first line, so that line numbers in errors stay right.
+const TRAP: &str = r#"[ -z "$BASH" ] || trap '{ printf "\033]agent-pipeline;%s\007" "${PIPESTATUS[*]}"; } 2>/dev/null' EXIT; "#;
+const REPORT_START: &str = "\x1b]agent-pipeline;";
+/// A command gets this when the next one has read enough, as `head` does.
+const BROKEN_PIPE: i32 = 141;
+
+/// The script, made to report as it exits. With `exec`, the report might end up in a file.
+pub fn watched(script: &str) -> Cow<'_, str> {
+    let mut words = script.split(|c: char| !c.is_alphanumeric());
+    if script.replace("||", "").contains('|') && !words.any(|word| word == "exec") {
+        format!("{TRAP}{script}").into()
+    } else {
+        script.into()
+    }
+}
+
+/// Takes the report out of `output`, and returns the exit statuses if any is a failure.
+pub fn take_failure(output: &mut String) -> Option<Vec<i32>> {
+    // A syntax error quotes the line.
+    if output.contains(TRAP) {
+        *output = output.replace(TRAP, "");
+    }
+    let (before, rest) = output.rsplit_once(REPORT_START)?;
+    let (report, after) = rest.split_once('\x07')?;
+    let codes: Vec<i32> = report.split(' ').flat_map(str::parse).collect();
+    *output = format!("{before}{after}");
+    let has_failed = codes.iter().any(|code| ![0, BROKEN_PIPE].contains(code));
+    (has_failed && codes.last() == Some(&0)).then_some(codes)
+}
