@@ -26,8 +26,8 @@ impl CommandLine {
         if let Some(first) = words.get_mut(1).filter(|first| *first == "yolo") {
             *first = "--mode=full".into();
         }
-        fill_bare_print(&mut words);
-        let mut line = Self::from_words(words);
+        let prompt_start = fill_bare_print(&mut words);
+        let mut line = Self::from_words(words, prompt_start.unwrap_or(usize::MAX));
         let Args { print, prompt, .. } = &mut line.args;
         match print {
             Some(task) if task.is_empty() => *task = std::mem::take(prompt).join(" "),
@@ -41,9 +41,10 @@ impl CommandLine {
         line
     }
 
-    fn from_words(words: Vec<OsString>) -> Self {
+    /// No word from `prompt_start` on is taken for a subcommand.
+    fn from_words(words: Vec<OsString>, prompt_start: usize) -> Self {
         // Clap copies each flag into every subcommand, which would be a tenth of a start.
-        let mut texts = words.iter().filter_map(|word| word.to_str());
+        let mut texts = words.iter().take(prompt_start).filter_map(|word| word.to_str());
         if !texts.any(<Subcommand as clap::Subcommand>::has_subcommand)
             && let Ok(args) = Args::try_parse_from(&words)
         {
@@ -54,17 +55,16 @@ impl CommandLine {
 }
 
 /// Gives `-p` an empty prompt where a flag or nothing follows it. Clap cannot tell that by itself,
-/// since a prompt may start with a hyphen.
-fn fill_bare_print(words: &mut Vec<OsString>) {
+/// since a prompt may start with a hyphen. Returns where that was.
+fn fill_bare_print(words: &mut Vec<OsString>) -> Option<usize> {
     let is_print = |word: &str| {
         let shorts = word.strip_prefix('-').map(|shorts| shorts.trim_start_matches(['c', 'y']));
         word == "--print" || matches!(shorts, Some("p" | "t"))
     };
     let mut flags = words.iter().take_while(|word| *word != "--");
-    let Some(at) = flags.position(|word| word.to_str().is_some_and(is_print)) else { return };
-    if words.get(at + 1).is_none_or(|next| next.to_str().is_some_and(is_flag)) {
-        words.insert(at + 1, OsString::new());
-    }
+    let at = 1 + flags.position(|word| word.to_str().is_some_and(is_print))?;
+    let is_bare = words.get(at).is_none_or(|next| next.to_str().is_some_and(is_flag));
+    is_bare.then(|| words.insert(at, OsString::new())).map(|()| at)
 }
 
 fn is_flag(word: &str) -> bool {

@@ -71,7 +71,7 @@ pub fn progress(event: &Event) -> Option<String> {
                 let why = match result.detail.exit_code {
                     Some(_) => transcript::outcome(result),
                     None => {
-                        let Account { output, notes } = wording::of_result(result);
+                        let Account { output, notes } = wording::of_result(&result.text);
                         let words = if notes.is_empty() { output } else { notes.join(" ") };
                         let words =
                             if words.is_empty() { result.outcome.to_string() } else { words };

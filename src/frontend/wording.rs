@@ -1,7 +1,7 @@
 //! Retells for the user what was written for the model. It works on the text in the log, so stored
 //! sessions read the same way.
 
-use crate::protocol::{ToolResult, UserMessage};
+use crate::protocol::UserMessage;
 
 /// Lines that the agent adds to a result, and the user's words for them. Each `{}` stands for any
 /// text, which fills the `{}` in the same place on the right. The first line that fits counts.
@@ -80,10 +80,12 @@ pub struct Account {
     pub notes: Vec<String>,
 }
 
-pub fn of_result(result: &ToolResult) -> Account {
+pub fn of_result(text: &str) -> Account {
     let mut account = Account { output: String::new(), notes: Vec::new() };
-    for line in result.text.split_inclusive('\n') {
-        match retell(NOTES, line.trim_end_matches('\n')) {
+    for line in text.split_inclusive('\n') {
+        // Output may have a million lines, and few of them start as any note does.
+        let may_be_note = line.starts_with(['[', 'E', 'N', 'R', 'S']);
+        match may_be_note.then(|| retell(NOTES, line.trim_end_matches('\n'))).flatten() {
             Some(note) if note.is_empty() => {}
             Some(note) => account.notes.push(note),
             None => account.output += line,
@@ -116,8 +118,9 @@ fn captures<'a>(pattern: &str, text: &'a str) -> Option<Vec<&'a str>> {
     let Some((opening, pattern)) = pattern.split_once("{}") else {
         return (pattern == text).then(Vec::new);
     };
+    let rest = text.strip_prefix(opening)?;
     let mut literals: Vec<_> = pattern.split("{}").collect();
-    let mut rest = text.strip_prefix(opening)?.strip_suffix(literals.pop()?)?;
+    let mut rest = rest.strip_suffix(literals.pop()?)?;
     let mut found = Vec::new();
     for literal in literals {
         let (captured, after) = rest.split_once(literal)?;
@@ -138,9 +141,16 @@ mod tests {
     fn notes_are_taken_out_of_the_output_and_lose_their_advice() {
         let text = "[a] b\nsays Do not retry it.\n[The sandbox may have stopped this: no network. \
                     If so, use `outside_sandbox`.]\n[exit code 7]";
-        let account = of_result(&ToolResult { text: text.into(), ..ToolResult::default() });
+        let account = of_result(text);
         assert_eq!(account.output, "[a] b\nsays Do not retry it.\n");
         assert_eq!(account.notes, ["The sandbox may have stopped this: no network."]);
+    }
+
+    #[test]
+    fn every_note_is_recognised() {
+        for (pattern, _) in NOTES {
+            assert_eq!(of_result(&pattern.replace("{}", "x")).output, "", "{pattern}");
+        }
     }
 
     #[test]

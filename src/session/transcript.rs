@@ -108,7 +108,7 @@ pub fn run_line(run: &RunSummary) -> String {
     if run.untested {
         parts.push("nothing was run after the last edit".into());
     }
-    parts.push(human::duration(run.duration_ms.max(1)));
+    parts.extend(noticeable(run.duration_ms));
     let usage = run.usage;
     if usage.prompt() > 0 || usage.output > 0 {
         let input = human::count(usage.prompt());
@@ -116,7 +116,16 @@ pub fn run_line(run: &RunSummary) -> String {
         parts.push(format!("{input} in, {output} out"));
         parts.extend(usage.cost.is_some().then(|| human::cost(usage.cost)));
     }
-    parts.join(" · ")
+    match run.termination {
+        _ if !parts.is_empty() => parts.join(" · "),
+        Termination::Stop => "finished".into(),
+        _ => "not finished".into(),
+    }
+}
+
+/// The duration, unless it is too short for anyone to have noticed.
+pub fn noticeable(ms: u64) -> Option<String> {
+    (ms >= 1000).then(|| human::duration(ms))
 }
 
 /// A line for an entry that is no message, if it is worth showing.

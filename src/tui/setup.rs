@@ -39,7 +39,7 @@ pub fn app(config: &Config, history: Vec<String>) -> (App, Vec<News>) {
     let look = Look {
         theme,
         shade: Shade::default(),
-        linker: (!terminal::is_old()).then(|| Linker { folders: local_folders }),
+        linker: (!terminal::is_old()).then_some(Linker { folders: local_folders }),
         stop_key: keymap.name(Action::Interrupt),
         user_name: settings.user_display_name.clone(),
         expand_key: keymap.name(Action::Expand),

@@ -14,6 +14,7 @@ fn the_prompt_may_follow_flags_start_with_a_hyphen_or_come_from_a_pipe() {
     let project = Project::new([]);
     let scripts = [
         ("agent -p --json hi there", "hi there"),
+        ("agent -p --json usage", "usage"),
         ("echo hi | agent -p", "hi"),
         ("echo more | agent -yp --json hi", "hi\n\nmore"),
         ("agent -p '--json is broken'", "--json is broken"),

@@ -75,7 +75,7 @@ fn pose_approval(approval: &Approval) -> String {
     });
     let text = format!(
         "[{}] {subject}\n{diff}This needs approval: {reason}.\n\
-         y: yes, {always}n: no, or type a response: ",
+         y: yes, {always}n: no, Ctrl+C: stop the run, or type a response: ",
         intent.tool
     );
     sanitise::reveal(&text).into()

@@ -66,6 +66,10 @@ impl App {
                 self.activity = None;
                 self.overlays.retain(|overlay| !overlay.is_awaited());
                 self.effects.push(Effect::ReadBranch);
+                // A command may have changed what the first screen lists.
+                if !self.transcript.has_begun {
+                    self.send(Op::Describe);
+                }
                 if let Some(text) = self.review().and_then(Review::take_refresh) {
                     self.start(Op::Input { text });
                 }

@@ -85,7 +85,7 @@ impl Piece {
 
     /// A line of text in columns. What wraps stays in the last column.
     pub fn in_columns(line: &str, last_style: Style) -> Self {
-        const MAX_MARGIN_WIDTH: usize = 36;
+        const MAX_MARGIN_WIDTH: usize = 48;
         let gap = line.trim_end().rfind("  ").map(|at| at + 2).filter(|at| *at <= MAX_MARGIN_WIDTH);
         let (columns, last) = line.split_at(gap.unwrap_or(0));
         let margin = Margin::hanging(plain(columns.replace('\t', wrap::TAB)));
@@ -117,7 +117,9 @@ impl Piece {
         lines.resize(lines.len().max(1), Row::default());
         let mut layout = Layout { width: is_final.then_some(width), ..Layout::default() };
         let has_columns = matches!(self.body, Body::LastColumn(_));
-        if has_columns {
+        if has_columns && indent == 0 {
+            lines[0].spans.splice(..0, self.margin.first.clone());
+        } else if has_columns {
             layout.text = margin.first.iter().map(|span| span.content.as_ref()).collect();
         }
         let texts: Vec<_> = lines.iter().map(Row::to_string).collect();

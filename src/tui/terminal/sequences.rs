@@ -35,8 +35,10 @@ fn base_layout_key(text: &str) -> Option<(&str, &str)> {
 pub fn decode_whitespace(mut paste: String) -> String {
     if paste.contains('\x1b') {
         for (letter, meant) in [(b'j', "\n"), (b'm', "\r"), (b'i', "\t")] {
-            paste = paste.replace(&format!("\x1b[{letter};5u"), meant);
-            paste = paste.replace(&format!("\x1b[27;5;{letter}~"), meant);
+            let code = letter & 0x1f;
+            for form in [format!("{letter};5u"), format!("27;5;{letter}~"), format!("{code}u")] {
+                paste = paste.replace(&format!("\x1b[{form}"), meant);
+            }
         }
     }
     paste

@@ -16,8 +16,6 @@ pub const FAILURE_LINES: usize = 8;
 const DIFF_LINES: usize = 30;
 const LINE_BYTES: usize = 200;
 const MAX_NAMED_LOOKUPS: usize = 6;
-/// Nobody has noticed a shorter wait.
-const MIN_SHOWN_MS: u64 = 1000;
 /// The tools that only look at files, with how a run of their calls is counted.
 const LOOKUPS: [(&[&str], &str, &str); 3] = [
     (&["read"], "read", "file"),
@@ -28,7 +26,9 @@ const LOOKUPS: [(&[&str], &str, &str); 3] = [
 pub fn running(intent: &Intent, text: &str, look: &Look) -> Vec<Piece> {
     let line = title(&intent.tool, &intent.subject, look);
     let title = Piece::line(Margin::hanging(look.span(Role::Accent, "● ")), line);
-    std::iter::once(title).chain(output(text, OUTPUT_LINES, look)).collect()
+    // A subagent's output has the results of its own calls.
+    let text = wording::of_result(text).output;
+    std::iter::once(title).chain(output(&text, OUTPUT_LINES, look)).collect()
 }
 
 /// The line that says what the call was, and how it went.
@@ -41,8 +41,7 @@ fn headline(result: &ToolResult, look: &Look) -> Piece {
     };
     let mut line = title(&result.tool, &detail.subject, look);
     let outcome = look.span(outcome_role, transcript::outcome(result));
-    let was_slow = detail.duration_ms >= MIN_SHOWN_MS;
-    let time = was_slow.then(|| look.span(Role::Muted, human::duration(detail.duration_ms)));
+    let time = transcript::noticeable(detail.duration_ms).map(|time| look.span(Role::Muted, time));
     for part in std::iter::once(outcome).chain(time).filter(|part| !part.content.is_empty()) {
         line.extend([look.span(Role::Muted, " · "), part]);
     }
@@ -53,7 +52,7 @@ pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
     let detail = &result.detail;
     let is_ok = result.outcome == Outcome::Ok;
     let mut pieces = vec![headline(result, look)];
-    let Account { output: text, notes } = wording::of_result(result);
+    let Account { output: text, notes } = wording::of_result(&result.text);
     let text = text.as_str();
     pieces.extend(match &detail.diff {
         Some(change) if is_ok => {

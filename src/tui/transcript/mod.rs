@@ -84,10 +84,12 @@ impl Transcript {
     pub fn push(&mut self, content: Content) -> usize {
         let cells = &mut self.viewport.cells;
         let previous = cells.last().map(|cell| cell.content());
-        let belongs = match (previous, &content) {
-            (Some(Content::Command(_)), Content::Text(..) | Content::Diffs(_)) => true,
-            (Some(Content::Command(_) | Content::Notice(..)), Content::Notice(..)) => true,
-            (_, Content::Raw(_)) => true,
+        let belongs = match previous {
+            _ if matches!(content, Content::Raw(_)) => true,
+            Some(Content::Command(_)) => {
+                matches!(content, Content::Text(..) | Content::Diffs(_) | Content::Notice(..))
+            }
+            Some(Content::Notice(..)) => matches!(content, Content::Notice(..)),
             _ => false,
         };
         if !belongs {

@@ -13,7 +13,7 @@ const MAX_NAMES: usize = 5;
 const TO_TRY: [(&str, &str); 3] = [
     ("Explain this project", "ask anything, or describe a change"),
     ("What does @FILE do?", "@ finds a file and attaches it"),
-    ("!git status", "! runs a command, and / lists our own"),
+    ("!git status", "! runs a command, / opens the menu"),
 ];
 
 /// The parts arrive one by one, so that the first frame waits for none of them.
