@@ -232,7 +232,7 @@ impl Agent {
     pub fn switch_session(&self, session: Session) {
         self.conversation.switch_to(session);
         self.gate.forget_grants();
-        self.model.forget_guessed_window();
+        self.model.forget_guesses();
         self.open_session();
     }
 

@@ -81,7 +81,8 @@ impl CurrentModel {
         ))
     }
 
-    pub fn forget_guessed_window(&self) {
+    pub fn forget_guesses(&self) {
+        self.get().remote.inspect(|remote| remote.forget_image_limit());
         let before = lock(&self.window_before_guess).take();
         if let Some(window) = before {
             lock(&self.model).context_window = window;

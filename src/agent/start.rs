@@ -14,6 +14,7 @@ use crate::context::Discovery;
 use crate::frontend::{Attendance, Events, Frontend};
 use crate::gate::Gate;
 use crate::provider::Model;
+use crate::provider::select::catalog;
 use crate::session::Session;
 use crate::tool::{Origin, Registry, mcp};
 use crate::workspace::{Retention, Workspace};
@@ -62,6 +63,7 @@ pub fn start(mut config: Config, options: Options, model: Model) -> Result<(Arc<
     agent.workspace.finish_interrupted();
     agent.open_session();
     agent.config().warnings.iter().for_each(|warning| agent.frontend.warn(warning));
+    agent.frontend.warn_once(catalog::warnings(&agent.config().settings));
     start_tools(&agent)?;
     agent.gate.warn_of_mode();
     agent.model.start_inspection();

@@ -13,7 +13,8 @@ const REMOVAL_WORDS: &str = "clear delete drop empty move overwrite refactor rem
 const QUESTION_WORDS: &str = "what which why how where when who is are does did should explain \
     describe show tell list summarise summarize review compare suggest propose plan hi hello thanks";
 /// Words that may come before the verb of a request.
-const LEAD_INS: &str = "please now then and also so just first next ok okay can could would you";
+const LEAD_INS: &str =
+    "please now then and also so just first next ok okay can could would you i need want to";
 const HANDS_OFF: [&str; 6] = [
     "change nothing",
     "not change anything",
@@ -81,13 +82,26 @@ impl Wish {
             let is_for_the_screen = words(clause).take(5).any(|word| is_among(word, SCREEN_NOUNS));
             opens(clause, MAKING_VERBS) && is_about_code && !is_for_the_screen
         };
+        let changes = |clause: &str| {
+            let mut after_verb = words(clause).skip_while(|word| is_among(word, LEAD_INS)).skip(1);
+            opens(clause, CHANGE_VERBS)
+                && !after_verb.next().is_some_and(|word| is_among(word, "me us aside"))
+        };
         let orders = |sentence: &str| {
             let mut clauses = sentence.split(", ").flat_map(|clause| clause.split(" and "));
             !opens(sentence, QUESTION_WORDS)
-                && clauses.any(|clause| opens(clause, CHANGE_VERBS) || makes_code(clause))
+                && clauses.any(|clause| changes(clause) || makes_code(clause))
         };
         let asks = |sentence: &str| opens(sentence, QUESTION_WORDS) || sentence.ends_with('?');
-        if sentences(&prompt).any(orders) {
+        // An order that follows a question may well be what the question quotes.
+        let is_quoted = prompt.split_once("\n\n").is_some_and(|(opening, _)| {
+            opening.trim_end().ends_with(['?', ':'])
+                && sentences(opening).any(asks)
+                && !sentences(opening).any(orders)
+        });
+        if sentences(&prompt).any(orders) && is_quoted {
+            Self::Unclear
+        } else if sentences(&prompt).any(orders) {
             let removes = words(&prompt).any(|word| is_among(word, REMOVAL_WORDS));
             if removes { Self::Overhaul } else { Self::Change }
         } else if sentences(&prompt).any(asks) {
@@ -130,11 +144,14 @@ impl Lapse {
         let Situation { wish, has_acted, last_call_failed } = situation;
         let reply = plain(reply);
         let promises = |sentence: &str| {
-            has_any(sentence, &PROMISES) && !has_any(sentence, &["let me know", "if ", "happy to"])
+            has_any(sentence, &PROMISES)
+                && !has_any(sentence, &["let me know", "if ", "happy to", "will leave"])
         };
         let is_undone = match wish {
             _ if has_acted => false,
-            Wish::Change | Wish::Overhaul => !has_any(&reply, &["already", "no change"]),
+            Wish::Change | Wish::Overhaul => {
+                has_any(&reply, &ADVICE) || !has_any(&reply, &["already", "no change"])
+            }
             Wish::Unclear => has_any(&reply, &ADVICE),
             Wish::Answer => false,
         };
@@ -228,6 +245,9 @@ mod tests {
             ("How do I add and remove a user?", Wish::Answer),
             ("It crashes. Fix? No: change nothing.", Wish::Answer),
             ("Write hello to a.txt.", Wish::Change),
+            ("I need you to fix a.py.", Wish::Change),
+            ("Correct me if I am wrong, but it prints 1?", Wish::Answer),
+            ("What is wrong with this message?\n\nFix the thing", Wish::Unclear),
             ("Remove the dead code.", Wish::Overhaul),
             ("Write a summary of README.md.", Wish::Unclear),
             ("Make up a name for a cat.", Wish::Unclear),

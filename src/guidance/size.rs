@@ -21,7 +21,7 @@ const SMALL_FAMILIES: [&str; 11] = [
 pub fn is_small(id: &str, parameters: Option<u64>) -> bool {
     let id = id.to_lowercase();
     let name = id.rsplit('/').next().unwrap_or_default();
-    match parameters.map(|count| count as f64).or_else(|| size_in_name(name)) {
+    match parameters.map(|count| count as f64).or_else(|| id.rsplit('/').find_map(size_in_name)) {
         Some(count) => count <= MAX_SMALL_PARAMETERS,
         None => SMALL_FAMILIES.iter().any(|family| name.starts_with(family)),
     }
@@ -29,7 +29,9 @@ pub fn is_small(id: &str, parameters: Option<u64>) -> bool {
 
 /// Reads `7b`, `360m`, `8x7b` and `17b-16e`. In `235b-a22b`, the second figure is only the active part.
 fn size_in_name(name: &str) -> Option<f64> {
-    let words = || name.split(['-', '_', ':', ' ']).map(|word| word.trim_end_matches(".gguf"));
+    // A full stop after the unit starts a format or an extension, as in `8b.q4_k_m.gguf`.
+    let name = name.replace("b.", "b-").replace("m.", "m-");
+    let words = || name.split(['-', '_', ':', ' ', '@']);
     let number = |text: &str| text.parse::<f64>().ok().filter(|number| number.is_finite());
     let size = |word: &str| {
         let (experts, each) = word.split_once('x').unwrap_or(("1", word));
@@ -49,7 +51,7 @@ mod tests {
     #[test]
     fn the_name_tells_where_the_server_does_not() {
         let small = "granite-3.3-2b-instruct qwen3:8b Qwen/Qwen3-30B-A3B gpt-oss:20b SmolLM2-360M \
-                     gemma3n:e4b phi4 qwen2.5-7b-instruct-1m Llama-3.2-3B.gguf";
+                     gemma3n:e4b phi4 qwen2.5-7b-instruct-1m Llama-3.2-3B.gguf Llama-3.1-8B.Q4_K_M.gguf qwen2.5-coder-7b@q4_k_m /models/Qwen3-8B/model.gguf";
         small.split(' ').for_each(|name| assert!(is_small(name, None), "{name}"));
         let large = "gpt-oss-120b qwen3-235b-a22b mixtral-8x7b llama-4-scout-17b-16e gpt-4o-mini \
                      claude-sonnet-4-5-1m minimax-m3 llama3.3:70b hunyuan-a13b";

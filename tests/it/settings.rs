@@ -56,3 +56,10 @@ fn an_unknown_name_in_a_list_costs_only_itself() {
     assert_eq!(warnings.matches("unknown setting").count(), 3);
     assert_eq!(project.server.requests()[0]["max_tokens"], 777);
 }
+
+#[test]
+fn a_misspelt_provider_gets_a_warning() {
+    let project =
+        Project::new([]).file("../.agent/config.toml", "providers.antropic.default_model = 'x'");
+    assert_has(&project.run(&["-p", "Go"]).stderr, "Did you mean `anthropic`?");
+}

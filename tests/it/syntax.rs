@@ -61,3 +61,14 @@ fn json_with_comments_raises_no_alarm() {
     let project = Project::new(script).file("tsconfig.json", "{}").file("old.json", "// a\n{}");
     assert!(!project.results().concat().contains("parse"));
 }
+
+#[test]
+fn an_emptied_json_file_is_broken_and_a_rare_shell_form_is_not() {
+    let write =
+        Reply::call("write", json!({"path": "a.sh", "content": "m=08; echo $((10#$m + 1))"}));
+    let results = Project::new([Reply::bash("sed s/1/2/ p.json > p.json"), write])
+        .file("p.json", "[1]")
+        .results();
+    assert_has(&results[0], "p.json no longer parses");
+    assert!(crate::sandbox::outside().is_none() || !results[1].contains("parse"), "{}", results[1]);
+}

@@ -41,6 +41,8 @@ pub const RUST: Parser = Parser {
     place: "<stdin>:",
     label: "error",
 };
+pub const BASH: Parser =
+    Parser { program: "bash", dialects: &["-n -O extglob"], place: ": line ", label: ": line " };
 pub const GO: Parser =
     Parser { program: "gofmt", dialects: &["-e"], place: "<standard input>:", label: ": " };
 

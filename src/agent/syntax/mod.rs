@@ -39,6 +39,7 @@ enum Parsed {
 enum Language {
     InProcess(fn(&str) -> Parsed),
     External(&'static Parser),
+    Shell,
     /// The file has no extension, so only a `#!` line can tell.
     ByShebang,
 }
@@ -71,7 +72,7 @@ fn language_of(change: &FileChange) -> Option<Language> {
         "json" if change.before == FileState::Absent => Language::InProcess(in_process::new_json),
         "json" | "ipynb" => Language::InProcess(in_process::json),
         "toml" => Language::InProcess(in_process::toml),
-        "sh" | "bash" => Language::InProcess(in_process::shell),
+        "sh" | "bash" => Language::Shell,
         "py" | "pyi" => Language::External(&external::PYTHON),
         "js" | "mjs" | "cjs" => Language::External(&external::JAVASCRIPT),
         "rs" => Language::External(&external::RUST),
@@ -86,6 +87,10 @@ fn allows_comments(path: &Path) -> bool {
 
 async fn complaint(agent: &Agent, change: &FileChange, language: Language) -> Option<String> {
     let text = text_of(agent, &change.after).await?;
+    // A new file that is empty is about to be filled.
+    if text.trim().is_empty() && change.before == FileState::Absent {
+        return None;
+    }
     let Parsed::Invalid { line, message } = parse(agent, language, text.clone()).await else {
         return None;
     };
@@ -93,7 +98,9 @@ async fn complaint(agent: &Agent, change: &FileChange, language: Language) -> Op
         "does not parse"
     } else {
         let before = text_of(agent, &change.before).await?;
-        (parse(agent, language, before).await == Parsed::Valid).then_some("no longer parses")?
+        let was_empty = before.trim().is_empty();
+        (was_empty || parse(agent, language, before).await == Parsed::Valid)
+            .then_some("no longer parses")?
     };
     let name = agent.config().folders.show(&change.path);
     // A command may have written a file that the model is not allowed to read.
@@ -116,15 +123,23 @@ async fn text_of(agent: &Agent, state: &FileState) -> Option<String> {
 
 async fn parse(agent: &Agent, language: Language, text: String) -> Parsed {
     match language {
-        _ if text.trim().is_empty() => Parsed::Valid,
+        Language::Shell => parse_shell(agent, text).await,
         Language::InProcess(parse) => host::blocking(move || parse(&text)).await,
         Language::External(parser) => parser.parse(agent, &text).await,
         Language::ByShebang => match interpreter(&text) {
-            Some("sh" | "bash") => host::blocking(move || in_process::shell(&text)).await,
+            Some("sh" | "bash") => parse_shell(agent, text).await,
             Some("python" | "python3") => external::PYTHON.parse(agent, &text).await,
             Some("node") => external::JAVASCRIPT.parse(agent, &text).await,
             _ => Parsed::Unknown,
         },
+    }
+}
+
+/// Our own grammar refuses some rare forms and misses some errors, so bash is asked if it can be.
+async fn parse_shell(agent: &Agent, text: String) -> Parsed {
+    match external::BASH.parse(agent, &text).await {
+        Parsed::Unknown => host::blocking(move || in_process::shell(&text)).await,
+        parsed => parsed,
     }
 }
 

@@ -123,6 +123,11 @@ impl Remote {
         lock(&self.quirks).clone()
     }
 
+    /// The limit on pictures is only a guess from one refused request.
+    pub fn forget_image_limit(&self) {
+        lock(&self.quirks).remove_image_limit();
+    }
+
     pub fn calling(&self, quirks: &Quirks) -> Calling {
         match self.strategy {
             Strategy::Universal => Calling::Text,

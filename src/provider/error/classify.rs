@@ -34,7 +34,8 @@ const CODES: [(&str, Class); 20] = [
 /// Fields in which a server repeats the model's output or our request.
 const ECHOES: [&str; 4] = ["failed_generation", "input", "messages", "prompt"];
 /// A message with one of these goes on to quote the model.
-const REJECTED_CALL: [&str; 5] = [
+const REJECTED_CALL: [&str; 6] = [
+    "xml syntax error",
     "error parsing tool call",
     "failed to parse tool call",
     "failed to parse input at pos",
@@ -42,8 +43,17 @@ const REJECTED_CALL: [&str; 5] = [
     "failed to call a function",
 ];
 const OVERLOAD: [&str; 3] = ["overloaded", "at capacity", "high demand"];
-const BEFORE_WAIT: [&str; 6] =
-    ["\"retrydelay\":\"", "again in ", "again after ", "retry in ", "retry after ", "wait "];
+const BEFORE_WAIT: [&str; 9] = [
+    "\"retrydelay\":\"",
+    "again in ",
+    "again after ",
+    "retry in ",
+    "retry after ",
+    "wait ",
+    "resets in ",
+    "reset in ",
+    "reset after ",
+];
 const QUOTA: [&str; 12] = [
     "insufficient_quota",
     "usage_limit",
@@ -159,16 +169,21 @@ impl Evidence {
             Class::Final => ErrorKind::Fatal,
             Class::Quota => ErrorKind::Quota,
             Class::TooLarge => ErrorKind::TooLarge,
-            Class::Overflow => {
-                let mut numbers =
-                    BEFORE_WINDOW.iter().filter_map(|cue| number_after(&self.words, cue));
-                ErrorKind::Overflow { limit: numbers.find(|limit| *limit >= 128) }
+            // A crash may quote anything, so a number in one is not believed.
+            Class::Overflow if self.status >= 500 && !self.words.contains("n_ctx") => {
+                ErrorKind::Overflow { limit: None }
             }
+            Class::Overflow => ErrorKind::Overflow { limit: window_in(&self.words) },
         };
         (kind, Trouble::Other)
     }
 
     fn class(&self) -> Class {
+        let is_rate_limit = self.codes.replace('_', "").contains("ratelimit")
+            && (!has_any(&self.words, &QUOTA) || wait_in(&self.words).is_some());
+        if self.status == 429 && is_rate_limit {
+            return Class::Busy;
+        }
         if let Some((_, class)) = CODES.iter().find(|(code, _)| self.codes.contains(code)) {
             return *class;
         }
@@ -183,7 +198,7 @@ impl Evidence {
             413 if has(&OVERFLOW) => Class::Overflow,
             413 => Class::TooLarge,
             429 | 503 | 529 => Class::Busy,
-            _ if has(&QUOTA) => Class::Quota,
+            ..500 if has(&QUOTA) => Class::Quota,
             _ if has(&AUTH) => Class::Auth,
             _ if has(&RATE_LIMIT) => Class::Busy,
             _ if has(&OVERFLOW) => Class::Overflow,
@@ -203,12 +218,21 @@ fn remove_echoes(value: &mut Value) {
             fields.retain(|name, _| !ECHOES.contains(&name.as_str()));
             fields.values_mut().for_each(remove_echoes);
         }
+        // Python servers end a validation error with the value that they were given.
+        Value::String(text) => text.truncate(text.find("input_value=").unwrap_or(text.len())),
         _ => {}
     }
 }
 
+pub fn window_in(words: &str) -> Option<u64> {
+    BEFORE_WINDOW.iter().filter_map(|cue| number_after(words, cue)).find(|limit| *limit >= 128)
+}
+
 fn wait_in(words: &str) -> Option<Duration> {
-    BEFORE_WAIT.iter().find_map(|cue| duration(words.split_once(cue)?.1))
+    BEFORE_WAIT.iter().find_map(|cue| {
+        let after = words.split_once(cue)?.1;
+        duration(after.trim_start_matches("for ").trim_start_matches("about "))
+    })
 }
 
 /// Reads a time such as `1m30.5s` or `20 seconds` from the start of `text`.
@@ -244,4 +268,22 @@ pub fn number_after(words: &str, cue: &str) -> Option<u64> {
 pub fn numbers(text: &str) -> impl Iterator<Item = u64> {
     let runs = text.split(|c: char| !c.is_ascii_digit() && c != ',');
     runs.filter_map(|run| run.replace(',', "").parse().ok())
+}
+
+#[test]
+fn a_quotation_decides_nothing_and_a_rate_limit_is_waited_out() {
+    let kind = |status, code: &str, message: &str| {
+        let body = serde_json::json!({"error": {"code": code, "message": message}});
+        Evidence::new(status, &body).classify(None).0
+    };
+    let after =
+        |seconds: Option<u64>| ErrorKind::Retryable { after: seconds.map(Duration::from_secs) };
+    assert_eq!(kind(500, "", "XML syntax error: // context window of 512"), after(None));
+    assert_eq!(kind(500, "", "crashed at '// usage limit reached'"), after(None));
+    assert_eq!(kind(400, "", "bad [input_value='context window of 4096']"), ErrorKind::Fatal);
+    assert_eq!(kind(429, "RateLimitPolicyExceeded", "Please wait for 4 seconds"), after(Some(4)));
+    assert_eq!(
+        kind(429, "rate_limit_exceeded", "Raise your usage limit. It resets in 2s"),
+        after(Some(2))
+    );
 }

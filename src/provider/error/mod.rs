@@ -4,7 +4,7 @@ mod classify;
 
 use std::time::Duration;
 
-pub(super) use classify::{has_any, number_after, numbers};
+pub(super) use classify::{has_any, number_after, numbers, window_in};
 use serde_json::Value;
 
 use self::classify::Evidence;

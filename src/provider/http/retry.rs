@@ -60,7 +60,9 @@ pub async fn reply(
     mut report: impl FnMut(Event) + Send,
 ) -> Result<AssistantMessage, ProviderError> {
     let mut request = Cow::Borrowed(original);
-    let mut attempt = 0;
+    // Waiting out a busy server does not use up the tries for other failures.
+    let mut busy_attempts = 0;
+    let mut other_attempts = 0;
     let mut wasted = Usage::default();
     loop {
         let error = match provider.reply(&request, &mut |delta| report(event(delta))).await {
@@ -78,6 +80,8 @@ pub async fn reply(
         let ErrorKind::Retryable { after } = error.kind else { return Err(error) };
         let waits_out = allowed.waits_out(&error);
         let retries = if waits_out { Retries::WHILE_BUSY } else { allowed.ordinary };
+        let count = if waits_out { &mut busy_attempts } else { &mut other_attempts };
+        let attempt = *count;
         if attempt >= retries {
             return Err(error);
         }
@@ -93,9 +97,9 @@ pub async fn reply(
         if error.trouble == Trouble::RejectedCall {
             request = Cow::Owned(with_rejection(original, &error));
         }
-        attempt += 1;
+        *count += 1;
         let delay_ms = delay.as_millis() as u64;
-        report(Event::Retry { attempt, retries, delay_ms, reason: error.message });
+        report(Event::Retry { attempt: *count, retries, delay_ms, reason: error.message });
         tokio::time::sleep(delay).await;
     }
 }

@@ -141,6 +141,10 @@ impl Quirks {
         self.least(|quirk| if let Quirk::ToolsAtMost(n) = quirk { Some(*n) } else { None })
     }
 
+    pub fn remove_image_limit(&mut self) {
+        self.0.retain(|quirk| !matches!(quirk, Quirk::ImageBytesAtMost(_)));
+    }
+
     pub fn max_image_bytes(&self) -> Option<usize> {
         self.least(|quirk| if let Quirk::ImageBytesAtMost(n) = quirk { Some(*n) } else { None })
     }

@@ -6,7 +6,7 @@ use super::{Quirk, seal_id};
 use crate::config::Thinking;
 use crate::protocol::Message;
 use crate::provider::Request;
-use crate::provider::error::{Refusal, has_any, number_after, numbers};
+use crate::provider::error::{Refusal, has_any, number_after, numbers, window_in};
 
 /// Where the protocols put the user's sampling settings.
 pub(super) const SAMPLING: [&str; 8] = [
@@ -19,6 +19,7 @@ pub(super) const SAMPLING: [&str; 8] = [
     "/generationConfig/topK",
     "/generationConfig/minP",
 ];
+const LIMIT_FIELDS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
 const CACHE_KEY: &str = "/prompt_cache_key";
 /// A lower limit than this would cut most replies off.
 const MIN_REPLY_TOKENS: u64 = 1000;
@@ -190,7 +191,9 @@ pub fn suspects(refusal: &Refusal, request: &Request, body: &Value) -> Vec<Quirk
             let value = (field != CACHE_KEY).then(|| value.clone());
             Some(Quirk::Without { field: field.into(), value })
         });
-    let lower_limit = lower_limit(words, body).filter(|_| is_about_fields && !is_overflow);
+    let lower_limit =
+        if is_overflow { limit_that_fits(words, body) } else { lower_limit(words, body) };
+    let lower_limit = lower_limit.filter(|_| is_about_fields);
     let fewer_tools = number_after(words, "maximum length").filter(|_| names_tools);
     let fewer_tools = fewer_tools.map(|count| Quirk::ToolsAtMost(count as usize));
     fewer_tools.into_iter().chain(cued).chain(lower_limit).chain(without).collect()
@@ -204,12 +207,37 @@ fn seals(request: &Request) -> Vec<u64> {
     request.messages.iter().filter_map(|message| seal(message)).collect()
 }
 
+/// Some servers refuse a prompt that fits, because the longest reply would not fit beside it.
+fn limit_that_fits(words: &str, body: &Value) -> Option<Quirk> {
+    let sent = LIMIT_FIELDS.iter().find_map(|field| body[field].as_u64())?;
+    let window = window_in(words).filter(|_| numbers(words).any(|number| number == sent))?;
+    let largest = numbers(words).filter(|number| ![sent, window].contains(number)).max()?;
+    // A number above both is the sum of the prompt and the limit.
+    let prompt = if largest > window.max(sent) { largest - sent } else { largest };
+    let room = window.checked_sub(prompt)?;
+    // With less room than this, it is the prompt that has to shrink.
+    let least = (window / 8).max(MIN_REPLY_TOKENS);
+    (room >= least).then(|| Quirk::MaxTokensAtMost((room / 2).max(least)))
+}
+
 /// Reads the limit from a refusal such as `max_tokens: 32000 > 8192`.
 fn lower_limit(words: &str, body: &Value) -> Option<Quirk> {
-    let mut fields = ["max_tokens", "max_completion_tokens", "max_output_tokens"].into_iter();
+    let mut fields = LIMIT_FIELDS.into_iter();
     let sent = fields.find_map(|field| body[field].as_u64().filter(|_| words.contains(field)))?;
     numbers(words)
         .filter(|number| (MIN_REPLY_TOKENS..sent).contains(number))
         .max()
         .map(Quirk::MaxTokensAtMost)
+}
+
+#[test]
+fn a_limit_that_leaves_no_room_for_the_prompt_is_lowered() {
+    let fitting =
+        |words, sent: u64| limit_that_fits(words, &serde_json::json!({"max_tokens": sent}));
+    let summed = "maximum context length is 65536 tokens. you requested 129536 (1536 of input, 128000 of output)";
+    assert_eq!(fitting(summed, 128_000), Some(Quirk::MaxTokensAtMost(32_000)));
+    let listed = "input length and max_tokens exceed context limit: 80000 + 128000 > 200000";
+    assert_eq!(fitting(listed, 128_000), Some(Quirk::MaxTokensAtMost(60_000)));
+    assert_eq!(fitting("exceed context limit: 195000 + 8000 > 200000", 8000), None);
+    assert_eq!(fitting("maximum context length is 8192 tokens, and you sent 9000", 4000), None);
 }

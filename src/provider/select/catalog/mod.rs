@@ -160,6 +160,17 @@ pub fn all(settings: &Settings) -> Vec<CatalogProvider> {
     own.chain(packaged).collect()
 }
 
+/// A warning for each `[providers.NAME]` that neither names a provider nor gives an address.
+pub fn warnings(settings: &Settings) -> Vec<String> {
+    let tables = settings.providers.changed.iter().filter(|(_, table)| table.base_url.is_none());
+    let unknown = tables.filter(|(name, _)| !PACKAGED.iter().any(|entry| entry.is_called(name)));
+    let warning = |(name, _): (&String, _)| {
+        let hint = did_you_mean(name, PACKAGED.iter().map(|entry| entry.name.as_str()));
+        format!("[providers.{name}] names no known provider, and has no base_url.{hint}")
+    };
+    unknown.map(warning).collect()
+}
+
 /// The variables that may hold the key of any provider.
 pub fn key_variables(settings: &Settings) -> impl Iterator<Item = &String> {
     let own = settings.providers.custom.values().chain(settings.providers.changed.values());
