@@ -78,7 +78,7 @@ fn transient_failures_are_retried_and_their_text_discarded() {
     let finished = project.env("AGENT_REQUEST_TIMEOUT", "1").run(&["-p", "Go"]);
     assert_eq!((finished.status, finished.stdout.as_str()), (0, "Here.\n"));
     assert_has(&finished.stderr, "busy; retry 1 of 7");
-    assert_has(&finished.stderr, "the reply was empty; retry 3 of 4");
+    assert_has(&finished.stderr, "the reply was empty; retry 2 of 4");
 }
 
 #[test]
