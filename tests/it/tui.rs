@@ -194,7 +194,9 @@ fn resuming_restores_the_choices_unless_a_flag_or_full_mode_is_in_the_way() {
     let session = |args: &[&str], steps: &[(&str, &str)]| {
         let mut screen = open(&project, args);
         for (line, shown) in steps {
-            screen.say(line);
+            if !line.is_empty() {
+                screen.say(line);
+            }
             screen.expect(shown);
         }
         screen.say("/quit");
