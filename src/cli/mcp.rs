@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::context::Scope;
 use crate::frontend::console;
 use crate::text::{human, truncate};
-use crate::tool::mcp::config::{self, Entry};
+use crate::tool::mcp::config::{self, Configured};
 use crate::tool::mcp::{Account, edit};
 
 const RETRUST: &str = "The project's servers have changed, so run `agent trust`.";
@@ -133,7 +133,7 @@ fn list(config: &Config) -> Result<u8> {
         console::out("There are no MCP servers. `agent mcp add` adds one.")?;
         return Ok(0);
     }
-    let row = |(name, entry): (&String, &Entry)| {
+    let row = |(name, entry): (&String, &Configured)| {
         let state = match entry.server.as_ref().map(|server| Account::of(server, &config.folders)) {
             Err(error) => format!("invalid: {}", error.root_cause()),
             Ok(account) if account.as_ref().is_ok_and(Account::is_signed_in) => "signed in".into(),

@@ -152,8 +152,7 @@ pub fn hide(line: &str) -> String {
 
 /// The files in the folder where keys and tokens are stored.
 pub fn stored_files(folders: &Folders) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = std::fs::read_dir(folders.settings.join("keys")).into_iter().flatten().flatten();
-    entries.map(|entry| entry.path())
+    file::entries(&folders.settings.join("keys"))
 }
 
 /// The keys that `/key` has stored.

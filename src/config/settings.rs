@@ -95,6 +95,11 @@ impl Settings {
         let Self { temperature, top_p, top_k, min_p, .. } = *self;
         Sampling { temperature, top_p, top_k, min_p, extra_body: self.extra_body.clone() }
     }
+
+    /// The check, unless it is blank. A blank one switches off that of an earlier layer.
+    pub fn check_command(&self) -> Option<&str> {
+        self.check.as_deref().map(str::trim).filter(|command| !command.is_empty())
+    }
 }
 
 impl Default for Settings {
@@ -162,13 +167,6 @@ impl Default for Settings {
             stream_batch_interval: Seconds(Duration::from_millis(33)),
             update_check: true,
         }
-    }
-}
-
-impl Settings {
-    /// The check, unless it is blank. A blank one switches off that of an earlier layer.
-    pub fn check_command(&self) -> Option<&str> {
-        self.check.as_deref().map(str::trim).filter(|command| !command.is_empty())
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
-use crate::host::Folders;
+use crate::host::{Folders, file};
 
 #[cfg(feature = "cli")]
 pub fn path(folders: &Folders, name: &str) -> PathBuf {
@@ -17,10 +17,8 @@ fn folder(folders: &Folders) -> PathBuf {
 
 /// The built-in names, then the user's.
 pub fn all(folders: &Folders) -> Vec<String> {
-    let files = std::fs::read_dir(folder(folders)).into_iter().flatten().flatten();
-    let name =
-        |file: std::fs::DirEntry| Some(file.file_name().to_str()?.strip_suffix(".toml")?.into());
-    let mut own: Vec<String> = files.filter_map(name).collect();
+    let name = |path: PathBuf| Some(path.file_name()?.to_str()?.strip_suffix(".toml")?.into());
+    let mut own: Vec<String> = file::entries(&folder(folders)).filter_map(name).collect();
     own.sort();
     ["default", "mono"].map(String::from).into_iter().chain(own).collect()
 }

@@ -27,7 +27,7 @@ const PASSIVE: [&str; 8] = [
     ".agents/relay_instructions.txt",
 ];
 /// The same, for files that version 0.1 did not read.
-const PASSIVE_SINCE_0_1: [&str; 7] = [
+const PASSIVE_AFTER_0_1: [&str; 7] = [
     "CLAUDE.local.md",
     ".claude/CLAUDE.md",
     ".claude/skills",
@@ -51,15 +51,12 @@ pub struct Review {
 
 impl Review {
     pub fn of(folders: &Folders) -> Result<Self> {
-        let path = folders.project_settings().join("config.toml");
-        Self::with_settings(folders, &layers::file(&path, &mut Vec::new())?)
+        Self::with_settings(folders, &project_settings(folders)?)
     }
 
     /// The review that `agent trust` shows. It has the links that an earlier trust leaves out.
     pub fn in_full(folders: &Folders) -> Result<Self> {
-        let path = folders.project_settings().join("config.toml");
-        let settings = layers::file(&path, &mut Vec::new())?;
-        Ok(Self::as_in_0_1(folders, &settings)?.with_newer_links(folders))
+        Ok(Self::as_in_0_1(folders, &project_settings(folders)?)?.with_newer_links(folders))
     }
 
     /// Trust that was given without the newer links still holds, and those links are not followed.
@@ -72,7 +69,7 @@ impl Review {
     fn with_newer_links(mut self, folders: &Folders) -> Self {
         let has_claude = folders.project.join(".claude").exists();
         for name in
-            PASSIVE_SINCE_0_1.iter().filter(|name| has_claude || !name.starts_with(".claude"))
+            PASSIVE_AFTER_0_1.iter().filter(|name| has_claude || !name.starts_with(".claude"))
         {
             self.add_links(&folders.project, &folders.project.join(name), 0);
         }
@@ -119,12 +116,12 @@ impl Review {
         }
         let bytes =
             file::read(path, MAX_FILE_BYTES).with_context(|| format!("cannot read {name}"))?;
-        let shown = match name.ends_with("mcp.json") {
-            true => encoding::decode(&bytes).into_owned(),
-            false if is_key => "a key that would be used in place of yours".into(),
-            false => {
-                format!("code, {}", human::plural(bytes.split(|b| *b == b'\n').count(), "line"))
-            }
+        let shown = if name.ends_with("mcp.json") {
+            encoding::decode(&bytes).into_owned()
+        } else if is_key {
+            "a key that would be used in place of yours".into()
+        } else {
+            format!("code, {}", human::plural(bytes.split(|b| *b == b'\n').count(), "line"))
         };
         self.add(&name, &bytes, shown);
         Ok(())
@@ -186,6 +183,10 @@ impl Review {
     }
 }
 
+fn project_settings(folders: &Folders) -> Result<Value> {
+    layers::file(&folders.project_settings().join("config.toml"), &mut Vec::new())
+}
+
 fn record(folders: &Folders) -> PathBuf {
     folders.project_data().join("trusted")
 }
@@ -204,8 +205,7 @@ pub fn revoke(folders: &Folders) -> Result<()> {
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.take(MAX_FILES + 1).map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = file::entries(folder).take(MAX_FILES + 1).collect();
     paths.sort();
     paths
 }

@@ -106,3 +106,31 @@ impl<'r, 'a> Collector<'r, 'a> {
         }
     }
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(40))]
+
+    #[test]
+    fn each_file_that_imports_lead_to_is_taken_once(
+        imports in proptest::collection::vec(proptest::collection::vec(0..5_usize, 0..3), 5),
+        (before, after) in (r"(See |- |\(|\*\*)?@(\./)?", r"(\.|\)|\*\*|#top)?\r?\n"),
+    ) {
+        let project = crate::testing::TestProject::new();
+        let name = |n: usize| if n == 0 { "AGENTS.md".into() } else { format!("{n}.md") };
+        for (file, imported) in imports.iter().enumerate() {
+            let lines = imported.iter().map(|n| format!("{before}{}{after}", name(*n)));
+            let text = format!("`@4.md`\n{}", lines.collect::<String>());
+            std::fs::write(project.path(&name(file)), text).unwrap();
+        }
+        let mut reached = std::collections::BTreeSet::from([0]);
+        for _ in 0..imports.len() {
+            reached.extend(reached.clone().into_iter().flat_map(|file| &imports[file]));
+        }
+        let mut reader = Reader::new(&project.config, &|_| None);
+        let found = find(&mut reader, &[]);
+        assert_eq!(found.len(), reached.len());
+        assert!(reached.iter().all(|n| found.iter().any(|file| file.path.ends_with(name(*n)))));
+        assert_eq!(reader.warnings, [""; 0]);
+    }
+}

@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use super::{Reader, Scope};
-use crate::host::Folders;
+use crate::host::{Folders, file};
 
 pub const CLAUDE: &str = ".claude";
 /// The most folders that are looked into under one root.
@@ -37,8 +37,7 @@ pub fn all(folders: &Folders) -> Vec<Place> {
 
 /// What is in `folder`, in order.
 pub fn entries(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = file::entries(folder).collect();
     paths.sort();
     paths
 }

@@ -124,3 +124,17 @@ fn tools_are_listed_in_any_style() {
         assert_eq!(names(list), ["Read", "Bash(git log:*)"]);
     }
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn any_tools_come_back_from_a_list(
+        tools in proptest::collection::vec(r"[A-Z][a-z_*]{0,4}(\([a ,:*\[]{0,5}\))?", 0..5),
+        (start, gap, end) in (r"[\[ ]?['\x22]?", r", ?| - |['\x22], ['\x22]", r"['\x22]?\]?"),
+    ) {
+        let list = format!("{start}{}{end}", tools.join(&gap));
+        assert_eq!(switches(names(&list)), (tools, Vec::new()));
+    }
+}

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::wording::{self, Account};
 use crate::config::variable;
-use crate::host::terminal;
+use crate::host::clipboard;
 use crate::protocol::{Entry, Event, Level, Message, Outcome, ToolResult, Usage};
 use crate::session::transcript;
 use crate::text::{human, sanitise, truncate};
@@ -132,7 +132,7 @@ pub async fn copy(text: String) -> Result<String> {
     let sequence = format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(&text));
     // Over SSH, a clipboard program would fill the wrong computer's clipboard.
     let is_local = variable("SSH_CONNECTION").is_none();
-    if is_local && tokio::task::spawn_blocking(move || terminal::copy(&text)).await? {
+    if is_local && tokio::task::spawn_blocking(move || clipboard::copy(&text)).await? {
         return Ok(format!("Copied {size}."));
     }
     let mut stdout = io::stdout();

@@ -43,9 +43,27 @@ async fn list(listing: &ShellCommand, sandbox: Option<&Sandbox>) -> Result<Vec<P
     let names = capture::run(command, TIMEOUT, 2 * MAX_LISTING_BYTES).await?.stdout;
     ensure!(names.len() < MAX_LISTING_BYTES, "the list is too long");
     let top = cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(cwd);
-    // A search of a revision prints `HEAD:path`.
+    Ok(paths_in(&names).map(|name| top.join(name)).collect())
+}
+
+/// Every path that a line of the listing could mean. A search of a revision prints `HEAD:path`.
+fn paths_in(listing: &str) -> impl Iterator<Item = &str> {
     let names =
-        names.lines().flat_map(|line| [Some(line), line.split_once(':').map(|(_, path)| path)]);
-    let names = names.flatten().filter(|name| !name.is_empty());
-    Ok(names.map(|name| top.join(name.trim_matches('"'))).collect())
+        listing.lines().flat_map(|line| [Some(line), line.split_once(':').map(|(_, path)| path)]);
+    names.flatten().filter(|name| !name.is_empty()).map(|name| name.trim_matches('"'))
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn no_listed_name_is_missed(
+        names in proptest::collection::vec("[a: é/.]{1,8}", 1..4),
+        (revision, quote) in ("(HEAD~1:)?", "\"?"),
+    ) {
+        let lines = names.iter().map(|name| format!("{revision}{quote}{name}{quote}\n\n"));
+        let listing: String = lines.collect();
+        assert!(names.iter().all(|name| paths_in(&listing).any(|path| path == name)));
+    }
 }

@@ -144,6 +144,12 @@ impl Gate {
         self.policy().decide(&intent).verdict == Verdict::Allow
     }
 
+    /// Refuses what the policy denies outright. It asks nobody, and grants nothing.
+    pub fn refuse_if_denied(&self, intent: &Intent) -> Result<(), Refusal> {
+        let Decision { verdict, reason, .. } = self.policy().decide(intent);
+        if verdict == Verdict::Deny { Err(Refusal::Denied(reason)) } else { Ok(()) }
+    }
+
     /// Whether the call is known to change nothing.
     pub async fn only_reads(&self, intent: &Intent) -> bool {
         self.decide(intent).await.read_only

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use anyhow::Result;
-use globset::Glob;
+use globset::GlobBuilder;
 use serde_json::Value;
 
 use crate::config::{Hook, HookEvent};
 use crate::host::capture::{self, Captured};
 use crate::host::process;
 use crate::protocol::tool_name;
-use crate::text::truncate;
+use crate::text::{glob, truncate};
 
 /// This much is kept of each of a hook's two streams.
 const MAX_OUTPUT_BYTES: usize = 10_000;
@@ -41,8 +41,8 @@ pub fn matching(hooks: &[Hook], event: HookEvent, tool: Option<&str>) -> Vec<Hoo
 fn names(pattern: &str, tool: &str) -> bool {
     let pattern = pattern.to_lowercase();
     let tool = tool.to_lowercase();
-    let glob = Glob::new(tool_name::canonical(&pattern));
-    glob.ok().is_none_or(|glob| glob.compile_matcher().is_match(tool))
+    let glob = glob::compile(&GlobBuilder::new(tool_name::canonical(&pattern)));
+    tool_name::is_server_of(&pattern, &tool) || glob.ok().is_none_or(|glob| glob.is_match(tool))
 }
 
 /// Runs `hooks` in order until one blocks. They do not see the `hidden` variables.
@@ -75,4 +75,10 @@ async fn run_one(hook: &Hook, event: &Value, cwd: &Path, hidden: &[String]) -> R
     // Most hooks want only this, and should not need a JSON parser for it.
     command.env("AGENT_FILE", event["paths"][0].as_str().unwrap_or_default());
     capture::run(command, hook.timeout.0, MAX_OUTPUT_BYTES).await
+}
+
+#[test]
+fn a_server_names_its_tools_as_it_does_in_a_rule() {
+    assert!(names("mcp__Files", "mcp__files__read"));
+    assert!(!names("mcp__files", "mcp__files2__read"));
 }

@@ -1,5 +1,6 @@
-//! Reading a picture from the system's clipboard, through the program that the system has for it.
+//! The system's clipboard, through the programs that the system has for it.
 
+use std::io::{self, ErrorKind, Write};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tokio::process::Command;
 use super::image::MAX_FILE_BYTES;
 use super::process::find_program;
 
-const PROGRAMS: [(&str, &[&str]); 3] = [
+const PASTE_PROGRAMS: [(&str, &[&str]); 3] = [
     ("pngpaste", &["-"]),
     ("wl-paste", &["--no-newline", "--type", "image/png"]),
     ("xclip", &["-selection", "clipboard", "-target", "image/png", "-out"]),
@@ -20,10 +21,10 @@ const READ_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub async fn picture() -> Result<Vec<u8>> {
     ensure!(
-        PROGRAMS.iter().any(|(program, _)| find_program(program).is_some()),
+        PASTE_PROGRAMS.iter().any(|(program, _)| find_program(program).is_some()),
         "Pasting a picture needs wl-paste, xclip or pngpaste. Or drop its file on the terminal."
     );
-    for (program, arguments) in PROGRAMS {
+    for (program, arguments) in PASTE_PROGRAMS {
         if let Ok(Some(bytes)) = tokio::time::timeout(READ_TIMEOUT, read(program, arguments)).await
         {
             ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "That picture is over 30 MB.");
@@ -41,4 +42,22 @@ async fn read(program: &str, arguments: &[&str]) -> Option<Vec<u8>> {
     child.stdout.take()?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).await.ok()?;
     // xclip gives text when the clipboard has nothing of the type that was asked for.
     image::guess_format(&bytes).is_ok().then_some(bytes)
+}
+
+/// Hands `text` to the system's clipboard program. `false` if there is none that works.
+pub fn copy(text: &str) -> bool {
+    const PROGRAMS: [(&str, &[&str]); 4] = [
+        ("pbcopy", &[]),
+        ("wl-copy", &[]),
+        ("xclip", &["-selection", "clipboard"]),
+        ("xsel", &["--clipboard", "--input"]),
+    ];
+    let feed = |program, arguments| -> io::Result<bool> {
+        let mut command = std::process::Command::new(program);
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut child = command.spawn()?;
+        let written = child.stdin.take().ok_or(ErrorKind::BrokenPipe)?.write_all(text.as_bytes());
+        Ok(child.wait()?.success() && written.is_ok())
+    };
+    PROGRAMS.into_iter().any(|(program, arguments)| feed(program, arguments).unwrap_or(false))
 }

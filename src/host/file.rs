@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use super::OrLog;
 use crate::text::encoding;
 
-const SETTINGS_LIMIT: u64 = 4_000_000;
+const MAX_TEXT_BYTES: u64 = 4_000_000;
 const MAX_LINK_DEPTH: usize = 40;
 /// A temp file's name goes on with the id of its process, so that one left by a kill can be told.
 const TEMP_PREFIX: &str = ".agent-tmp-";
@@ -59,13 +59,18 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
 
 /// The bytes of such a file.
 pub fn read_if_present(path: &Path) -> Result<Option<Vec<u8>>> {
-    match read(path, SETTINGS_LIMIT) {
+    match read(path, MAX_TEXT_BYTES) {
         Ok(bytes) => Ok(Some(bytes)),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
             Ok(None)
         }
         Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
+}
+
+/// What is in `folder`, in no order. A folder that cannot be read has nothing in it.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// An absolute path with symlinks and `..` resolved, even if its end does not exist yet.
@@ -183,8 +188,8 @@ pub fn sweep_temp(path: &Path) -> bool {
 
 /// Removes the temp files that a kill left in `folder`.
 pub fn sweep_temps_in(folder: &Path) {
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
-        sweep_temp(&entry.path());
+    for path in entries(folder) {
+        sweep_temp(&path);
     }
 }
 

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use ignore::gitignore::GitignoreBuilder;
 
 use super::file::real_path;
+use crate::text::short_hash;
 
 /// The folders that the program works with.
 #[derive(Debug, Clone)]
@@ -92,8 +93,8 @@ impl Folders {
     pub fn project_data(&self) -> PathBuf {
         let name = self.project.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-        let hash = blake3::hash(self.project.as_os_str().as_encoded_bytes());
-        self.data.join("projects").join(format!("{name}-{:.12}", hash.to_hex().as_str()))
+        let hash = short_hash(self.project.as_os_str().as_encoded_bytes(), 12);
+        self.data.join("projects").join(format!("{name}-{hash}"))
     }
 
     /// A path as someone typed it, made absolute, with `~` expanded.

@@ -57,3 +57,21 @@ impl Index {
         })
     }
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn only_the_start_of_a_tracked_name_counts_as_its_folder(
+        names in proptest::collection::vec("([ab]{1,2}/){0,3}f", 0..5),
+        folder in "[ab]{1,2}(/[ab])?",
+    ) {
+        let entry = |name: &String| {
+            [&[0xab; 60][..], &(name.len() as u16).to_be_bytes(), name.as_bytes(), &[0]].concat()
+        };
+        let index = Index(b"DIRC".iter().copied().chain(names.iter().flat_map(entry)).collect());
+        let expected = names.iter().any(|name| name.starts_with(&format!("{folder}/")));
+        assert_eq!(index.has_files_in(folder.as_ref()), expected);
+    }
+}

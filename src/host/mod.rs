@@ -3,7 +3,6 @@
 pub mod address;
 mod cancel;
 pub mod capture;
-#[cfg(feature = "cli")]
 pub mod clipboard;
 pub mod clock;
 pub mod crash;

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// Less work than this, in microseconds, is done before another thread has started.
-const WORTHWHILE: usize = 2000;
+const MIN_MICROSECONDS: usize = 2000;
 const MAX_THREADS: usize = 8;
 
 /// `items` mapped in order. `microseconds` is a rough guess at the whole work.
@@ -12,7 +12,7 @@ pub fn map<T: Sync, U: Send>(
     microseconds: usize,
     work: impl Fn(&T) -> U + Sync,
 ) -> Vec<U> {
-    if microseconds < WORTHWHILE {
+    if microseconds < MIN_MICROSECONDS {
         return items.iter().map(work).collect();
     }
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);

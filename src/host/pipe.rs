@@ -4,6 +4,8 @@ use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 
+use super::file;
+
 /// These hand their input on because it is meant for the program that they start.
 const WRAPPERS: [&str; 9] =
     ["sh", "bash", "dash", "zsh", "fish", "timeout", "time", "sudo", "doas"];
@@ -17,8 +19,7 @@ pub fn has_upstream_command() -> bool {
     if identity(&parent.join("fd/0")) == Some(input) && !WRAPPERS.contains(&name.trim()) {
         return false;
     }
-    let mut processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-    processes.any(|process| identity(&process.path().join("fd/1")) == Some(input))
+    file::entries(Path::new("/proc")).any(|process| identity(&process.join("fd/1")) == Some(input))
 }
 
 /// Both ends of a pipe have the same device and inode.

@@ -1,5 +1,5 @@
-//! The only place that starts processes. Each child leads a process group of its own, so that
-//! its whole group can be ended together, and has no terminal to prompt on.
+//! Starts commands and servers. Each child leads a process group of its own, so that all of it can
+//! be ended together, and has no terminal to prompt on.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;

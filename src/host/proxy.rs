@@ -236,5 +236,19 @@ mod tests {
                 prop_assert!(head.url.has_host() && head.onward(None).ends_with(b"\r\n\r\n"));
             }
         }
+
+        #[test]
+        fn only_the_judged_host_is_named_onward(
+            host in r"(u:p@)?(a\.test|\[::1\])(:81)?",
+            path in r"(/[a%@:\\]{0,4}){0,2}(\?[a@#]{0,3})?",
+            headers in "((HOST|host|Proxy-Authorization|Connection): other\r?\n|A: b\r?\n){0,4}",
+        ) {
+            let request = format!("GET http://{host}{path} HTTP/1.1\r\n{headers}\r\n");
+            let head = Head::parse(request.as_bytes());
+            let onward = String::from_utf8(head.unwrap().onward(None)).unwrap();
+            let named = format!("\r\nHost: {}\r\n", host.trim_start_matches("u:p@"));
+            prop_assert!(onward.starts_with("GET /") && onward.contains(&named), "{onward}");
+            prop_assert!(!onward.contains("other") && !onward.contains("u:p"), "{onward}");
+        }
     }
 }

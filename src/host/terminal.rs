@@ -1,6 +1,6 @@
 //! The user's terminal in its ordinary state: plain questions, and programs that take it over.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -49,24 +49,6 @@ pub fn browse(url: &str) {
     command.args(["-c", &format!("{program} \"$1\" &"), "sh", url]).process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     command.status().or_log("open the browser");
-}
-
-/// Hands `text` to the system's clipboard program. `false` if there is none that works.
-pub fn copy(text: &str) -> bool {
-    const PROGRAMS: [(&str, &[&str]); 4] = [
-        ("pbcopy", &[]),
-        ("wl-copy", &[]),
-        ("xclip", &["-selection", "clipboard"]),
-        ("xsel", &["--clipboard", "--input"]),
-    ];
-    let feed = |program, arguments| -> io::Result<bool> {
-        let mut command = Command::new(program);
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut child = command.spawn()?;
-        let written = child.stdin.take().ok_or(ErrorKind::BrokenPipe)?.write_all(text.as_bytes());
-        Ok(child.wait()?.success() && written.is_ok())
-    };
-    PROGRAMS.into_iter().any(|(program, arguments)| feed(program, arguments).unwrap_or(false))
 }
 
 /// Drops what was typed ahead, so that it cannot answer a question that the user has not seen.

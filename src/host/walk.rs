@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use ignore::WalkBuilder;
 
+use crate::text::human;
+
 /// Walks `root`. Ignore files above it count as far up as `project`, and no further.
 pub fn builder(project: &Path, root: &Path) -> WalkBuilder {
     let mut walk = WalkBuilder::new(root);
@@ -31,20 +33,16 @@ pub fn names(project: &Path, folder: &Path) -> Vec<String> {
 
 /// The same on one line of bounded length, for a model.
 pub fn overview(project: &Path, folder: &Path) -> String {
-    const SHOWN: usize = 30;
+    const MAX_NAMED: usize = 30;
     let mut names = names(project, folder);
     names.sort_by_key(|name| name.starts_with('.'));
-    match names.len() {
-        0 => "nothing".into(),
-        1..=SHOWN => names.join(", "),
-        count => format!("{} and {} more", names[..SHOWN].join(", "), count - SHOWN),
-    }
+    if names.is_empty() { "nothing".into() } else { human::some_of(names, MAX_NAMED) }
 }
 
 /// The shallowest thing under `root` with the file name of `path`, as far as a quick look tells.
 pub fn namesake(root: &Path, path: &Path) -> Option<PathBuf> {
-    const LOOKED_AT: usize = 20_000;
-    let entries = builder(root, root).build().flatten().skip(1).take(LOOKED_AT);
+    const MAX_ENTRIES: usize = 20_000;
+    let entries = builder(root, root).build().flatten().skip(1).take(MAX_ENTRIES);
     let alike = entries.filter(|entry| Some(entry.file_name()) == path.file_name());
     let paths = alike.map(|entry| (entry.depth(), entry.into_path()));
     paths.min().map(|(_, path)| path)

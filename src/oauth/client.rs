@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::{Url, form_urlencoded};
 
+use super::Redirect;
 use crate::config::keys::Key;
 use crate::host::http;
 use crate::text::truncate;
@@ -69,13 +70,9 @@ pub struct Tokens {
 
 impl Client {
     /// Exchanges the code from the browser's redirect for tokens.
-    pub async fn redeem(
-        &self,
-        code: &str,
-        verifier: &str,
-        redirect_uri: &str,
-    ) -> Result<Tokens, TokenError> {
-        let grant = [("code", code), ("code_verifier", verifier), ("redirect_uri", redirect_uri)];
+    pub async fn redeem(&self, code: &str, redirect: &Redirect) -> Result<Tokens, TokenError> {
+        let Redirect { verifier, uri, .. } = redirect;
+        let grant = [("code", code), ("code_verifier", verifier), ("redirect_uri", uri)];
         self.ask_for_tokens("authorization_code", &grant).await
     }
 
@@ -119,7 +116,7 @@ impl Client {
 }
 
 /// Sends `request`. An answer that is not JSON counts as null.
-pub(super) async fn exchange(request: RequestBuilder) -> anyhow::Result<(StatusCode, Value)> {
+pub async fn exchange(request: RequestBuilder) -> anyhow::Result<(StatusCode, Value)> {
     let response =
         request.header(ACCEPT, "application/json").timeout(REQUEST_TIMEOUT).send().await?;
     let status = response.status();

@@ -32,7 +32,7 @@ impl Challenge {
             let after = after.trim_start();
             let quoted = after.strip_prefix('"').and_then(|inside| inside.split_once('"'));
             let (value, next) = quoted.or(after.split_once([',', ' '])).unwrap_or((after, ""));
-            match before.trim_end().rsplit([' ', ',']).next() {
+            match before.trim_end().to_lowercase().rsplit([' ', ',']).next() {
                 Some("error") => challenge.error = Some(value.into()),
                 Some("scope") => challenge.scope = Some(value.into()),
                 Some("resource_metadata") => challenge.metadata_url = Some(value.into()),
@@ -133,17 +133,10 @@ impl Authority {
         }
         scopes.sort();
         scopes.dedup();
-        let verifier = super::random_text()?;
-        let mut url = self.endpoint("authorization_endpoint")?;
+        let mut url =
+            redirect.link(self.endpoint("authorization_endpoint")?, &client.id, &self.resource);
         url.query_pairs_mut()
-            .append_pair("response_type", "code")
-            .append_pair("client_id", &client.id)
-            .append_pair("redirect_uri", &redirect.uri)
-            .extend_pairs((!scopes.is_empty()).then(|| ("scope", scopes.join(" "))))
-            .append_pair("resource", &self.resource)
-            .append_pair("state", &redirect.state)
-            .append_pair("code_challenge", &super::challenge(&verifier))
-            .append_pair("code_challenge_method", "S256");
+            .extend_pairs((!scopes.is_empty()).then(|| ("scope", scopes.join(" "))));
         visitor.send_to(&url);
         let fields = redirect.wait(visitor).await?;
         let issuers = fields.get("iss").zip(self.metadata["issuer"].as_str());
@@ -152,7 +145,7 @@ impl Authority {
             "the browser came back from another sign-in server than the one that was asked"
         );
         let code = fields.get("code").map_or("", String::as_str);
-        Ok(client.redeem(code, &verifier, &redirect.uri).await?)
+        Ok(client.redeem(code, redirect).await?)
     }
 
     /// The first of `methods` that the token endpoint takes, or else the very first.
@@ -265,5 +258,40 @@ mod tests {
             !covers(&url("https://a.example/m"), &remote)
                 && !covers(&url("https://b.example"), &remote)
         );
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(200))]
+
+        #[test]
+        fn a_challenge_is_not_misled_by_its_other_fields(
+            realm in "(scope=|error=|[a, ]){0,6}",
+            name in "scope|Scope",
+            scope in "[a=, :]{0,8}",
+            gap in " ?",
+        ) {
+            let text = format!("Basic a=b, Bearer realm=\"{realm}\",{gap}{name}{gap}={gap}\"{scope}\"");
+            let headers = HeaderMap::from_iter([(WWW_AUTHENTICATE, text.parse().unwrap())]);
+            let expected = Challenge { scope: Some(scope), ..Challenge::default() };
+            assert_eq!(Challenge::of(&headers), expected);
+        }
+
+        #[test]
+        fn remote_metadata_leads_only_to_https_elsewhere(
+            scheme in "https?:/{0,3}|HTTPS://|file://|",
+            user in "(b\\.example@)?",
+            host in r"b\.example|LOCALHOST|127\.1|0x7f\.0\.0\.1|0|\[::1\]|\[::ffff:7f00:1\]",
+            rest in r"(:81)?([/\\?#](@b\.example)?)?",
+        ) {
+            let authority = Authority {
+                address: Url::parse("https://a.example/mcp").unwrap(),
+                resource: String::new(),
+                scopes: Vec::new(),
+                metadata: json!({"token_endpoint": format!("{scheme}{user}{host}{rest}")}),
+            };
+            if let Ok(url) = authority.endpoint("token_endpoint") {
+                assert_eq!((url.scheme(), url.host_str()), ("https", Some("b.example")));
+            }
+        }
     }
 }

@@ -9,7 +9,7 @@ mod store;
 use anyhow::{Result, anyhow};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-pub use client::{Client, TokenError};
+pub use client::{Client, TokenError, exchange};
 pub use discovery::{Authority, Challenge, Registration};
 pub use redirect::{Redirect, Visitor};
 use ring::digest::{SHA256, digest};
@@ -23,7 +23,7 @@ pub fn random_text() -> Result<String> {
 }
 
 /// The `S256` challenge of a PKCE verifier.
-pub fn challenge(verifier: &str) -> String {
+fn challenge(verifier: &str) -> String {
     BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes()))
 }
 

@@ -37,8 +37,10 @@ pub trait Visitor: Sync {
 pub struct Redirect {
     /// This is `None` where nothing may listen.
     listener: Option<TcpListener>,
-    pub uri: String,
-    pub state: String,
+    pub(super) uri: String,
+    state: String,
+    /// The secret of PKCE, without which an intercepted code is of no use.
+    pub(super) verifier: String,
 }
 
 impl Redirect {
@@ -50,7 +52,21 @@ impl Redirect {
         let address = listener.as_ref().and_then(|listener| listener.local_addr().ok());
         let port = address.map_or(usual_port, |address| address.port());
         let uri = format!("http://127.0.0.1:{port}{PATH}");
-        Ok(Self { listener, uri, state: super::random_text()? })
+        Ok(Self { listener, uri, state: super::random_text()?, verifier: super::random_text()? })
+    }
+
+    /// The address at which the user signs in, and from which the browser comes back here.
+    pub fn link(&self, mut endpoint: Url, client_id: &str, resource: &str) -> Url {
+        endpoint.query_pairs_mut().extend_pairs([
+            ("response_type", "code"),
+            ("client_id", client_id),
+            ("redirect_uri", &self.uri),
+            ("resource", resource),
+            ("state", &self.state),
+            ("code_challenge", &super::challenge(&self.verifier)),
+            ("code_challenge_method", "S256"),
+        ]);
+        endpoint
     }
 
     /// Returns the fields of the redirect, from the browser or as pasted.
@@ -125,5 +141,27 @@ impl Redirect {
             "That address is cut short, or is from another sign-in. Use the latest link."
         );
         Ok(fields)
+    }
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn a_pasted_address_gives_its_code_only_with_our_state(
+        code in "[a&=?#%+ é\"<]{1,8}",
+        state in "ours|our|ours2|",
+        start in "[ \"'<]{0,2}(http://)?(localhost:1/auth/callback)?",
+        end in "(#_=_)?[ \"'>\r\n]{0,2}",
+        wrap: proptest::sample::Index,
+    ) {
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        let mut query = query.extend_pairs([("code", &code), ("state", &state)]).finish();
+        query.insert(wrap.index(query.len()), '\n');
+        let redirect =
+            Redirect { listener: None, uri: "u".into(), state: "ours".into(), verifier: "v".into() };
+        let fields = redirect.read(&format!("{start}?{query}{end}"));
+        assert_eq!(fields.ok().map(|fields| fields["code"].clone()), (state == "ours").then_some(code));
     }
 }

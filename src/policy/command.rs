@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::files::{Access, Concerns, FileUse};
 use super::places::Concern;
 use super::rule::{Origin, Rule};
-use super::search::Sighted;
+use super::search::Hidden;
 use super::shell::{Part, Script, catastrophe, read_only};
 use super::{Decision, Policy, Verdict};
 use crate::config::Mode;
@@ -241,7 +241,7 @@ impl Policy {
         let runs_others = self.acting_parts(case).iter().any(is_other);
         let walks = case.script.parts.iter().filter_map(Part::walk);
         let walks: Vec<_> = walks.filter(|walk| walk.is_certain || !runs_others).collect();
-        let Sighted { mut paths, gap } = self.scan(&walks, case.effect.is_none());
+        let Hidden { mut paths, gap } = self.scan(&walks, case.effect.is_none());
         // What it names has been judged, and what a rule lets it read needs no hiding.
         let is_named = |path: &PathBuf| {
             case.files.iter().any(|file| file.access != Access::List && file.real == *path)

@@ -7,7 +7,7 @@ use super::Circumstances;
 use super::files::{Access, FileUse};
 use super::shell::read_only::among;
 use crate::config::{self, Config};
-use crate::host::file::real_path;
+use crate::host::file::{entries, real_path};
 use crate::host::git::GitFolders;
 use crate::host::sandbox::{self, Enclosure, Sandbox};
 
@@ -229,8 +229,7 @@ fn all_except(path: PathBuf, spared: &[&Path]) -> Vec<PathBuf> {
     if !spared.iter().any(|inner| inner.starts_with(&path)) {
         return vec![path];
     }
-    let entries = path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    entries
+    entries(&path)
         .filter(|entry| !entry.is_symlink())
         .flat_map(|entry| all_except(entry, spared))
         .collect()

@@ -2,17 +2,18 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
+use super::network;
 use super::shell::Part;
 use super::shell::read_only::among;
 use crate::host::{Folders, file};
 use crate::protocol::tool_name;
+use crate::text::glob;
 
 const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
-const MAX_GLOB_LENGTH: usize = 1000;
 
 /// What these do depends on their first argument.
 const HAVE_SUBCOMMANDS: &str = "git cargo npm pnpm yarn bun deno go pip pip3 uv poetry make just \
@@ -61,13 +62,21 @@ impl Pattern {
         let mut characters = source.chars();
         while let Some(character) = characters.next() {
             if "*?[{".contains(character) {
-                ensure!(source.len() <= MAX_GLOB_LENGTH, "it is over {MAX_GLOB_LENGTH} bytes long");
-                let glob = GlobBuilder::new(source).backslash_escape(true).build()?;
-                return Ok(Self { source: source.into(), glob: Some(glob.compile_matcher()) });
+                let glob = glob::compile(GlobBuilder::new(source).backslash_escape(true))?;
+                return Ok(Self { source: source.into(), glob: Some(glob) });
             }
             plain.extend(if character == '\\' { characters.next() } else { Some(character) });
         }
         Ok(Self { source: plain, glob: None })
+    }
+
+    /// Hosts are compared in lower case, as URLs give them.
+    fn of_host(source: &str) -> Result<Self> {
+        ensure!(
+            !source.contains('/'),
+            "it takes a host, such as example.com or example.com:8080, and no URL"
+        );
+        Self::new(&source.trim().to_lowercase())
     }
 
     fn matches(&self, text: &str) -> bool {
@@ -79,12 +88,14 @@ impl Rule {
     pub fn parse(text: &str) -> Result<Self> {
         let (tool, argument) = match text.trim().split_once('(') {
             None => (text, None),
-            Some((tool, rest)) => match rest.strip_suffix(')') {
-                Some(argument) => (tool, Some(Pattern::new(argument)?)),
-                None => bail!("it lacks its closing `)`"),
-            },
+            Some((tool, rest)) => {
+                (tool, Some(rest.strip_suffix(')').context("it lacks its closing `)`")?))
+            }
         };
-        let tool = Pattern::new(&tool.trim().to_lowercase())?;
+        let tool = tool.trim().to_lowercase();
+        let parse = if tool == network::TOOL { Pattern::of_host } else { Pattern::new };
+        let argument = argument.map(parse).transpose()?;
+        let tool = Pattern::new(&tool)?;
         Ok(Self { text: text.into(), origin: Origin::Written, tool, argument })
     }
 

@@ -17,7 +17,7 @@ const MAX_HIDDEN: usize = 1000;
 
 /// What lies in the way of a walk, and must not be shown.
 #[derive(Debug, Default)]
-pub struct Sighted {
+pub struct Hidden {
     /// The paths are free of symlinks.
     pub paths: Vec<PathBuf>,
     /// Why hiding those would not be enough, if it would not.
@@ -27,30 +27,30 @@ pub struct Sighted {
 impl Policy {
     /// A folder that is denied as a whole is one path if `whole_folders`. Otherwise its files are
     /// listed, since to git a hidden folder would look emptied.
-    pub(super) fn scan(&self, walks: &[Walk], whole_folders: bool) -> Sighted {
+    pub(super) fn scan(&self, walks: &[Walk], whole_folders: bool) -> Hidden {
         let mut folders: Vec<_> = walks.iter().flat_map(|walk| &walk.folders).collect();
         folders.sort();
         folders.dedup_by(|inner, outer| inner.starts_with(outer));
         let is_needed = self.mode() != Mode::Full || self.has_read_rules();
         let Some((first, others)) = folders.split_first().filter(|_| is_needed) else {
-            return Sighted::default();
+            return Hidden::default();
         };
         let scan = Scan {
             policy: self,
             whole_folders,
             follows_links: walks.iter().any(|walk| walk.follows_links),
             entries: AtomicUsize::new(0),
-            sighted: Mutex::default(),
+            hidden: Mutex::default(),
         };
         let mut builder = WalkBuilder::new(first);
         others.iter().for_each(|folder| _ = builder.add(folder));
         builder.standard_filters(false).build_parallel().run(|| {
             Box::new(|entry| entry.map_or(WalkState::Continue, |entry| scan.visit(&entry)))
         });
-        let mut sighted = std::mem::take(&mut *lock(&scan.sighted));
-        sighted.paths.sort();
-        sighted.paths.dedup();
-        sighted
+        let mut hidden = std::mem::take(&mut *lock(&scan.hidden));
+        hidden.paths.sort();
+        hidden.paths.dedup();
+        hidden
     }
 }
 
@@ -59,7 +59,7 @@ struct Scan<'a> {
     whole_folders: bool,
     follows_links: bool,
     entries: AtomicUsize,
-    sighted: Mutex<Sighted>,
+    hidden: Mutex<Hidden>,
 }
 
 impl Scan<'_> {
@@ -101,17 +101,17 @@ impl Scan<'_> {
     }
 
     fn hide(&self, path: PathBuf) -> WalkState {
-        let mut sighted = lock(&self.sighted);
-        sighted.paths.push(path);
-        if sighted.paths.len() <= MAX_HIDDEN {
+        let mut hidden = lock(&self.hidden);
+        hidden.paths.push(path);
+        if hidden.paths.len() <= MAX_HIDDEN {
             return WalkState::Skip;
         }
-        drop(sighted);
+        drop(hidden);
         self.give_up(format!("it searches over {MAX_HIDDEN} secret or denied files"))
     }
 
     fn give_up(&self, why: String) -> WalkState {
-        lock(&self.sighted).gap.get_or_insert(why);
+        lock(&self.hidden).gap.get_or_insert(why);
         WalkState::Quit
     }
 }

@@ -2,11 +2,10 @@
 //! sign-in on a computer registers this program under its own name, and is given a client id.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
 use url::Url;
 use uuid::Uuid;
 
@@ -23,7 +22,6 @@ const PLAN_SCOPE: &str = "chatgpt.tokens.use.direct";
 const OTHER_SCOPES: &str = "openid profile email offline_access resource.invoke";
 const RESOURCE: &str = "https://api.openai.com/v1";
 const CALLBACK_PORT: u16 = 1455;
-const METADATA_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// How OpenAI knows this program on this computer. It outlasts a sign-out.
 #[derive(Serialize, Deserialize)]
@@ -73,8 +71,8 @@ impl Account {
     pub async fn sign_in(&self, visitor: &dyn Visitor) -> Result<()> {
         let mut registration = self.registration()?;
         let redirect = Redirect::listen(CALLBACK_PORT).await?;
-        let verifier = oauth::random_text()?;
-        visitor.send_to(&self.authorize_url(&registration, &redirect, &verifier)?);
+
+        visitor.send_to(&self.authorize_url(&registration, &redirect)?);
         let mut fields = redirect.wait(visitor).await?;
 
         let issued = registration.client_id.take().or(fields.remove("client_id"));
@@ -85,7 +83,7 @@ impl Account {
         let token_url = self.auth_url.join("/api/accounts/oauth/token")?.into();
         let client = Client { id, token_url, resource: RESOURCE.into(), secret: None };
         let code = fields.remove("code").unwrap_or_default();
-        let tokens = client.redeem(&code, &verifier, &redirect.uri).await;
+        let tokens = client.redeem(&code, &redirect).await;
         if let Err(TokenError::InvalidClient(_)) = tokens {
             self.keep(&Registration { client_id: None, ..registration })?;
         }
@@ -98,26 +96,16 @@ impl Account {
         self.store.save(&tokens).await
     }
 
-    fn authorize_url(
-        &self,
-        registration: &Registration,
-        redirect: &Redirect,
-        verifier: &str,
-    ) -> Result<Url> {
-        let mut url = self.auth_url.join("/api/accounts/authorize")?;
+    fn authorize_url(&self, registration: &Registration, redirect: &Redirect) -> Result<Url> {
+        let client_id = registration.client_id.as_deref().unwrap_or(UNREGISTERED);
+        let mut url =
+            redirect.link(self.auth_url.join("/api/accounts/authorize")?, client_id, RESOURCE);
         let name = ("agent_name_hint", env!("CARGO_PKG_NAME"));
         url.query_pairs_mut()
-            .append_pair("response_type", "code")
-            .append_pair("client_id", registration.client_id.as_deref().unwrap_or(UNREGISTERED))
             .extend_pairs(registration.client_id.is_none().then_some(name))
             .append_pair("ext_agent_host_id", &registration.host_id)
-            .append_pair("redirect_uri", &redirect.uri)
             .append_pair("scope", &format!("{OTHER_SCOPES} {PLAN_SCOPE}"))
-            .append_pair("resource", RESOURCE)
-            .append_pair("state", &redirect.state)
-            .append_pair("nonce", &oauth::random_text()?)
-            .append_pair("code_challenge", &oauth::challenge(verifier))
-            .append_pair("code_challenge_method", "S256");
+            .append_pair("nonce", &oauth::random_text()?);
         Ok(url)
     }
 
@@ -173,8 +161,8 @@ impl Account {
 
     async fn revocation_url(&self) -> Result<String> {
         let url = self.auth_url.join("/.well-known/openid-configuration")?;
-        let response = http::client(&url)?.get(url).timeout(METADATA_TIMEOUT).send().await?;
-        let metadata: Value = response.error_for_status()?.json().await?;
+        let (status, metadata) = oauth::exchange(http::client(&url)?.get(url)).await?;
+        ensure!(status.is_success(), "the sign-in server answered {status}");
         let url = metadata["revocation_endpoint"].as_str();
         Ok(url.context("the server names no address for that")?.into())
     }

@@ -5,10 +5,8 @@ use std::sync::Arc;
 use super::endpoint::remote::Remote;
 use super::text_protocol::Calling;
 use super::{Provider, Request, text_protocol};
-use crate::config::{Settings, keys};
+use crate::config::Settings;
 use crate::guidance;
-use crate::host::Folders;
-use crate::oauth;
 
 /// A model and the way to reach it.
 #[derive(Clone)]
@@ -57,18 +55,6 @@ impl Model {
         } else {
             request.system.clone()
         }
-    }
-
-    /// `text` without the agent's own keys, which must reach neither the log nor a model.
-    pub fn mask_keys(&self, folders: &Folders, text: String) -> String {
-        // Shorter ones are placeholders, such as `lm-studio`, that files may well mention.
-        const MIN_MASKED_KEY_BYTES: usize = 16;
-        let current = self.remote.as_ref().and_then(|remote| remote.route.credential.key());
-        let mut stored = [keys::stored(folders), keys::issued()].concat();
-        stored.extend(oauth::stored_secrets(folders));
-        let secrets =
-            stored.iter().chain(current).filter(|key| key.expose().len() >= MIN_MASKED_KEY_BYTES);
-        secrets.fold(text, |text, key| key.mask(&text))
     }
 
     /// Whether the model gets the help in `guidance/`.

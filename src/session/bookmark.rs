@@ -9,6 +9,7 @@ use super::Choice;
 use super::store::{self, Scope};
 use crate::host::{Folders, OrLog, file};
 use crate::protocol::Status;
+use crate::text::short_hash;
 
 pub struct Bookmark {
     folders: Folders,
@@ -19,8 +20,7 @@ pub struct Bookmark {
 
 impl Bookmark {
     pub fn new(folders: &Folders, id: &str) -> Self {
-        let name = format!("{:.24}", blake3::hash(id.as_bytes()).to_hex().as_str());
-        let path = folders.project_data().join("bookmarks").join(name);
+        let path = folders.project_data().join("bookmarks").join(short_hash(id, 24));
         Self { folders: folders.clone(), id: id.into(), path }
     }
 

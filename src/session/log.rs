@@ -17,7 +17,7 @@ const VERSION: u32 = 1;
 const MAX_LOG_BYTES: u64 = 2_000_000_000;
 const MAX_HEADER_LENGTH: u64 = 16_384;
 /// The file is parsed in pieces of this size, so that it is never in memory twice.
-const PIECE: u64 = 4 << 20;
+const PIECE_BYTES: u64 = 4 << 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename = "session")]
@@ -173,7 +173,7 @@ fn read_lines(path: &Path) -> Result<Contents> {
     let mut piece = Vec::new();
     let mut number = 0;
     let mut torn = false;
-    while reader.by_ref().take(PIECE).read_to_end(&mut piece)? > 0 {
+    while reader.by_ref().take(PIECE_BYTES).read_to_end(&mut piece)? > 0 {
         if !piece.ends_with(b"\n") {
             reader.read_until(b'\n', &mut piece)?;
         }

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::log::{self, Header};
 use super::{Session, choices, name_from};
-use crate::host::{self, Folders, OrLog, clock, file};
+use crate::host::file::{self, entries};
+use crate::host::{self, Folders, OrLog, clock};
 
 /// The files beside a log, by what follows its id.
 const ENDINGS: [&str; 4] = ["txt", "name", "handoff.json", choices::ENDING];
@@ -90,10 +91,6 @@ pub(super) fn unused_id(folders: &Folders) -> String {
 pub(super) fn note_name(log: &Path, name: &str) {
     file::replace_private(&log.with_extension("name"), name.as_bytes())
         .or_log("save the session's name");
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// The sessions of this project that version 0.1 stored under the repository above it.

@@ -40,7 +40,7 @@ impl Diff {
 
     /// A name for exactly this change, which a command can refer to.
     pub(crate) fn id(&self) -> String {
-        format!("{:.12}", blake3::hash(self.to_string().as_bytes()).to_hex().as_str())
+        super::short_hash(self.to_string(), 12)
     }
 
     /// The number of the first line that differs, in the new text.

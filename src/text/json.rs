@@ -25,6 +25,11 @@ pub fn merge(base: &mut Value, layer: Value) {
     }
 }
 
+/// A string as it is, and any other value as JSON.
+pub fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
 /// Overwrites what JSON does not allow with spaces, so that nothing else moves.
 fn blank_extras(text: &[u8]) -> Vec<u8> {
     let mut clean = text.to_vec();
@@ -34,7 +39,11 @@ fn blank_extras(text: &[u8]) -> Vec<u8> {
         let until = |end: &[u8]| memchr::memmem::find(&rest[2..], end).map(|n| n + 2 + end.len());
         let comment = match rest {
             [b'/', b'/', ..] => until(b"\n").or(Some(rest.len())),
-            [b'/', b'*', ..] => until(b"*/"),
+            [b'/', b'*', ..] => match until(b"*/") {
+                // The text is invalid, and searching on from each later `/*` would take very long.
+                None => break,
+                length => length,
+            },
             _ => None,
         };
         if let Some(length) = comment {

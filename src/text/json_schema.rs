@@ -1,7 +1,9 @@
 //! Validates a value against a JSON Schema. A schema with a rule that is not implemented here is
 //! refused, so that no value passes by a rule being ignored.
 
-use std::fmt;
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+use std::{fmt, ptr};
 
 use anyhow::{Context, Result, bail, ensure};
 use grep_matcher::Matcher;
@@ -10,7 +12,7 @@ use serde_json::{Map, Value};
 
 use super::{json, truncate};
 
-/// A schema may refer to itself without end.
+/// This bounds the recursion, which follows both the value and the references.
 const MAX_DEPTH: usize = 64;
 const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "array", "object", "null"];
 const UNSUPPORTED: [&str; 11] = [
@@ -34,6 +36,10 @@ pub struct Schema(Value);
 /// The error says where a value breaks which rule.
 type Fit = Result<(), String>;
 
+/// How each part of a value fits each schema that is referred to, by their addresses. Without it,
+/// the alternatives of a recursive schema would take exponential time.
+type Known = RefCell<HashMap<[*const Value; 2], Fit>>;
+
 impl fmt::Display for Schema {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         self.0.fmt(formatter)
@@ -43,25 +49,27 @@ impl fmt::Display for Schema {
 impl Schema {
     pub fn parse(text: &str) -> Result<Self> {
         let schema = Self(json::parse(text).context("it is not JSON")?);
-        schema.check_rules(&schema.0)?;
+        let mut pending = vec![&schema.0];
+        let mut checked = HashSet::new();
+        while let Some(next) = pending.pop() {
+            if !next.is_boolean() && checked.insert(ptr::from_ref(next)) {
+                schema.check_rules(next, &mut pending)?;
+            }
+        }
         Ok(schema)
     }
 
-    fn check_rules(&self, schema: &Value) -> Result<()> {
-        if schema.is_boolean() {
-            return Ok(());
-        }
+    /// Adds the schemas that `schema` holds or refers to to `pending`.
+    fn check_rules<'a>(&'a self, schema: &'a Value, pending: &mut Vec<&'a Value>) -> Result<()> {
         for (keyword, rule) in schema.as_object().context("a schema must be an object")? {
             let invalid =
                 || format!("`{keyword}` cannot be {}", truncate::one_line(&rule.to_string(), 80));
             match keyword.as_str() {
                 "properties" | "$defs" | "definitions" => {
-                    let mut inner = rule.as_object().with_context(invalid)?.values();
-                    inner.try_for_each(|inner| self.check_rules(inner))?;
+                    pending.extend(rule.as_object().with_context(invalid)?.values())
                 }
                 "allOf" | "anyOf" | "oneOf" | "prefixItems" => {
-                    let mut inner = rule.as_array().with_context(invalid)?.iter();
-                    inner.try_for_each(|inner| self.check_rules(inner))?;
+                    pending.extend(rule.as_array().with_context(invalid)?)
                 }
                 "items"
                 | "additionalProperties"
@@ -70,8 +78,14 @@ impl Schema {
                 | "not"
                 | "if"
                 | "then"
-                | "else" => self.check_rules(rule).with_context(invalid)?,
-                "$ref" => ensure!(self.target(rule).is_some(), "`$ref` {rule} is not in this file"),
+                | "else" => {
+                    ensure!(rule.is_object() || rule.is_boolean(), invalid());
+                    pending.push(rule);
+                }
+                "$ref" => {
+                    let missing = || format!("`$ref` {rule} is not in this file");
+                    pending.push(self.target(rule).with_context(missing)?);
+                }
                 "type" => ensure!(type_names(rule).all(|name| TYPES.contains(&name)), invalid()),
                 "pattern" => ensure!(pattern(rule).is_some(), invalid()),
                 "enum" | "required" => ensure!(rule.is_array(), invalid()),
@@ -90,21 +104,31 @@ impl Schema {
     }
 
     pub fn validate(&self, value: &Value) -> Fit {
-        self.fit(&self.0, value, "$", 0)
+        self.fit(&self.0, value, "$", 0, &Known::default())
     }
 
-    fn fit(&self, schema: &Value, value: &Value, at: &str, depth: usize) -> Fit {
+    fn fit(&self, schema: &Value, value: &Value, at: &str, depth: usize, known: &Known) -> Fit {
         if schema == false {
             return Err(format!("{at} is not allowed"));
         }
         if depth > MAX_DEPTH {
             return Err(format!("{at} is nested too deeply"));
         }
-        let here = |schema: &Value| self.fit(schema, value, at, depth + 1);
+        let here = |schema: &Value| self.fit(schema, value, at, depth + 1, known);
+        let follow = |target: &Value| {
+            let key = [target, value].map(ptr::from_ref);
+            if let Some(fit) = known.borrow().get(&key) {
+                return fit.clone();
+            }
+            known.borrow_mut().insert(key, Err(format!("the schema of {at} refers to itself")));
+            let fit = here(target);
+            known.borrow_mut().insert(key, fit.clone());
+            fit
+        };
         for (keyword, rule) in schema.as_object().into_iter().flatten() {
             let fitting = || list(rule).iter().filter(|branch| here(branch).is_ok()).count();
             let holds = match keyword.as_str() {
-                "$ref" => self.target(rule).map_or(Ok(()), here).map(|()| true)?,
+                "$ref" => self.target(rule).map_or(Ok(()), follow).map(|()| true)?,
                 "allOf" => list(rule).iter().try_for_each(here).map(|()| true)?,
                 "if" => here(&schema[if here(rule).is_ok() { "then" } else { "else" }])
                     .map(|()| true)?,
@@ -112,7 +136,7 @@ impl Schema {
                 "oneOf" => fitting() == 1,
                 "not" => here(rule).is_err(),
                 "contains" => value.as_array().is_none_or(|items| {
-                    items.iter().any(|item| self.fit(rule, item, at, depth + 1).is_ok())
+                    items.iter().any(|item| self.fit(rule, item, at, depth + 1, known).is_ok())
                 }),
                 keyword => holds(keyword, rule, value),
             };
@@ -123,13 +147,20 @@ impl Schema {
         }
         for (index, item) in list(value).iter().enumerate() {
             let rule = schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
-            self.fit(rule, item, &format!("{at}[{index}]"), depth + 1)?;
+            self.fit(rule, item, &format!("{at}[{index}]"), depth + 1, known)?;
         }
         for (name, field) in value.as_object().into_iter().flatten() {
             let at = format!("{at}.{name}");
             let rule = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
-            self.fit(&schema["propertyNames"], &name.as_str().into(), &at, depth + 1)?;
-            self.fit(rule, field, &at, depth + 1)?;
+            // The next name may have the same address, so nothing is kept of this one.
+            self.fit(
+                &schema["propertyNames"],
+                &name.as_str().into(),
+                &at,
+                depth + 1,
+                &Known::default(),
+            )?;
+            self.fit(rule, field, &at, depth + 1, known)?;
         }
         Ok(())
     }
@@ -235,9 +266,34 @@ mod tests {
             r#"{"type": "int"}"#,
             r#"{"$ref": "a.json"}"#,
             r#"{"items": {"dependencies": {}}}"#,
+            r##"{"$ref": "#/other", "other": {"dependencies": {}}}"##,
         ] {
             assert!(Schema::parse(schema).is_err(), "{schema}");
         }
         assert!(Schema::parse(r##"{"$ref": "#"}"##).unwrap().validate(&json!(1)).is_err());
+    }
+
+    #[test]
+    fn a_deep_value_fits_a_schema_with_recursive_alternatives() {
+        let kind = |name| json!({"properties": {"next": {"$ref": "#"}, "kind": {"const": name}}});
+        let schema =
+            Schema::parse(&json!({"oneOf": (0..9).map(kind).collect::<Value>()}).to_string());
+        let value = (0..15).fold(json!({"kind": 0}), |next, _| json!({"next": next, "kind": 8}));
+        assert_eq!(schema.unwrap().validate(&value), Ok(()));
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(200))]
+
+        #[test]
+        fn a_value_fits_either_a_schema_or_its_opposite(
+            schema in crate::testing::schemas(),
+            value in crate::testing::json_of("a b"),
+        ) {
+            let moved = schema.to_string().replace("\"#", "\"#/not");
+            let opposite = Schema::parse(&format!("{{\"not\": {moved}}}")).unwrap();
+            let schema = Schema::parse(&schema.to_string()).unwrap();
+            assert_ne!(schema.validate(&value).is_ok(), opposite.validate(&value).is_ok());
+        }
     }
 }

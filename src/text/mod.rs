@@ -3,6 +3,7 @@
 pub mod diff;
 pub mod encoding;
 pub mod file;
+pub mod glob;
 pub mod human;
 pub mod json;
 pub mod json_schema;
@@ -28,4 +29,9 @@ pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str
 /// The 1-based number of the line that holds byte `offset`.
 pub fn line_at(text: &[u8], offset: usize) -> usize {
     memchr::memchr_iter(b'\n', text.get(..offset).unwrap_or(text)).count() + 1
+}
+
+/// The first `digits` hexadecimal digits of the BLAKE3 hash. Stored names depend on them.
+pub fn short_hash(bytes: impl AsRef<[u8]>, digits: usize) -> String {
+    truncate::head(&blake3::hash(bytes.as_ref()).to_hex(), digits).into()
 }

@@ -139,3 +139,36 @@ fn conform_value(value: &mut Value, schema: &Value) {
         _ => {}
     }
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn a_value_arrives_under_any_alias_and_as_a_string(
+        (ours, aliases) in proptest::sample::select(&ALIASES[..]),
+        pick: proptest::sample::Index,
+        value in crate::testing::json_of("a é"),
+        (is_shouted, is_quoted) in proptest::arbitrary::any::<(bool, bool)>(),
+    ) {
+        let alias = pick.get(aliases);
+        let alias = if is_shouted { alias.to_uppercase() } else { alias.to_string() };
+        let list = serde_json::json!([value]);
+        let sent = if is_quoted { list.to_string().into() } else { list.clone() };
+        let mut arguments = Arguments::from_iter([(alias, sent)]);
+        conform(&mut arguments, &serde_json::json!({"properties": {ours: {"type": "array"}}}));
+        assert_eq!(arguments, Arguments::from_iter([(ours.into(), list)]));
+    }
+
+    #[test]
+    fn a_valid_argument_is_never_displaced(
+        others in crate::testing::json_of("file filePath arguments end_line start_line limit 7"),
+    ) {
+        let integer = serde_json::json!({"type": "integer"});
+        let properties = serde_json::json!({"path": {}, "offset": integer, "limit": integer});
+        let mut arguments = others.as_object().cloned().unwrap_or_default();
+        arguments.insert("path".into(), "a".into());
+        conform(&mut arguments, &serde_json::json!({"properties": properties}));
+        assert_eq!(arguments["path"], "a");
+    }
+}

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::{Context, Output};
 use crate::host::{self, Folders, OrLog, file, lock};
-use crate::text::{human, truncate};
+use crate::text::{human, short_hash, truncate};
 
 const MAX_BUDGET_BYTES: usize = 40_000;
 const MIN_BUDGET_BYTES: usize = 400;
@@ -19,7 +19,7 @@ pub const MAX_KEPT_BYTES: usize = 4_000_000;
 /// The oldest spilled files go when a project has more than this.
 const MAX_SPILL_BYTES: u64 = 200_000_000;
 /// Longer lines are folded in a spilled file, so that `read` can show every one.
-const FOLD_AT: usize = 2000;
+const MAX_LINE_BYTES: usize = 2000;
 
 /// The bytes for each of `calls` results. Together they get about a quarter of the window.
 pub fn share(context_window: u64, calls: usize) -> usize {
@@ -74,7 +74,7 @@ pub fn fold(text: &str) -> String {
     let mut folded = String::with_capacity(text.len() + 1);
     for mut line in text.lines() {
         loop {
-            let (piece, rest) = line.split_at(line.floor_char_boundary(FOLD_AT));
+            let (piece, rest) = line.split_at(line.floor_char_boundary(MAX_LINE_BYTES));
             folded.extend([piece, "\n"]);
             line = rest;
             if line.is_empty() {
@@ -136,16 +136,16 @@ impl Spill {
 
     /// Named by content, so that a repeated call gets the very same result.
     pub fn save(&self, text: &str) -> io::Result<PathBuf> {
-        let hash = blake3::hash(text.as_bytes());
-        let (path, mut file) = self.create(&format!("{:.8}", hash.to_hex().as_str()))?;
+        let (path, mut file) = self.create(&short_hash(text, 8))?;
         file.write_all(text.as_bytes())?;
         Ok(path)
     }
 }
 
 fn make_room(folder: &Path) {
-    let files = folder.read_dir().into_iter().flatten().flatten();
-    let mut files: Vec<_> = files.filter_map(|f| Some((f.metadata().ok()?, f.path()))).collect();
+    let files =
+        file::entries(folder).filter_map(|path| Some((path.symlink_metadata().ok()?, path)));
+    let mut files: Vec<_> = files.collect();
     files.sort_by_key(|(metadata, _)| Reverse(metadata.modified().ok()));
     let mut total = 0;
     for (metadata, path) in files {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::host::{Folders, OrLog, file};
+use crate::text::short_hash;
 
 const MAX_CACHE_BYTES: u64 = 16_000_000;
 
@@ -16,8 +17,7 @@ pub struct Cached(PathBuf);
 impl Cached {
     /// `key` is hashed, so it may hold a secret.
     pub fn new(folders: &Folders, key: &str) -> Self {
-        let hash = blake3::hash(key.as_bytes()).to_hex();
-        Self(folders.data.join(format!("cache/tools/{:.24}.json", hash.as_str())))
+        Self(folders.data.join(format!("cache/tools/{}.json", short_hash(key, 24))))
     }
 
     pub fn get<T: DeserializeOwned>(&self) -> Option<T> {

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::config::keys::Key;
+use crate::config::keys::{self, Key};
 use crate::config::{Config, Profiles, variable};
+use crate::oauth;
 use crate::provider::Model;
 use crate::provider::select::catalog;
 
@@ -39,6 +40,14 @@ fn known_variables(config: &Config) -> BTreeSet<String> {
 /// `text` without any key that we know of. Keys must reach neither the disk nor a model.
 pub fn mask(model: &Model, config: &Config, text: String) -> String {
     let values = known_variables(config).into_iter().filter_map(|name| variable(&name));
-    let keys = values.map(Key::from).filter(|key| key.expose().len() >= MIN_MASKED_BYTES);
-    keys.fold(model.mask_keys(&config.folders, text), |text, key| key.mask(&text))
+    let current = model.remote.as_ref().and_then(|remote| remote.route.credential.key().cloned());
+    let known = keys::stored(&config.folders)
+        .into_iter()
+        .chain(keys::issued())
+        .chain(oauth::stored_secrets(&config.folders))
+        .chain(current)
+        .chain(values.map(Key::from));
+    known
+        .filter(|key| key.expose().len() >= MIN_MASKED_BYTES)
+        .fold(text, |text, key| key.mask(&text))
 }

@@ -5,7 +5,7 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Map, Value, json};
 
 use crate::protocol::ToolSpec;
-use crate::text::truncate;
+use crate::text::{short_hash, truncate};
 
 const MAX_NAME_LENGTH: usize = 64;
 const MAX_DESCRIPTION_LENGTH: usize = 2000;
@@ -47,8 +47,7 @@ fn portable_name(name: &str) -> String {
     if plain == name && name.len() <= MAX_NAME_LENGTH {
         return plain;
     }
-    let hash = blake3::hash(name.as_bytes()).to_hex();
-    format!("{}_{:.6}", truncate::head(&plain, MAX_NAME_LENGTH - 7), hash.as_str())
+    format!("{}_{}", truncate::head(&plain, MAX_NAME_LENGTH - 7), short_hash(name, 6))
 }
 
 fn parameters(root: &Value) -> Result<Value> {
@@ -307,6 +306,17 @@ mod tests {
             let other = portable_name(&format!("{start}_"));
             prop_assert!(one != other && one.len() <= 64 && other.len() <= 64);
             prop_assert_eq!(portable_name(&one), one);
+        }
+
+        #[test]
+        fn any_schema_becomes_one_object_without_references(root in crate::testing::schemas()) {
+            if let Ok(schema) = parameters(&root) {
+                prop_assert!(schema["type"] == "object" && schema["anyOf"].is_null());
+                prop_assert!(!schema.to_string().contains("$ref"));
+                for name in schema["required"].as_array().into_iter().flatten() {
+                    prop_assert!(schema["properties"][name.as_str().unwrap()].is_object());
+                }
+            }
         }
     }
 }

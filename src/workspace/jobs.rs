@@ -19,7 +19,7 @@ use crate::text::{sanitise, truncate};
 const MAX_RUNNING: usize = 16;
 const MAX_UNREAD_BYTES: usize = 1_000_000;
 /// This much output comes with the news of a job's end.
-const NEWS_OUTPUT: usize = 1000;
+const MAX_NEWS_BYTES: usize = 1000;
 /// The system does not say when a program starts to listen, so we have to look.
 const PORT_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -152,7 +152,7 @@ impl Jobs {
             let ending = state.ending.filter(|_| !state.told)?;
             state.told = true;
             let unread = state.unread.text();
-            let last = truncate::tail(&unread, NEWS_OUTPUT);
+            let last = truncate::tail(&unread, MAX_NEWS_BYTES);
             let news = format!("[job {} ({}) ended: {ending}]\n{last}", job.id, job.title);
             Some(news.trim_end().into())
         };

@@ -33,7 +33,8 @@ const LAYERS: [&str; 22] = [
 const UNIX_HOMES: &[&str] = &["host/", "tui/terminal/"];
 
 /// Each word may occur only in files whose names start in one of these ways.
-const CONFINED: [(&str, &[&str]); 9] = [
+const CONFINED: [(&str, &[&str]); 10] = [
+    ("Verdict::", &["policy/", "gate/"]),
     ("ratatui::", &["tui/"]),
     ("crossterm::", &["tui/"]),
     ("clap::", &["cli/"]),

@@ -1,4 +1,4 @@
-//! The one path that every call takes: prepare, hook, authorize, checkpoint, run, hook, budget,
+//! The one path that every call takes: prepare, hook, authorize, checkpoint, run, hook, record,
 //! append. Whatever happens on the way, each call gets exactly one result, in the order requested.
 
 mod repeats;
@@ -248,11 +248,11 @@ impl<'a> Calls<'a> {
         }
         budget::fit(&mut output, context.budget, context);
         let Output { mut text, images, outcome, detail, .. } = output;
-        let polls = self.agent.preamble().tools.find(&call.name).is_ok_and(|t| t.tool.polls());
+        let found = self.agent.preamble().tools.find(&call.name);
+        let polls = found.as_ref().is_ok_and(|found| found.tool.polls());
         if !polls && let Some(nudge) = self.repeats.note(&call, &text) {
             text = format!("{text}\n{nudge}");
         }
-        let found = self.agent.preamble().tools.find(&call.name);
         let tool = found.map_or_else(|_| call.name.clone(), |found| found.spec.name.clone());
         if outcome == Outcome::Blocked {
             let subject = &detail.subject;

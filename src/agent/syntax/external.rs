@@ -87,3 +87,18 @@ impl Parser {
         (!is_jsx).then(|| Parsed::Invalid { line, message: message.into() })
     }
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn quoted_source_does_not_change_the_error(
+        line in 1..100_000_usize,
+        source in r#"(Error: |File "<file>", line 7|[é^ ]){0,6}"#,
+    ) {
+        let message = "SyntaxError: invalid syntax";
+        let errors = format!("Traceback:\n  File \"<file>\", line {line}\n    {source}\n{message}");
+        assert_eq!(PYTHON.read_error(&errors), Some(Parsed::Invalid { line, message: message.into() }));
+    }
+}

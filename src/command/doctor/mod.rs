@@ -26,16 +26,16 @@ pub const COMMANDS: &[Command] =
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-enum CheckStatus {
+enum Severity {
     Ok,
     Warn,
     Fail,
 }
 
 #[derive(Debug, Serialize)]
-struct Check {
+struct Finding {
     name: &'static str,
-    status: CheckStatus,
+    status: Severity,
     /// What was found and, unless all is well, what to do.
     detail: String,
 }
@@ -45,7 +45,7 @@ struct Check {
 pub struct Diagnosis {
     /// Whether no check failed.
     pub ok: bool,
-    checks: Vec<Check>,
+    checks: Vec<Finding>,
 }
 
 async fn command(agent: &Agent) -> Result<Response> {
@@ -63,7 +63,7 @@ async fn command(agent: &Agent) -> Result<Response> {
 
 impl std::fmt::Display for Diagnosis {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let row = |check: &Check| {
+        let row = |check: &Finding| {
             [check.status.to_string(), check.name.into(), check.detail.replace('\n', " ")]
         };
         f.write_str(&human::columns(self.checks.iter().map(row)))
@@ -78,7 +78,7 @@ impl Diagnosis {
     /// Settings that do not load leave nothing else to check.
     pub fn without_settings(error: &anyhow::Error) -> Self {
         let mut diagnosis = Self::new();
-        diagnosis.add("settings", CheckStatus::Fail, format!("{error:#}"));
+        diagnosis.add("settings", Severity::Fail, format!("{error:#}"));
         diagnosis
     }
 
@@ -90,7 +90,7 @@ impl Diagnosis {
         let examined = match remote {
             Ok(remote) => diagnosis.check_model(config, remote).await,
             Err(error) => {
-                diagnosis.add("model", CheckStatus::Fail, format!("{error:#}"));
+                diagnosis.add("model", Severity::Fail, format!("{error:#}"));
                 None
             }
         };
@@ -102,13 +102,13 @@ impl Diagnosis {
     /// See [`files::notes`].
     pub fn check_files(&mut self, config: &Config, is_taken: fn(&str) -> bool) {
         for note in files::notes(config, is_taken) {
-            self.add("files", CheckStatus::Warn, note);
+            self.add("files", Severity::Warn, note);
         }
     }
 
-    fn add(&mut self, name: &'static str, status: CheckStatus, detail: impl Into<String>) {
-        self.ok &= status != CheckStatus::Fail;
-        self.checks.push(Check { name, status, detail: detail.into() });
+    fn add(&mut self, name: &'static str, status: Severity, detail: impl Into<String>) {
+        self.ok &= status != Severity::Fail;
+        self.checks.push(Finding { name, status, detail: detail.into() });
     }
 
     fn check_settings(&mut self, config: &Config) {
@@ -121,13 +121,13 @@ impl Diagnosis {
         let found: Vec<_> =
             files.iter().filter(|path| path.exists()).map(|path| folders.show(path)).collect();
         match Profiles::load(config) {
-            Err(error) => self.add("settings", CheckStatus::Fail, format!("{error:#}")),
+            Err(error) => self.add("settings", Severity::Fail, format!("{error:#}")),
             Ok(_) if found.is_empty() => {
-                self.add("settings", CheckStatus::Ok, "no files; `agent config` starts one")
+                self.add("settings", Severity::Ok, "no files; `agent config` starts one")
             }
-            Ok(_) => self.add("settings", CheckStatus::Ok, found.join(", ")),
+            Ok(_) => self.add("settings", Severity::Ok, found.join(", ")),
         }
-        config.warnings.iter().for_each(|warning| self.add("settings", CheckStatus::Warn, warning));
+        config.warnings.iter().for_each(|warning| self.add("settings", Severity::Warn, warning));
     }
 
     fn check_catalog(&mut self, config: &Config) {
@@ -141,7 +141,7 @@ impl Diagnosis {
         let source = source.split(',').next().unwrap_or(source);
         let detail =
             format!("{} providers, {models} models; prices from {source}, {date}", providers.len());
-        self.add("catalog", CheckStatus::Ok, detail);
+        self.add("catalog", Severity::Ok, detail);
         let own = providers.iter().filter(|entry| !entry.packaged);
         for entry in own.filter(|entry| entry.settings.base_url.is_none()) {
             let packaged =
@@ -149,7 +149,7 @@ impl Diagnosis {
             let hint = did_you_mean(&entry.name, packaged);
             self.add(
                 "catalog",
-                CheckStatus::Fail,
+                Severity::Fail,
                 format!("the provider `{}` needs a base_url.{hint}", entry.name),
             );
         }
@@ -161,13 +161,13 @@ impl Diagnosis {
         let id = &remote.facts.id;
         let profile =
             route.choice.name.as_ref().map(|name| format!(", profile {name}")).unwrap_or_default();
-        self.add("model", CheckStatus::Ok, format!("{id} from {}{profile}", route.provider_name()));
-        if self.add_found("key", key(route)) == CheckStatus::Fail {
+        self.add("model", Severity::Ok, format!("{id} from {}{profile}", route.provider_name()));
+        if self.add_found("key", key(route)) == Severity::Fail {
             return None;
         }
         let listing = remote.list().await;
         let is_absent = listing.is_err();
-        if self.add_found("endpoint", endpoint(config, &remote, listing)) == CheckStatus::Fail
+        if self.add_found("endpoint", endpoint(config, &remote, listing)) == Severity::Fail
             && is_absent
         {
             return Some(remote);
@@ -175,22 +175,18 @@ impl Diagnosis {
         let examined = remote.clone().examine(config).await;
         match examined.and_then(|remote| remote.check().map(|()| remote)) {
             Ok(remote) => {
-                self.add("route", CheckStatus::Ok, remote.describe_route());
-                self.add("capabilities", CheckStatus::Ok, capabilities(&remote));
+                self.add("route", Severity::Ok, remote.describe_route());
+                self.add("capabilities", Severity::Ok, capabilities(&remote));
                 Some(remote)
             }
             Err(error) => {
-                self.add("route", CheckStatus::Fail, format!("{error:#}"));
+                self.add("route", Severity::Fail, format!("{error:#}"));
                 Some(remote)
             }
         }
     }
 
-    fn add_found(
-        &mut self,
-        name: &'static str,
-        (status, detail): (CheckStatus, String),
-    ) -> CheckStatus {
+    fn add_found(&mut self, name: &'static str, (status, detail): (Severity, String)) -> Severity {
         self.add(name, status, detail);
         status
     }
@@ -216,7 +212,7 @@ impl Diagnosis {
             let path = path.display();
             self.add(
                 "key",
-                CheckStatus::Fail,
+                Severity::Fail,
                 format!("others can read a key. Run: chmod 600 {path}"),
             );
         }
@@ -226,44 +222,44 @@ impl Diagnosis {
         let data = config.folders.project_data();
         let shown = config.folders.show_from_home(&data);
         match try_writing(&data) {
-            Ok(()) => self.add("sessions", CheckStatus::Ok, shown),
+            Ok(()) => self.add("sessions", Severity::Ok, shown),
             Err(error) => {
                 let advice = "Set AGENT_HOME to a folder that can be written.";
                 let detail = format!("cannot write in {shown}: {error}. {advice}");
-                self.add("sessions", CheckStatus::Fail, detail);
+                self.add("sessions", Severity::Fail, detail);
             }
         }
         match sandbox::describe() {
-            Some(Ok(description)) => self.add("sandbox", CheckStatus::Ok, description),
-            Some(Err(shortfall)) => self.add("sandbox", CheckStatus::Warn, shortfall),
+            Some(Ok(description)) => self.add("sandbox", Severity::Ok, description),
+            Some(Err(shortfall)) => self.add("sandbox", Severity::Warn, shortfall),
             None => self.add(
                 "sandbox",
-                CheckStatus::Warn,
+                Severity::Warn,
                 "none, so auto mode asks before commands. It needs Linux with Landlock, or macOS.",
             ),
         }
         match variable("TERM").filter(|name| name != "dumb") {
             _ if !std::io::stdin().is_terminal() => {
-                self.add("terminal", CheckStatus::Ok, "none, so line mode is used")
+                self.add("terminal", Severity::Ok, "none, so line mode is used")
             }
-            Some(name) => self.add("terminal", CheckStatus::Ok, name),
+            Some(name) => self.add("terminal", Severity::Ok, name),
             None => self.add(
                 "terminal",
-                CheckStatus::Warn,
+                Severity::Warn,
                 "TERM is unset or dumb. Set it, to xterm-256color say, for the full interface.",
             ),
         }
     }
 }
 
-fn key(Route { credential, address, .. }: &Route) -> (CheckStatus, String) {
+fn key(Route { credential, address, .. }: &Route) -> (Severity, String) {
     let is_exposed = credential.has_key() && !address.is_encrypted() && !address.is_nearby();
     match credential.check() {
-        Err(error) => (CheckStatus::Fail, error.to_string()),
+        Err(error) => (Severity::Fail, error.to_string()),
         Ok(()) if is_exposed => {
-            (CheckStatus::Warn, format!("{credential}, sent unencrypted. Use https://."))
+            (Severity::Warn, format!("{credential}, sent unencrypted. Use https://."))
         }
-        Ok(()) => (CheckStatus::Ok, credential.to_string()),
+        Ok(()) => (Severity::Ok, credential.to_string()),
     }
 }
 
@@ -271,13 +267,13 @@ fn endpoint(
     config: &Config,
     remote: &Remote,
     listing: Result<Vec<ModelFacts>, ProviderError>,
-) -> (CheckStatus, String) {
+) -> (Severity, String) {
     let address = &remote.route.address;
     let id = &remote.facts.id;
-    let fails_if = |is_fatal| if is_fatal { CheckStatus::Fail } else { CheckStatus::Warn };
+    let fails_if = |is_fatal| if is_fatal { Severity::Fail } else { Severity::Warn };
     match listing {
         Ok(models) if models.iter().any(|model| model.is_called(id)) => {
-            (CheckStatus::Ok, format!("{address} lists {}", human::plural(models.len(), "model")))
+            (Severity::Ok, format!("{address} lists {}", human::plural(models.len(), "model")))
         }
         Ok(models) => {
             let hint = did_you_mean(id, models.iter().map(|model| model.id.as_str()));

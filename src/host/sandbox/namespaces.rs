@@ -199,3 +199,20 @@ fn only_listening_sockets_are_ports() {
     assert_eq!(port("00000000000000000000000001000000:0050", "0A").unwrap(), "::1 80 77");
     assert_eq!(port("0100007F:1F90", "01"), None);
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn any_listening_address_is_read_back(ip: IpAddr, number: u16, inode: u64) {
+        let bytes = match ip {
+            IpAddr::V4(ip) => ip.octets().to_vec(),
+            IpAddr::V6(ip) => ip.octets().to_vec(),
+        };
+        let word = |word: &[u8; 4]| format!("{:08X}", u32::from_ne_bytes(*word));
+        let address: String = bytes.as_chunks().0.iter().map(word).collect();
+        let row = format!("0: {address}:{number:04X} 0:0 0A 0:0 00:0 0 1000 0 {inode} 1 0");
+        assert_eq!(listening_port(&row), Some(Port { ip, number, inode }));
+    }
+}

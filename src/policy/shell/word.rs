@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use globset::GlobBuilder;
 
+use crate::text::glob;
+
 /// Past this many names, a glob counts as not understood.
 const MAX_NAMES: usize = 20_000;
 /// Past this many words, braces count as not understood.
@@ -126,8 +128,7 @@ impl Word {
             if step.len() > 255 || step.contains(['{', '\\']) || step.contains("[:") {
                 return None;
             }
-            let glob = GlobBuilder::new(step).allow_unclosed_class(true).build().ok()?;
-            let glob = glob.compile_matcher();
+            let glob = glob::compile(GlobBuilder::new(step).allow_unclosed_class(true)).ok()?;
             for folder in std::mem::take(&mut found) {
                 let entries = cwd.join(&folder).read_dir().into_iter().flatten().flatten();
                 // Older shells match `..` too.

@@ -374,6 +374,28 @@ proptest! {
     ) {
         prop_assert!(passes_after_always(&World::new(), "ask", &script));
     }
+
+    #[test]
+    fn a_connection_is_allowed_by_the_rule_it_offers_and_denied_in_any_case(
+        host in r"[aB1-]{1,3}(\.[aBé]{1,3}){0,2}\.?|10\.0\.0\.[01]|0x7f\.1|\[(::1|2001:DB8::1)\]",
+        port in "(:443|:81)?",
+    ) {
+        let Ok(url) = format!("https://{host}{port}").parse() else { return Ok(()) };
+        let world = World::new();
+        let verdict = |tools| world.policy(json!({"tools": tools})).decide_connection(&url).verdict;
+        let Verdict::Ask(rules) = verdict(json!({})) else { panic!("{url} does not ask") };
+        prop_assert_eq!(verdict(json!({"allow": rules})), Verdict::Allow);
+        let deny = [rules[0].to_uppercase()];
+        prop_assert_eq!(verdict(json!({"allow": rules, "deny": deny})), Verdict::Deny);
+    }
+}
+
+#[test]
+fn a_rule_with_a_url_or_too_many_braces_is_reported() {
+    let nested = format!("read({}{})", "{a,b".repeat(90), "}".repeat(90));
+    let rules = json!({"tools": {"deny": ["net(https://a.test)", nested]}});
+    let warnings = Policy::check_rules(&World::new().config(rules), &["read"]);
+    assert!(matches!(&warnings[..], [a, b] if a.contains("no URL") && b.contains("50 braces")));
 }
 
 #[test]

@@ -10,6 +10,7 @@ use crate::config::ModelFacts;
 use crate::host::{Folders, OrLog, file};
 use crate::provider::quirks::Quirks;
 use crate::provider::select::route::Route;
+use crate::text::short_hash;
 
 /// Servers are upgraded, so what was learned is let go after this long.
 const MAX_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -36,15 +37,8 @@ pub struct EndpointCache {
 
 impl EndpointCache {
     pub fn of(route: &Route, folders: &Folders) -> Self {
-        let hash = blake3::hash(
-            format!("{} {} {}", route.address, route.adapter(), route.model()).as_bytes(),
-        );
-        Self {
-            path: folders
-                .data
-                .join("endpoints")
-                .join(format!("{:.16}.json", hash.to_hex().as_str())),
-        }
+        let key = format!("{} {} {}", route.address, route.adapter(), route.model());
+        Self { path: folders.data.join(format!("endpoints/{}.json", short_hash(key, 16))) }
     }
 
     pub fn recall(&self) -> Learned {

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::attempt::Attempt;
+use super::outgoing::Outgoing;
 use crate::config::Price;
 use crate::host::lock;
 use crate::protocol::{AssistantMessage, StopReason, Usage};
@@ -22,30 +22,30 @@ impl Remote {
         &self,
         request: &Request,
         sink: &mut Sink<'_>,
-    ) -> Result<(Stream, Attempt), ProviderError> {
+    ) -> Result<(Stream, Outgoing), ProviderError> {
         let mut quirks = self.quirks();
-        let mut attempt = self.attempt(request, &quirks);
+        let mut outgoing = self.outgoing(request, &quirks);
         let mut lessons = Vec::new();
         let mut first_error = None;
         let transport = self.transport.in_conversation(wire::conversation_key(request));
         loop {
-            let Body { fields, json } = &attempt.body;
-            let error = match transport.open(attempt.url.clone(), Some(json)).await {
+            let Body { fields, json } = &outgoing.body;
+            let error = match transport.open(outgoing.url.clone(), Some(json)).await {
                 Ok(stream) => {
                     self.learn(lessons, sink);
-                    return Ok((stream, attempt));
+                    return Ok((stream, outgoing));
                 }
                 Err(error) => error,
             };
             let suspects = error
                 .refusal
                 .iter()
-                .flat_map(|refusal| quirks::suspects(refusal, &attempt.request, fields));
+                .flat_map(|refusal| quirks::suspects(refusal, &outgoing.request, fields));
             let mut remedies = suspects.filter(|quirk| !lessons.contains(quirk)).map(|quirk| {
-                let next = self.attempt(request, &quirks.with(quirk.clone()));
+                let next = self.outgoing(request, &quirks.with(quirk.clone()));
                 (quirk, next)
             });
-            let remedy = remedies.find(|(_, next)| next.differs_from(&attempt));
+            let remedy = remedies.find(|(_, next)| next.differs_from(&outgoing));
             let Some((quirk, next)) = remedy.filter(|_| lessons.len() < MAX_ADJUSTMENTS) else {
                 // A guess at the path that also misses says less than the first answer did.
                 return Err(first_error.filter(|_| error.is_not_found()).unwrap_or(error));
@@ -53,7 +53,7 @@ impl Remote {
             tracing::debug!(?quirk, refusal = error.message, "adjusting the request");
             first_error.get_or_insert(error);
             quirks = quirks.with(quirk.clone());
-            attempt = next;
+            outgoing = next;
             lessons.push(quirk);
         }
     }
@@ -78,9 +78,9 @@ impl Remote {
         sink: &mut Sink<'_>,
     ) -> Result<AssistantMessage, ProviderError> {
         self.wake().await?;
-        let (mut stream, attempt) = self.negotiate(request, sink).await?;
-        let mut builder = ReplyBuilder::new(Scanner::new(attempt.calling, &request.tools), sink);
-        let mut decoder = wire::of(attempt.adapter).decoder();
+        let (mut stream, outgoing) = self.negotiate(request, sink).await?;
+        let mut builder = ReplyBuilder::new(Scanner::new(outgoing.calling, &request.tools), sink);
+        let mut decoder = wire::of(outgoing.adapter).decoder();
         while !builder.closed && !builder.is_rambling() {
             match stream.next().await {
                 Ok(Some(Frame::Event(event))) => wire::decode(&mut *decoder, &event, &mut builder)?,
@@ -100,13 +100,13 @@ impl Remote {
         } else {
             stream.release()
         }
-        let mut reply = builder.finish(&self.facts.id, &attempt.author)?;
-        attempt.aliases.restore(&mut reply);
+        let mut reply = builder.finish(&self.facts.id, &outgoing.author)?;
+        outgoing.aliases.restore(&mut reply);
         if let Some(sealed) = &mut reply.sealed {
-            sealed.after = attempt.digest;
+            sealed.after = outgoing.digest;
         }
         // Some servers call a reply complete when the limit cut it off.
-        if attempt.max_tokens == Some(reply.usage.output) {
+        if outgoing.max_tokens == Some(reply.usage.output) {
             reply.stop = StopReason::Length;
         }
         if self.parallel_calls == Some(false) {

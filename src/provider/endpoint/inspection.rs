@@ -36,7 +36,7 @@ const WINDOW_FIELDS: [&str; 8] = [
 
 enum ServerAnswer {
     Facts(Box<ModelFacts>),
-    /// llama.cpp answers nothing else until it has its model in cache.
+    /// llama.cpp answers nothing else until it has its model in memory.
     Loading,
     Unlisted,
     Unreachable,
@@ -68,8 +68,8 @@ impl Remote {
     }
 
     fn with_catalog(&self, model: ModelFacts) -> ModelFacts {
-        let packaged = self.route.provider.iter().flat_map(|entry| entry.packaged_models());
-        let known = { packaged }.find(|known| known.id == model.id);
+        let mut packaged = self.route.provider.iter().flat_map(|entry| entry.packaged_models());
+        let known = packaged.find(|known| known.id == model.id);
         model.or(known.unwrap_or_default())
     }
 

@@ -1,11 +1,11 @@
 //! One model on one server: finding it, learning what it can do, and exchanging messages with it.
 
-mod attempt;
 mod cache;
 pub mod discovery;
 mod exchange;
 mod inspection;
 pub mod launcher;
+mod outgoing;
 mod preload;
 mod probe;
 pub(super) mod remote;

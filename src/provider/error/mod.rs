@@ -149,6 +149,9 @@ mod tests {
 
     use super::*;
 
+    const WORDS: &str =
+        "(context length is |again in |usage limit|rate limit| > |[0-9]{1,22}|[.,hms é]){0,9}";
+
     fn kind(status: u16, message: &str) -> ErrorKind {
         let body = json!({"error": {"message": message}}).to_string();
         ProviderError::from_response(status, &body, None).kind
@@ -232,5 +235,21 @@ mod tests {
         assert_eq!(kind(400, "Your credit balance is too low"), ErrorKind::Quota);
         assert_eq!(kind(400, "API key not valid."), ErrorKind::Auth);
         assert_eq!(kind(400, "no such thing"), ErrorKind::Fatal);
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::testing::seeded(300))]
+
+        #[test]
+        fn any_refusal_is_classified_alike_whatever_it_echoes(
+            status in proptest::sample::select(&[400, 401, 402, 413, 429, 500, 503][..]),
+            message in WORDS,
+            echo in WORDS,
+        ) {
+            let kind = |body: Value| ProviderError::from_response(status, &body.to_string(), None).kind;
+            let plain = kind(json!({"error": {"message": message}}));
+            assert_eq!(kind(json!({"error": {"message": message, "input": echo}})), plain);
+            assert!(!matches!(plain, ErrorKind::Overflow { limit: Some(..128) }));
+        }
     }
 }

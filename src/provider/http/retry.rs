@@ -11,7 +11,7 @@ use crate::provider::{Delta, ErrorKind, Provider, ProviderError, Request};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
-/// A server that asks for more patience than this is not waited for.
+/// A server that asks for a longer wait than this is not waited for.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(600);
 
 /// How often a request is tried again.

@@ -117,7 +117,7 @@ impl Transport {
             request = request.header(CONTENT_TYPE, "application/json").body(body.to_owned());
         }
         let request = request.headers(self.header_map(key)?);
-        let response = patiently(&self.server, self.silence, request.send()).await?;
+        let response = unless_silent(&self.server, self.silence, request.send()).await?;
         let status = response.status();
         let headers = response.headers();
         let after = retry_after(headers);
@@ -189,7 +189,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         .or_else(|| text("retry-after").and_then(|text| seconds(text, 1.0).or_else(|| date(text))))
 }
 
-async fn patiently<T>(
+async fn unless_silent<T>(
     server: &str,
     silence: Duration,
     step: impl Future<Output = reqwest::Result<T>>,
@@ -272,7 +272,7 @@ impl Stream {
 
     async fn chunk(&mut self) -> Result<Option<impl AsRef<[u8]> + use<>>, ProviderError> {
         let Some(response) = &mut self.response else { return Ok(None) };
-        let chunk = patiently(&self.server, self.silence, response.chunk()).await?;
+        let chunk = unless_silent(&self.server, self.silence, response.chunk()).await?;
         match (&chunk, &mut self.recording) {
             (None, _) => self.response = None,
             (Some(chunk), Some(recording)) => recording.push(chunk),

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::header::RANGE;
 use reqwest::redirect::Policy;
 use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use serde::de::DeserializeOwned;
 
 use super::choose::{self, HubFile};
 use super::library::sha256;
@@ -18,6 +19,7 @@ use crate::host::{file, http, unix};
 
 const PREFIXES: [&str; 4] =
     ["https://huggingface.co/", "https://hf.co/", "huggingface.co/", "hf.co/"];
+const MAX_JSON_BYTES: usize = 16_000_000;
 const READ_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// `OWNER/NAME`, and perhaps a quantisation after a colon.
@@ -55,7 +57,7 @@ impl Repository {
         if response.status().is_client_error() {
             return Ok(None);
         }
-        let listing = response.error_for_status()?.json().await;
+        let listing = json(response.error_for_status()?).await;
         let mut all: Vec<HubFile> = listing.context("Hugging Face sent no list of files")?;
         all.retain(|file| is_plain(&file.path));
         let unusable = |why: anyhow::Error| {
@@ -65,7 +67,7 @@ impl Repository {
         if files.iter().any(HubFile::is_safetensors) {
             let reading = async {
                 let response = self.request("config.json")?.send().await?;
-                anyhow::Ok(permitted(response)?.json().await?)
+                json(permitted(response)?).await
             };
             let config = reading.await;
             let config =
@@ -147,6 +149,10 @@ impl Repository {
         ensure!(have == wanted.size, "the download stopped short");
         Ok(())
     }
+}
+
+async fn json<T: DeserializeOwned>(response: Response) -> Result<T> {
+    Ok(serde_json::from_slice(&http::body(response, MAX_JSON_BYTES).await?)?)
 }
 
 fn permitted(response: Response) -> Result<Response> {

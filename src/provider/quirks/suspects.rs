@@ -241,3 +241,19 @@ fn a_limit_that_leaves_no_room_for_the_prompt_is_lowered() {
     assert_eq!(fitting("exceed context limit: 195000 + 8000 > 200000", 8000), None);
     assert_eq!(fitting("maximum context length is 8192 tokens, and you sent 9000", 4000), None);
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(300))]
+
+    #[test]
+    fn no_refusal_leaves_too_little_room_for_a_reply(
+        status in proptest::sample::select(&[400, 402, 500][..]),
+        words in "(context length is |max_tokens |can only afford |8000 |[0-9]{1,6} |[0-9]{20} ){0,8}",
+    ) {
+        let body = serde_json::json!({"max_tokens": 8000});
+        for quirk in suspects(&Refusal { status, words }, &Request::default(), &body) {
+            assert!(!matches!(quirk, Quirk::MaxTokensAtMost(..900)), "{quirk:?}");
+        }
+    }
+}

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use url::{Host, Url};
 
 use crate::config::Adapter;
+use crate::host::{address, http};
 
 /// Ends of a pasted URL that belong to one request, and the protocol that they give away.
 const REQUEST_PATHS: [(&str, Option<Adapter>); 7] = [
@@ -128,7 +129,7 @@ impl Address {
     }
 
     pub fn is_loopback(&self) -> bool {
-        crate::host::http::is_loopback(&self.url)
+        http::is_loopback(&self.url)
     }
 
     pub fn is_encrypted(&self) -> bool {
@@ -137,8 +138,7 @@ impl Address {
 
     /// The host and port.
     pub fn server(&self) -> String {
-        let port = self.url.port_or_known_default().unwrap_or_default();
-        format!("{}:{port}", self.url.host_str().unwrap_or_default())
+        address::host_and_port(&self.url)
     }
 }
 

@@ -153,5 +153,20 @@ mod tests {
             let found = find(&text, &tools());
             prop_assert!(matches!(found, Some(Written::Calls { source: CALL, .. })), "{found:?}");
         }
+
+        #[test]
+        fn the_words_before_a_call_are_the_start_of_the_reply(
+            pieces in prop::collection::vec(prop::sample::select(vec![
+                CALL, "<tool_call>", "</tool_call>", "<tool_call name=read>", "[TOOL_CALLS]", "read",
+                "<function=read>", "<parameter=path>", "</parameter>", "</function>", "{}", "```json",
+                "`", "[", "]", ",", "\n", "é ",
+            ]), 0..10),
+        ) {
+            let text = pieces.concat();
+            if let Some(Written::Calls { before, source, calls }) = find(&text, &tools()) {
+                prop_assert!(text.strip_prefix(before).is_some_and(|rest| rest.contains(source)));
+                prop_assert!(!calls.is_empty() && calls.iter().all(|call| call.malformed.is_none()));
+            }
+        }
     }
 }

@@ -16,7 +16,7 @@ pub const END_OF_TURN: &str = "[EOT]";
 pub const RESULT: &str = "<tool_result";
 const PROTOCOL_MARKERS: [&str; 4] = [RESPONSE, RESPONSE_END, END_OF_TURN, RESULT];
 /// How much may follow the end of the turn before it is worth hanging up.
-const RAMBLE: usize = 200;
+const MAX_TRAILING_BYTES: usize = 200;
 
 /// How the tools were offered.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -71,20 +71,18 @@ pub struct Scanner<'a> {
 
 impl<'a> Scanner<'a> {
     pub fn new(calling: Calling, tools: &'a [ToolSpec]) -> Self {
-        let (all, at, line_start, in_fence, in_code, aside, is_past_calls, sorted) =
-            Default::default();
         Self {
             calling,
             tools,
             state: State::Start,
-            all,
-            at,
-            line_start,
-            in_fence,
-            in_code,
-            aside,
-            is_past_calls,
-            sorted,
+            all: String::new(),
+            at: 0,
+            line_start: 0,
+            in_fence: false,
+            in_code: false,
+            aside: String::new(),
+            is_past_calls: false,
+            sorted: Sorted::default(),
         }
     }
 
@@ -99,7 +97,7 @@ impl<'a> Scanner<'a> {
 
     /// Whether the turn is over and the model talks on regardless.
     pub fn is_rambling(&self) -> bool {
-        self.is_past_calls || (self.state == State::Ended && self.rest().len() > RAMBLE)
+        self.is_past_calls || (self.state == State::Ended && self.rest().len() > MAX_TRAILING_BYTES)
     }
 
     /// `has_calls` says that the reply has native calls, so that any in its text are only words.
@@ -108,8 +106,7 @@ impl<'a> Scanner<'a> {
         while self.state == State::Held {
             self.state = State::Open;
             if has_calls || !self.take_calls() {
-                // This is not a call after all, so one character is let through and the search goes
-                // on.
+                // This is not a call after all, so the search goes on from the next character.
                 let first = self.rest().chars().next().map_or(0, char::len_utf8);
                 self.pass(first, sink);
             }
@@ -139,14 +136,14 @@ impl<'a> Scanner<'a> {
         self.all.get(self.at..).unwrap_or_default()
     }
 
-    /// The held text is read only once for each closing tag: when `RAMBLE` bytes have followed it.
+    /// The held text is read only once for each closing tag, when enough has followed that.
     fn has_left_calls(&self, new_bytes: usize) -> bool {
         let held = self.rest();
-        let Some(end) = held.len().checked_sub(RAMBLE) else { return false };
+        let Some(end) = held.len().checked_sub(MAX_TRAILING_BYTES) else { return false };
         let passing = &held.as_bytes()[end.saturating_sub(new_bytes + calls::CLOSE.len())..end];
         memchr::memmem::find(passing, calls::CLOSE.as_bytes()).is_some() && {
             let (found, rest) = calls::take(held);
-            rest.len() > RAMBLE / 2 && found.iter().all(|call| call.malformed.is_none())
+            rest.len() > MAX_TRAILING_BYTES / 2 && found.iter().all(|call| call.malformed.is_none())
         }
     }
 

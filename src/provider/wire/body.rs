@@ -34,8 +34,8 @@ pub struct Encoder {
 impl Encoder {
     pub fn encode(&mut self, wire: &dyn Wire, ask: &WireRequest) -> Body {
         let messages = &ask.request.messages;
-        let starts = (1..messages.len()).rev().filter(|at| is_seam(&messages[at - 1..=*at]));
-        let (old, new) = messages.split_at({ starts }.nth(OPEN_STEPS - 1).unwrap_or(0));
+        let mut starts = (1..messages.len()).rev().filter(|at| is_seam(&messages[at - 1..=*at]));
+        let (old, new) = messages.split_at(starts.nth(OPEN_STEPS - 1).unwrap_or(0));
         let mut turns = wire.turns(ask, new);
         wire.mark_end(ask, &mut turns);
         let mut fields = wire.fields(ask);

@@ -25,6 +25,7 @@ use super::wire::reply::ReplyBuilder;
 use super::{ProviderError, Request, ToolChoice};
 use crate::config::{Adapter, Dialect, Sampling, Thinking};
 use crate::protocol::{AssistantMessage, Image, Message, Sealed, ToolResult, Usage};
+use crate::text::short_hash;
 
 /// One wire protocol.
 pub trait Wire: Sync {
@@ -175,18 +176,13 @@ impl WireRequest<'_> {
         let is_short = id.len() == 9 && id.bytes().all(|b| b.is_ascii_alphanumeric());
         let fits =
             if self.quirks.has(&Quirk::ShortIds) { is_short } else { is_plain || any_characters };
-        if fits {
-            id.into()
-        } else {
-            format!("{:.9}", blake3::hash(id.as_bytes()).to_hex().as_str())
-        }
+        if fits { id.into() } else { short_hash(id, 9) }
     }
 }
 
 /// Names the conversation to a server, which need not learn the session's id.
 pub fn conversation_key(request: &Request) -> Option<String> {
-    let id = Some(&request.conversation).filter(|id| !id.is_empty())?;
-    Some(format!("{:.32}", blake3::hash(id.as_bytes()).to_hex().as_str()))
+    (!request.conversation.is_empty()).then(|| short_hash(&request.conversation, 32))
 }
 
 fn budget(level: Thinking) -> u64 {

@@ -73,6 +73,7 @@ pub fn alternate(request: &mut Request) {
             Some(Message::User(last)) => {
                 last.text = format!("{}\n\n{}", last.full_text(), user.full_text());
                 last.attachments.clear();
+                last.environment = None;
                 last.images.extend(user.images.iter().cloned());
             }
             Some(Message::Tool(_)) => {
@@ -90,4 +91,20 @@ pub fn alternate(request: &mut Request) {
 pub fn fold_system(request: &mut Request) {
     let system = UserMessage::new(Source::Agent, std::mem::take(&mut request.system));
     request.messages.insert(0, Arc::new(Message::User(system)));
+}
+
+#[test]
+fn joined_messages_tell_each_mode_once_and_in_order() {
+    let told = |mode: &str| UserMessage {
+        environment: Some(mode.into()),
+        ..UserMessage::new(Source::Prompt, "Go")
+    };
+    let messages = ["plan", "auto"].map(|mode| Arc::new(Message::User(told(mode)))).into();
+    let mut request = Request { messages, ..Request::default() };
+    alternate(&mut request);
+    let Message::User(joined) = &*request.messages[0] else { panic!("no user message") };
+    assert_eq!(
+        joined.full_text(),
+        [told("plan").full_text(), told("auto").full_text()].join("\n\n")
+    );
 }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::protocol::{AssistantMessage, Message};
 use crate::provider::Request;
+use crate::text::short_hash;
 
 /// llama.cpp writes a bound out as that many repetitions, and refuses about twice this many.
 const LARGE_BOUND: u64 = 1000;
@@ -74,7 +75,7 @@ fn alias(name: &str) -> Option<String> {
         return None;
     }
     let stem: String = name.chars().filter(is_plain).take(MAX_PROPERTY_NAME_BYTES - 7).collect();
-    Some(format!("{stem}_{:.6}", blake3::hash(name.as_bytes()).to_hex().as_str()))
+    Some(format!("{stem}_{}", short_hash(name, 6)))
 }
 
 fn rename_arguments(reply: &mut AssistantMessage, names: &BTreeMap<String, String>) {

@@ -139,18 +139,7 @@ fn any_json() -> impl Strategy<Value = Value> {
                  message text usage response output done functionCall thoughtSignature reasoning_details \
                  tool_use function_call content_block_start content_block_delta message_stop \
                  response.output_item.done response.completed response.function_call_arguments.delta";
-    let word = prop::sample::select(words.split_whitespace().map(String::from).collect::<Vec<_>>());
-    let leaf = prop_oneof![
-        word.clone().prop_map(Value::from),
-        any::<i64>().prop_map(Value::from),
-        Just(json!(true))
-    ];
-    leaf.prop_recursive(6, 40, 5, move |inner| {
-        prop_oneof![
-            prop::collection::vec(inner.clone(), 0..2).prop_map(Value::from),
-            prop::collection::vec((word.clone(), inner), 0..8).prop_map(Value::from_iter),
-        ]
-    })
+    crate::testing::json_of(words)
 }
 
 proptest! {

@@ -3,8 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::target::Target;
-use crate::gate::Refusal;
-use crate::policy::Verdict;
+
 use crate::protocol::{Intent, Tier};
 use crate::tool::{Context, Prepared};
 
@@ -16,19 +15,15 @@ pub fn prepare(
     prepare: impl FnOnce() -> Result<Prepared>,
 ) -> Result<Prepared> {
     let target = Target::new(path, &context.config.folders)?;
-    let policy = context.gate.policy();
-    let call = policy.decide(&Intent { tool: tool.into(), tier, ..target.intent() });
-    let read = policy.decide(&Intent::to_read(&target.shown, &target.given));
+    let gate = &context.gate;
+    gate.refuse_if_denied(&Intent { tool: tool.into(), tier, ..target.intent() })?;
     let has_content = tier == Tier::Write && target.real.is_file();
-    if call.verdict == Verdict::Deny {
-        bail!(Refusal::Denied(call.reason));
-    }
     // A change would tell what is in the file, by its result or by failing.
-    if has_content && read.verdict == Verdict::Deny {
-        bail!(Refusal::Denied(read.reason));
+    if has_content {
+        gate.refuse_if_denied(&Intent::to_read(&target.shown, &target.given))?;
     }
     let is_private =
-        has_content && read.verdict != Verdict::Allow && !context.seen.has(&target.real);
+        has_content && !context.seen.has(&target.real) && !gate.may_read_unasked(&target.given);
     match prepare() {
         Err(_) if is_private => {
             bail!("this change does not fit {}. Read that file first.", target.shown)

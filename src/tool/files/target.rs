@@ -12,7 +12,7 @@ use crate::guidance;
 use crate::host::{Folders, file, lock, walk};
 use crate::protocol::{FileVersion, Intent};
 use crate::text::diff::Diff;
-use crate::text::{encoding, nearest};
+use crate::text::{encoding, nearest, short_hash};
 use crate::tool::{Context, Output, Prepared};
 
 const MAX_FILE_BYTES: u64 = 10 << 20;
@@ -41,7 +41,7 @@ impl Seen {
 }
 
 fn hash(bytes: &[u8]) -> String {
-    format!("{:.16}", blake3::hash(bytes).to_hex().as_str())
+    short_hash(bytes, 16)
 }
 
 /// The `encoding` parameter of a call. Some models fill in every parameter, if only with nothing.

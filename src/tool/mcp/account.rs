@@ -13,6 +13,7 @@ use super::{Server, Transport, http};
 use crate::config::keys::Key;
 use crate::host::Folders;
 use crate::oauth::{Authority, Challenge, Redirect, Registration, TokenError, TokenStore, Visitor};
+use crate::text::short_hash;
 use crate::tool::cache::Cached;
 
 /// A client that was registered by hand must know its redirect's port beforehand.
@@ -37,7 +38,7 @@ impl Account {
             )
         };
         let url = Url::parse(url).context("`url` is invalid")?;
-        let owner = format!("mcp-{:.16}", blake3::hash(url.as_str().as_bytes()).to_hex().as_str());
+        let owner = format!("mcp-{}", short_hash(url.as_str(), 16));
         Ok(Self {
             name: server.name.clone(),
             url,

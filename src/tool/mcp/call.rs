@@ -18,19 +18,19 @@ use crate::tool::{Arguments, Context, Origin, Output, Prepared, Registry, Tool};
 /// How often a current server may answer one call with questions.
 const MAX_ROUNDS: usize = 10;
 
-struct Remote {
+struct McpTool {
     link: Arc<Link>,
     listed: Arc<Listed>,
 }
 
 pub fn register(link: &Arc<Link>, registry: &mut Registry) {
     for listed in &link.listing().unwrap_or_default().tools {
-        let tool = Remote { link: link.clone(), listed: listed.clone() };
+        let tool = McpTool { link: link.clone(), listed: listed.clone() };
         registry.add(Arc::new(tool), Origin::Mcp(link.server.name.clone()));
     }
 }
 
-impl Tool for Remote {
+impl Tool for McpTool {
     fn spec(&self) -> ToolSpec {
         self.listed.spec.clone()
     }

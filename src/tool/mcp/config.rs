@@ -127,7 +127,7 @@ const UNUSED_FIELDS: [(&str, &str); 6] = [
 ];
 
 /// One server in a file.
-pub struct Entry {
+pub struct Configured {
     /// The server, or why it cannot be used.
     pub server: Result<Server>,
     pub file: PathBuf,
@@ -135,7 +135,7 @@ pub struct Entry {
     pub written: Value,
 }
 
-impl Entry {
+impl Configured {
     /// What is wrong with the entry, or has no effect in it.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         let unused = UNUSED_FIELDS.iter().filter(|(field, _)| !self.written[field].is_null());
@@ -154,7 +154,7 @@ pub fn files(folders: &Folders) -> [(PathBuf, Scope); 3] {
 }
 
 /// Returns the servers by name, and warnings about files that were skipped.
-pub fn load(config: &Config) -> (BTreeMap<String, Entry>, Vec<String>) {
+pub fn load(config: &Config) -> (BTreeMap<String, Configured>, Vec<String>) {
     let folders = &config.folders;
     let mut entries = BTreeMap::new();
     let mut warnings = Vec::new();
@@ -170,7 +170,9 @@ pub fn load(config: &Config) -> (BTreeMap<String, Entry>, Vec<String>) {
         for (name, written) in listed {
             match server(&name, &written, scope, folders).with_context(|| shown.clone()).transpose()
             {
-                Some(server) => entries.insert(name, Entry { server, file: path.clone(), written }),
+                Some(server) => {
+                    entries.insert(name, Configured { server, file: path.clone(), written })
+                }
                 None => entries.remove(&name),
             };
         }

@@ -35,8 +35,8 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a server has to leave by itself once its input is closed.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_millis(300);
 const PIPE_BYTES: usize = 1 << 16;
-const STDERR_KEPT: usize = 4096;
-const STDERR_LINES: usize = 5;
+const MAX_STDERR_BYTES: usize = 4096;
+const MAX_STDERR_LINES: usize = 5;
 
 /// One attempt to talk to an MCP server, and its process if it has one.
 #[derive(Default)]
@@ -259,7 +259,7 @@ impl Stderr {
     fn push(&self, bytes: &[u8]) {
         let mut kept = lock(&self.0);
         kept.extend(bytes);
-        let excess = kept.len().saturating_sub(STDERR_KEPT);
+        let excess = kept.len().saturating_sub(MAX_STDERR_BYTES);
         kept.drain(..excess);
     }
 
@@ -267,6 +267,6 @@ impl Stderr {
         let text = sanitise::terminal_output(&String::from_utf8_lossy(&lock(&self.0)));
         let lines = text.lines().filter(|line| !line.trim().is_empty());
         let mut lines: Vec<_> = lines.map(|line| truncate::one_line(line, 200)).collect();
-        lines.split_off(lines.len().saturating_sub(STDERR_LINES))
+        lines.split_off(lines.len().saturating_sub(MAX_STDERR_LINES))
     }
 }

@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use crate::frontend::Frontend;
 use crate::protocol::{Answer, Question, QuestionKind};
+use crate::text::json::as_text;
 use crate::text::truncate;
 
 const MAX_FIELDS: usize = 30;
@@ -83,7 +84,7 @@ impl Field<'_> {
         let plain = list("enum").enumerate().map(|(n, value)| (&schema["enumNames"][n], value));
         let titled = list("oneOf").chain(list("anyOf")).map(|one| (&one["title"], &one["const"]));
         let choice = |(title, value): (&Value, &Value)| {
-            (label(if title.is_string() { title } else { value }), value.clone())
+            (as_text(if title.is_string() { title } else { value }), value.clone())
         };
         plain.chain(titled).map(choice).collect()
     }
@@ -100,7 +101,7 @@ impl Field<'_> {
             _ => QuestionKind::One,
         };
         if options.is_empty() && !default.is_null() {
-            options.push(label(default));
+            options.push(as_text(default));
         }
         if !self.is_required && kind != QuestionKind::Many {
             options.push(SKIP.into());
@@ -146,6 +147,22 @@ impl Field<'_> {
     }
 }
 
-fn label(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn each_option_of_a_field_is_a_valid_answer(
+        kind in "string|array|boolean|integer",
+        keyword in "enum|oneOf|anyOf",
+        choices in proptest::collection::vec(crate::testing::json_of("title const a b"), 1..4),
+        default in crate::testing::json_of("a b"),
+    ) {
+        let items = json!({&keyword: choices});
+        let schema = json!({"type": kind, keyword: choices, "items": items, "default": default});
+        let field = Field { name: "f", schema: &schema, is_required: true };
+        for option in field.question("Which?").options {
+            assert!(matches!(field.value(&[option]), Ok(Some(_))));
+        }
+    }
 }

@@ -47,7 +47,7 @@ pub struct Link {
     restarts: AtomicU32,
     /// Retries that fail in the same way are not reported again.
     last_failure: Mutex<String>,
-    /// It has once run out our patience, so no prompt waits for it again.
+    /// Whether it has timed out while connecting, so that no prompt waits for it again.
     has_hung: AtomicBool,
     task: Mutex<Option<JoinHandle<()>>>,
     stop: CancellationToken,

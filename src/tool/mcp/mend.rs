@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::provider::text_protocol::json as loose;
+use crate::text::json::as_text;
 use crate::text::truncate;
 
 pub const MAX_MESSAGE_BYTES: usize = 16 * 1024 * 1024;
@@ -26,7 +27,7 @@ pub fn messages(text: &str) -> Vec<Value> {
     }
 }
 
-pub fn failure(id: Value, message: String) -> Value {
+fn failure(id: Value, message: String) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "error": {"code": INTERNAL_ERROR, "message": message}})
 }
 
@@ -87,10 +88,6 @@ fn mend_error(error: Value) -> Value {
     let code = error["code"].as_i64().and_then(|code| i32::try_from(code).ok());
     let message = as_text(error.get("message").unwrap_or(&error));
     json!({"code": code.unwrap_or(INTERNAL_ERROR), "message": message, "data": error["data"]})
-}
-
-fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 fn fits<T: DeserializeOwned>(value: &Value) -> bool {
@@ -199,6 +196,21 @@ mod tests {
             let mended = messages(&format!(r#"{{"jsonrpc":"2.0","id":7,"result":{result}}}"#));
             prop_assert!(mended.len() == 1 && mended[0]["id"] == 7);
             prop_assert!(fits::<ServerJsonRpcMessage>(&mended[0]));
+        }
+
+        #[test]
+        fn any_content_and_any_tools_can_be_read(
+            items in prop::collection::vec(crate::testing::json_of(
+                "type text image data mimeType resource uri name inputSchema annotations _meta",
+            ), 1..4),
+        ) {
+            let result = |result| mend(json!({"id": 7, "result": result})).unwrap()["result"].take();
+            for content in [json!(items), json!(items[0].to_string())] {
+                let called = result(json!({"content": content, "isError": items[0]}));
+                prop_assert!(fits::<rmcp::model::CallToolResult>(&called), "{called}");
+            }
+            let listed = result(json!({"tools": items, "nextCursor": items[0]}));
+            prop_assert!(fits::<rmcp::model::ListToolsResult>(&listed), "{listed}");
         }
     }
 }

@@ -18,7 +18,7 @@ use super::cache::Cached;
 use super::{Launch, Origin, Registry};
 use crate::config::Config;
 use crate::context::Scope;
-use crate::host::unix;
+use crate::host::{file, unix};
 use crate::protocol::Level;
 
 const MAX_PER_FOLDER: usize = 200;
@@ -152,8 +152,7 @@ fn list(config: &Config) -> Vec<Script> {
         for (folder, state) in
             [(folder.clone(), State::Describing), (folder.join("disabled"), State::Disabled)]
         {
-            let files = folder.read_dir().into_iter().flatten().flatten().map(|file| file.path());
-            let mut paths: Vec<_> = files.filter(|path| is_script(path)).collect();
+            let mut paths: Vec<_> = file::entries(&folder).filter(|path| is_script(path)).collect();
             paths.sort();
             scripts.extend(paths.into_iter().zip(1..).map(|(path, number)| {
                 let too_many = || State::Broken(format!("a folder may hold {MAX_PER_FOLDER}"));

@@ -13,7 +13,7 @@ use crate::context::Scope;
 use crate::host::capture::{self, Captured};
 use crate::host::process;
 use crate::protocol::{Intent, Outcome, Tier, ToolSpec};
-use crate::text::truncate;
+use crate::text::{json, truncate};
 use crate::tool::{
     Arguments, Context, Launch, Output, Prepared, Tool, budget, hidden_variables, schema,
 };
@@ -32,7 +32,7 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn version(&self) -> Option<String> {
-        let version = self.version.as_str().map_or(self.version.to_string(), String::from);
+        let version = json::as_text(&self.version);
         (!self.version.is_null()).then(|| format!("version {}", truncate::one_line(&version, 40)))
     }
 }

@@ -32,3 +32,19 @@ pub fn take_failure(output: &mut String) -> Option<Vec<i32>> {
     let has_failed = codes.iter().any(|code| ![0, BROKEN_PIPE].contains(code));
     (has_failed && codes.last() == Some(&0)).then_some(codes)
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn the_report_is_taken_out_of_any_output(
+        printed in "(\x1b\\]agent-pipeline;|\x07|[1 é\n]){0,8}",
+        first in 0..=255,
+    ) {
+        let mut output = format!("{printed}{REPORT_START}{first} 0\x07");
+        let has_failed = ![0, BROKEN_PIPE].contains(&first);
+        assert_eq!(take_failure(&mut output), has_failed.then(|| vec![first, 0]));
+        assert_eq!(output, printed);
+    }
+}

@@ -14,7 +14,7 @@ use crate::text::truncate;
 
 const MAX_URL_LENGTH: usize = 8000;
 /// The rest of a longer message is a paste, not something that the user chose to link.
-const MAX_SEARCHED: usize = 100_000;
+const MAX_SEARCHED_BYTES: usize = 100_000;
 
 /// What is known in this conversation about where it is fine to go.
 #[derive(Debug, Clone, Default)]
@@ -43,7 +43,7 @@ impl Visits {
 
     /// Takes note of each URL in `text`.
     pub fn vouch_for(&self, text: &str) {
-        lock(&self.0).urls.extend(urls_in(truncate::head(text, MAX_SEARCHED)));
+        lock(&self.0).urls.extend(urls_in(truncate::head(text, MAX_SEARCHED_BYTES)));
     }
 
     /// Where a vouched-for URL redirects to is not the model's doing either.
@@ -62,11 +62,11 @@ impl Visits {
     /// `resolved` is what DNS gave for the host, if it has been asked yet.
     pub fn concern(&self, url: &Url, resolved: &[IpAddr]) -> Option<Concern> {
         let known = lock(&self.0);
-        let concern = match leads_to_private(url, resolved) {
-            true => Concern::Private,
-            false if known.urls.contains(url) => return None,
-            false => Concern::NewHost,
-        };
+        let is_private = leads_to_private(url, resolved);
+        if !is_private && known.urls.contains(url) {
+            return None;
+        }
+        let concern = if is_private { Concern::Private } else { Concern::NewHost };
         (!known.approved.contains(&(url.origin(), concern))).then_some(concern)
     }
 }

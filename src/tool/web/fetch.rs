@@ -144,10 +144,14 @@ fn remember(url: &Url, granted: Option<Concern>, judged: &Intent, context: &Cont
 async fn request(url: &Url, addresses: &[SocketAddr], limit: Duration) -> Result<Response> {
     let pinned = http::builder(url).resolve_to_addrs(url.host_str().unwrap_or_default(), addresses);
     let client = pinned.timeout(limit).build().map_err(cause)?;
-    client.get(url.clone()).header(ACCEPT, ACCEPTED).send().await.map_err(|error| match () {
-        () if addresses.is_empty() => anyhow!("the host was not found; check its name"),
-        () if error.is_timeout() => anyhow!("no answer in {limit:?}; try another source"),
-        () => anyhow!("{}; check the address, or try another source", cause(error)),
+    client.get(url.clone()).header(ACCEPT, ACCEPTED).send().await.map_err(|error| {
+        if addresses.is_empty() {
+            anyhow!("the host was not found; check its name")
+        } else if error.is_timeout() {
+            anyhow!("no answer in {limit:?}; try another source")
+        } else {
+            anyhow!("{}; check the address, or try another source", cause(error))
+        }
     })
 }
 

@@ -13,7 +13,7 @@ use crate::text::encoding::guess;
 /// The converter recurses, and a thread's stack holds this many levels with room to spare.
 const MAX_DEPTH: usize = 200;
 /// A page names its charset within this many bytes, or not at all.
-const PRESCAN: usize = 2048;
+const MAX_PRESCAN_BYTES: usize = 2048;
 const UNREADABLE: [&str; 11] = [
     "head", "script", "style", "noscript", "template", "svg", "iframe", "nav", "footer", "button",
     "select",
@@ -21,7 +21,7 @@ const UNREADABLE: [&str; 11] = [
 
 /// By byte-order mark, else the header, else the page's own word, else a guess.
 pub fn decode(bytes: &[u8], content_type: &str) -> String {
-    let start = String::from_utf8_lossy(bytes.get(..PRESCAN).unwrap_or(bytes));
+    let start = String::from_utf8_lossy(bytes.get(..MAX_PRESCAN_BYTES).unwrap_or(bytes));
     let own = || charset(&start).filter(|_| content_type.contains("html"));
     let encoding = charset(content_type).or_else(|| own().map(Encoding::output_encoding));
     encoding.unwrap_or_else(|| guess(bytes)).decode(bytes).0.into_owned()

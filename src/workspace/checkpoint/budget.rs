@@ -69,7 +69,7 @@ impl Budget {
     }
 
     /// Decides on a new ignored entry. `None` if there is no room even to watch it.
-    pub fn admit(&self, path: &Path, stat: &Stat) -> Option<Cover> {
+    pub fn cover_for(&self, path: &Path, stat: &Stat) -> Option<Cover> {
         let used = self.0[Cover::Ignored as usize];
         let fits = if stat.is_folder {
             load_of(path).is_some_and(|load| used.plus(load).fits(FOLDERS_LIMIT))

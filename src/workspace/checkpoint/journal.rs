@@ -38,7 +38,6 @@ pub fn begin(store: &Store, log: &Path, record: u64) -> io::Result<NamedTempFile
 
 /// Carries out each restore that was begun and whose process is gone.
 pub fn finish_interrupted(store: &Store, roots: &[PathBuf]) -> Vec<Restoration> {
-    let notes = store.folder().join(FOLDER_NAME).read_dir().into_iter().flatten().flatten();
     let finish = |path: PathBuf| {
         let file = File::open(&path).ok()?;
         if matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) {
@@ -48,7 +47,7 @@ pub fn finish_interrupted(store: &Store, roots: &[PathBuf]) -> Vec<Restoration> 
         fs::remove_file(path).or_log("remove the note of a restore");
         done
     };
-    notes.filter_map(|note| finish(note.path())).collect()
+    file::entries(&store.folder().join(FOLDER_NAME)).filter_map(finish).collect()
 }
 
 /// `None` if the record never reached the log, in which case no file was touched.
@@ -59,4 +58,32 @@ fn resume(store: &Store, roots: &[PathBuf], note: &Note) -> Option<Restoration> 
     let folders: HashSet<_> = changes.iter().filter_map(|change| change.path.parent()).collect();
     folders.into_iter().for_each(file::sweep_temps_in);
     Some(restore::apply(store, roots, changes.to_vec(), drop))
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(30))]
+
+    #[test]
+    fn a_whole_note_is_carried_out_and_a_cut_one_is_dropped(
+        lost in proptest::option::of(1..200_u64),
+        name in "[a\"é ]{1,4}",
+    ) {
+        use crate::protocol::{Entry, FileChange, FileState};
+
+        let project = crate::testing::TestProject::new();
+        let folders = &project.config.folders;
+        let store = super::kept_store(folders);
+        let file = FileState::File { hash: store.put(b"text"), mode: 0o644, inode: None };
+        let changes = vec![FileChange::new(project.path(&name), FileState::Absent, file)];
+        let mut session = Session::start(&Default::default(), folders).unwrap();
+        let record = session.append(Entry::Redo { changes }).id;
+        let (note, path) = begin(&store, session.path().unwrap(), record).unwrap().keep().unwrap();
+        note.set_len(note.metadata().unwrap().len().saturating_sub(lost.unwrap_or(0))).unwrap();
+        assert!(finish_interrupted(&store, &folders.roots).is_empty(), "its process is alive");
+        note.unlock().unwrap();
+
+        finish_interrupted(&store, &folders.roots);
+        assert_eq!((project.path(&name).exists(), path.exists()), (lost.is_none(), false));
+    }
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use globset::Glob;
+use globset::GlobBuilder;
 
 use super::findings::Findings;
 use super::ignored::{VERSION_CONTROL, is_named_like_output};
@@ -16,8 +16,11 @@ use super::tree::Standing;
 use crate::host::unix::Stat;
 use crate::host::{Folders, file};
 use crate::protocol::{FileChange, FileState, ShellCommand};
+use crate::text::glob;
 
 const MAX_WORDS: usize = 1000;
+/// A longer word is not taken for a path.
+const MAX_WORD_BYTES: usize = 1024;
 const MAX_SCRIPT_BYTES: u64 = 20_000;
 const MAX_WATCHED: usize = 1000;
 const MAX_HELD_BYTES: u64 = 20_000_000;
@@ -58,11 +61,10 @@ fn words_of(script: &str) -> Vec<String> {
     let whole = shlex::split(script).unwrap_or_else(|| vec![script.into()]);
     let with_parts = |word: &String| {
         let parts = word.split(is_separator).filter(|part| !part.is_empty() && part != word);
-        let is_name = !word.contains('\n') && word.len() < 1024;
-        let whole = is_name.then(|| word.trim_end_matches(';'));
+        let whole = (!word.contains('\n')).then(|| word.trim_end_matches(';'));
         whole.into_iter().chain(parts).map(String::from).collect::<Vec<_>>()
     };
-    whole.iter().flat_map(with_parts).collect()
+    whole.iter().flat_map(with_parts).filter(|word| word.len() < MAX_WORD_BYTES).collect()
 }
 
 /// Expands the globs and braces in `pattern`.
@@ -72,10 +74,11 @@ fn expand(pattern: &Path) -> Vec<PathBuf> {
     };
     let folders = expand(parent).into_iter();
     let name = name.to_string_lossy();
-    let Some(Ok(glob)) = name.contains(WILDCARDS).then(|| Glob::new(&name)) else {
+    let Some(Ok(glob)) = name.contains(WILDCARDS).then(|| glob::compile(&GlobBuilder::new(&name)))
+    else {
         return folders.map(|folder| folder.join(&*name)).collect();
     };
-    let glob = glob.compile_matcher();
+
     let entries =
         folders.flat_map(|folder| file::real_path(&folder).read_dir()).flatten().flatten();
     let found = entries.filter(|entry| glob.is_match(entry.file_name()));
@@ -168,5 +171,22 @@ impl Mentioned {
                 found.changes.push(FileChange::new(path, before, FileState::Absent));
             }
         }
+    }
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(40))]
+
+    #[test]
+    fn a_named_file_is_found_whatever_follows(
+        name in "[a é$'(;]{0,5}b",
+        (piece, count) in (r"[a/*{}\[$]{1,4}", proptest::sample::select(&[1, 90, 30_000][..])),
+    ) {
+        let project = crate::testing::TestProject::new();
+        let folders = &project.config.folders;
+        let script = format!("mv {} x{}", shlex::try_quote(&name).unwrap(), piece.repeat(count));
+        let paths = paths_in(&ShellCommand::new(script, &folders.cwd), folders);
+        assert!(paths.contains(&project.path(&name)));
     }
 }

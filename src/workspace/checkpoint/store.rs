@@ -13,6 +13,7 @@ use tempfile::NamedTempFile;
 use crate::host::unix::Stat;
 use crate::host::{OrLog, file, lock};
 use crate::protocol::{self, FileState};
+use crate::text::short_hash;
 
 pub const MAX_FILE_BYTES: u64 = 10 << 20;
 /// A larger file than that is copied here only when an undo is about to remove it.
@@ -58,8 +59,7 @@ impl Store {
 
     /// The stamps of the last baseline of `root`, which spare reading its files again.
     pub fn index(&self, root: &Path) -> PathBuf {
-        let hash = blake3::hash(root.as_os_str().as_encoded_bytes());
-        self.folder().join(format!("index-{:.12}", hash.to_hex().as_str()))
+        self.folder().join(format!("index-{}", short_hash(root.as_os_str().as_encoded_bytes(), 12)))
     }
 
     pub fn failure(&self) -> Option<String> {
@@ -151,10 +151,8 @@ impl Store {
             let mut file = file::open(&path_in(store, hash)?).ok()?;
             (hash_of(&file).ok()? == hash && file.rewind().is_ok()).then_some(file)
         };
-        let list = || {
-            let projects = self.0.projects.read_dir().into_iter().flatten().flatten();
-            projects.map(|project| project.path().join(FOLDER_NAME)).collect()
-        };
+        let list =
+            || file::entries(&self.0.projects).map(|project| project.join(FOLDER_NAME)).collect();
         open_in(self.folder())
             .or_else(|| self.0.others.get_or_init(list).iter().find_map(|store| open_in(store)))
     }
@@ -204,10 +202,10 @@ impl Store {
 
     /// Drops the oldest contents that are not `needed`, until the rest fits.
     pub fn trim<'a>(&self, capacity: u64, needed: impl Iterator<Item = &'a str>) {
-        let shards = self.folder().join("objects").read_dir().into_iter().flatten().flatten();
-        let files = shards.flat_map(|shard| shard.path().read_dir()).flatten().flatten();
-        let (large, mut files): (Vec<_>, Vec<_>) = files
-            .filter_map(|file| Some((file.metadata().ok()?, file.path())))
+        let shards = file::entries(&self.folder().join("objects"));
+        let (large, mut files): (Vec<_>, Vec<_>) = shards
+            .flat_map(|shard| file::entries(&shard))
+            .filter_map(|path| Some((path.symlink_metadata().ok()?, path)))
             .partition(|(metadata, _)| metadata.len() > MAX_FILE_BYTES);
         for (metadata, path) in large {
             if metadata.modified().is_ok_and(|at| at + LARGE_RETENTION < SystemTime::now()) {

@@ -237,7 +237,7 @@ impl Tree {
                 _ if file::sweep_temp(&path) => continue,
                 (None, kind_of) => match kind_of.as_ref().map(|of| of(&name, stat.is_folder)) {
                     Some(Kind::Output) => None,
-                    Some(Kind::Ignored) => self.budget.admit(&path, &stat),
+                    Some(Kind::Ignored) => self.budget.cover_for(&path, &stat),
                     _ => Some(Cover::Source),
                 },
             };

@@ -61,8 +61,7 @@ impl Writer {
 
     /// For each call of another agent that is under way, the paths that it names.
     fn others(&self) -> Vec<Vec<String>> {
-        let entries = self.folder.read_dir().into_iter().flatten().flatten();
-        let markers = entries.map(|entry| entry.path()).filter(|path| file::sweep_temp(path));
+        let markers = file::entries(&self.folder).filter(|path| file::sweep_temp(path));
         let read = |marker| serde_json::from_slice(&fs::read(marker).ok()?).ok();
         markers
             .filter_map(read)

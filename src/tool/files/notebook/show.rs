@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::text::{sanitise, truncate};
 
 /// This many bytes are shown of all the outputs of one cell.
-const OUTPUT_SHOWN: usize = 1500;
+const MAX_OUTPUT_BYTES: usize = 1500;
 
 pub fn cell(cell: &Value, number: usize) -> String {
     let kind = joined(&cell["cell_type"]);
@@ -15,7 +15,7 @@ pub fn cell(cell: &Value, number: usize) -> String {
     let outputs: String = outputs.map(|output| format!("\n{}", output.trim_end())).collect();
     if !outputs.is_empty() {
         text += "\n[output]";
-        text += &truncate::middle(&sanitise::terminal_output(&outputs), OUTPUT_SHOWN);
+        text += &truncate::middle(&sanitise::terminal_output(&outputs), MAX_OUTPUT_BYTES);
     }
     text
 }

@@ -18,11 +18,12 @@ use super::utf8_check::Utf8Check;
 use super::{Search, matcher};
 use crate::host::{OrLog, lock};
 use crate::protocol::{Intent, Tier, ToolSpec};
+use crate::text::human;
 use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
 
 const MAX_CONTEXT: usize = 20;
 /// Of a longer line, this many bytes around the match are shown.
-const LINE_SHOWN: usize = 400;
+const MAX_SHOWN_BYTES: usize = 400;
 /// The search of a file stops at a longer line.
 const MAX_LINE_LENGTH: usize = 32 << 20;
 
@@ -138,9 +139,8 @@ impl Tool for Grep {
 }
 
 fn encoding_notice(files: &BTreeSet<String>) -> Option<String> {
-    let first = files.first()?;
-    let others = if files.len() > 1 { format!(" and {} more", files.len() - 1) } else { "".into() };
-    Some(format!("\n[not UTF-8, so only ASCII can match there: {first}{others}]"))
+    let names = human::some_of(files.iter().cloned(), 1);
+    (!files.is_empty()).then(|| format!("\n[not UTF-8, so only ASCII can match there: {names}]"))
 }
 
 fn regex(call: &Call) -> Result<RegexMatcher> {
@@ -166,9 +166,10 @@ impl Rows<'_> {
     /// Returns whether to go on.
     fn add(&mut self, mark: char, number: Option<u64>, line: &[u8]) -> bool {
         let line = line.trim_ascii_end();
-        let found = (line.len() > LINE_SHOWN).then(|| self.regex.find(line).ok().flatten());
-        let start = found.flatten().map_or(0, |found| found.start().saturating_sub(LINE_SHOWN / 2));
-        let end = line.len().min(start + LINE_SHOWN);
+        let found = (line.len() > MAX_SHOWN_BYTES).then(|| self.regex.find(line).ok().flatten());
+        let start =
+            found.flatten().map_or(0, |found| found.start().saturating_sub(MAX_SHOWN_BYTES / 2));
+        let end = line.len().min(start + MAX_SHOWN_BYTES);
         let dots = |cut: bool| if cut { "…" } else { "" };
         self.rows.push(format!(
             "{}{mark}{}{mark}{}{}{}",

@@ -18,6 +18,7 @@ pub use list::{Glob, Ls};
 use super::page::Page;
 use super::target::Target;
 use crate::host::{lock, walk};
+use crate::text::glob;
 use crate::tool::{Context, Output};
 
 const PAGE_ROWS: usize = 300;
@@ -116,8 +117,8 @@ impl First {
 /// As in ignore files, a pattern without a slash matches a name at any depth.
 fn matcher(pattern: &str) -> Result<GlobMatcher> {
     let pattern = if pattern.contains('/') { pattern.into() } else { format!("**/{pattern}") };
-    let glob = GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true).build();
-    Ok(glob.context("the glob is invalid; write it like `src/**/*.rs`")?.compile_matcher())
+    glob::compile(GlobBuilder::new(pattern.trim_start_matches("./")).literal_separator(true))
+        .context("the glob is invalid; write it like `src/**/*.rs`")
 }
 
 fn is_folder(entry: &DirEntry) -> bool {

@@ -16,7 +16,7 @@ use crate::provider::{Request, ToolChoice, text_protocol, wire};
 const FREE_PERCENT: u64 = 15;
 
 /// A request as it is sent, and what is needed to read its reply.
-pub struct Attempt {
+pub struct Outgoing {
     pub url: Url,
     pub body: Body,
     /// The request after the changes for this server.
@@ -30,14 +30,14 @@ pub struct Attempt {
     pub digest: String,
 }
 
-impl Attempt {
+impl Outgoing {
     pub fn differs_from(&self, other: &Self) -> bool {
         self.url != other.url || self.body != other.body
     }
 }
 
 impl Remote {
-    pub(super) fn attempt(&self, original: &Request, quirks: &Quirks) -> Attempt {
+    pub(super) fn outgoing(&self, original: &Request, quirks: &Quirks) -> Outgoing {
         let calling = self.calling(quirks);
         let adapter = self.adapter_with(quirks);
         let is_written = calling == Calling::Text;
@@ -87,7 +87,7 @@ impl Remote {
         let body = lock(&self.encoder).encode(wire, &ask);
         let url = self.url(&wire.path(&self.facts.id), quirks);
         let calling = if original.tools.is_empty() { Calling::Native } else { calling };
-        Attempt { url, body, request, adapter, author, calling, max_tokens, aliases, digest }
+        Outgoing { url, body, request, adapter, author, calling, max_tokens, aliases, digest }
     }
 
     /// Models before Gemini 3, and before Claude's adaptive thinking, are told a budget.
