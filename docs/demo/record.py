@@ -266,7 +266,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Record the README's animation.")
     parser.add_argument("agent", type=Path, help="the binary to run")
     parser.add_argument("output", type=Path, help="the GIF to write")
-    parser.add_argument("--size", type=int, nargs=2, default=(88, 30), metavar=("COLUMNS", "ROWS"))
+    parser.add_argument("--size", type=int, nargs=2, default=(80, 24), metavar=("COLUMNS", "ROWS"))
     parser.add_argument("--scheme", choices=SCHEMES, default="dark")
     parser.add_argument("--colours", choices=("16", "256", "true"), default="true")
     parser.add_argument("--theme", default="default")

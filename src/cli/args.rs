@@ -180,8 +180,8 @@ pub struct LimitArgs {
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Output")]
 pub struct OutputArgs {
-    /// With -p, print the result as one JSON object
-    #[arg(long, requires = "print", global = true)]
+    /// Print JSON; with -p, the result as one object
+    #[arg(long, global = true)]
     pub json: bool,
     /// With -p, print every event as a line of JSON
     #[arg(long, requires = "print", conflicts_with = "json", global = true)]

@@ -1,14 +1,12 @@
-//! Parses the command line, and hands each subcommand to the code that carries it out.
+//! Parses the command line, including the forms of `-p` that clap cannot read by itself.
 
 use std::ffi::OsString;
 
-use anyhow::Result;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser};
 
 use super::args::Args;
-use crate::config::Config;
-use crate::frontend::console;
+use super::subcommand::Subcommand;
 
 /// A terminal coding agent for any model on any server
 #[derive(Debug, Parser)]
@@ -22,58 +20,78 @@ pub struct CommandLine {
 
 impl CommandLine {
     pub fn from_process() -> Self {
-        let mut words: Vec<_> = std::env::args_os().collect();
+        let line = Self::from_words(std::env::args_os().collect());
+        line.unwrap_or_else(|error| without_dangerous_tip(error).exit())
+    }
+
+    fn from_words(mut words: Vec<OsString>) -> Result<Self, clap::Error> {
         if let Some(first) = words.get_mut(1).filter(|first| *first == "yolo") {
             *first = "--mode=full".into();
         }
         let prompt_start = fill_bare_print(&mut words);
-        let mut line = Self::from_words(words, prompt_start.unwrap_or(usize::MAX));
-        let Args { print, prompt, .. } = &mut line.args;
+        let mut line = Self::parse_words(words, prompt_start.unwrap_or(usize::MAX))?;
+        let conflict = |message: &str| Self::command().error(ErrorKind::ArgumentConflict, message);
+        let Args { print, prompt, output, session, .. } = &mut line.args;
+        let prints_json =
+            line.subcommand.as_ref().map_or(session.list_sessions, Subcommand::prints_json);
         match print {
             Some(task) if task.is_empty() => *task = std::mem::take(prompt).join(" "),
             Some(task) if !prompt.is_empty() => {
-                let message =
-                    format!("-p already has the prompt `{task}`; put all of it in quotes");
-                Self::command().error(ErrorKind::ArgumentConflict, message).exit()
+                return Err(conflict(&format!(
+                    "-p already has the prompt `{task}`; put all of it in quotes"
+                )));
+            }
+            None if output.json && !prints_json => {
+                return Err(conflict("--json works only with -p, sessions list, doctor and usage"));
             }
             _ => {}
         }
-        line
+        Ok(line)
     }
 
     /// No word from `prompt_start` on is taken for a subcommand.
-    fn from_words(words: Vec<OsString>, prompt_start: usize) -> Self {
+    fn parse_words(words: Vec<OsString>, prompt_start: usize) -> Result<Self, clap::Error> {
         // Clap copies each flag into every subcommand, which would be a tenth of a start.
         let mut texts = words.iter().take(prompt_start).filter_map(|word| word.to_str());
         if !texts.any(<Subcommand as clap::Subcommand>::has_subcommand)
             && let Ok(args) = Args::try_parse_from(&words)
         {
-            return Self { subcommand: None, args };
+            return Ok(Self { subcommand: None, args });
         }
-        Self::try_parse_from(words).unwrap_or_else(|error| without_dangerous_tip(error).exit())
+        Self::try_parse_from(words)
     }
 }
 
 /// Gives `-p` an empty prompt where a flag or nothing follows it. Clap cannot tell that by itself,
 /// since a prompt may start with a hyphen. Returns where that was.
 fn fill_bare_print(words: &mut Vec<OsString>) -> Option<usize> {
-    let is_print = |word: &str| {
-        let shorts = word.strip_prefix('-').map(|shorts| shorts.trim_start_matches(['c', 'y']));
-        word == "--print" || matches!(shorts, Some("p" | "t"))
-    };
-    let mut flags = words.iter().take_while(|word| *word != "--");
-    let at = 1 + flags.position(|word| word.to_str().is_some_and(is_print))?;
-    let is_bare = words.get(at).is_none_or(|next| next.to_str().is_some_and(is_flag));
-    is_bare.then(|| words.insert(at, OsString::new())).map(|()| at)
+    let flags = words.iter().take_while(|word| *word != "--");
+    let (at, print) =
+        flags.enumerate().find_map(|(at, word)| Some((at, as_print(word.to_str()?)?)))?;
+    words[at] = print.into();
+    let next = at + 1;
+    let is_bare = words.get(next).is_none_or(|word| word.to_str().is_some_and(is_flag));
+    is_bare.then(|| words.insert(next, OsString::new())).map(|()| next)
 }
 
+/// `word` with `-p` last, if it is `-p` alone or joined with the switches `-c` and `-y`.
+fn as_print(word: &str) -> Option<String> {
+    if word == "--print" {
+        return Some(word.into());
+    }
+    let letters = word.strip_prefix('-')?.chars();
+    let (switches, rest): (String, String) = letters.partition(|letter| "cy".contains(*letter));
+    matches!(rest.as_str(), "p" | "t").then(|| format!("-{switches}p"))
+}
+
+/// An unknown flag counts too, so that a mistake is reported, and not sent to the model.
 fn is_flag(word: &str) -> bool {
-    let name = word.split_once('=').map_or(word, |(name, _)| name);
-    let is_called = |arg: &clap::Arg| {
-        arg.get_long().is_some_and(|long| name.strip_prefix("--") == Some(long))
-            || arg.get_short().is_some_and(|short| name == format!("-{short}"))
-    };
-    name.starts_with('-') && (name == "--" || Args::command().get_arguments().any(is_called))
+    let Some(name) = word.strip_prefix("--").or(word.strip_prefix('-')) else { return false };
+    if word.contains(char::is_whitespace) {
+        let long = name.split_once('=').map(|(long, _)| long);
+        return long.is_some() && Args::command().get_arguments().any(|arg| arg.get_long() == long);
+    }
+    word == "--" || name.starts_with(|c: char| c.is_ascii_alphabetic())
 }
 
 /// Who mistypes a flag is likely to paste the suggestion without reading what it does.
@@ -86,95 +104,23 @@ fn without_dangerous_tip(mut error: clap::Error) -> clap::Error {
     error
 }
 
-#[derive(Debug, clap::Subcommand)]
-pub enum Subcommand {
-    /// Run on a model on this computer, with no account
-    Local(super::local::Local),
-    /// Sign in with a ChatGPT plan
-    Login(super::login::Login),
-    /// Sign out, and revoke the tokens
-    Logout(super::login::Logout),
-    /// Manage MCP servers
-    Mcp {
-        #[command(subcommand)]
-        action: super::mcp::Action,
-    },
-    /// Check the set-up
-    Doctor {
-        /// Print the checks as JSON
-        #[arg(long)]
-        json: bool,
-    },
-    /// List the models that the endpoint offers
-    Models,
-    /// Open the settings in your editor
-    Config,
-    /// Set up .agents/ in this project
-    Init,
-    /// Open the system prompt in your editor
-    Instructions,
-    /// Show what this project would switch on, and trust it
-    Trust {
-        /// Take the trust back
-        #[arg(long)]
-        revoke: bool,
-    },
-    /// List, adopt or delete stored sessions
-    Sessions {
-        #[command(subcommand)]
-        action: Option<super::sessions::Action>,
-    },
-    /// Write a session as Markdown, HTML or JSON
-    Export(super::sessions::Export),
-    /// Total the tokens, cache hits and cost of all sessions
-    Usage(super::sessions::Usage),
-    /// Serve a program with JSON lines on stdio
-    Rpc,
-    /// Serve an editor with the Agent Client Protocol on stdio
-    Acp,
-    /// Print a completion script for a shell
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
-    },
-    /// Print the manual page
-    Man,
-}
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(60))]
 
-impl Subcommand {
-    /// Returns the exit status. An error means wrong usage or configuration.
-    pub async fn run(&self, args: &Args) -> Result<u8> {
-        match self {
-            Self::Local(options) => super::launch::launch(args, Some(options)).await,
-            Self::Login(login) => login.run(args).await,
-            Self::Logout(logout) => logout.run(args).await,
-            Self::Mcp { action } => action.run(args).await,
-            Self::Doctor { json } => super::models::doctor(args, *json).await,
-            Self::Models => super::models::list(args).await,
-            Self::Config => super::models::edit_settings(args),
-            Self::Init => super::init::init(&Config::load(args.overrides())?),
-            Self::Instructions => super::init::instructions(&Config::load(args.overrides())?),
-            Self::Trust { revoke } => super::trust::run(args, *revoke),
-            Self::Sessions { action } => super::sessions::run(args, action.as_ref()),
-            Self::Export(export) => export.run(args),
-            Self::Usage(usage) => usage.run(args),
-            Self::Rpc => super::serve::rpc(args).await,
-            Self::Acp => super::serve::acp(args).await,
-            Self::Completions { shell } => print_with(|text| {
-                clap_complete::generate(*shell, &mut CommandLine::command(), "agent", text);
-                Ok(())
-            }),
-            Self::Man => {
-                print_with(|text| clap_mangen::Man::new(CommandLine::command()).render(text))
-            }
-        }
+    #[test]
+    fn the_order_of_the_prompt_and_the_flags_does_not_matter(
+        prompt in "(usage|fix|é)( [a-z=-]{1,5}){0,2}",
+        order in proptest::strategy::Strategy::prop_shuffle(proptest::strategy::Just([0, 1, 2, 3, 4])),
+    ) {
+        // Before `-p`, the name of a subcommand is that subcommand.
+        let place = |part| order.iter().position(|it| *it == part);
+        proptest::prop_assume!(prompt != "usage" || place(0) < place(1));
+        let parts: [&[&str]; 5] = [&["-p"], &[&prompt], &["-cy"], &["-m", "big"], &["--check=make test"]];
+        let words = order.iter().flat_map(|part| parts[*part]);
+        let words = std::iter::once(&"agent").chain(words).map(OsString::from).collect();
+        let Args { print, model, check, .. } = CommandLine::from_words(words).unwrap().args;
+        let found = [print, model.model, check.command].map(Option::unwrap);
+        proptest::prop_assert_eq!(found, [prompt.as_str(), "big", "make test"]);
     }
-}
-
-/// Generators panic on a closed stdout, so they write to memory.
-fn print_with(generate: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<u8> {
-    let mut text = Vec::new();
-    generate(&mut text)?;
-    console::out(String::from_utf8_lossy(&text).trim_end())?;
-    Ok(0)
 }

@@ -1,7 +1,7 @@
-//! Plain questions and progress on the terminal, for what happens before the interface opens.
+//! Plain questions on the terminal, for what happens before the interface opens.
 
-use std::io::{self, IsTerminal, Write};
-use std::time::{Duration, Instant};
+use std::io::{self, IsTerminal};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -12,12 +12,8 @@ use crate::frontend::console;
 use crate::host::terminal::{self, Hidden};
 use crate::host::{self, unix};
 use crate::oauth::Visitor;
-use crate::provider::local::Progress;
-use crate::text::{sanitise, truncate};
 
-const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 const INPUT_POLL_INTERVAL: Duration = Duration::from_millis(100);
-const BAR: usize = 24;
 
 pub fn is_possible() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
@@ -26,7 +22,7 @@ pub fn is_possible() -> bool {
 /// It reads on another thread, so that a signal can still be acted on.
 pub async fn line(prompt: impl Into<String>) -> Result<String> {
     let prompt = prompt.into();
-    let answer = tokio::task::spawn_blocking(move || terminal::ask(&prompt)).await??;
+    let answer = host::blocking(move || terminal::ask(&prompt)).await?;
     answer.context("the set-up was not finished")
 }
 
@@ -35,11 +31,21 @@ pub async fn key(prompt: &str) -> Result<Key> {
     Ok(line(prompt).await?.into())
 }
 
-pub async fn confirm(question: &str) -> Result<bool> {
-    Ok(matches!(
-        line(format!("{question} [Y/n] ")).await?.to_lowercase().as_str(),
-        "" | "y" | "yes"
-    ))
+/// The answer that Enter alone gives.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Usual {
+    Yes,
+    No,
+}
+
+/// Asks for a yes or a no, and blocks until it comes. The end of the input is a no.
+pub fn agrees(question: &str, usual: Usual) -> io::Result<bool> {
+    let options = if usual == Usual::Yes { "[Y/n]" } else { "[y/N]" };
+    let answer = terminal::ask(&format!("{question} {options} "))?.map(|it| it.to_lowercase());
+    Ok(match answer.as_deref() {
+        Some("") => usual == Usual::Yes,
+        answer => matches!(answer, Some("y" | "yes")),
+    })
 }
 
 /// Returns the position of the option that was chosen, by number or by name.
@@ -83,52 +89,6 @@ impl Visitor for AtTerminal {
             Some(address) => Ok(address),
             // With no more input, the browser may still arrive.
             None => std::future::pending().await,
-        }
-    }
-}
-
-pub fn size(bytes: u64) -> String {
-    match bytes {
-        0..1_000_000_000 => format!("{} MB", bytes.div_ceil(1_000_000)),
-        _ => format!("{:.1} GB", bytes as f64 / 1e9),
-    }
-}
-
-/// One line that is redrawn on a terminal; elsewhere, a line for each step and each tenth.
-#[derive(Default)]
-pub struct Meter {
-    last: Option<(String, u64, Instant)>,
-}
-
-impl Meter {
-    pub fn show(&mut self, Progress { step, done, total }: Progress) {
-        // Small files are over before anyone could read about them.
-        if (1..1_000_000).contains(&total) {
-            return;
-        }
-        let is_live = io::stderr().is_terminal();
-        let percent = (done.min(total).saturating_mul(100)).checked_div(total).unwrap_or(0);
-        let is_due = self.last.as_ref().is_none_or(|(shown, tenth, at)| {
-            shown != step || *tenth != percent / 10 || (is_live && at.elapsed() >= REDRAW_INTERVAL)
-        });
-        if !is_due {
-            return;
-        }
-        self.last = Some((step.into(), percent / 10, Instant::now()));
-        let mut text = sanitise::strip(&truncate::one_line(step, 36)).to_string();
-        if total > 0 {
-            let bar = "#".repeat(percent as usize * BAR / 100);
-            text = format!("{text} [{bar:BAR$}] {percent}% of {}", size(total));
-        }
-        let (start, end) = if is_live { ("\r\x1b[K", "") } else { ("", "\n") };
-        _ = write!(io::stderr(), "{start}{text}{end}");
-    }
-}
-
-impl Drop for Meter {
-    fn drop(&mut self) {
-        if self.last.is_some() && io::stderr().is_terminal() {
-            _ = write!(io::stderr(), "\r\x1b[K");
         }
     }
 }

@@ -1,14 +1,15 @@
-//! `agent init` and `agent instructions`.
+//! `agent init`, `agent config` and `agent instructions`, which create the files that a user edits.
 
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use super::args::Args;
 use crate::agent::window::handoff::{HANDOFF_FILES, HANDOFF_INSTRUCTIONS, RELAY_INSTRUCTIONS};
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::context::prompt;
 use crate::frontend::console;
-use crate::host::{file, terminal};
+use crate::host::{Folders, file, terminal};
 
 const SETTINGS: &str = "\
 # Settings for this project. Most take effect only after `agent trust`.
@@ -46,6 +47,15 @@ pub fn init(config: &Config) -> Result<u8> {
         let path = folder.join(name);
         let verb = if create(&path, text)? { "created" } else { "kept" };
         console::out(&format!("{verb} {}", config.folders.show(&path)))?;
+    }
+    Ok(0)
+}
+
+/// The settings are loaded only afterwards, as mending them may be why the user came.
+pub fn edit_settings(args: &Args) -> Result<u8> {
+    terminal::edit(&config::starter_file(&Folders::find(args.input.cwd.as_deref())?)?)?;
+    for warning in Config::load(args.overrides())?.warnings {
+        console::err(&format!("warning: {warning}"));
     }
     Ok(0)
 }

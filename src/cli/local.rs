@@ -5,12 +5,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::dialog::{self, Meter};
+use super::dialog::{self, Usual};
 use super::examine::examined;
+use super::meter::{self, Meter};
 use crate::command::profile;
 use crate::config::{Config, Profile, Profiles, variable};
 use crate::frontend::console;
-use crate::host::unix;
+use crate::host::{self, unix};
 use crate::provider::endpoint::Launcher;
 use crate::provider::local::Library;
 use crate::provider::local::hub::Repository;
@@ -57,7 +58,8 @@ impl Local {
     async fn agrees_to(&self, question: String) -> Result<()> {
         if !self.download {
             ensure!(dialog::is_possible(), "{question} Add --download to agree.");
-            ensure!(dialog::confirm(&question).await?, "nothing was downloaded");
+            let agreed = host::blocking(move || dialog::agrees(&question, Usual::Yes)).await?;
+            ensure!(agreed, "nothing was downloaded");
         }
         Ok(())
     }
@@ -153,7 +155,7 @@ async fn obtain(
         match repository.files().await? {
             Some(files) => {
                 let id = &repository.id;
-                let size = dialog::size(files.iter().map(|file| file.size).sum());
+                let size = meter::size(files.iter().map(|file| file.size).sum());
                 let what = match &files[..] {
                     [file] => format!("{} of {id}", file.path),
                     _ => id.clone(),

@@ -9,23 +9,27 @@ mod launch;
 mod local;
 mod login;
 mod mcp;
+mod meter;
 mod models;
 #[cfg(test)]
 mod reference;
 mod serve;
 mod sessions;
 mod setup;
+mod subcommand;
 mod trust;
 
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::CommandFactory;
 use futures_util::FutureExt;
 
 use self::args::Args;
-use self::command_line::{CommandLine, Subcommand};
+use self::command_line::CommandLine;
 use self::setup::Interrupted;
+use self::subcommand::Subcommand;
 use crate::config::variable;
 use crate::frontend::{Report, console};
 use crate::headless::print;
@@ -64,7 +68,7 @@ fn on_runtime(subcommand: Option<Subcommand>, args: &Args) -> Result<u8> {
     let runtime = builder.enable_all().on_thread_park(tui::wakeups::coalesce_wakeups).build()?;
     let program = async {
         match subcommand {
-            Some(subcommand) => subcommand.run(args).await,
+            Some(subcommand) => subcommand.run(args, CommandLine::command).await,
             None if args.session.list_sessions => sessions::run(args, None),
             None => launch::launch(args, None).await,
         }

@@ -1,4 +1,4 @@
-//! `agent doctor`, `agent models` and `agent config`.
+//! `agent doctor` and `agent models`, which ask the endpoint.
 
 use anyhow::Result;
 
@@ -7,9 +7,8 @@ use super::setup;
 use crate::command::doctor::Diagnosis;
 use crate::command::hides_own;
 use crate::command::model::listing;
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::frontend::console;
-use crate::host::{Folders, terminal};
 
 pub async fn doctor(args: &Args, json: bool) -> Result<u8> {
     let report = match Config::load(args.overrides()) {
@@ -30,15 +29,6 @@ pub async fn list(args: &Args) -> Result<u8> {
     match remote.list().await {
         Ok(models) => console::out(&listing(&models, &remote.facts.id))?,
         Err(error) => return Ok(super::launch::failed(error.into())),
-    }
-    Ok(0)
-}
-
-/// The settings are loaded only afterwards, as mending them may be why the user came.
-pub fn edit_settings(args: &Args) -> Result<u8> {
-    terminal::edit(&config::starter_file(&Folders::find(args.input.cwd.as_deref())?)?)?;
-    for warning in Config::load(args.overrides())?.warnings {
-        console::err(&format!("warning: {warning}"));
     }
     Ok(0)
 }

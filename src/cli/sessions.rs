@@ -7,8 +7,9 @@ use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
 
 use super::args::{Args, SessionArgs, one_of};
+use super::dialog::{self, Usual};
 use crate::frontend::console;
-use crate::host::{Folders, file, terminal};
+use crate::host::{Folders, file};
 use crate::session::export::Format;
 use crate::session::store::{self, Scope, Stored};
 use crate::session::usage::Ledger;
@@ -80,11 +81,8 @@ impl SessionArgs {
         let path = store::find(folders, target, self.scope())?;
         let may_ask = may_ask && io::stdin().is_terminal();
         if !self.fork && may_ask && session::is_in_use(&path) {
-            let answer =
-                terminal::ask("That session is open in another agent. Go on in a copy? [Y/n] ")?;
-            let agreed =
-                answer.is_some_and(|a| ["", "y", "yes"].contains(&a.to_lowercase().as_str()));
-            ensure!(agreed, "quit the other agent, then resume");
+            let question = "That session is open in another agent. Go on in a copy?";
+            ensure!(dialog::agrees(question, Usual::Yes)?, "quit the other agent, then resume");
             return Ok(Choice::Fork(path));
         }
         Ok(if self.fork { Choice::Fork(path) } else { Choice::Resume(path) })
@@ -95,7 +93,7 @@ impl SessionArgs {
 pub fn run(args: &Args, action: Option<&Action>) -> Result<u8> {
     let folders = folders(args)?;
     let scope = args.session.scope();
-    match action.unwrap_or(&Action::List { limit: DEFAULT_COUNT, json: false }) {
+    match action.unwrap_or(&Action::List { limit: DEFAULT_COUNT, json: args.output.json }) {
         Action::List { limit, json: true } => {
             let found = store::list(&folders, scope);
             console::json(&found.iter().take(*limit).map(Stored::to_json).collect::<Vec<_>>())?;

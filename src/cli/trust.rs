@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::args::Args;
-use super::dialog;
+use super::dialog::{self, Usual};
 use crate::config::Config;
 use crate::config::trust::{self, Review};
 use crate::frontend::console;
@@ -12,14 +12,13 @@ use crate::host::{Folders, terminal};
 /// `agent trust`. Running it is the user's word, so it asks only where someone can read first.
 pub fn run(args: &Args, revoke: bool) -> Result<u8> {
     let folders = Folders::find(args.input.cwd.as_deref())?;
-    let review = || Review::in_full(&folders);
     let project = folders.show_from_home(&folders.project);
     if revoke {
         trust::revoke(&folders)?;
         console::out(&format!("{project} is no longer trusted."))?;
         return Ok(0);
     }
-    let review = review()?;
+    let review = Review::in_full(&folders)?;
     if review.is_empty() {
         console::out(&format!("Nothing in {project} needs trust."))?;
         return Ok(0);
@@ -62,6 +61,5 @@ fn introduce(review: &Review, folders: &Folders) -> String {
 
 fn agrees() -> Result<bool> {
     terminal::discard_input();
-    let answer = terminal::ask("Trust them? Without that they are ignored. [y/N] ")?;
-    Ok(answer.is_some_and(|answer| ["y", "yes"].contains(&answer.to_lowercase().as_str())))
+    Ok(dialog::agrees("Trust them? Without that they are ignored.", Usual::No)?)
 }

@@ -25,7 +25,7 @@ use crate::workspace::{checkpoint, head};
 pub const COMMANDS: &[Command] = &[
     Command::new(
         "/undo [N] [files|conversation] [fork [NAME]]",
-        "Take back the last turn, or the last N, with what their commands changed",
+        "Take back one turn or more, with what their commands changed",
         Careful(|agent, line, cancel| Box::pin(undo(agent, line, cancel))),
     )
     .choices(|_| ["files", "conversation", "list"].map(String::from).into()),

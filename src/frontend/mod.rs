@@ -4,9 +4,12 @@
 //! [`Handle`] and [`Events`].
 
 mod channel;
+pub mod clipboard;
 pub mod console;
 mod handle;
+pub mod paste;
 pub mod plain;
+pub mod progress;
 mod quit;
 mod report;
 mod requests;

@@ -3,11 +3,6 @@
 use crate::protocol::{Menu, Reply};
 use crate::text::human;
 
-/// The state after a command whose argument is `on`, `off` or nothing.
-pub fn switched(was: bool, argument: &str) -> bool {
-    if argument.is_empty() { !was } else { argument == "on" }
-}
-
 /// What a bare `/debug` says.
 pub fn debug_state(is_on: bool) -> &'static str {
     if is_on {

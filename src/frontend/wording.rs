@@ -1,7 +1,7 @@
 //! Retells for the user what was written for the model. It works on the text in the log, so stored
 //! sessions read the same way.
 
-use crate::protocol::UserMessage;
+use crate::protocol::{Outcome, ToolResult, UserMessage};
 
 /// Lines that the agent adds to a result, and the user's words for them. Each `{}` stands for any
 /// text, which fills the `{}` in the same place on the right. The first line that fits counts.
@@ -13,7 +13,6 @@ const NOTES: &[(&str, &str)] = &[
     ("Not run: the user says: {}", "You said: {}"),
     ("Not run: the user stopped the task.", "Not run: you stopped the task."),
     ("Not run: your output limit {}", "Not run: the model's output limit cut this call off."),
-    ("Error: the tool crashed ({}). Try another way.", "The tool crashed: {}."),
     ("[killed after {}; pass a larger `timeout` if needed]", "Timed out after {}."),
     ("Started job {}. You will be told when it ends.", "Running as job {}. /jobs lists the jobs."),
     ("[job {}: {}]", "Job {}: {}."),
@@ -39,8 +38,9 @@ const NOTES: &[(&str, &str)] = &[
     ("[{}. Line {}. The change was made; fix it.]", "{}. Line {}."),
     ("[The call ran, but a hook objects] {}", "A hook objects: {}"),
     ("[Ignored: {}. The parameters are: {}]", "Unknown arguments were ignored: {}."),
-    ("[showing lines {}; continue with offset={}]", "Only lines {} were read."),
-    ("[there is more; continue with offset={}]", "There is more than this."),
+    // The call's headline says how much it has.
+    ("[showing lines {}; continue with offset={}]", ""),
+    ("[there is more; continue with offset={}]", ""),
 ];
 
 /// The same for whole messages from the agent to the model. Lines after the first are output.
@@ -73,25 +73,45 @@ const MESSAGES: &[(&str, &str)] = &[
 ];
 
 /// A result, as the user is told of it.
-pub struct Account {
+#[derive(Debug, Default)]
+pub struct Retelling {
     /// What the tool itself had to say.
     pub output: String,
     /// What the agent added, in the user's words.
     pub notes: Vec<String>,
+    /// Whether `output` is an error for the model, whose cause is the first note.
+    pub is_for_model: bool,
 }
 
-pub fn of_result(text: &str) -> Account {
-    let mut account = Account { output: String::new(), notes: Vec::new() };
+/// A tool's error names its cause in the first sentence, and then tells the model what to do.
+pub fn of_result(result: &ToolResult) -> Retelling {
+    let mut retelling = of_output(&result.text);
+    // A command's own output may start with "Error: " too. One that timed out has only a note.
+    let ran_command =
+        result.detail.exit_code.is_some() || (result.tool == "bash" && !retelling.notes.is_empty());
+    let is_tool_error = result.outcome == Outcome::Failed && !ran_command;
+    if let Some(error) = retelling.output.strip_prefix("Error: ").filter(|_| is_tool_error) {
+        let line = error.lines().next().unwrap_or_default();
+        let cause = line.split_inclusive(". ").next().unwrap_or_default();
+        retelling.notes.insert(0, cause.trim_end().into());
+        retelling.is_for_model = true;
+    }
+    retelling
+}
+
+/// Takes the agent's notes out of `text`.
+pub fn of_output(text: &str) -> Retelling {
+    let mut retelling = Retelling::default();
     for line in text.split_inclusive('\n') {
         // Output may have a million lines, and few of them start as any note does.
-        let may_be_note = line.starts_with(['[', 'E', 'N', 'R', 'S']);
+        let may_be_note = line.starts_with(['[', 'N', 'R', 'S']);
         match may_be_note.then(|| retell(NOTES, line.trim_end_matches('\n'))).flatten() {
             Some(note) if note.is_empty() => {}
-            Some(note) => account.notes.push(note),
-            None => account.output += line,
+            Some(note) => retelling.notes.push(note),
+            None => retelling.output += line,
         }
     }
-    account
+    retelling
 }
 
 /// What the user is told of a message from the agent itself. It is empty if that is no news to them.
@@ -133,23 +153,31 @@ fn captures<'a>(pattern: &str, text: &'a str) -> Option<Vec<&'a str>> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
     use crate::guidance::Lapse;
     use crate::protocol::Source;
+    use crate::testing::seeded;
 
     #[test]
     fn notes_are_taken_out_of_the_output_and_lose_their_advice() {
         let text = "[a] b\nsays Do not retry it.\n[The sandbox may have stopped this: no network. \
                     If so, use `outside_sandbox`.]\n[exit code 7]";
-        let account = of_result(text);
-        assert_eq!(account.output, "[a] b\nsays Do not retry it.\n");
-        assert_eq!(account.notes, ["The sandbox may have stopped this: no network."]);
+        let retelling = of_output(text);
+        assert_eq!(retelling.output, "[a] b\nsays Do not retry it.\n");
+        assert_eq!(retelling.notes, ["The sandbox may have stopped this: no network."]);
     }
 
-    #[test]
-    fn every_note_is_recognised() {
-        for (pattern, _) in NOTES {
-            assert_eq!(of_result(&pattern.replace("{}", "x")).output, "", "{pattern}");
+    proptest! {
+        #![proptest_config(seeded(100))]
+
+        #[test]
+        fn every_note_is_recognised_whatever_fills_it(filling in "[a-cé日 .:;{}\\[\\]]{0,12}") {
+            for (pattern, _) in NOTES {
+                let text = format!("before\n{}", pattern.replace("{}", &filling));
+                prop_assert_eq!(of_output(&text).output, "before\n", "{}", pattern);
+            }
         }
     }
 

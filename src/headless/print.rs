@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::frontend::{Events, Handle, Report, Update, console};
+use crate::frontend::{Events, Handle, Report, Update, console, progress};
 use crate::host::signal::Signals;
 use crate::protocol::Op;
 
@@ -50,7 +50,7 @@ pub async fn run(handle: Handle, mut events: Events, task: Op, style: Style) -> 
                 console::json(&event).context("cannot write to stdout")?;
             }
             Some(Update::Event(event)) => {
-                console::progress(&event).into_iter().for_each(|line| console::err(&line));
+                progress::line(&event).into_iter().for_each(|line| console::err(&line));
             }
         }
     }

@@ -26,7 +26,12 @@ pub fn task(prompt: &str, wait: Wait) -> Result<String> {
     let task = match prompt {
         "-" => read()?,
         _ if io::stdin().is_terminal() && wait != Wait::Always => prompt.into(),
-        "" => read()?,
+        "" => {
+            if wait != Wait::Always && !unix::stdin_is_ready(FIRST_BYTE_TIMEOUT) {
+                console::err("There is no prompt after -p, so the task is awaited on stdin.");
+            }
+            read()?
+        }
         _ if wait == Wait::Always || is_written() => format!("{prompt}\n\n{}", read()?),
         _ => prompt.into(),
     };

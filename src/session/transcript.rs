@@ -77,8 +77,8 @@ pub fn outcome(result: &ToolResult) -> String {
     match (result.outcome, detail.exit_code, &detail.diff) {
         (_, Some(code @ 1..), _) => format!("exit {code}"),
         (Outcome::Ok, ..) if !detail.pipeline.is_empty() => {
-            let codes: Vec<_> = detail.pipeline.iter().map(ToString::to_string).collect();
-            format!("pipeline exits {}", codes.join(" | "))
+            let codes = detail.pipeline.iter().filter(|code| **code != 0).map(ToString::to_string);
+            format!("exit {} inside the pipeline", codes.collect::<Vec<_>>().join(", "))
         }
         (Outcome::Ok, _, Some(diff)) => format!("+{} -{}", diff.added, diff.removed),
         (Outcome::Ok, ..) => detail.gist.clone().unwrap_or_default(),

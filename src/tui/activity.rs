@@ -72,14 +72,14 @@ impl Activity {
         let waited = now - self.since;
         let what = match &self.doing {
             Doing::Unknown if waited < TICK => return None,
-            Doing::Unknown => format!("working · {}", seconds(waited)),
-            Doing::Described(what) => format!("{what} · {}", seconds(waited)),
+            Doing::Unknown => format!("working{}", elapsed(waited)),
+            Doing::Described(what) => format!("{what}{}", elapsed(waited)),
             Doing::Retrying { until, attempt, reason } if now < *until => {
                 let left = (*until - now).as_secs_f64().ceil();
                 format!("retry {attempt} in {left}s · {}", truncate::one_line(reason, 200))
             }
             Doing::Retrying { until, attempt, .. } => {
-                format!("waiting for the model, retry {attempt} · {}", seconds(now - *until))
+                format!("waiting for the model, retry {attempt}{}", elapsed(now - *until))
             }
         };
         let rate = self.received.filter(|(first, _)| now - *first > TICK).map(|(first, bytes)| {
@@ -90,9 +90,11 @@ impl Activity {
     }
 }
 
-fn seconds(time: Duration) -> String {
+/// The time as the end of a line, once it is worth a mention.
+fn elapsed(time: Duration) -> String {
     match time.as_secs() {
-        whole @ 0..60 => format!("{whole}s"),
-        whole => human::duration(whole * 1000),
+        0 => String::new(),
+        seconds @ 1..60 => format!(" · {seconds}s"),
+        seconds => format!(" · {}", human::duration(seconds * 1000)),
     }
 }

@@ -6,10 +6,11 @@ use anyhow::{Context, Result};
 
 use super::app::{Effect, News};
 use super::theme::{Palette, Theme};
+use super::transcript::LatestSession;
 use super::{Tui, files, pictures};
 use crate::context::project;
-use crate::frontend::console;
-use crate::host::{self};
+use crate::frontend::clipboard;
+use crate::host;
 use crate::protocol::Level;
 use crate::session::store::{self, Scope};
 use crate::text::encoding;
@@ -44,9 +45,9 @@ impl Tui {
                 self.hand_over(host::terminal::page, path).await?;
                 return info(format!("The transcript is at {shown}"));
             }
-            Effect::Copy(text) => return info(console::copy(text).await?),
+            Effect::Copy(text) => return info(clipboard::copy(text).await?),
             Effect::CopySelection(text) => {
-                return Ok(Some(News::Flash(console::copy(text).await?)));
+                return Ok(Some(News::Flash(clipboard::copy(text).await?)));
             }
             Effect::PastePicture => {
                 let file = pictures::from_clipboard().await?;
@@ -73,7 +74,10 @@ impl Tui {
         tokio::task::spawn_blocking(move || {
             let sessions = store::list(&folders, Scope::Project);
             let latest = sessions.iter().find(|stored| !stored.is_headless());
-            let latest = latest.map(|it| (it.id(), it.describe(Scope::Project, &folders)));
+            let latest = latest.map(|stored| LatestSession {
+                id: stored.id(),
+                description: stored.describe(Scope::Project, &folders),
+            });
             _ = inbox.send(News::LatestSession(latest));
         });
     }

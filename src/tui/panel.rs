@@ -62,9 +62,9 @@ impl Panel {
         self.rows.push(vec![mark, Span::styled(text, style)].into());
     }
 
-    /// A field of at most `most` rows, which gets the caret.
-    pub fn field(&mut self, editor: &Editor, most: usize, secret: Range<usize>, look: &Look) {
-        let (rows, caret) = editor.view(field_width(self.width as u16), most, secret);
+    /// A field of at most `max_rows` rows, which gets the caret.
+    pub fn field(&mut self, editor: &Editor, max_rows: usize, secret: Range<usize>, look: &Look) {
+        let (rows, caret) = editor.view(field_width(self.width as u16), max_rows, secret);
         self.caret = Some(Position::new(caret.x + 2, caret.y + self.height()));
         let marks = std::iter::once("› ").chain(std::iter::repeat("  "));
         let rows =
@@ -72,17 +72,19 @@ impl Panel {
         self.rows.extend(rows.map(Row::from));
     }
 
-    /// At most `most` rows of a list of names and details, around the chosen one.
+    /// At most `max_rows` rows of a list of names and details, around the chosen one.
     pub fn list(
         &mut self,
         items: &[(&str, &str)],
         chosen: Option<usize>,
-        most: usize,
+        max_rows: usize,
         look: &Look,
     ) {
-        let first =
-            chosen.unwrap_or(0).saturating_sub(most / 2).min(items.len().saturating_sub(most));
-        let shown = || items.iter().enumerate().skip(first).take(most);
+        let first = chosen
+            .unwrap_or(0)
+            .saturating_sub(max_rows / 2)
+            .min(items.len().saturating_sub(max_rows));
+        let shown = || items.iter().enumerate().skip(first).take(max_rows);
         let has_details = shown().any(|(_, (_, detail))| !detail.is_empty());
         let room = self.width.saturating_sub(2);
         let widest = if has_details { room * 2 / 3 } else { room };

@@ -10,7 +10,7 @@ use super::panel::Panel;
 use super::render::Look;
 use super::theme::Role;
 use super::transcript::todo_mark;
-use crate::frontend::console;
+use crate::frontend::progress;
 use crate::protocol::{Event, Status, TodoStatus, WorkItem, WorkKind};
 
 /// The todo list, subagents and background jobs.
@@ -91,7 +91,7 @@ impl DebugPane {
         }
         let first = self.waiting_since.take_if(|_| event.is_delta());
         let first = first.map(|sent| format!("first token after {}ms", (now - sent).as_millis()));
-        if let Some(line) = first.or_else(|| console::debug(event)) {
+        if let Some(line) = first.or_else(|| progress::debug_line(event)) {
             self.lines.push_back(format!("{:8.3}  {line}", (now - self.began).as_secs_f64()));
             self.lines.drain(..self.lines.len().saturating_sub(Self::KEPT));
         }

@@ -44,7 +44,7 @@ pub fn app(config: &Config, history: Vec<String>) -> (App, Vec<News>) {
         user_name: settings.user_display_name.clone(),
         expand_key: keymap.name(Action::Expand),
         expanded: false,
-        hurried: false,
+        is_flooded: false,
     };
     let app = App::new(look, keymap, history, folders.show_from_home(&folders.cwd), Instant::now());
     let warning = |error| News::Notice(Level::Warning, format!("{error:#}"));

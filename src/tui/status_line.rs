@@ -10,7 +10,7 @@ const SEPARATOR: &str = " · ";
 
 /// Where the work is, in the forms that people know it by.
 #[derive(Debug, Default)]
-pub struct Whereabouts {
+pub struct Location {
     pub folder: String,
     pub branch: Option<String>,
 }
@@ -21,7 +21,7 @@ struct Item {
     role: Role,
 }
 
-pub fn row(status: &Status, place: &Whereabouts, width: usize, look: &Look) -> Row {
+pub fn row(status: &Status, place: &Location, width: usize, look: &Look) -> Row {
     let mut items = items(status, place, width);
     for rank in 0..=u8::MAX {
         let shown = items.iter().filter_map(|item| item.wordings.first());
@@ -36,7 +36,7 @@ pub fn row(status: &Status, place: &Whereabouts, width: usize, look: &Look) -> R
     shown.flat_map(|span| [look.span(Role::Muted, SEPARATOR), span]).skip(1).collect()
 }
 
-fn items(status: &Status, place: &Whereabouts, width: usize) -> Vec<Item> {
+fn items(status: &Status, place: &Location, width: usize) -> Vec<Item> {
     let item = |role, wordings: &[(u8, String)]| Item { wordings: wordings.into(), role };
     let model = sanitise::strip(&status.model);
     let mode = status.mode.to_string();

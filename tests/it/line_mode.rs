@@ -90,3 +90,18 @@ fn a_paste_of_several_lines_is_one_prompt() {
     screen.press("\x04");
     screen.expect_restored();
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_pasted_line_that_the_terminal_cuts_is_not_sent() {
+    let project = Project::new([]);
+    let mut screen = project.screen(&["--no-tui"]);
+    screen.expect("Ctrl+D leaves");
+    screen.press(&format!("\x1b[200~{}\x1b[201~\r", "x".repeat(5000)));
+    screen.expect("too long for line mode");
+    screen.press("\x03");
+    screen.expect("The paste was dropped.");
+    screen.press("\x1b[200~one\x1b[106;5utwo\x1b[201~\r");
+    screen.expect("Done.");
+    assert_eq!(project.server.sent("user"), ["one\ntwo"]);
+}

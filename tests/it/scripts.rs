@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::support::{Finished, Project, assert_has};
+use crate::support::{Finished, Project, Reply, assert_has};
 
 fn shell(project: &Project, script: &str) -> String {
     let program = project.command(&[]).get_program().to_str().unwrap().to_owned();
@@ -18,20 +18,57 @@ fn the_prompt_may_follow_flags_start_with_a_hyphen_or_come_from_a_pipe() {
         ("echo hi | agent -p", "hi"),
         ("echo more | agent -yp --json hi", "hi\n\nmore"),
         ("agent -p '--json is broken'", "--json is broken"),
+        ("agent -p '--force=true is broken'", "--force=true is broken"),
+        ("agent -py hi", "hi"),
+        ("agent --print=--jsno", "--jsno"),
     ];
     for (script, sent) in scripts {
         shell(&project, script);
         assert_eq!(project.server.sent("user"), [sent]);
     }
-    assert_eq!(project.run(&["-p", "--jsno", "hi"]).status, 2);
+}
+
+#[test]
+fn a_flag_after_p_is_never_sent_to_the_model() {
+    let project = Project::new([]);
+    assert_has(&project.run(&["-p", "--jsno"]).stderr, "--json");
+    assert_has(&project.run(&["-p", "--help"]).stdout, "Usage:");
+    assert_eq!(project.server.requests().len(), 0);
+}
+
+#[test]
+fn json_is_taken_wherever_sessions_are_listed_and_refused_where_it_means_nothing() {
+    let project = Project::new([]);
+    for args in [
+        &["sessions", "--json"][..],
+        &["--list-sessions", "--json"],
+        &["--json", "sessions", "list"],
+    ] {
+        assert_eq!(project.run(args).stdout, "[]\n");
+    }
+    for args in [["models", "--json"], ["--json", "hi"]] {
+        assert_has(&project.run(&args).stderr, "--json works only with -p");
+    }
+}
+
+#[test]
+fn a_failure_inside_a_pipeline_is_reported_on_stderr() {
+    let project = Project::new([Reply::bash("(exit 3) | cat")]);
+    assert_has(&project.run(&["-yp", "Go"]).stderr, "cat: exit 3 inside the pipeline");
 }
 
 #[test]
 #[cfg(target_os = "linux")]
 fn a_slow_pipeline_is_waited_for() {
     let project = Project::new([]);
-    shell(&project, "(sleep 3; echo FAILED) | agent -p Explain");
-    assert_eq!(project.server.sent("user"), ["Explain\n\nFAILED"]);
+    shell(&project, r#"printf '#!/bin/sh\n"%s" -p Explain\nexit' agent > ask; chmod +x ask"#);
+    for script in [
+        "(sleep 3; echo FAILED) | agent -p Explain",
+        "(sleep 3; echo FAILED >&2) 2>&1 >/dev/null | ./ask",
+    ] {
+        shell(&project, script);
+        assert_eq!(project.server.sent("user"), ["Explain\n\nFAILED"]);
+    }
 }
 
 #[test]

@@ -117,8 +117,8 @@ fn keys_and_themes_come_from_the_users_files() {
         .file("../.agent/themes/sea.toml", "accent = 'bleu'");
     let mut screen = open(&project, &["--theme", "sea"]);
     screen.expect("Ctrl+S sends · Enter new line");
-    screen.expect("`oops` is no action");
-    screen.expect("`bleu` is no colour");
+    screen.expect("oops is no action");
+    screen.expect("bleu is no colour");
     screen.press("a\r");
     screen.expect("› a\n\n ─");
     screen.press("b\x13");
@@ -167,7 +167,7 @@ fn the_user_gets_words_of_their_own_and_sees_a_failed_pipeline() {
     screen.expect("Done.");
     let shown = ["└ Timed out after 100ms.", "└ Refused: ", "✓ [bash] yes | head -1"];
     shown.iter().for_each(|text| screen.expect(text));
-    screen.expect("! [bash] (exit 3) | cat · pipeline exits 3 | 0");
+    screen.expect("! [bash] (exit 3) | cat · exit 3 inside the pipeline");
     let text = screen.text();
     assert!(!["retry", "larger", "unknown"].iter().any(|word| text.contains(word)));
     assert_eq!(project.server.sent("tool")[2..], ["[exit code 0]", "y\n[exit code 0]"]);
@@ -209,7 +209,7 @@ fn resuming_restores_the_choices_unless_a_flag_or_full_mode_is_in_the_way() {
     session(&["-c", "-m", "third", "-y"], &[("", "third · full ·")]);
     session(
         &["-c"],
-        &[("", "never restored"), ("", "third · ask ·"), ("\x0c", "Cleared. `/resume ")],
+        &[("", "never restored"), ("", "third · ask ·"), ("\x0c", "Cleared. /resume ")],
     );
 }
 

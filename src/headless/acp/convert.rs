@@ -140,3 +140,17 @@ pub fn mcp_servers(servers: Vec<acp::McpServer>) -> Vec<Server> {
     };
     servers.into_iter().filter_map(server).collect()
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(crate::testing::seeded(200))]
+
+    #[test]
+    fn a_selection_is_read_in_each_editors_form(name in "/a[a é#%?]{0,8}", first: u32, last: u32) {
+        let uri = url::Url::from_file_path(&name).unwrap();
+        for range in [format!("L{first}:{last}"), format!("L{first}-L{last}"), format!("L{first}C2-L{last}C9")] {
+            let place = Place::of_file(&format!("{uri}#{range}")).unwrap();
+            proptest::prop_assert_eq!((&place.name, place.lines), (&name, Some((first, last))));
+        }
+    }
+}

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::{Opened, convert, failure, updates};
 use crate::config::{Mode, Settings};
-use crate::frontend::{Events, Report, Requests, Update, console, plain};
+use crate::frontend::{Events, Report, Requests, Update, plain, progress};
 use crate::host::{Cancelled, OrLog};
 use crate::protocol::{
     Answer, Approval, Event, Format, Message, Op, Question, QuestionKind, Reply, Status,
@@ -254,7 +254,7 @@ impl Hosted {
                 None => return Vec::new(),
             },
             Event::Notice { .. } | Event::Retry { .. } => {
-                updates::remark(&console::progress(event).unwrap_or_default())
+                updates::remark(&progress::line(event).unwrap_or_default())
             }
             _ => return Vec::new(),
         };

@@ -2,6 +2,7 @@
 //! redrawn. Answers go to stdout and all else to stderr.
 
 mod dialog;
+mod paste;
 
 use std::collections::VecDeque;
 use std::io::{self, IsTerminal};
@@ -11,16 +12,17 @@ use anyhow::Result;
 use tokio::sync::mpsc;
 
 use self::dialog::Dialog;
+use self::paste::Paste;
 use super::stdin;
 use crate::frontend::plain::{debug_state, reply_text};
-use crate::frontend::{Events, Handle, QuitGuard, console};
+use crate::frontend::{Events, Handle, QuitGuard, clipboard, console, progress};
 use crate::host::signal::{Signals, Stop};
 use crate::host::terminal::{self, BracketedPastes};
 use crate::protocol::{
     Entry, Event, Message, Op, Record, Reply, ScreenCommand, Status, Termination,
 };
 use crate::session::prompts::Prompts;
-use crate::text::{human, sanitise};
+use crate::text::human;
 
 struct LineMode {
     handle: Handle,
@@ -30,8 +32,7 @@ struct LineMode {
     dialogs: VecDeque<Dialog>,
     /// The end of the streaming reply, which is not a whole line yet.
     unfinished: String,
-    /// The lines so far of a paste that has not ended.
-    pasted: String,
+    paste: Paste,
     status: Status,
     prompts: Prompts,
     /// The records that `/find` searches.
@@ -59,7 +60,7 @@ pub async fn run(
         busy: false,
         dialogs: VecDeque::new(),
         unfinished: String::new(),
-        pasted: String::new(),
+        paste: Paste::None,
         status: Status::default(),
         prompts,
         records: Vec::new(),
@@ -82,6 +83,12 @@ pub async fn run(
         tokio::select! {
             biased;
             stop = signals.next() => match stop {
+                Stop::Interrupt if mode.paste != Paste::None => {
+                    signals.excuse_interrupt();
+                    mode.paste = Paste::None;
+                    console::err("The paste was dropped.");
+                    mode.prompt();
+                }
                 Stop::Interrupt if mode.busy && mode.on_terminal => {
                     signals.excuse_interrupt();
                     mode.cancel();
@@ -119,7 +126,6 @@ impl LineMode {
 
     fn cancel(&mut self) {
         self.dialogs.clear();
-        self.pasted.clear();
         self.handle.send(Op::Cancel);
     }
 
@@ -131,19 +137,14 @@ impl LineMode {
 
     /// The line ends inside a paste do not send it.
     fn gather(&mut self, line: String) {
-        let is_pasted = !self.pasted.is_empty() || line.contains(BracketedPastes::START);
-        if !is_pasted || !self.on_terminal {
+        if !self.on_terminal {
             return self.take(line);
         }
-        self.pasted += &line;
-        if line.rfind(BracketedPastes::END) <= line.rfind(BracketedPastes::START) {
-            return self.pasted.push('\n');
+        match self.paste.add(line) {
+            Ok(Some(text)) => self.take(text),
+            Ok(None) => {}
+            Err(error) => console::err(&format!("error: {error}")),
         }
-        let text = sanitise::strip(&std::mem::take(&mut self.pasted)).trim_end().to_owned();
-        if text.contains('\n') {
-            self.handle.send(Op::NotTyped { text: text.clone() });
-        }
-        self.take(text);
     }
 
     fn take(&mut self, line: String) {
@@ -158,7 +159,7 @@ impl LineMode {
             None if line.trim().is_empty() => self.prompt(),
             None => {
                 self.prompts.remember(&line);
-                if !self.on_terminal {
+                if !self.on_terminal || line.contains('\n') {
                     self.handle.send(Op::NotTyped { text: line.clone() });
                 }
                 self.start(Op::Input { text: line });
@@ -187,7 +188,7 @@ impl LineMode {
     fn pose(&mut self) {
         if let Some(dialog) = self.dialogs.front_mut() {
             terminal::discard_input();
-            self.pasted.clear();
+            self.paste = Paste::None;
             console::prompt(&dialog.pose());
             if !self.on_terminal {
                 console::err("");
@@ -209,8 +210,8 @@ impl LineMode {
         {
             console::out(&std::mem::take(&mut self.unfinished))?;
         }
-        let debug = console::debug(&event).filter(|_| self.is_debugging);
-        debug.into_iter().chain(console::progress(&event)).for_each(|line| console::err(&line));
+        let debug = progress::debug_line(&event).filter(|_| self.is_debugging);
+        debug.into_iter().chain(progress::line(&event)).for_each(|line| console::err(&line));
         match event {
             Event::Session { records } => {
                 let messages = records.iter().filter_map(|record| record.message()).count();
@@ -263,7 +264,9 @@ impl LineMode {
             Reply::Screen { command, argument } => match command {
                 ScreenCommand::Find => console::out(&self.find(&argument.to_lowercase()))?,
                 ScreenCommand::Copy => {
-                    console::err(&console::copy(argument).await.unwrap_or_else(|e| e.to_string()));
+                    console::err(
+                        &clipboard::copy(argument).await.unwrap_or_else(|e| e.to_string()),
+                    );
                 }
                 ScreenCommand::Debug => {
                     if !argument.is_empty() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{App, Effect};
 use crate::frontend::QuitGuard;
-use crate::frontend::plain::{debug_state, switched};
+use crate::frontend::plain::debug_state;
 use crate::protocol::{Entry, Event, Level, Message, Op, Reply, ScreenCommand};
 use crate::tui::activity::Activity;
 use crate::tui::composer::Query;
@@ -48,7 +48,7 @@ impl App {
             Event::Entry { record } if matches!(record.entry, Entry::RunEnd(_)) => {
                 self.overlays.retain(|overlay| !overlay.is_awaited());
                 if self.activity.as_ref().is_some_and(|run| self.now - run.began >= LONG_RUN) {
-                    self.call_back("agent has finished");
+                    self.alert_if_away("agent has finished");
                 }
             }
             Event::Entry { record } => {
@@ -91,10 +91,10 @@ impl App {
         if self.overlays.len() == 1 {
             self.guard_dialog();
         }
-        self.call_back("agent needs your answer");
+        self.alert_if_away("agent needs your answer");
     }
 
-    fn call_back(&mut self, text: &'static str) {
+    fn alert_if_away(&mut self, text: &'static str) {
         if !self.is_focused {
             self.effects.push(Effect::Notify(text));
         }
@@ -135,7 +135,8 @@ impl App {
             }
             ScreenCommand::Debug => self.debug.is_open = argument == "on",
             ScreenCommand::Mouse => {
-                self.captures_mouse = switched(self.captures_mouse, &argument);
+                self.captures_mouse =
+                    if argument.is_empty() { !self.captures_mouse } else { argument == "on" };
                 self.effects.push(Effect::CaptureMouse(self.captures_mouse));
                 let state = if self.captures_mouse {
                     "Mouse capture is on: the wheel scrolls, and dragging copies."

@@ -121,22 +121,22 @@ impl App {
     pub(super) fn guard_dialog(&mut self) {
         if self.activity.as_ref().is_none_or(|activity| activity.is_run) {
             let typing = self.last_typed.map_or(self.now, |typed| typed + TYPING_PAUSE);
-            self.deaf_until = typing.max(self.now + REACTION_TIME);
+            self.guarded_until = typing.max(self.now + REACTION_TIME);
         }
     }
 
     fn in_overlay(&mut self, gesture: Gesture) {
         let Some(overlay) = self.overlays.last_mut() else { return };
         let is_awaited = overlay.is_awaited();
-        let verdict = match overlay {
-            _ if is_awaited && self.now < self.deaf_until => OverlayResponse::Stray(gesture),
+        let response = match overlay {
+            _ if is_awaited && self.now < self.guarded_until => OverlayResponse::Stray(gesture),
             Overlay::Approval(dialog) => dialog.handle(gesture, &self.look),
             Overlay::Questions(dialog) => dialog.handle(gesture),
             Overlay::Picker(picker) => picker.handle(gesture),
             Overlay::Review(review) => review.handle(gesture, &self.look),
             Overlay::Find(find) => find.handle(gesture, &mut self.transcript.viewport, &self.look),
         };
-        match verdict {
+        match response {
             OverlayResponse::Stay => return,
             OverlayResponse::Send(text) => return self.start(Op::Input { text }),
             OverlayResponse::Comment { quote, words } => {
@@ -152,7 +152,7 @@ impl App {
             }
             _ => drop(self.overlays.pop()),
         }
-        match verdict {
+        match response {
             OverlayResponse::Answer(id, answer) => self.send(Op::Answer { id, answer }),
             OverlayResponse::Run(line) => self.submit(line),
             OverlayResponse::Draft(text) => self.composer.paste(&text),
@@ -174,13 +174,13 @@ impl App {
             Gesture::Char(c) => self.composer.editor.insert(&c.to_string()),
             Gesture::Paste(text) => self.composer.paste(&text),
             Gesture::Action(action) if gesture.step(1).is_none() => return self.act(action),
-            _ => return self.travel(&gesture),
+            _ => return self.move_vertically(&gesture),
         }
         self.last_typed = Some(self.now);
     }
 
     /// Up and Down go to the first thing that can use them, and at last to the transcript.
-    fn travel(&mut self, gesture: &Gesture) {
+    fn move_vertically(&mut self, gesture: &Gesture) {
         let Some(step) = gesture.step(self.transcript.viewport.page()) else { return };
         if matches!(gesture, Gesture::Action(Action::Up | Action::Down)) {
             if !self.composer.completion.items.is_empty() {
@@ -188,7 +188,7 @@ impl App {
             }
             let work = self.work.as_mut().filter(|_| self.composer.is_empty());
             if work.is_some_and(|work| work.step(step, &self.status))
-                || self.composer.editor.climb(step, panel::field_width(self.width))
+                || self.composer.editor.move_row(step, panel::field_width(self.width))
             {
                 return;
             }

@@ -15,15 +15,15 @@ use super::keymap::{Action, Keymap};
 use super::overlay::{Overlay, Scope};
 use super::panes::{DebugPane, WorkPane};
 use super::render::Look;
-use super::status_line::Whereabouts;
+use super::status_line::Location;
 use super::terminal::Input;
 use super::theme::Theme;
-use super::transcript::{Content, Selection, Transcript, Welcome};
+use super::transcript::{Content, LatestSession, Selection, Transcript, Welcome};
 use crate::frontend::QuitGuard;
 use crate::protocol::{Event, Level, Op, Overview, Status, Suggestion};
 
 /// Above this many bytes a second, nobody is reading along.
-const FLOOD: usize = 10_000;
+const FLOOD_BYTES_PER_SECOND: usize = 10_000;
 const FLOOD_WINDOW: Duration = Duration::from_millis(100);
 
 /// Something that happened.
@@ -40,8 +40,7 @@ pub enum News {
     Edited(String),
     Theme(Box<Theme>),
     Branch(Option<String>),
-    /// The id and the description of the session that was last used.
-    LatestSession(Option<(String, String)>),
+    LatestSession(Option<LatestSession>),
     /// Picture files were dropped on the terminal, which pasted their names as `text`.
     Dropped {
         text: String,
@@ -79,8 +78,8 @@ pub enum Effect {
 pub struct App {
     pub status: Status,
     overview: Overview,
-    latest_session: Option<(String, String)>,
-    place: Whereabouts,
+    latest_session: Option<LatestSession>,
+    place: Location,
     look: Look,
     keymap: Keymap,
 
@@ -108,10 +107,10 @@ pub struct App {
     /// When Esc was pressed with nothing to close or stop.
     last_escape: Option<Instant>,
     /// Until then, keys cannot answer the dialog on top: they were meant for the draft.
-    deaf_until: Instant,
+    guarded_until: Instant,
     /// When the current count of streamed bytes began, and the count.
     inflow: (Instant, usize),
-    hurried_until: Instant,
+    flooded_until: Instant,
     effects: Vec<Effect>,
 }
 
@@ -127,7 +126,7 @@ impl App {
             status: Status::default(),
             overview: Overview::default(),
             latest_session: None,
-            place: Whereabouts { folder, branch: None },
+            place: Location { folder, branch: None },
             look,
             keymap,
             transcript: Transcript::new(&[]),
@@ -147,9 +146,9 @@ impl App {
             now,
             last_typed: None,
             last_escape: None,
-            deaf_until: now,
+            guarded_until: now,
             inflow: (now, 0),
-            hurried_until: now,
+            flooded_until: now,
             effects: Vec::new(),
         }
     }
@@ -192,7 +191,7 @@ impl App {
     pub fn next_change(&self) -> Option<Instant> {
         let is_waiting = self.activity.is_some() && !self.overlays.iter().any(Overlay::is_awaited);
         let tick = is_waiting.then(|| self.now + activity::TICK);
-        let calm = self.look.hurried.then_some(self.hurried_until);
+        let calm = self.look.is_flooded.then_some(self.flooded_until);
         let scroll = self.transcript.selection.next_scroll(&self.transcript.viewport);
         [tick, calm, scroll].into_iter().flatten().min()
     }
@@ -213,7 +212,7 @@ impl App {
     }
 
     pub fn is_flooded(&self) -> bool {
-        self.now < self.hurried_until
+        self.now < self.flooded_until
     }
 
     fn send(&mut self, op: Op) {
@@ -238,8 +237,8 @@ impl App {
             self.inflow = (self.now, 0);
         }
         self.inflow.1 += bytes;
-        if self.inflow.1 as f64 > FLOOD as f64 * FLOOD_WINDOW.as_secs_f64() {
-            self.hurried_until = self.now + FLOOD_WINDOW;
+        if self.inflow.1 as f64 > FLOOD_BYTES_PER_SECOND as f64 * FLOOD_WINDOW.as_secs_f64() {
+            self.flooded_until = self.now + FLOOD_WINDOW;
         }
     }
 }

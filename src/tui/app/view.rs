@@ -27,7 +27,7 @@ impl App {
         let area = frame.area().inner(Margin::new(SIDE_MARGIN, 0));
         self.now = now;
         self.width = area.width;
-        self.look.hurried = self.is_flooded();
+        self.look.is_flooded = self.is_flooded();
         let bottom = self.bottom(area.as_size());
         // One more row tells what is going on.
         let height = area.height.saturating_sub(bottom.height().saturating_add(1));
@@ -43,7 +43,7 @@ impl App {
         rows.resize(height.into(), Row::default());
         let mut screen = Panel::new(area.width);
         screen.rows = rows;
-        screen.append(self.news_line());
+        screen.append(self.activity_line());
         screen.append(bottom);
         paint(screen, area, frame);
         self.decorate(area, frame.buffer_mut());
@@ -94,16 +94,16 @@ impl App {
             panel.clipped(look.span(Role::Muted, "queued: "), text, Style::new());
         }
         let completion = &self.composer.completion;
-        let most = usize::from(room.height).max(1);
+        let max_rows = usize::from(room.height).max(1);
         if !completion.items.is_empty() {
             let items = completion.items.iter().map(|item| (&*item.line, &*item.help));
             let items: Vec<_> = items.collect();
-            panel.rule(
-                &format!("{} completes · ↑↓ choose", key(Action::Complete)),
-                Role::Muted,
-                look,
-            );
-            panel.list(&items, completion.chosen, MAX_SUGGESTIONS.min(most), look);
+            let shown = MAX_SUGGESTIONS.min(max_rows);
+            let among =
+                if items.len() > shown { format!(" among {}", items.len()) } else { String::new() };
+            let title = format!("{} completes · ↑↓ choose{among}", key(Action::Complete));
+            panel.rule(&title, Role::Muted, look);
+            panel.list(&items, completion.chosen, shown, look);
         }
         let title = match self.queue.len() {
             0 if self.composer.nearest_fold().is_some() => {
@@ -113,7 +113,7 @@ impl App {
             count => format!("{count} queued · {} takes back", key(Action::Unqueue)),
         };
         panel.rule(&title, Role::Muted, look);
-        panel.field(&self.composer.editor, most, self.composer.secret(), look);
+        panel.field(&self.composer.editor, max_rows, self.composer.secret(), look);
         let submit = key(Action::Submit);
         let newline = key(Action::Newline);
         let hint = match &self.activity {
@@ -136,7 +136,7 @@ impl App {
         current.map(|at| format!("{}/{} {}", at + 1, todo.len(), todo[at].text)).unwrap_or_default()
     }
 
-    fn news_line(&self) -> Panel {
+    fn activity_line(&self) -> Panel {
         let look = &self.look;
         let mut panel = Panel::new(self.width);
         let below = match self.transcript.has_unseen {

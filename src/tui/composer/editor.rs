@@ -134,7 +134,7 @@ impl Editor {
     }
 
     /// Moves the caret a row up or down. `false` if there is no such row.
-    pub fn climb(&mut self, step: isize, room: usize) -> bool {
+    pub fn move_row(&mut self, step: isize, room: usize) -> bool {
         let (rows, row, column) = self.layout(room);
         let Some(index) = row.checked_add_signed(step).filter(|index| *index < rows.len()) else {
             return false;
@@ -150,10 +150,15 @@ impl Editor {
         true
     }
 
-    /// At most `most` rows around the caret, with the bytes in `secret` masked.
-    pub fn view(&self, room: usize, most: usize, secret: Range<usize>) -> (Vec<String>, Position) {
+    /// At most `max_rows` rows around the caret, with the bytes in `secret` masked.
+    pub fn view(
+        &self,
+        room: usize,
+        max_rows: usize,
+        secret: Range<usize>,
+    ) -> (Vec<String>, Position) {
         let (rows, row, column) = self.layout(room);
-        let first = (row + 1).saturating_sub(most);
+        let first = (row + 1).saturating_sub(max_rows);
         let show = |range: &Range<usize>| {
             let graphemes = self.part(range.clone()).grapheme_indices(true);
             let shown = graphemes.map(|(at, grapheme)| {
@@ -166,7 +171,7 @@ impl Editor {
             shown.collect()
         };
         let caret = Position::new(column.min(room) as u16, (row - first) as u16);
-        (rows.iter().skip(first).take(most).map(show).collect(), caret)
+        (rows.iter().skip(first).take(max_rows).map(show).collect(), caret)
     }
 }
 
@@ -198,10 +203,10 @@ mod tests {
     #[test]
     fn the_caret_keeps_its_column_across_wide_characters() {
         let mut editor = Editor::with("日本語\nabcd");
-        assert!(editor.climb(-1, 20));
+        assert!(editor.move_row(-1, 20));
         assert_eq!(editor.before_caret(), "日本");
         assert_eq!(editor.view(20, 5, 0..0).1, Position::new(4, 0));
-        assert!(!editor.climb(-1, 20));
+        assert!(!editor.move_row(-1, 20));
     }
 
     proptest! {
@@ -213,7 +218,7 @@ mod tests {
             for (text, action, step) in steps {
                 editor.insert(&text);
                 editor.apply(TABLE[action].0);
-                editor.climb(step, 5);
+                editor.move_row(step, 5);
                 let (rows, caret) = editor.view(5, 3, 0..0);
                 prop_assert!(usize::from(caret.y) < rows.len() && caret.x <= 5);
             }

@@ -63,12 +63,12 @@ impl ApprovalDialog {
 
     pub fn view(&mut self, room: Size, look: &Look) -> Panel {
         let mut foot = Panel::new(room.width);
-        foot.text(plain(format!("Asking because {}.", self.reason)).style(Style::new().bold()));
+        foot.text(look.message(&format!("Asking because {}.", self.reason), Style::new().bold()));
         match (&self.response, &self.rule) {
             (Some(field), rule) => {
                 let effect = match (field.text().trim(), rule) {
-                    ("a", Some(rule)) => format!("allow {rule} in this session"),
-                    ("s", Some(rule)) => format!("allow {rule} in this project"),
+                    ("a", Some(rule)) => format!("allow {rule} for this session"),
+                    ("s", Some(rule)) => format!("allow {rule} from now on, in this project"),
                     _ => "tell the model this instead".into(),
                 };
                 foot.field(field, 3, 0..0, look);
@@ -78,8 +78,10 @@ impl ApprovalDialog {
                 let stop = (look.stop_key.as_str(), "stop the run");
                 foot.choices(&[("y", "yes"), ("n", "no"), ("r", "respond in words"), stop], look);
                 if let Some(rule) = rule {
-                    let always = format!("always allow {rule} in this session");
-                    foot.choices(&[("a", &always), ("s", "save that for this project")], look);
+                    // Buttons on rows that touch would merge into one block.
+                    let key = |name| look.span(Role::Accent, format!(" {name} Enter  "));
+                    foot.text(vec![key('a'), plain(format!("allow {rule} for this session"))]);
+                    foot.text(vec![key('s'), plain("allow that from now on, in this project")]);
                 }
             }
         }

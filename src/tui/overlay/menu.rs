@@ -17,7 +17,7 @@ const MAX_ROWS: usize = 12;
 pub struct Picker {
     menu: Menu,
     /// What choosing an item comes to.
-    verdict: fn(String) -> OverlayResponse,
+    on_choice: fn(String) -> OverlayResponse,
     /// The items that fit the search.
     matches: Vec<usize>,
     chosen: usize,
@@ -41,7 +41,7 @@ impl Picker {
             chosen: menu.items.iter().position(|item| item.current).unwrap_or(0),
             focus: if menu.actions.is_empty() { Focus::Search } else { Focus::Actions },
             search: Editor::default(),
-            verdict: OverlayResponse::Run,
+            on_choice: OverlayResponse::Run,
             menu,
         }
     }
@@ -52,7 +52,7 @@ impl Picker {
         let title = "Earlier prompts".into();
         let command = "{}".into();
         Self {
-            verdict: OverlayResponse::Draft,
+            on_choice: OverlayResponse::Draft,
             ..Self::new(Menu { title, items, command, ..Menu::default() })
         }
     }
@@ -81,7 +81,9 @@ impl Picker {
             (Focus::Command(field), gesture) => gesture.edit(field),
             (_, Gesture::Action(Action::Escape)) => return OverlayResponse::Close,
             (_, Gesture::Action(Action::Submit)) => {
-                return self.filled(&self.menu.command).map_or(OverlayResponse::Stay, self.verdict);
+                return self
+                    .filled(&self.menu.command)
+                    .map_or(OverlayResponse::Stay, self.on_choice);
             }
             _ if step.is_some() => {
                 let last = self.matches.len().saturating_sub(1);
@@ -142,15 +144,16 @@ impl Picker {
         };
         let labels: Vec<_> = self.matches.iter().map(label).collect();
         let items: Vec<_> = labels.iter().map(|(name, detail)| (name.as_str(), *detail)).collect();
-        let most = usize::from(room.height.saturating_sub(foot.height() + 1)).clamp(1, MAX_ROWS);
+        let max_rows =
+            usize::from(room.height.saturating_sub(foot.height() + 1)).clamp(1, MAX_ROWS);
         let mut panel = Panel::new(room.width);
         let place = match items.len() {
             0 => " · nothing found".into(),
-            count if count > most => format!(" · {} of {count}", self.chosen + 1),
+            count if count > max_rows => format!(" · {} of {count}", self.chosen + 1),
             _ => String::new(),
         };
         panel.rule(&format!("{}{place}", self.menu.title), Role::Accent, look);
-        panel.list(&items, Some(self.chosen), most, look);
+        panel.list(&items, Some(self.chosen), max_rows, look);
         panel.append(foot);
         panel
     }

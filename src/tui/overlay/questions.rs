@@ -28,8 +28,8 @@ impl QuestionDialog {
             questions,
             answers: Vec::new(),
             chosen: 0,
-            toggled: Default::default(),
-            field: Default::default(),
+            toggled: Vec::new(),
+            field: Editor::default(),
         }
     }
 
@@ -72,7 +72,9 @@ impl QuestionDialog {
             _ => vec![typed.to_owned()],
         };
         self.answers.push(answer);
-        (self.chosen, self.toggled, self.field) = Default::default();
+        self.chosen = 0;
+        self.toggled.clear();
+        self.field = Editor::default();
         if self.answers.len() < self.questions.len() {
             return OverlayResponse::Stay;
         }
@@ -100,8 +102,8 @@ impl QuestionDialog {
         };
         let labels: Vec<_> = options.iter().enumerate().map(label).collect();
         let items: Vec<_> = labels.iter().map(|label| (label.as_str(), "")).collect();
-        let most = usize::from(room.height.saturating_sub(panel.height() + 2)).max(1);
-        panel.list(&items, self.field.text().is_empty().then_some(self.chosen), most, look);
+        let max_rows = usize::from(room.height.saturating_sub(panel.height() + 2)).max(1);
+        panel.list(&items, self.field.text().is_empty().then_some(self.chosen), max_rows, look);
         if has_field(kind) {
             let secret = if kind == QuestionKind::Secret { 0..usize::MAX } else { 0..0 };
             panel.field(&self.field, 3, secret, look);

@@ -200,6 +200,7 @@ impl Review {
 
     fn foot(&self, room: Size, look: &Look) -> Panel {
         let mut foot = Panel::new(room.width);
+        foot.rule("", Role::Muted, look);
         if let Some(field) = &self.comment {
             foot.field(field, 3, 0..0, look);
             foot.keys(&[("Enter", "add to the draft"), ("Esc", "back")], look);
@@ -207,7 +208,7 @@ impl Review {
         }
         let other = if self.scope == Scope::Turn { "whole session" } else { "last turn" };
         let keys: &[_] = match self.hunk {
-            Some(_) => &[("n p", "next, previous"), ("r", "revert hunk"), ("R", "revert file")],
+            Some(_) => &[("n p", "move"), ("r", "revert hunk"), ("R", "revert file")],
             None => &[("Enter", "hunks"), ("r", "revert file"), ("t", other)],
         };
         let escape = if self.hunk.is_some() { "files" } else { "close" };

@@ -77,7 +77,7 @@ impl Listing {
         if let Some(row) = self.0.borrow().coloured.get(number) {
             return Some(row.clone());
         }
-        if look.hurried {
+        if look.is_flooded {
             return None;
         }
         let row = self.0.borrow_mut().colour_up_to(number, &look.theme);

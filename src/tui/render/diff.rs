@@ -1,10 +1,12 @@
 //! A diff with line numbers, syntax colours, tinted lines, and the changed words marked.
 
 use std::ops::Range;
+use std::rc::Rc;
 
 use ratatui::style::{Modifier, Style};
 use ratatui::text::Span;
 use similar::{ChangeTag, TextDiff};
+use unicode_segmentation::UnicodeSegmentation;
 
 use super::code::Listing;
 use super::{Body, Look, Margin, Piece, Row};
@@ -13,7 +15,11 @@ use crate::text::sanitise;
 use crate::tui::theme::{Role, Tint};
 
 /// Longer lines are not compared word by word.
-const MAX_COMPARED_LENGTH: usize = 500;
+const MAX_COMPARED_BYTES: usize = 500;
+/// A line's other version is looked for this many lines around its own place.
+const MAX_SHIFT: usize = 4;
+/// Two lines are versions of each other if they share this much of their words.
+const MIN_SIMILARITY: f32 = 0.5;
 
 /// An added or a removed line. It is coloured and compared only when it comes into view.
 #[derive(Debug, Clone)]
@@ -22,62 +28,49 @@ pub struct ChangedLine {
     pub number: usize,
     role: Role,
     tint: Option<Tint>,
-    /// The line on the other side that stands in its place.
-    partner: Option<String>,
-}
-
-/// The old or the new text of one hunk, which is highlighted as a block of its own.
-#[derive(Default)]
-struct Side {
-    listing: Listing,
-    /// The number in the file of the hunk's first line.
-    first: usize,
-    taken: usize,
-}
-
-impl Side {
-    fn new(path: &str, hunk: &[&str], sign: char, first: u32) -> Self {
-        let hunk = hunk.iter().take_while(|line| !line.starts_with('@'));
-        let lines = hunk.filter_map(|line| line.strip_prefix([' ', sign]));
-        let code: String = lines.map(|line| sanitise::reveal(line).into_owned() + "\n").collect();
-        let listing = Listing::default();
-        listing.update(path.rsplit(['/', '.']).next().unwrap_or_default(), &code);
-        Self { listing, first: first as usize, taken: 0 }
-    }
+    /// The lines that its run replaces, or is replaced by.
+    opposite: Rc<[String]>,
 }
 
 /// Lazy, so that a preview of a huge diff is cheap.
+///
+/// A hunk may start inside a string or a comment, whose end would then be read as a start. So each
+/// line of context, and each run of added or removed lines, is highlighted as a block of its own.
 pub fn pieces<'a>(diff: &'a Diff, look: &'a Look) -> impl Iterator<Item = Piece> + 'a {
     let lines: Vec<_> = diff.hunks.lines().collect();
     let last_hunk = lines.iter().rev().find_map(|line| hunk_start(line));
     let digits =
         last_hunk.map_or(1, |(old, new)| (old.max(new) as usize + lines.len()).to_string().len());
-    let partners = partners(&lines);
+    let language = diff.path.rsplit(['/', '.']).next().unwrap_or_default();
     let tints = [Role::Removed, Role::Added].map(|role| look.theme.tint(role, look.shade));
-    let mut old = Side::default();
-    let mut new = Side::default();
+    let mut next_old = 0;
+    let mut next_new = 0;
+    let mut block = Block::default();
     (0..lines.len()).filter_map(move |index| {
         let line = lines[index];
-        if let Some(start) = hunk_start(line) {
-            old = Side::new(&diff.path, &lines[index + 1..], '-', start.0);
-            new = Side::new(&diff.path, &lines[index + 1..], '+', start.1);
+        if let Some((old, new)) = hunk_start(line) {
+            next_old = old as usize;
+            next_new = new as usize;
             let gap = Margin::bar(look.span(Role::Muted, format!("{:>digits$}", "⋮")));
             return (index > 0).then(|| Piece::line(gap, ""));
         }
-        let (side, change) = match line.chars().next() {
-            Some('-') => (&old, Some(("- ", Role::Removed, tints[0]))),
-            Some('+') => (&new, Some(("+ ", Role::Added, tints[1]))),
-            Some(' ') => (&new, None),
+        let (line_number, change) = match line.chars().next() {
+            Some('-') => (next_old, Some(("- ", Role::Removed, tints[0]))),
+            Some('+') => (next_new, Some(("+ ", Role::Added, tints[1]))),
+            Some(' ') => (next_new, None),
             _ => {
                 let remark = look.span(Role::Muted, sanitise::reveal(line));
                 return Some(Piece::line(Margin::default(), remark));
             }
         };
-        let listing = side.listing.clone();
-        let number = side.taken;
-        let label = look.span(Role::Muted, format!("{:>digits$} ", side.first + number));
-        old.taken += usize::from(!line.starts_with('+'));
-        new.taken += usize::from(!line.starts_with('-'));
+        next_old += usize::from(!line.starts_with('+'));
+        next_new += usize::from(!line.starts_with('-'));
+        if !block.lines.contains(&index) {
+            block = Block::starting_at(index, &lines, language);
+        }
+        let listing = block.listing.clone();
+        let number = index - block.lines.start;
+        let label = look.span(Role::Muted, format!("{line_number:>digits$} "));
         let Some((sign, role, tint)) = change else {
             let margin = Margin::hanging(label).then(Margin::bar("  ".into()));
             return Some(Piece::new(margin, Body::Code(listing, number)));
@@ -86,10 +79,46 @@ pub fn pieces<'a>(diff: &'a Diff, look: &'a Look) -> impl Iterator<Item = Piece>
             let style = tint.map_or(span.style, |tint| tint.under(span.style));
             Margin::hanging(span.style(style))
         });
-        let partner = partners[index].and_then(|other| lines[other].get(1..)).map(String::from);
-        let line = ChangedLine { listing, number, role, tint, partner };
+        let line = ChangedLine { listing, number, role, tint, opposite: block.opposite.clone() };
         Some(Piece::new(label.then(sign), Body::Changed(Box::new(line))))
     })
+}
+
+/// A line of context, or a run of added or removed lines.
+#[derive(Default)]
+struct Block {
+    /// Where it is among the lines of the diff.
+    lines: Range<usize>,
+    listing: Listing,
+    opposite: Rc<[String]>,
+}
+
+impl Block {
+    fn starting_at(start: usize, lines: &[&str], language: &str) -> Self {
+        let (before, rest) = lines.split_at(start);
+        let (own, opposite) = match rest[0].chars().next() {
+            Some('-') => {
+                let removed = run_of('-', rest.iter());
+                let added = run_of('+', rest[removed.len()..].iter());
+                (removed, added)
+            }
+            Some('+') => {
+                let mut removed = run_of('-', before.iter().rev());
+                removed.reverse();
+                (run_of('+', rest.iter()), removed)
+            }
+            _ => (run_of(' ', rest.iter().take(1)), Vec::new()),
+        };
+        let listing = Listing::default();
+        listing.update(language, &(own.join("\n") + "\n"));
+        Self { lines: start..start + own.len(), listing, opposite: opposite.into() }
+    }
+}
+
+/// The text of the first `lines` that start with `sign`, after any remark about a missing line end.
+fn run_of<'a>(sign: char, lines: impl Iterator<Item = &'a &'a str>) -> Vec<String> {
+    let lines = lines.skip_while(|line| line.starts_with('\\'));
+    lines.map_while(|line| Some(sanitise::reveal(line.strip_prefix(sign)?).into_owned())).collect()
 }
 
 impl ChangedLine {
@@ -100,7 +129,7 @@ impl ChangedLine {
 
     /// Restyles the highlighted line. Without a tint, its whole text has the colour of its sign.
     pub fn mark(&self, code: &Row, look: &Look) -> Row {
-        let changed = changed_words(&code.to_string(), self.partner.as_deref());
+        let changed = self.changed_words(&code.to_string());
         let mut spans: Vec<Span> = Vec::new();
         let mut offset = 0;
         for span in &code.spans {
@@ -120,56 +149,58 @@ impl ChangedLine {
         }
         spans.into()
     }
+
+    /// The bytes of the words that the line's other version lacks, if it has such a version.
+    fn changed_words(&self, text: &str) -> Vec<Range<usize>> {
+        let places = self.number.saturating_sub(MAX_SHIFT)..=self.number + MAX_SHIFT;
+        let comparisons = places.filter_map(|place| {
+            Some((Comparison::of(text, self.opposite.get(place)?)?, place.abs_diff(self.number)))
+        });
+        let best = comparisons.max_by(|(one, one_shift), (other, other_shift)| {
+            one.similarity.total_cmp(&other.similarity).then(other_shift.cmp(one_shift))
+        });
+        best.map(|(comparison, _)| comparison.new_words).unwrap_or_default()
+    }
 }
 
-/// Pairs each removed line with the added line that stands in its place.
-fn partners(lines: &[&str]) -> Vec<Option<usize>> {
-    let mut partners = vec![None; lines.len()];
-    let mut removed = 0..0;
-    for (index, line) in lines.iter().enumerate() {
-        match line.bytes().next() {
-            Some(b'-') if removed.end == index => removed.end += 1,
-            Some(b'-') => removed = index..index + 1,
-            Some(b'+') => {
-                if let Some(other) = removed.next() {
-                    partners[index] = Some(other);
-                    partners[other] = Some(index);
-                }
-            }
-            Some(b'\\') => {}
-            _ => removed = 0..0,
+/// How a line differs from another version of it.
+struct Comparison {
+    similarity: f32,
+    new_words: Vec<Range<usize>>,
+}
+
+impl Comparison {
+    /// Returns `None` if the two have little in common, or are too long to compare.
+    fn of(text: &str, other: &str) -> Option<Self> {
+        if text.len().max(other.len()) > MAX_COMPARED_BYTES {
+            return None;
         }
+        let [ours, theirs] = [text, other].map(|line| line.split_word_bounds().collect::<Vec<_>>());
+        let mut new_words = Vec::new();
+        let mut shared = 0;
+        let mut offset = 0;
+        for change in TextDiff::from_slices(&theirs, &ours).iter_all_changes() {
+            let word = offset..offset + change.value().len();
+            match change.tag() {
+                ChangeTag::Delete => continue,
+                ChangeTag::Insert => new_words.push(word.clone()),
+                // Any two sentences have spaces in common.
+                ChangeTag::Equal => shared += usize::from(!change.value().trim().is_empty()),
+            }
+            offset = word.end;
+        }
+        let all = ours.iter().chain(&theirs).filter(|word| !word.trim().is_empty()).count();
+        let similarity = (2 * shared) as f32 / all.max(1) as f32;
+        (similarity >= MIN_SIMILARITY).then_some(Self { similarity, new_words })
     }
-    partners
-}
-
-/// The bytes of the words that `partner` lacks. Lines with little in common have none.
-fn changed_words(text: &str, partner: Option<&str>) -> Vec<Range<usize>> {
-    let comparable = partner.filter(|other| other.len().max(text.len()) <= MAX_COMPARED_LENGTH);
-    let Some(partner) = comparable else { return Vec::new() };
-    let theirs = words(partner);
-    let ours = words(text);
-    let diff = TextDiff::from_slices(&theirs, &ours);
-    if diff.ratio() < 0.5 {
-        return Vec::new();
-    }
-    let mut end = 0;
-    let kept = diff.iter_all_changes().filter(|change| change.tag() != ChangeTag::Delete);
-    let added = kept.filter_map(|change| {
-        let start = end;
-        end += change.value().len();
-        (change.tag() == ChangeTag::Insert).then_some(start..end)
-    });
-    added.collect()
-}
-
-fn words(line: &str) -> Vec<&str> {
-    unicode_segmentation::UnicodeSegmentation::split_word_bounds(line).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::seeded;
     use crate::tui::theme::{Palette, Shade, Theme};
 
     fn rows(look: &Look) -> Vec<Row> {
@@ -205,6 +236,42 @@ mod tests {
             assert_eq!(texts_with(&rows, |style| style.bg == Some(tint.word)), ["+"]);
             let keyword = tint.under(look.theme[Role::Keyword]);
             assert_eq!(texts_with(&rows, |style| style == keyword), ["let"]);
+        }
+    }
+
+    #[test]
+    fn a_change_below_a_docstring_and_a_new_comment_has_its_colours_and_its_changed_word() {
+        let start = "def f():\n    \"\"\"One.\n    Two.\n    \"\"\"\n";
+        let old = format!("{start}    return g(a, 1)\n");
+        let new = format!("{start}    # Why not.\n    return g(b, 1)\n");
+        let look = Look::for_test();
+        let diff = Diff::new("a.py", &old, &new);
+        let rows: Vec<_> =
+            pieces(&diff, &look).map(|mut it| it.rows(40, &look)[0].clone()).collect();
+        let tint = look.theme.tint(Role::Added, look.shade).unwrap();
+        assert_eq!(texts_with(&rows, |style| style.bg == Some(tint.word)), ["b"]);
+        let keyword = tint.under(look.theme[Role::Keyword]);
+        assert_eq!(texts_with(&rows, |style| style == keyword), ["return"]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn each_line_shows_its_own_number_and_text(old in "[ab é@+\n\n\\\\-]{0,40}", new in "[ab é@+\n\n\\\\-]{0,40}") {
+            let look = Look { theme: Theme::built_in(Palette::None), ..Look::for_test() };
+            let diff = Diff::new("a", &old, &new);
+            let mut changed = 0;
+            for mut piece in pieces(&diff, &look) {
+                let row = piece.rows(80, &look)[0].to_string();
+                let Some((number, rest)) = row.trim_start().split_once(' ') else { continue };
+                let Ok(number) = number.parse::<usize>() else { continue };
+                let (sign, text) = rest.split_at(2);
+                let file = if sign == "- " { &old } else { &new };
+                prop_assert_eq!(file.lines().nth(number - 1), Some(text));
+                changed += usize::from(sign != "  ");
+            }
+            prop_assert_eq!(changed, diff.added + diff.removed);
         }
     }
 }

@@ -37,11 +37,11 @@ impl Linker {
     }
 
     fn target(&self, word: &str) -> Option<Url> {
-        if word.starts_with("https://") || word.starts_with("http://") {
+        if is_url(word) {
             return word.parse().ok().filter(|_| !word.contains('…'));
         }
-        // What follows a colon is a line number.
-        let name = word.trim_start_matches('@').split(':').next()?;
+        // What follows `:` or `#` is a place in the file.
+        let name = word.trim_start_matches('@').split([':', '#']).next()?;
         let path = self.folders.as_ref()?.resolve(name);
         let is_file = name.contains(char::is_alphanumeric) && path.exists();
         Url::from_file_path(path).ok().filter(|_| is_file)
@@ -54,9 +54,9 @@ pub fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let start = next + text.get(next..)?.find(|c| !ends_word(c) && !"()[]".contains(c))?;
         let rest = text.get(start..)?;
-        let is_url = rest.starts_with("https://") || rest.starts_with("http://");
+        let is_url = is_url(rest);
         let mut depth = 0;
-        // An address may have commas, and brackets in pairs.
+        // An address may have commas and equals signs, and brackets in pairs.
         let length = rest.find(|c| match c {
             '(' | '[' | ')' | ']' if !is_url => true,
             '(' | '[' => {
@@ -67,7 +67,7 @@ pub fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
                 depth -= 1;
                 depth < 0
             }
-            ',' | ';' if is_url => false,
+            ',' | ';' | '=' if is_url => false,
             c => ends_word(c),
         });
         let word = rest.get(..length.unwrap_or(rest.len()))?;
@@ -77,8 +77,12 @@ pub fn words(text: &str) -> impl Iterator<Item = Range<usize>> {
     .filter(|word| !word.is_empty())
 }
 
+fn is_url(text: &str) -> bool {
+    text.starts_with("https://") || text.starts_with("http://")
+}
+
 fn ends_word(c: char) -> bool {
-    c.is_whitespace() || "\"'`<>{}|,;│“”‘’，。、（）".contains(c)
+    c.is_whitespace() || "\"'`<>{}|,;=│“”‘’，。、（）".contains(c)
 }
 
 /// Makes `columns` of row `y` a link to `url`.
@@ -109,12 +113,39 @@ pub fn paint(buffer: &mut Buffer, y: u16, columns: Range<u16>, url: &str) {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+    use crate::testing::{TestProject, seeded};
 
     #[test]
     fn an_address_ends_before_the_punctuation_around_it() {
         let text = "See (https://a.example/x_(y)), <http://b.example/?q=1,2>. or file:///etc a.b";
         let urls: Vec<_> = Linker { folders: None }.find(text).into_iter().map(|l| l.url).collect();
         assert_eq!(urls, ["https://a.example/x_(y)", "http://b.example/?q=1,2"]);
+    }
+
+    #[test]
+    fn a_path_is_found_after_a_flag_and_before_a_line_number() {
+        let project = TestProject::new();
+        std::fs::write(project.path("a.rs"), "").unwrap();
+        let linker = Linker { folders: Some(Rc::new(project.config.folders.clone())) };
+        let links = linker.find("--config=a.rs a.rs#L3 a.rs:3:1 b.rs");
+        let places: Vec<_> = links.into_iter().map(|link| link.bytes).collect();
+        assert_eq!(places, [9..13, 14..21, 22..30]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded(300))]
+
+        #[test]
+        fn an_address_is_found_whole_among_any_text(
+            before in "(\\PC{0,12}[ (<\"=])?",
+            url in "https://a\\.example/([a-z,=?]{0,3}(\\([a-z]\\))?[a-z])?",
+            after in "([.,!)>] \\PC{0,12})?",
+        ) {
+            let links = Linker { folders: None }.find(&format!("{before}{url}{after}"));
+            prop_assert_eq!(links, [Link { bytes: before.len()..before.len() + url.len(), url }]);
+        }
     }
 }

@@ -37,13 +37,22 @@ pub struct Look {
     /// Whether output and reasoning are shown whole.
     pub expanded: bool,
     /// Text is flying past too fast to read, so code is coloured only once it holds still.
-    pub hurried: bool,
+    pub is_flooded: bool,
 }
 
 impl Look {
     /// Makes a span of untrusted text, with control characters made harmless.
     pub fn span(&self, role: Role, text: impl AsRef<str>) -> Span<'static> {
         Span::styled(sanitise::strip(text.as_ref()).into_owned(), self.theme[role])
+    }
+
+    /// Makes a row of one of our own messages, in which backticks mark code.
+    pub fn message(&self, text: &str, style: Style) -> Row {
+        if text.matches('`').count() % 2 == 1 {
+            return plain(text).style(style).into();
+        }
+        let styles = [style, self.theme[Role::Code]].into_iter().cycle();
+        text.split('`').zip(styles).map(|(part, style)| plain(part).style(style)).collect()
     }
 }
 
@@ -97,7 +106,7 @@ impl Look {
             expand_key: "Ctrl+O".into(),
             stop_key: "Ctrl+C".into(),
             expanded: false,
-            hurried: false,
+            is_flooded: false,
         }
     }
 }

@@ -176,7 +176,7 @@ impl Piece {
         match &self.body {
             Body::Line(line) | Body::LastColumn(line) => line.to_string(),
             Body::Prose(source, _) | Body::Table(source) => source.clone(),
-            Body::Rule => String::new(),
+            Body::Rule => "---".into(),
             Body::Code(listing, number) => listing.text(*number),
             Body::Changed(line) => line.listing.text(line.number),
         }
@@ -225,7 +225,7 @@ impl Piece {
     pub fn copy(&self, bytes: &Range<usize>) -> String {
         let Some(layout) = &self.layout else { return String::new() };
         let is_whole = bytes.start == 0 && bytes.end >= layout.text.len();
-        if is_whole && matches!(self.body, Body::Prose(..) | Body::Table(_)) {
+        if is_whole && matches!(self.body, Body::Prose(..) | Body::Table(_) | Body::Rule) {
             return format!("{}{}", self.markup, self.source());
         }
         let mut end = 0;
@@ -240,7 +240,7 @@ impl Piece {
     /// The columns of `row` that are links, each with its address.
     pub fn links(&mut self, row: usize, look: &Look) -> Vec<(Range<usize>, String)> {
         if let (Some(layout), Some(linker)) = (&mut self.layout, &look.linker)
-            && !look.hurried
+            && !look.is_flooded
         {
             layout.links.get_or_insert_with(|| linker.find(&layout.text));
         }

@@ -6,43 +6,23 @@
 use std::time::Duration;
 
 use memchr::memmem;
-use ratatui::layout::Position;
-use terminput::{
-    Event, KeyCode, KeyEvent, MouseButton, MouseEvent, MouseEventKind, ScrollDirection,
-};
+use terminput::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::sequences;
-use crate::tui::keymap::Key;
-use crate::tui::theme::Shade;
+use super::input::Input;
+use super::sequences::{self, ESC};
+use crate::frontend::paste::{self, MAX_PASTE_BYTES};
+use crate::host::terminal::BracketedPastes;
 
-const MAX_PASTE_BYTES: usize = 8_000_000;
-const MAX_SEQUENCE_LENGTH: usize = 64;
-const PASTE_START: &[u8] = b"\x1b[200~";
-const PASTE_END: &[u8] = b"\x1b[201~";
-const ESC: u8 = 0x1b;
+/// More text than this in one read may be the start of a paste without brackets.
+const MAX_TYPED_BYTES: usize = 64;
+const PASTE_START: &[u8] = BracketedPastes::START.as_bytes();
+const PASTE_END: &[u8] = BracketedPastes::END.as_bytes();
+/// A paste whose closing bracket is lost ends after this much silence.
+const BRACKET_TIMEOUT: Duration = Duration::from_secs(1);
+/// A paste without brackets ends after this much silence.
+const BURST_TIMEOUT: Duration = Duration::from_millis(15);
 /// A slow link may deliver the pieces of one sequence 100 ms apart.
 const SEQUENCE_TIMEOUT: Duration = Duration::from_millis(130);
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Input {
-    Key(Key),
-    Paste(String),
-    PasteTooLarge,
-    /// Rows to scroll; up is negative.
-    Wheel(isize),
-    Mouse(Button, Position),
-    Focus(bool),
-    /// The terminal has told the colour of its background.
-    Background(Shade),
-}
-
-/// What the left mouse button does.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Button {
-    Press,
-    Drag,
-    Release,
-}
 
 /// Whether this kind of terminal puts brackets around pastes.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -79,15 +59,15 @@ impl Decoder {
             rest = after;
         }
         self.unread = rest.into();
-        let may_go_on = self.burst.len() > MAX_SEQUENCE_LENGTH
+        let may_go_on = self.burst.len() > MAX_TYPED_BYTES
             || (self.burst.len() > 1 && self.burst.iter().any(is_line_end));
         let is_mid_character = str::from_utf8(&self.burst).is_err();
         if self.in_brackets {
-            Some(Duration::from_secs(1))
+            Some(BRACKET_TIMEOUT)
         } else if is_mid_character || !self.unread.is_empty() {
             Some(SEQUENCE_TIMEOUT)
         } else if may_go_on || self.overflowed {
-            Some(Duration::from_millis(15))
+            Some(BURST_TIMEOUT)
         } else {
             self.end_burst();
             None
@@ -96,14 +76,18 @@ impl Decoder {
 
     /// Nothing more has come, so what there is must be all.
     pub fn pause(&mut self) {
-        let unread = std::mem::take(&mut self.unread);
+        let mut unread = std::mem::take(&mut self.unread);
         if self.in_brackets {
-            self.gather(&unread);
+            self.gather(&std::mem::take(&mut unread));
         }
-        let is_escape = !self.in_brackets && unread == [ESC];
         self.end_burst();
-        if is_escape {
-            self.press(KeyCode::Esc.into());
+        match unread[..] {
+            [ESC] | [ESC, ESC] => unread.iter().for_each(|_| self.press(KeyCode::Esc.into())),
+            // Keys such as Alt+] send what a longer sequence starts with.
+            [ESC, key] if key.is_ascii() => {
+                self.press(KeyEvent::new(KeyCode::Char(key.into())).modifiers(KeyModifiers::ALT));
+            }
+            _ => {}
         }
     }
 
@@ -135,29 +119,9 @@ impl Decoder {
             self.in_brackets = true;
             return Some(rest);
         }
-        self.sequence(bytes)
-    }
-
-    fn sequence<'a>(&mut self, bytes: &'a [u8]) -> Option<&'a [u8]> {
-        if sequences::may_be_background(bytes) && bytes.len() > 1 {
-            let (shade, rest) = sequences::background(bytes, MAX_SEQUENCE_LENGTH)?;
-            self.ready.extend(shade.map(Input::Background));
-            return Some(rest);
-        }
-        let shortest = if matches!(bytes, [ESC, next, ..] if *next != ESC) { 2 } else { 1 };
-        for length in shortest..=MAX_SEQUENCE_LENGTH {
-            let (sequence, rest) = bytes.split_at_checked(length)?;
-            match Event::parse_from(&sequences::normalise_key(sequence)) {
-                Ok(None) if length < MAX_SEQUENCE_LENGTH => continue,
-                Ok(Some(Event::Key(key))) => self.press(key),
-                Ok(Some(Event::FocusGained)) => self.ready.push(Input::Focus(true)),
-                Ok(Some(Event::FocusLost)) => self.ready.push(Input::Focus(false)),
-                Ok(Some(Event::Mouse(mouse))) => self.ready.extend(mouse_input(mouse)),
-                _ => {}
-            }
-            return Some(rest);
-        }
-        None
+        let (sequence, rest) = bytes.split_at(sequences::length(bytes)?);
+        self.ready.extend(sequences::meaning(sequence));
+        Some(rest)
     }
 
     fn press(&mut self, key: KeyEvent) {
@@ -183,12 +147,11 @@ impl Decoder {
                 if text.is_empty()
                     || (self.pastes == Pastes::Bracketed && !text.iter().any(is_line_end)) =>
             {
-                (text, Event::parse_from(&[*last]).ok().flatten().and_then(|event| event.as_key()))
+                (text, sequences::meaning(&[*last]))
             }
             _ => (burst.as_slice(), None),
         };
-        let text = sequences::decode_whitespace(String::from_utf8_lossy(text).into());
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = paste::with_plain_line_ends(&String::from_utf8_lossy(text));
         match text.parse::<char>() {
             Ok(c) if !bracketed && !c.is_control() && last_key.is_none() => {
                 self.press(KeyCode::Char(c).into());
@@ -196,20 +159,8 @@ impl Decoder {
             _ if text.is_empty() => {}
             _ => self.ready.push(Input::Paste(text)),
         }
-        last_key.into_iter().for_each(|key| self.press(key));
+        self.ready.extend(last_key);
     }
-}
-
-fn mouse_input(mouse: MouseEvent) -> Option<Input> {
-    let at = Position::new(mouse.column, mouse.row);
-    Some(match mouse.kind {
-        MouseEventKind::Scroll(ScrollDirection::Up) => Input::Wheel(-3),
-        MouseEventKind::Scroll(ScrollDirection::Down) => Input::Wheel(3),
-        MouseEventKind::Down(MouseButton::Left) => Input::Mouse(Button::Press, at),
-        MouseEventKind::Drag(MouseButton::Left) => Input::Mouse(Button::Drag, at),
-        MouseEventKind::Up(MouseButton::Left) => Input::Mouse(Button::Release, at),
-        _ => return None,
-    })
 }
 
 fn is_line_end(byte: &u8) -> bool {
@@ -284,6 +235,42 @@ mod tests {
     }
 
     #[test]
+    fn a_reply_that_nobody_asked_for_is_neither_typed_nor_swallows_typing() {
+        let replies = [
+            "\x1b]10;rgb:ffff/ffff/ffff\x07",
+            "\x1bP>|tmux 3.3\x1b\\",
+            "\x1b_Gi=1;OK\x1b\\",
+            "\x1b[>0;276;0c",
+            "\x1b[?2026;2$y",
+            "\x1b[?997;1n",
+            "\x1b[3$",
+            "\x1bO5C",
+        ];
+        for reply in replies {
+            let bytes = format!("a{reply}z");
+            assert_eq!(
+                decode(Pastes::Bracketed, bytes.as_bytes().chunks(1)),
+                ["A", "Z"],
+                "{reply:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn keys_that_start_like_something_else_keep_their_meaning() {
+        let one = |bytes: &str| decode(Pastes::Bracketed, [bytes.as_bytes()]);
+        assert_eq!(one("\x1b\x1b[D\x1b_x\x1bé\x1b]"), ["Alt+Left", "Alt+_", "X", "Alt+É", "Alt+]"]);
+        assert_eq!(one("\x1b\x1b[<65;1;1M\x1b[1;\x03"), ["Esc", "Wheel(3)", "Ctrl+C"]);
+    }
+
+    #[test]
+    fn a_pointer_outside_the_window_is_at_its_edge() {
+        let one = |bytes: &str| decode(Pastes::Bracketed, [bytes.as_bytes()]);
+        assert_eq!(one("\x1b[<32;0;-4M\x1b[M#!\""), one("\x1b[<32;1;1M\x1b[<0;1;2m"));
+        assert_eq!(one("\x1b[<32;1;1M"), ["Mouse(Drag, Position { x: 0, y: 0 })"]);
+    }
+
+    #[test]
     fn a_huge_paste_is_refused_whole() {
         let huge = vec![b'\r'; MAX_PASTE_BYTES + 1];
         assert_eq!(decode(Pastes::Bare, [PASTE_START, &huge, PASTE_END]), ["PasteTooLarge"]);
@@ -299,7 +286,13 @@ mod tests {
         }
 
         #[test]
-        fn after_any_noise_keys_work_again(noise in "(\x1b\\[?|[0-9;<:]|[Mm~uO]|\\PC){0,30}") {
+        fn any_control_sequence_is_one_input_at_most(sequence in "\x1b\\[[<?>]?[0-9]{1,2}([;:][0-9]{0,5}){0,4}[@-~]") {
+            let inputs = decode(Pastes::Bracketed, format!("{sequence}z").as_bytes().chunks(1));
+            prop_assert!(inputs.len() <= 2 && inputs.last().unwrap() == "Z", "{inputs:?}");
+        }
+
+        #[test]
+        fn after_any_noise_keys_work_again(noise in "(\x1b\\[?|\x1b\\]11;|27;|[0-9;<:/]|[Mm~uOPR$]|\\PC){0,30}") {
             let mut decoder = Decoder::default();
             decoder.feed(noise.as_bytes());
             decoder.pause();

@@ -10,7 +10,8 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::time::{Instant, timeout_at};
 
-use super::decode::{Decoder, Input, Pastes};
+use super::decode::{Decoder, Pastes};
+use super::input::Input;
 
 pub struct Keyboard {
     stdin: AsyncFd<Stdin>,
@@ -38,14 +39,14 @@ impl Keyboard {
                 Some(deadline) => timeout_at(deadline, reading).await.ok().transpose()?,
                 None => Some(reading.await?),
             };
-            let patience = match length {
+            let timeout = match length {
                 Some(length) => self.decoder.feed(&chunk[..length]),
                 None => {
                     self.decoder.pause();
                     None
                 }
             };
-            self.pause_at = patience.map(|patience| Instant::now() + patience);
+            self.pause_at = timeout.map(|timeout| Instant::now() + timeout);
         }
         Ok(std::mem::take(&mut self.decoder.ready))
     }

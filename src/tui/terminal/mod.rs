@@ -2,6 +2,7 @@
 //! background colour, and nothing waits for the answer.
 
 mod decode;
+mod input;
 mod keyboard;
 mod sequences;
 
@@ -18,7 +19,7 @@ use crossterm::terminal::{
 use crossterm::{cursor, execute, queue, terminal};
 #[cfg(test)]
 pub use decode::Decoder;
-pub use decode::{Button, Input};
+pub use input::{Button, Input};
 pub use keyboard::Keyboard;
 use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;

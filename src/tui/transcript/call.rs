@@ -3,8 +3,8 @@
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use crate::frontend::wording::{self, Account};
-use crate::protocol::{Format, Intent, Outcome, TodoStatus, ToolResult};
+use crate::frontend::wording::{self, Retelling};
+use crate::protocol::{Format, Intent, Outcome, TodoItem, TodoStatus, ToolResult};
 use crate::session::transcript;
 use crate::text::{human, sanitise, truncate};
 use crate::tui::render::{Look, Margin, Piece, diff, markdown, plain};
@@ -27,7 +27,7 @@ pub fn running(intent: &Intent, text: &str, look: &Look) -> Vec<Piece> {
     let line = title(&intent.tool, &intent.subject, look);
     let title = Piece::line(Margin::hanging(look.span(Role::Accent, "● ")), line);
     // A subagent's output has the results of its own calls.
-    let text = wording::of_result(text).output;
+    let text = wording::of_output(text).output;
     std::iter::once(title).chain(output(&text, OUTPUT_LINES, look)).collect()
 }
 
@@ -52,14 +52,18 @@ pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
     let detail = &result.detail;
     let is_ok = result.outcome == Outcome::Ok;
     let mut pieces = vec![headline(result, look)];
-    let Account { output: text, notes } = wording::of_result(&result.text);
+    let Retelling { output: text, notes, is_for_model } = wording::of_result(result);
     let text = text.as_str();
     pieces.extend(match &detail.diff {
         Some(change) if is_ok => {
             let indented = diff::pieces(change, look).map(|p| p.within(Margin::bar("  ".into())));
             head(indented, DIFF_LINES, look)
         }
+        _ if is_for_model && !look.expanded => Vec::new(),
         _ if !is_ok => output(text, FAILURE_LINES, look),
+        _ if detail.todo.is_some() => {
+            detail.todo.iter().flatten().map(|item| todo_line(item, look)).collect()
+        }
         _ if detail.format == Format::Markdown => {
             let barred = markdown::pieces(text, look).into_iter().map(|p| p.within(bar(look)));
             head(barred, OUTPUT_LINES, look)
@@ -68,13 +72,18 @@ pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
         _ => output(text, OUTPUT_LINES, look),
     });
     for note in notes {
-        pieces.push(Piece::line(Margin::hanging(look.span(Role::Muted, "  └ ")), plain(note)));
+        pieces.push(Piece::line(
+            Margin::hanging(look.span(Role::Muted, "  └ ")),
+            look.message(&note, Style::new()),
+        ));
     }
     if !detail.changed.is_empty() {
         let margin = Margin::hanging(look.span(Role::Muted, "  changed: "));
-        let most = if look.expanded { usize::MAX } else { LINE_BYTES };
-        pieces
-            .push(Piece::line(margin, plain(truncate::one_line(&detail.changed.join(", "), most))));
+        let max_bytes = if look.expanded { usize::MAX } else { LINE_BYTES };
+        pieces.push(Piece::line(
+            margin,
+            plain(truncate::one_line(&detail.changed.join(", "), max_bytes)),
+        ));
     }
     pieces
 }
@@ -89,7 +98,7 @@ pub fn lookups(results: &[&ToolResult], look: &Look) -> Vec<Piece> {
         return results.iter().flat_map(|result| finished(result, look)).collect();
     }
     let mut counts = Vec::new();
-    let mut names = Vec::new();
+    let mut rows = Vec::new();
     for (tools, verb, noun) in LOOKUPS {
         let mut subjects = Vec::new();
         for result in results.iter().filter(|result| tools.contains(&result.tool.as_str())) {
@@ -100,27 +109,23 @@ pub fn lookups(results: &[&ToolResult], look: &Look) -> Vec<Piece> {
         }
         if !subjects.is_empty() {
             counts.push(format!("{verb} {}", human::plural(subjects.len(), noun)));
+            let names = format!("{verb} {}", human::some_of(subjects, MAX_NAMED_LOOKUPS));
+            rows.push(Piece::line(bar(look), look.span(Role::Muted, sanitise::reveal(&names))));
         }
-        names.extend(subjects);
     }
     let line = vec![
         plain("[explore] ").style(Style::new().bold()),
         plain(counts.join(", ")),
         look.span(Role::Muted, format!(" ({})", look.expand_key)),
     ];
-    let names = look.span(Role::Muted, sanitise::reveal(&human::some_of(names, MAX_NAMED_LOOKUPS)));
     let mark = Margin::hanging(look.span(Role::Success, "✓ "));
-    vec![Piece::line(mark, line), Piece::line(bar(look), names)]
+    [vec![Piece::line(mark, line)], rows].concat()
 }
 
-pub fn checklist(result: &ToolResult, is_latest: bool, look: &Look) -> Vec<Piece> {
-    let items = result.detail.todo.iter().flatten().filter(|_| is_latest || look.expanded);
-    let items = items.map(|item| {
-        let (mark, style) = todo_mark(item.status, look);
-        Piece::line(Margin::hanging(mark), plain(&item.text).style(style))
-            .within(Margin::bar("  ".into()))
-    });
-    std::iter::once(headline(result, look)).chain(items).collect()
+fn todo_line(item: &TodoItem, look: &Look) -> Piece {
+    let (mark, style) = todo_mark(item.status, look);
+    Piece::line(Margin::hanging(mark), plain(&item.text).style(style))
+        .within(Margin::bar("  ".into()))
 }
 
 /// The mark of an item of the todo list, and the style of its text.
@@ -150,7 +155,8 @@ fn title(tool: &str, subject: &str, look: &Look) -> Vec<Span<'static>> {
     } else {
         truncate::one_line(subject, LINE_BYTES)
     };
-    let tool = plain(format!("[{tool}] ")).style(Style::new().bold());
+    let space = if subject.is_empty() { "" } else { " " };
+    let tool = plain(format!("[{tool}]{space}")).style(Style::new().bold());
     vec![tool, plain(sanitise::reveal(&subject))]
 }
 

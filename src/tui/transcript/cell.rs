@@ -27,11 +27,6 @@ pub enum Content {
     Record(Arc<Record>),
     /// The results of reads and searches that followed each other.
     Lookups(Vec<Arc<Record>>),
-    /// The result of a call of `todo`.
-    Checklist {
-        record: Arc<Record>,
-        is_latest: bool,
-    },
     Answer(Document),
     Reasoning {
         text: String,
@@ -124,7 +119,7 @@ impl Content {
             Self::Lookups(records) => results(records)
                 .flat_map(|result| [&*result.detail.subject, &result.text])
                 .collect(),
-            Self::Record(record) | Self::Checklist { record, .. } => match record.message() {
+            Self::Record(record) => match record.message() {
                 Some(Message::User(user)) => vec![&user.text, user.shell_output().unwrap_or("")],
                 Some(Message::Tool(result)) => {
                     let hunks = result.detail.diff.as_ref().map_or("", |diff| &diff.hunks);
@@ -136,15 +131,11 @@ impl Content {
     }
 
     fn pieces(&self, look: &Look) -> Vec<Piece> {
-        let lines = |text, style| Piece::lines(Margin::default(), text, style).collect();
         match self {
             Self::Nothing | Self::Answer(_) => Vec::new(),
             Self::Gap => vec![Piece::blank()],
             Self::Welcome(welcome) => welcome.pieces(look),
             Self::Lookups(records) => call::lookups(&results(records).collect::<Vec<_>>(), look),
-            Self::Checklist { record, is_latest } => results(std::slice::from_ref(record))
-                .flat_map(|result| call::checklist(result, *is_latest, look))
-                .collect(),
             Self::Record(record) => match record.message() {
                 Some(Message::User(message)) => user(message, look),
                 Some(Message::Tool(result)) => call::finished(result, look),
@@ -165,7 +156,6 @@ impl Content {
             }
             Self::Help(text) => text.lines().map(|line| help_line(line, look)).collect(),
             Self::Diffs(diffs) => diffs.iter().flat_map(|one| file_diff(one, look)).collect(),
-            Self::Notice(Level::Info, text) => lines(text, look.theme[Role::Muted]),
             Self::Notice(level, text) => notice(*level, text, look),
         }
     }
@@ -188,9 +178,13 @@ fn help_line(line: &str, look: &Look) -> Piece {
 }
 
 fn notice(level: Level, text: &str, look: &Look) -> Vec<Piece> {
-    let role = if level == Level::Error { Role::Error } else { Role::Warning };
-    let margin = Margin::hanging(look.span(role, format!("{level}: ")));
-    Piece::lines(margin, text, Style::new()).collect()
+    let label = |role| Margin::hanging(look.span(role, format!("{level}: ")));
+    let (mut margin, style) = match level {
+        Level::Info => (Margin::default(), look.theme[Role::Muted]),
+        Level::Warning => (label(Role::Warning), Style::new()),
+        Level::Error => (label(Role::Error), Style::new()),
+    };
+    text.lines().map(|line| Piece::line(margin.take(), look.message(line, style))).collect()
 }
 
 /// An entry that is no message.
@@ -203,19 +197,20 @@ fn event(record: &Record, look: &Look) -> Vec<Piece> {
 }
 
 fn user(message: &UserMessage, look: &Look) -> Vec<Piece> {
-    const SHOWN: usize = 20;
+    const SHOWN_LINES: usize = 20;
     if message.source == Source::Agent {
         let words = wording::of_message(message);
         let (news, output) = words.split_once('\n').unwrap_or((&words, ""));
-        let news = look.span(Role::Muted, news);
+        let news = look.message(news, look.theme[Role::Muted]);
         let news = Piece::line(Margin::hanging(look.span(Role::Muted, "· ")), news);
         return [vec![news], call::output(output, call::FAILURE_LINES, look)].concat();
     }
     let mut margin = Margin::hanging(look.span(Role::Accent, format!("{} › ", look.user_name)));
     let style = Style::new().bold();
-    let mut pieces = call::head(Piece::lines(margin.take(), &message.text, style), SHOWN, look);
+    let mut pieces =
+        call::head(Piece::lines(margin.take(), &message.text, style), SHOWN_LINES, look);
     if let Some(output) = message.shell_output() {
-        return pieces.into_iter().chain(call::output(output, SHOWN, look)).collect();
+        return pieces.into_iter().chain(call::output(output, SHOWN_LINES, look)).collect();
     }
     let images = (!message.images.is_empty()).then(|| human::plural(message.images.len(), "image"));
     let attached = message.attachments.iter().map(|attachment| attachment.name.clone());

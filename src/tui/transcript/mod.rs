@@ -13,7 +13,7 @@ pub use call::todo_mark;
 pub use cell::Content;
 pub use selection::Selection;
 pub use viewport::{Place, Stretch, Viewport};
-pub use welcome::Welcome;
+pub use welcome::{LatestSession, Welcome};
 
 use super::render::markdown::Document;
 use crate::frontend::wording;
@@ -36,7 +36,7 @@ pub struct Transcript {
     answer: Option<usize>,
     /// The cells of running calls, by call id.
     running: HashMap<String, usize>,
-    /// The cell of the latest todo list.
+    /// The cell of this turn's todo list.
     checklist: Option<usize>,
     /// Whether the conversation has a message.
     pub has_begun: bool,
@@ -186,6 +186,10 @@ impl Transcript {
             Some(Message::User(user)) if user.shell_output().is_some() => {
                 self.running.drain().next().map(|(_, cell)| cell)
             }
+            Some(Message::User(user)) if user.source == Source::Prompt => {
+                self.checklist = None;
+                None
+            }
             None if transcript::event_line(&record.entry).is_none() => return,
             _ => None,
         };
@@ -207,14 +211,10 @@ impl Transcript {
         }
     }
 
-    /// Only the latest todo list is drawn in full.
+    /// A todo list takes over from the one before it in the same turn.
     fn add_checklist(&mut self, cell: Option<usize>, record: &Arc<Record>) {
-        if let Some(Content::Checklist { is_latest, .. }) = self.checklist.map(|c| self.content(c))
-        {
-            *is_latest = false;
-        }
-        let content = Content::Checklist { record: record.clone(), is_latest: true };
-        self.checklist = Some(self.put(cell, content));
+        self.erase(self.checklist);
+        self.checklist = Some(self.put(cell, Content::Record(record.clone())));
     }
 
     fn add_reply(&mut self, reply: &AssistantMessage) {

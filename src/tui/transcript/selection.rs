@@ -17,13 +17,21 @@ const SCROLL_INTERVAL: Duration = Duration::from_millis(40);
 pub struct Selection {
     text: Option<Range<Point>>,
     drag: Option<Drag>,
-    last_press: Option<(Position, Instant)>,
+    last_press: Option<Press>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Press {
+    at: Position,
+    time: Instant,
+    /// This is 2 for a double click.
+    count: u32,
 }
 
 /// The button is down.
 #[derive(Debug)]
 struct Drag {
-    /// The character or the word at which it went down.
+    /// The character, word or paragraph at which it went down.
     anchor: Range<Point>,
     pointer: Position,
     /// Selecting within the top row must not scroll it away.
@@ -80,14 +88,17 @@ impl Selection {
         viewport: &mut Viewport,
         look: &Look,
     ) -> Option<()> {
-        let is_double =
-            self.last_press.is_some_and(|(last, then)| last == at && now < then + DOUBLE_CLICK);
-        *self = Self { last_press: Some((at, now)), ..Self::default() };
-        let mut anchor = viewport.character_at(at, look).filter(|_| at.y < viewport.height())?;
-        if is_double {
-            anchor = viewport.word_at(anchor.start, look).unwrap_or(anchor);
-            self.text = Some(anchor.clone());
-        }
+        let earlier =
+            self.last_press.filter(|last| last.at == at && now < last.time + DOUBLE_CLICK);
+        let count = earlier.map_or(1, |last| last.count + 1);
+        *self = Self { last_press: Some(Press { at, time: now, count }), ..Self::default() };
+        let character = viewport.character_at(at, look).filter(|_| at.y < viewport.height())?;
+        let anchor = match count {
+            1 => character,
+            2 => viewport.word_at(character.start, look).unwrap_or(character),
+            _ => character.start.whole_piece(),
+        };
+        self.text = (count > 1).then(|| anchor.clone());
         self.drag = Some(Drag { anchor, pointer: at, has_changed_row: false, scrolled: now });
         Some(())
     }

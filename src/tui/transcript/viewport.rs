@@ -23,6 +23,13 @@ pub struct Point {
     offset: usize,
 }
 
+impl Point {
+    /// The line or the paragraph that it is in.
+    pub fn whole_piece(self) -> Range<Self> {
+        Self { offset: 0, ..self }..Self { offset: usize::MAX, ..self }
+    }
+}
+
 /// The bytes of a piece that lie in `text`, if any do.
 fn part_of(text: &Range<Point>, cell: usize, piece: usize) -> Option<Range<usize>> {
     let start = text.start.max(Point { cell, piece, offset: 0 });

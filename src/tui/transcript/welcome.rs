@@ -16,6 +16,13 @@ const TO_TRY: [(&str, &str); 3] = [
     ("!git status", "! runs a command, / opens the menu"),
 ];
 
+/// The session that was last used at the keyboard.
+#[derive(Debug, Clone, PartialEq)]
+pub struct LatestSession {
+    pub id: String,
+    pub description: String,
+}
+
 /// The parts arrive one by one, so that the first frame waits for none of them.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Welcome {
@@ -23,8 +30,7 @@ pub struct Welcome {
     pub mode: Mode,
     pub mode_key: String,
     pub overview: Overview,
-    /// The id and the description of the latest session.
-    pub latest: Option<(String, String)>,
+    pub latest: Option<LatestSession>,
     /// The advice on how to begin goes once the user has begun.
     pub has_begun: bool,
 }
@@ -56,7 +62,7 @@ impl Welcome {
             let listed = plain(human::some_of(names.iter().cloned(), MAX_NAMES));
             pieces.extend((!names.is_empty()).then(|| row(label, vec![listed])));
         }
-        if let Some((id, description)) = &self.latest {
+        if let Some(LatestSession { id, description }) = &self.latest {
             let command = look.span(Role::Code, format!("/resume {id}"));
             pieces.push(row("last session", vec![command, muted(&format!("  {description}"))]));
         }

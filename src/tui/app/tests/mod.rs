@@ -8,6 +8,7 @@ use super::{Effect, News};
 use crate::protocol::{Answer, Event, Op};
 use crate::text::diff::Diff;
 use crate::tui::render::WORK;
+use crate::tui::transcript::LatestSession;
 
 const PAGE_UP: &str = "\x1b[5~";
 
@@ -261,7 +262,10 @@ fn the_first_screen() {
         "type": "overview", "endpoint": "localhost:8080", "instructions": ["AGENTS.md"],
         "skills": ["release", "review"], "servers": ["docs"],
     }));
-    let latest = ("9a8b7c6d".into(), "2026-01-01 10:00  Fix the build".into());
+    let latest = LatestSession {
+        id: "9a8b7c6d".into(),
+        description: "2026-01-01 10:00  Fix the build".into(),
+    };
     rig.news(News::LatestSession(Some(latest)));
     assert_snapshot!(rig.screen());
 }
@@ -304,6 +308,7 @@ fn dragging_copies_the_source_without_gutters_or_wrapping() {
     let (x, y) = rig.locate("long for");
     assert_eq!(rig.click((x + 1, y)), None);
     assert_eq!(rig.click((x + 1, y)).as_deref(), Some("long"));
+    assert_eq!(rig.click((x + 1, y)).as_deref(), Some(list));
 }
 
 #[test]
@@ -332,4 +337,28 @@ fn a_folded_paste_opens_for_editing_and_still_is_not_typed() {
     ["\x14", "\x7f", "\x7f", "\r"].iter().for_each(|key| rig.press(key));
     let text = format!("see {}@lin", "@line\n".repeat(11));
     assert_eq!(rig.sent(), [Op::NotTyped { text: paste }, Op::Input { text }]);
+}
+
+#[test]
+fn a_tools_error_shows_its_cause_and_a_commands_error_shows_whole() {
+    let mut rig = Rig::new(80, 24);
+    let text = "Error: there is no tool `frob`. Use another.";
+    rig.entry(json!({"role": "tool", "tool": "frob", "outcome": "failed", "text": text}));
+    assert!(rig.screen().contains("✗ [frob] · failed\n   └ there is no tool frob.\n\n"));
+    rig.press("\x0f");
+    assert!(rig.screen().contains(text));
+    rig.press("\x0f");
+    let detail = json!({"subject": "make", "exit_code": 2});
+    rig.entry(json!({"role": "tool", "tool": "bash", "outcome": "failed", "text": text, "detail": detail}));
+    assert!(rig.screen().contains(text));
+}
+
+#[test]
+fn a_hunk_under_review() {
+    let mut rig = Rig::new(80, 14);
+    let diff =
+        Diff::new("src/lib.rs", "fn half(n) {\n    n / 3\n}\n", "fn half(n) {\n    n / 2\n}\n");
+    rig.event(json!({"type": "reply", "reply": {"kind": "diffs", "diffs": [diff]}}));
+    rig.press("\r");
+    assert_snapshot!(rig.screen());
 }
