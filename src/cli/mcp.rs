@@ -130,7 +130,7 @@ fn list(config: &Config) -> Result<u8> {
     let warnings = config.warnings.iter().chain(&warnings);
     warnings.for_each(|warning| console::err(&format!("warning: {warning}")));
     if entries.is_empty() {
-        console::out("There are no MCP servers. `agent mcp add` adds one.")?;
+        console::out("No MCP servers are loaded. `agent mcp add` adds one.")?;
         return Ok(0);
     }
     let row = |(name, entry): (&String, &Configured)| {

@@ -70,9 +70,9 @@ pub(super) async fn revert(agent: &Agent, id: &str) -> Result<Response> {
             let is_secret = agent.gate.policy().hides(path);
             let hunk = agent.mask_keys(if is_secret { String::new() } else { diff.hunks });
             let hunk = truncate::middle(&hunk, MAX_QUOTED_BYTES);
-            format!("The user reverted the change at line {line} of {name}\n{hunk}")
+            format!("The change at line {line} of {name} was rejected and reverted\n{hunk}")
         }
-        _ => format!("The user reverted the changes to {name}"),
+        _ => format!("The changes to {name} were rejected and reverted"),
     };
     carry_out(agent, plan, text).await
 }
@@ -117,6 +117,6 @@ async fn recover(agent: &Agent, which: &str) -> Result<Response> {
         .with_context(|| format!("No undo has removed {which}. /recover lists what it did."))?;
     let plan = agent.workspace.preview_recovery(change.clone()).await;
     require_possible(agent, &plan)?;
-    let text = format!("The user recovered an undone version of {}", folders.show(&change.path));
+    let text = format!("An undone version of {} was recovered", folders.show(&change.path));
     carry_out(agent, plan, text).await
 }

@@ -57,6 +57,12 @@ pub const COMMANDS: &[Command] = &[
         Look(|agent, scope| Box::pin(usage(agent, scope))),
     )
     .choices(|_| vec!["all".into()]),
+    Command::new(
+        "/cost [all]",
+        "The same as /usage",
+        Look(|agent, scope| Box::pin(usage(agent, scope))),
+    )
+    .yielding(),
 ];
 
 const MAX_SHOWN: usize = 200;

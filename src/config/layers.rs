@@ -20,6 +20,16 @@ const ALIASES: [(&str, &str); 2] =
 /// Lists that a later layer adds to, so that it cannot take a rule away.
 const JOINED: [&str; 4] = ["/hooks", "/tools/allow", "/tools/deny", "/bash/blocked_substrings"];
 
+/// Serde's terms, and what they mean to someone who writes TOML.
+const PLAIN_WORDS: [(&str, &str); 6] = [
+    ("unknown variant", "unknown value"),
+    ("expected u32", "expected a whole number"),
+    ("expected u64", "expected a whole number"),
+    ("expected usize", "expected a whole number"),
+    ("expected f64", "expected a number"),
+    ("expected a sequence", "expected a list"),
+];
+
 /// Later layers win.
 pub fn combine(layers: impl IntoIterator<Item = Value>) -> Result<Settings> {
     let mut all = json!({});
@@ -73,8 +83,7 @@ fn read_into(layer: &mut Value, path: &Path, warnings: &mut Vec<String>) -> Resu
         if let Some((_, name)) = ALIASES.iter().find(|(alias, _)| keys == [*alias]) {
             keys = vec![name];
         }
-        let name = keys.join(".");
-        match checked(&keys, value) {
+        match checked(&keys, value.clone()) {
             Ok(tree) => merge(layer, tree),
             Err(_) if keys.first() == Some(&"extensions") => warnings.push(format!(
                 "{}: `extensions` is ignored; use user tools, templates and hooks instead.",
@@ -83,7 +92,9 @@ fn read_into(layer: &mut Value, path: &Path, warnings: &mut Vec<String>) -> Resu
             Err(error) => match unknown_name(&error) {
                 Some(problem) => warnings.push(format!("{}: {problem}", place(offset))),
                 None => {
-                    let error = anyhow!("{}: `{name}`: {}", place(offset), explain(&error));
+                    let (at, name) = invalid_field(item, &value, &|inner| checked(&keys, inner))
+                        .unwrap_or((offset, keys.join(".")));
+                    let error = anyhow!("{}: `{name}`: {}", place(at), explain(&error));
                     outcome = outcome.and(Err(error));
                 }
             },
@@ -124,6 +135,22 @@ fn remove_unknown(
     found
 }
 
+/// If `item` is a list of tables, returns the byte offset and the name of the first field in them
+/// that `check` refuses.
+fn invalid_field(
+    item: &Item,
+    value: &Value,
+    check: &dyn Fn(Value) -> serde_json::Result<Value>,
+) -> Option<(usize, String)> {
+    value.as_array()?.iter().enumerate().find_map(|(position, element)| {
+        let is_invalid = |(name, field): &(&String, &Value)| {
+            check(json!([{*name: field}])).is_err_and(|it| !it.to_string().starts_with("missing"))
+        };
+        let (name, _) = element.as_object()?.iter().find(is_invalid)?;
+        Some((offset_of(item[position].as_table_like()?, name), name.clone()))
+    })
+}
+
 fn offset_of(table: &dyn TableLike, name: &str) -> usize {
     table.key(name).and_then(|key| key.span()).map_or(0, |span| span.start)
 }
@@ -158,7 +185,8 @@ fn unknown_name(error: &serde_json::Error) -> Option<String> {
 fn explain(error: &serde_json::Error) -> String {
     let message = error.to_string();
     let hint = message.strip_prefix("unknown variant").and_then(suggestion).map(|(_, hint)| hint);
-    format!("{}.{}", message.replace("unknown variant", "unknown value"), hint.unwrap_or_default())
+    let message = PLAIN_WORDS.iter().fold(message, |text, (term, plain)| text.replace(term, plain));
+    format!("{message}.{}", hint.unwrap_or_default())
 }
 
 /// The path and default of every setting.

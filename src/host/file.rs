@@ -54,7 +54,7 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
     if let Some(why) = encoding::why_undecodable(&bytes) {
         bail!("{} is {why}. Save it as UTF-8", path.display());
     }
-    Ok(Some(encoding::decode(&bytes).replace("\r\n", "\n")))
+    Ok(Some(encoding::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n")))
 }
 
 /// The bytes of such a file.

@@ -1,4 +1,4 @@
-//! A real model makes a native call and uses its result. These are opt-in: docs/models.md says how.
+//! A real model makes a native call and uses its result. These are opt-in: docs/architecture.md says how.
 
 use serde_json::{Value, json};
 

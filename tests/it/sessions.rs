@@ -163,6 +163,7 @@ fn usage_is_totalled_by_model_and_counts_a_fork_once() {
     let project = Project::new([reply(), reply()]);
     start(&project, "One");
     assert_has(&project.chat(&["--fork", "-m", "other"], &["Two", "/usage"]), "1.2K (60%)");
+    assert_has(&project.run(&["-c", "-p", "/cost"]).stdout, "1.2K (60%)");
     let usage = project.run(&["usage", "--json"]).json();
     assert_eq!([&usage["rows"][0]["model"], &usage["rows"][1]["model"]], ["m", "other"]);
     assert_eq!([&usage["total"]["input"], &usage["total"]["cache_read"]], [800, 1200]);

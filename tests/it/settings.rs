@@ -29,7 +29,14 @@ fn an_invalid_value_is_an_error_that_says_where() {
     for (text, message) in [
         ("\nmode = \"ful\"", "Did you mean `full`?"),
         ("\nretries = \"many\"", "config.toml:2: `retries`"),
+        ("temperature = \"0.6\"", "expected a number."),
+        (
+            "[[providers.custom.lab.models]]\nid = 'a'\n[[providers.custom.lab.models]]\nid = 'b'\n\
+             parameters = '8B'",
+            "config.toml:5: `parameters`: invalid type: string \"8B\", expected a whole number.",
+        ),
         ("\n\nmodel = unquoted", "config.toml:3:"),
+        ("model = 'a'\rretries = 'many'\r", "config.toml:2: `retries`"),
     ] {
         let finished = Project::new([]).file(CONFIG, text).run(&["-p", "Hi"]);
         assert_eq!(finished.status, 2);

@@ -292,7 +292,8 @@ fn a_review_reverts_a_hunk_takes_that_back_and_comments() {
     step("\r", "Done.");
     assert_eq!(project.read("f"), text("FIRST", "z"));
     let sent = project.server.sent("user").join("\n");
-    for part in ["undid their revert", "reverted the change at line 11 of f", "+FIRST\n", "Why?"] {
+    for part in ["undid their revert", "line 11 of f was rejected and reverted", "+FIRST\n", "Why?"]
+    {
         assert_has(&sent, part);
     }
 }

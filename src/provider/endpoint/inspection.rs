@@ -53,7 +53,13 @@ impl Remote {
             ))
         };
         let rows = timeout(LISTING_TIMEOUT, self.rows()).await.map_err(late)?;
-        let rows = rows.map_err(|error| self.advise(error))?;
+        let rows = rows.map_err(|error| {
+            if error.is_not_found() {
+                self.with_advice(error, "Check the base URL. Some servers list no models.")
+            } else {
+                self.advise(error)
+            }
+        })?;
         let mut models: Vec<_> = rows.iter().map(|row| self.with_catalog(describe(row))).collect();
         // Ollama names every model with a tag, and only its own listing says where each one runs.
         if self.adapter() != Adapter::Ollama && models.iter().all(|model| model.id.contains(':')) {

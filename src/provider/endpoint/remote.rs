@@ -168,7 +168,7 @@ impl Remote {
     }
 
     /// Adds the next step to the server's words.
-    pub(in crate::provider) fn advise(&self, mut error: ProviderError) -> ProviderError {
+    pub(in crate::provider) fn advise(&self, error: ProviderError) -> ProviderError {
         let advice = match error.kind {
             ErrorKind::Auth => self.route.credential.advice(),
             ErrorKind::Quota => {
@@ -184,6 +184,10 @@ impl Remote {
             }
             _ => String::new(),
         };
+        self.with_advice(error, &advice)
+    }
+
+    pub(super) fn with_advice(&self, mut error: ProviderError, advice: &str) -> ProviderError {
         error.message = self.transport.mask(&error.message);
         if !advice.is_empty() {
             let stop = if error.message.ends_with(['.', '?', '!']) { "" } else { "." };
