@@ -57,6 +57,7 @@ use crate::config::{Config, Controls};
 use crate::context::attach::Untyped;
 use crate::frontend::Frontend;
 use crate::gate::Gate;
+use crate::guidance;
 use crate::host::{OrLog, lock};
 use crate::protocol::{Event, Image, Level, Overview, Status};
 use crate::provider::{Model, Request};
@@ -205,10 +206,12 @@ impl Agent {
     pub fn request(&self) -> Request {
         let preamble = self.preamble();
         let conversation = self.conversation.session().id().into();
+        let mut messages = self.conversation.session().history().messages();
+        messages.retain(|message| !guidance::is_stand_in(message));
         Request {
             conversation,
             system: preamble.system_prompt.clone(),
-            messages: self.conversation.session().history().messages(),
+            messages,
             tools: preamble.tools.specs(),
             thinking: self.config().settings.thinking,
             ..Request::default()

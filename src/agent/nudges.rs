@@ -71,11 +71,11 @@ impl<'a> Nudges<'a> {
             }
             Some(Written::Broken) => {
                 // A model copies its own past, so the broken call stays out of the conversation.
-                reply.raw = std::mem::replace(&mut reply.text, "(an invalid tool call)".into());
+                reply.raw = std::mem::replace(&mut reply.text, guidance::BROKEN_REPLY.into());
                 self.fault = Some(Lapse::BrokenCall);
             }
             None if reply.text.trim().is_empty() => {
-                reply.text = "(an empty reply)".into();
+                reply.text = guidance::EMPTY_REPLY.into();
                 self.fault = Some(Lapse::Empty);
             }
             None => {}

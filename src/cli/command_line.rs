@@ -80,18 +80,28 @@ fn as_print(word: &str) -> Option<String> {
         return Some(word.into());
     }
     let letters = word.strip_prefix('-')?.chars();
-    let (switches, rest): (String, String) = letters.partition(|letter| "cy".contains(*letter));
+    let (switches, rest): (String, String) = letters.partition(|letter| is_switch(*letter));
     matches!(rest.as_str(), "p" | "t").then(|| format!("-{switches}p"))
 }
 
-/// An unknown flag counts too, so that a mistake is reported, and not sent to the model.
+/// Only our own flags count, since a script's prompt may be any word that starts with a hyphen.
 fn is_flag(word: &str) -> bool {
-    let Some(name) = word.strip_prefix("--").or(word.strip_prefix('-')) else { return false };
-    if word.contains(char::is_whitespace) {
-        let long = name.split_once('=').map(|(long, _)| long);
-        return long.is_some() && Args::command().get_arguments().any(|arg| arg.get_long() == long);
-    }
-    word == "--" || name.starts_with(|c: char| c.is_ascii_alphabetic())
+    let name = word.split_once('=').map_or(word, |(name, _)| name);
+    let is_called = |arg: &clap::Arg| {
+        arg.get_long().is_some_and(|long| name.strip_prefix("--") == Some(long))
+            || arg.get_short().is_some_and(|short| name == format!("-{short}"))
+    };
+    let are_switches = |letters: &str| !letters.is_empty() && letters.chars().all(is_switch);
+    name.strip_prefix('-').is_some_and(|rest| {
+        matches!(rest, "-" | "h" | "-help")
+            || are_switches(rest)
+            || Args::command().get_arguments().any(is_called)
+    })
+}
+
+/// Whether `letter` is a short flag that takes no value.
+fn is_switch(letter: char) -> bool {
+    matches!(letter, 'c' | 'y')
 }
 
 /// Who mistypes a flag is likely to paste the suggestion without reading what it does.

@@ -56,7 +56,10 @@ const MESSAGES: &[(&str, &str)] = &[
         "The last attempt ended because the check {}",
     ),
     ("Your reply was empty.{}", "The reply was empty, so the model was asked again."),
-    ("That was not a valid tool call{}", "The call was not valid, so the model was asked again."),
+    (
+        "You then wrote a tool call that was not valid{}",
+        "The call was not valid, so the model was asked again.",
+    ),
     (
         "The task is not done, because a file is broken.{}",
         "A file no longer parses, so the model was sent back to fix it.",

@@ -4,6 +4,17 @@ use std::sync::Arc;
 
 use crate::protocol::{AssistantMessage, Message, Outcome};
 
+/// What the log holds in place of a reply whose call could not be read.
+pub const BROKEN_REPLY: &str = "(an invalid tool call)";
+/// What the log holds in place of a reply without any text.
+pub const EMPTY_REPLY: &str = "(an empty reply)";
+
+/// Whether `message` only stands in for a reply. A model that sees one answers in the same words.
+pub fn is_stand_in(message: &Message) -> bool {
+    matches!(message, Message::Assistant(reply)
+        if reply.calls.is_empty() && [BROKEN_REPLY, EMPTY_REPLY].contains(&reply.text.as_str()))
+}
+
 /// Leaves out a call that failed twice in a row, except for its last error. A command stays,
 /// because it may have changed something before it failed.
 pub fn drop_repeated_failures(messages: &[Arc<Message>]) -> impl Iterator<Item = &Arc<Message>> {

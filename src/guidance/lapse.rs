@@ -169,8 +169,8 @@ impl Lapse {
         match self {
             Self::Empty => "Your reply was empty. Call a tool, or give your answer.",
             Self::BrokenCall => {
-                "That was not a valid tool call, so nothing ran. Make one call now, with its \
-                 arguments as JSON."
+                "You then wrote a tool call that was not valid, so it did not run. Make it again \
+                 now, with its arguments as JSON."
             }
             Self::BrokenFile => {
                 "The task is not done, because a file is broken. Call `write` with the whole \

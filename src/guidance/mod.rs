@@ -7,7 +7,7 @@ mod paths;
 mod size;
 mod tools;
 
-pub use history::drop_repeated_failures;
+pub use history::{BROKEN_REPLY, EMPTY_REPLY, drop_repeated_failures, is_stand_in};
 pub use imports::imported_files;
 pub use lapse::{Lapse, Situation, Wish};
 pub use paths::{correct_paths, folder_listing, named_files, without_invented_prefix};

@@ -62,16 +62,18 @@ pub fn tree(files: usize) -> Project {
     project
 }
 
+pub fn skills(count: usize) -> Project {
+    let add = |project: Project, n: usize| {
+        let steps = "Step.\n".repeat(200);
+        let skill = format!("---\nname: skill-{n}\ndescription: Does thing {n}.\n---\n{steps}");
+        project.file(&format!("../.agent/skills/skill-{n}/SKILL.md"), skill)
+    };
+    (0..count).fold(Project::new([]), add)
+}
+
 /// For each of `sets`: 20 skills, 10 user tools, and 3 MCP servers that never answer.
 pub fn additions(sets: usize) -> Project {
-    let mut project = Project::new([]);
-    for n in 0..20 * sets {
-        let skill = format!(
-            "---\nname: skill-{n}\ndescription: Does thing {n}.\n---\n{}",
-            "Step.\n".repeat(200)
-        );
-        project = project.file(&format!("../.agent/skills/skill-{n}/SKILL.md"), skill);
-    }
+    let mut project = skills(20 * sets);
     for n in 0..10 * sets {
         let manifest = json!({"name": format!("tool{n}"), "description": "A tool.", "parameters": {"type": "object"}});
         let path = format!("../.agent/tools/tool{n}");

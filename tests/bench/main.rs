@@ -19,12 +19,13 @@ use terminal::Terminal;
 type Group = (&'static str, [usize; 2], fn(usize) -> Figures);
 type Figures = Vec<(&'static str, Duration)>;
 
-const GROUPS: [Group; 8] = [
+const GROUPS: [Group; 9] = [
     ("messages", [1_000, 10_000], transcript),
     ("MB of session", [5, 50], resume),
     ("files", [10_000, 100_000], tree),
     ("edits", [20, 200], edits),
     ("renames", [3_000, 30_000], undo),
+    ("skills", [20, 200], skills),
     ("sets of additions", [0, 1], additions),
     ("sandboxed steps", [20, 200], sandboxed),
     // Last, since its server keeps every request, and that much memory slows each later fork.
@@ -170,6 +171,10 @@ fn undo(files: usize) -> Figures {
     let time = timed(|| drop(project.run(&["-c", "-p", "/undo"])));
     assert!(!project.path("new").exists());
     vec![("`/undo` of a folder's rename", time)]
+}
+
+fn skills(count: usize) -> Figures {
+    vec![("start-up", start_up(&fixtures::skills(count), &[], "/help"))]
 }
 
 fn additions(sets: usize) -> Figures {

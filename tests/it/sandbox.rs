@@ -55,6 +55,13 @@ fn has(program: &str) -> bool {
 }
 
 #[test]
+fn a_script_without_its_execute_bit_is_not_blamed_on_the_sandbox() {
+    let Some(out) = outside() else { return };
+    let results = results(&project(&out, &["echo true > script; ./script"]), "auto");
+    assert!(results[0].ends_with("Permission denied\n[exit code 126]"), "{results:?}");
+}
+
+#[test]
 fn auto_writes_in_the_project_and_nowhere_else() {
     let Some(out) = outside() else { return };
     let project = project(&out, &["echo a > in && rm $(mktemp)", "echo a > $OUT/f"]);

@@ -20,7 +20,8 @@ fn the_prompt_may_follow_flags_start_with_a_hyphen_or_come_from_a_pipe() {
         ("agent -p '--json is broken'", "--json is broken"),
         ("agent -p '--force=true is broken'", "--force=true is broken"),
         ("agent -py hi", "hi"),
-        ("agent --print=--jsno", "--jsno"),
+        ("agent -p --force", "--force"),
+        ("agent --print=--json", "--json"),
     ];
     for (script, sent) in scripts {
         shell(&project, script);
@@ -31,7 +32,7 @@ fn the_prompt_may_follow_flags_start_with_a_hyphen_or_come_from_a_pipe() {
 #[test]
 fn a_flag_after_p_is_never_sent_to_the_model() {
     let project = Project::new([]);
-    assert_has(&project.run(&["-p", "--jsno"]).stderr, "--json");
+    assert_has(&project.run(&["-p", "--jsno", "hi"]).stderr, "already has the prompt `--jsno`");
     assert_has(&project.run(&["-p", "--help"]).stdout, "Usage:");
     assert_eq!(project.server.requests().len(), 0);
 }

@@ -81,6 +81,14 @@ fn make_red() -> Value {
 }
 
 #[test]
+fn a_reply_that_was_no_answer_leaves_nothing_for_the_model_to_copy() {
+    let broken = Reply::text("{\"name\": \"edit\", \"arguments\": {\"path:\"a.txt\"}}");
+    let project = native([broken, Reply::text(""), Reply::call("edit", make_red())]);
+    assert_eq!(project.run(&TASK).status, 0);
+    assert_eq!(project.server.sent("assistant"), [""]);
+}
+
+#[test]
 fn a_small_model_gets_four_plain_tools_and_the_files_that_it_may_read() {
     let project = native([]).file(".env", "KEY=hush").file("big.txt", "long ".repeat(2000));
     project.run(&["-p", "What is in `a.txt`, .env and big.txt?"]);

@@ -17,6 +17,8 @@ use crate::text::sanitise;
 use crate::text::truncate::HeadTail;
 use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget, keys};
 
+/// The status of a shell that found a program and could not run it.
+const NOT_EXECUTABLE: i32 = 126;
 const MAX_OUTPUT_BYTES: usize = 30_000;
 /// The screen gets at most this much output this often, however much there is.
 const LIVE_BYTES: usize = 8192;
@@ -155,7 +157,9 @@ pub async fn run_uncut(shell: ShellCommand, limit: Duration, context: &Context) 
     if let Some(confinement) = &confinement {
         // A program may give up on a connection before the user has answered.
         _ = confinement.answered().or_cancel(&context.cancel).await;
-        let notes = confinement.take_notes(&text, !matches!(ending, Ending::Exited(0)));
+        // A script that lacks its execute bit is "Permission denied" too, with or without a sandbox.
+        let evidence = if matches!(ending, Ending::Exited(NOT_EXECUTABLE)) { "" } else { &text };
+        let notes = confinement.take_notes(evidence, !matches!(ending, Ending::Exited(0)));
         text.extend(notes.iter().flat_map(|note| ["\n", note]));
         lacked_approval = confinement.lacked_approval();
     }
