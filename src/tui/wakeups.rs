@@ -4,7 +4,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-const COALESCE_DELAY: Duration = Duration::from_millis(2);
+const COALESCE_DELAY: Duration = Duration::from_millis(3);
 
 thread_local! {
     static IS_REQUESTED: Cell<bool> = const { Cell::new(false) };
