@@ -49,6 +49,8 @@ pub enum FileState {
         /// Its permission bits.
         mode: u32,
     },
+    /// Something of which there is no snapshot.
+    Unknown,
     /// Something too large for a snapshot, which is known only by its metadata.
     Unsaved {
         /// Its size in bytes.
@@ -56,8 +58,6 @@ pub enum FileState {
         /// When it last changed, in nanoseconds since 1970.
         changed_ns: u64,
     },
-    /// Something of which there is no snapshot.
-    Unknown,
 }
 
 impl FileState {
