@@ -91,12 +91,10 @@ fn is_flag(word: &str) -> bool {
         arg.get_long().is_some_and(|long| name.strip_prefix("--") == Some(long))
             || arg.get_short().is_some_and(|short| name == format!("-{short}"))
     };
-    let are_switches = |letters: &str| !letters.is_empty() && letters.chars().all(is_switch);
-    name.strip_prefix('-').is_some_and(|rest| {
-        matches!(rest, "-" | "h" | "-help")
-            || are_switches(rest)
-            || Args::command().get_arguments().any(is_called)
-    })
+    let Some(letters) = name.strip_prefix('-') else { return false };
+    let is_built_into_clap = matches!(name, "--" | "-h" | "--help");
+    let is_joined_switches = !letters.is_empty() && letters.chars().all(is_switch);
+    is_built_into_clap || is_joined_switches || Args::command().get_arguments().any(is_called)
 }
 
 /// Whether `letter` is a short flag that takes no value.

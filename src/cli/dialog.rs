@@ -33,30 +33,30 @@ pub async fn key(prompt: &str) -> Result<Key> {
 
 /// The answer that Enter alone gives.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Usual {
+pub enum DefaultAnswer {
     Yes,
     No,
 }
 
 /// Asks for a yes or a no, and blocks until it comes. The end of the input is a no.
-pub fn agrees(question: &str, usual: Usual) -> io::Result<bool> {
-    let options = if usual == Usual::Yes { "[Y/n]" } else { "[y/N]" };
+pub fn agrees(question: &str, default: DefaultAnswer) -> io::Result<bool> {
+    let options = if default == DefaultAnswer::Yes { "[Y/n]" } else { "[y/N]" };
     let answer = terminal::ask(&format!("{question} {options} "))?.map(|it| it.to_lowercase());
     Ok(match answer.as_deref() {
-        Some("") => usual == Usual::Yes,
+        Some("") => default == DefaultAnswer::Yes,
         answer => matches!(answer, Some("y" | "yes")),
     })
 }
 
 /// Returns the position of the option that was chosen, by number or by name.
-pub async fn choose(question: &str, options: &[&str], usual: usize) -> Result<usize> {
+pub async fn choose(question: &str, options: &[&str], default: usize) -> Result<usize> {
     let rows = options.iter().zip(1..).map(|(option, number)| format!("{number:3}  {option}\n"));
     console::err(&format!("\n{question}\n\n{}", rows.collect::<String>()));
     loop {
-        let answer = line(format!("Choice [{}]: ", usual + 1)).await?;
+        let answer = line(format!("Choice [{}]: ", default + 1)).await?;
         let by_name = options.iter().position(|option| option.eq_ignore_ascii_case(&answer));
         let by_number = answer.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-        match by_name.or(by_number).or(answer.is_empty().then_some(usual)) {
+        match by_name.or(by_number).or(answer.is_empty().then_some(default)) {
             Some(position) if position < options.len() => return Ok(position),
             _ => console::err(&format!("Type a number from 1 to {}.", options.len())),
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::dialog::{self, Usual};
+use super::dialog::{self, DefaultAnswer};
 use super::examine::examined;
 use super::meter::{self, Meter};
 use crate::command::profile;
@@ -58,7 +58,8 @@ impl Local {
     async fn agrees_to(&self, question: String) -> Result<()> {
         if !self.download {
             ensure!(dialog::is_possible(), "{question} Add --download to agree.");
-            let agreed = host::blocking(move || dialog::agrees(&question, Usual::Yes)).await?;
+            let agreed =
+                host::blocking(move || dialog::agrees(&question, DefaultAnswer::Yes)).await?;
             ensure!(agreed, "nothing was downloaded");
         }
         Ok(())

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::civil::Date;
 
 use super::args::{Args, SessionArgs, one_of};
-use super::dialog::{self, Usual};
+use super::dialog::{self, DefaultAnswer};
 use crate::frontend::console;
 use crate::host::{Folders, file};
 use crate::session::export::Format;
@@ -82,7 +82,10 @@ impl SessionArgs {
         let may_ask = may_ask && io::stdin().is_terminal();
         if !self.fork && may_ask && session::is_in_use(&path) {
             let question = "That session is open in another agent. Go on in a copy?";
-            ensure!(dialog::agrees(question, Usual::Yes)?, "quit the other agent, then resume");
+            ensure!(
+                dialog::agrees(question, DefaultAnswer::Yes)?,
+                "quit the other agent, then resume"
+            );
             return Ok(Choice::Fork(path));
         }
         Ok(if self.fork { Choice::Fork(path) } else { Choice::Resume(path) })

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::args::Args;
-use super::dialog::{self, Usual};
+use super::dialog::{self, DefaultAnswer};
 use crate::config::Config;
 use crate::config::trust::{self, Review};
 use crate::frontend::console;
@@ -61,5 +61,5 @@ fn introduce(review: &Review, folders: &Folders) -> String {
 
 fn agrees() -> Result<bool> {
     terminal::discard_input();
-    Ok(dialog::agrees("Trust them? Without that they are ignored.", Usual::No)?)
+    Ok(dialog::agrees("Trust them? Without that they are ignored.", DefaultAnswer::No)?)
 }

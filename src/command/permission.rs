@@ -85,7 +85,7 @@ fn listing(agent: &Agent) -> Result<String> {
 }
 
 fn add_dir(agent: &Agent, typed: &str) -> Result<Response> {
-    ensure!(!typed.is_empty(), "Name the folder, as in /add-dir ../shared-lib.");
+    ensure!(!typed.is_empty(), "Name the folder, as in /add-dir ../library.");
     let mut folders = agent.config().folders.clone();
     folders.add_root(&typed_path(agent, typed))?;
     let roots: Vec<_> = folders.roots.iter().map(|root| folders.show_from_home(root)).collect();

@@ -51,19 +51,17 @@ pub const COMMANDS: &[Command] = &[
         Now(|agent, to| export(agent, &agent.conversation.session(), to)),
     )
     .choices(|_| ["md", "html", "json"].map(String::from).into()),
-    Command::new(
-        "/usage [all]",
-        "Total the tokens, cache hits and cost",
-        Look(|agent, scope| Box::pin(usage(agent, scope))),
-    )
-    .choices(|_| vec!["all".into()]),
-    Command::new(
-        "/cost [all]",
-        "The same as /usage",
-        Look(|agent, scope| Box::pin(usage(agent, scope))),
-    )
-    .yielding(),
+    USAGE,
+    // It is no alias, because a user's own `/cost` must win over it.
+    Command { usage: "/cost [all]", help: "The same as /usage", ..USAGE }.yielding(),
 ];
+
+const USAGE: Command = Command::new(
+    "/usage [all]",
+    "Total the tokens, cache hits and cost",
+    Look(|agent, scope| Box::pin(usage(agent, scope))),
+)
+.choices(|_| vec!["all".into()]);
 
 const MAX_SHOWN: usize = 200;
 

@@ -46,7 +46,7 @@ async fn read(program: &str, arguments: &[&str]) -> Option<Vec<u8>> {
 
 /// Hands `text` to the system's clipboard program. `false` if there is none that works.
 pub fn copy(text: &str) -> bool {
-    const PROGRAMS: [(&str, &[&str]); 4] = [
+    const COPY_PROGRAMS: [(&str, &[&str]); 4] = [
         ("pbcopy", &[]),
         ("wl-copy", &[]),
         ("xclip", &["-selection", "clipboard"]),
@@ -59,5 +59,5 @@ pub fn copy(text: &str) -> bool {
         let written = child.stdin.take().ok_or(ErrorKind::BrokenPipe)?.write_all(text.as_bytes());
         Ok(child.wait()?.success() && written.is_ok())
     };
-    PROGRAMS.into_iter().any(|(program, arguments)| feed(program, arguments).unwrap_or(false))
+    COPY_PROGRAMS.into_iter().any(|(program, arguments)| feed(program, arguments).unwrap_or(false))
 }

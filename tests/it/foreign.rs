@@ -85,9 +85,9 @@ fn a_collection_gives_only_its_skills_and_a_shared_folder_is_no_clash() {
 fn a_link_under_claude_needs_trust_and_leaves_earlier_trust_whole() {
     let project = Project::new([])
         .file(".agents/config.toml", "append_system_prompt = 'TRUSTED'")
-        .file("../shared/SKILL.md", skill("a", "LINKED"));
+        .file("../linked/SKILL.md", skill("a", "LINKED"));
     project.run(&["trust"]);
-    project.sh("mkdir -p .claude/skills; ln -s ~/shared .claude/skills/a");
+    project.sh("mkdir -p .claude/skills; ln -s ~/linked .claude/skills/a");
     let (prompt, warnings) = start(&project);
     assert!(prompt.contains("TRUSTED") && !prompt.contains("LINKED"));
     assert_has(&warnings, "`agent trust` can allow that");
