@@ -23,7 +23,7 @@ use crate::tool::{Context, Output, Prepared, budget};
 use crate::workspace::{Change, Changes, Fingerprints, Reach, Totals, checkpoint};
 
 const CUT_OFF: &str = "Not run: your output limit cut this call off. Send it again in smaller \
-                       pieces, such as `write` and then `write` with append.";
+                       pieces, such as `write` and then `write` with \"append\": true.";
 const ONLY_READS: &str = "Refused: that is not known to be read-only, as it must be in this task. \
                           Say in your answer what should be done.";
 
@@ -263,7 +263,8 @@ impl<'a> Calls<'a> {
     }
 
     pub fn is_stuck(&self) -> bool {
-        self.repeats.is_stuck()
+        // A small model varies its loop just enough to start the count of rounds again.
+        self.repeats.is_stuck() || (self.agent.is_guided() && self.repeats.ignores_nudges())
     }
 
     /// New words from the user give the model a reason to try the same call again.

@@ -6,6 +6,7 @@ use crate::protocol::ToolCall;
 
 const NUDGE_AT: usize = 3;
 const STOP_AT: usize = 5;
+const MAX_NUDGES: usize = 3;
 /// A cycle with a wait in it is polling, which may rightly see no change for this many more rounds.
 const POLLING_ROUNDS: usize = 100;
 /// A cycle may have this many different calls in it.
@@ -16,6 +17,7 @@ const MAX_RECENT_CALLS: usize = (STOP_AT + POLLING_ROUNDS) * MAX_CYCLE_CALLS;
 #[derive(Debug, Default)]
 pub struct Repeats {
     recent: Vec<Made>,
+    nudges: usize,
 }
 
 #[derive(Debug, PartialEq)]
@@ -32,7 +34,9 @@ impl Repeats {
         (&call.name, &call.arguments, result).hash(&mut hasher);
         self.recent.push(Made { hash: hasher.finish(), sleeps: sleeps(call) });
         self.recent.drain(..self.recent.len().saturating_sub(MAX_RECENT_CALLS));
-        (self.rounds() >= NUDGE_AT).then_some(
+        let is_repeat = self.rounds() >= NUDGE_AT;
+        self.nudges += usize::from(is_repeat);
+        is_repeat.then_some(
             "[You keep making this call and getting this result. Do not repeat it: \
              try something else, or give your answer now.]",
         )
@@ -40,6 +44,11 @@ impl Repeats {
 
     pub fn is_stuck(&self) -> bool {
         self.rounds() >= STOP_AT
+    }
+
+    /// Whether the model has been nudged several times, in one loop or in several.
+    pub fn ignores_nudges(&self) -> bool {
+        self.nudges >= MAX_NUDGES
     }
 
     /// How many times in a row the latest cycle of calls has occurred, less those allowed for polling.
