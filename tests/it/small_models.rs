@@ -70,6 +70,26 @@ fn a_call_that_keeps_failing_is_not_shown_again() {
     assert_eq!(told(&project).concat().matches("<tool_result").count(), 2);
 }
 
+#[test]
+fn a_failed_edit_of_a_short_file_is_followed_by_a_write() {
+    let read = || call("read", json!({"path": "a.txt"}));
+    let miss = || call("edit", json!({"path": "a.txt", "old_text": "blue", "new_text": "red"}));
+    let demands = |project: Project| {
+        project.results();
+        let name = "/response_format/json_schema/schema/properties/name/enum/0";
+        project.server.requests().iter().filter_map(|body| body.pointer(name).cloned()).collect()
+    };
+    let demanded: Vec<_> = demands(small([read(), miss(), read()]));
+    assert_eq!(demanded, ["write"]);
+
+    let unread = small([miss()]);
+    let long = small([read(), miss()]).file("a.txt", "green\n".repeat(300));
+    let changed = small([read(), call("edit", make_red()), miss()]);
+    for project in [unread, long, changed] {
+        assert_eq!(demands(project), [""; 0]);
+    }
+}
+
 const TASK: [&str; 4] = ["-p", "Change green to red in a.txt.", "-y", "--json"];
 
 fn native(script: impl IntoIterator<Item = Reply>) -> Project {
@@ -131,6 +151,16 @@ fn a_model_that_never_acts_fails_but_a_question_is_just_answered() {
         let project = native([Reply::text("```\nred\n```")]);
         assert_eq!((project.run(flags).status, project.server.requests().len()), (0, 1));
     }
+}
+
+#[test]
+fn a_model_that_goes_from_one_loop_to_the_next_is_stopped() {
+    let commands = ["echo a", "echo b", "echo c", "echo d"];
+    let thrice = |command| vec![Reply::call("bash", json!({"command": command})); 3];
+    let project = native(commands.into_iter().flat_map(thrice));
+    let finished = project.run(&TASK);
+    assert_eq!((finished.status, project.server.requests().len()), (1, 9));
+    assert_has(&finished.stderr, "keeps making the same call");
 }
 
 #[test]
