@@ -54,17 +54,6 @@ impl Activity {
         self.results().next_back().is_some_and(|result| result.outcome == Outcome::Failed)
     }
 
-    /// The files, as the model named them, of the failed edits in the step that has just ended.
-    pub fn failed_edits(&self) -> impl Iterator<Item = &str> {
-        let messages = self.0.iter().rev().filter_map(|record| record.message());
-        let step = messages.map_while(|message| match message {
-            Message::Tool(result) => Some(result),
-            _ => None,
-        });
-        step.filter(|result| result.tool == "edit" && result.outcome == Outcome::Failed)
-            .map(|result| result.detail.subject.as_str())
-    }
-
     /// Whether the latest edit was a `write` that took far more out of a file than it put in.
     pub fn ends_with_erasure(&self) -> bool {
         let done = self.results().rev().filter(|result| result.outcome == Outcome::Ok);

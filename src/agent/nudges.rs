@@ -15,8 +15,6 @@ use crate::text::truncate;
 use crate::workspace::checkpoint;
 
 const MAX_NUDGES: usize = 2;
-/// A longer file is slow to write, and likely to come back with something missing.
-const MAX_REWRITE_BYTES: u64 = 1500;
 const MAX_REMINDER_BYTES: usize = 500;
 
 /// Watches the replies from a prompt or a failed check onwards.
@@ -47,27 +45,7 @@ impl<'a> Nudges<'a> {
 
     /// Whether the next reply must be a call. That is only ever demanded of one reply at a time.
     pub fn take_tool_choice(&mut self) -> ToolChoice {
-        match std::mem::take(&mut self.tool_choice) {
-            ToolChoice::Auto if self.should_write_whole_file() => ToolChoice::Only("write"),
-            choice => choice,
-        }
-    }
-
-    /// After a failed edit, a small model repeats it or wanders off, yet it can write a short file
-    /// whole. A file that it has changed is left alone, as the edit may only be a repeat.
-    fn should_write_whole_file(&self) -> bool {
-        let agent = self.agent;
-        if !agent.is_guided() || agent.preamble().tools.find("write").is_err() {
-            return false;
-        }
-        let activity = Activity::since(agent, self.since);
-        let config = agent.config();
-        let real_path = |name| config.folders.resolve(name).canonicalize().ok();
-        activity.failed_edits().filter_map(real_path).any(|path| {
-            path.metadata().is_ok_and(|file| file.len() <= MAX_REWRITE_BYTES)
-                && agent.conversation.seen().has(&path)
-                && activity.changes().all(|change| change.path != path)
-        })
+        std::mem::take(&mut self.tool_choice)
     }
 
     /// Mends what can be mended in a reply before it is logged.

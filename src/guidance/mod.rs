@@ -33,6 +33,7 @@ pub fn refuse_unread_replacement(name: &str) -> anyhow::Error {
 }
 
 /// A small model sends a failed edit again unchanged, unless it is given something else to try.
+/// The `write` is only suggested, since a model that is forced to make one leaves parts out.
 pub fn suggest_whole_file(error: anyhow::Error) -> anyhow::Error {
     anyhow::anyhow!(
         "{error:#}\nIf the file is short, call `write` with the whole new file instead."

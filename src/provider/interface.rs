@@ -49,8 +49,6 @@ pub enum ToolChoice {
     Auto,
     None,
     Required,
-    /// A call of this tool. Only a schema can say so; without one it is the same as `Required`.
-    Only(&'static str),
 }
 
 /// A piece of a reply.

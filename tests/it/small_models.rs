@@ -70,26 +70,6 @@ fn a_call_that_keeps_failing_is_not_shown_again() {
     assert_eq!(told(&project).concat().matches("<tool_result").count(), 2);
 }
 
-#[test]
-fn a_failed_edit_of_a_short_file_is_followed_by_a_write() {
-    let read = || call("read", json!({"path": "a.txt"}));
-    let miss = || call("edit", json!({"path": "a.txt", "old_text": "blue", "new_text": "red"}));
-    let demands = |project: Project| {
-        project.results();
-        let name = "/response_format/json_schema/schema/properties/name/enum/0";
-        project.server.requests().iter().filter_map(|body| body.pointer(name).cloned()).collect()
-    };
-    let demanded: Vec<_> = demands(small([read(), miss(), read()]));
-    assert_eq!(demanded, ["write"]);
-
-    let unread = small([miss()]);
-    let long = small([read(), miss()]).file("a.txt", "green\n".repeat(300));
-    let changed = small([read(), call("edit", make_red()), miss()]);
-    for project in [unread, long, changed] {
-        assert_eq!(demands(project), [""; 0]);
-    }
-}
-
 const TASK: [&str; 4] = ["-p", "Change green to red in a.txt.", "-y", "--json"];
 
 fn native(script: impl IntoIterator<Item = Reply>) -> Project {

@@ -46,14 +46,10 @@ impl Remote {
         reshape::drop_empty_replies(&mut request);
         let aliases = fit_tools(&mut request, adapter, calling, quirks);
         // Ollama has no `tool_choice`, but a schema has the same effect.
-        let needs_schema = is_written || adapter == Adapter::Ollama;
         let schema = match request.tool_choice {
             _ if quirks.has(&Quirk::NoSchema) => None,
-            ToolChoice::Required if needs_schema => {
+            ToolChoice::Required if is_written || adapter == Adapter::Ollama => {
                 Some(text_protocol::any_call_schema(&request.tools))
-            }
-            ToolChoice::Only(name) if needs_schema => {
-                request.tools.iter().find(|tool| tool.name == name).map(text_protocol::call_schema)
             }
             ToolChoice::Auto if is_written => text_protocol::retry_schema(&request),
             _ => None,

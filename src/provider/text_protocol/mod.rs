@@ -131,8 +131,7 @@ pub fn any_call_schema(tools: &[ToolSpec]) -> Value {
     json!({"anyOf": tools.iter().map(call_schema).collect::<Vec<_>>()})
 }
 
-/// A schema that only a well-formed call of `tool` fits.
-pub fn call_schema(tool: &ToolSpec) -> Value {
+fn call_schema(tool: &ToolSpec) -> Value {
     json!({
         "type": "object",
         "properties": {"name": {"enum": [tool.name]}, "arguments": tool.parameters},

@@ -132,7 +132,7 @@ impl WireRequest<'_> {
         match self.request.tool_choice {
             ToolChoice::Auto => None,
             ToolChoice::None => Some("none"),
-            ToolChoice::Required | ToolChoice::Only(_) => Some("required"),
+            ToolChoice::Required => Some("required"),
         }
     }
 
