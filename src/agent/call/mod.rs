@@ -250,8 +250,8 @@ impl<'a> Calls<'a> {
         let Output { mut text, images, outcome, detail, .. } = output;
         let found = self.agent.preamble().tools.find(&call.name);
         let polls = found.as_ref().is_ok_and(|found| found.tool.polls());
-        if !polls && let Some(nudge) = self.repeats.note(&call, &text) {
-            text = format!("{text}\n{nudge}");
+        if !polls && let Some(warning) = self.repeats.note(&call, &text) {
+            text = format!("{text}\n{warning}");
         }
         let tool = found.map_or_else(|_| call.name.clone(), |found| found.spec.name.clone());
         if outcome == Outcome::Blocked {
@@ -263,8 +263,8 @@ impl<'a> Calls<'a> {
     }
 
     pub fn is_stuck(&self) -> bool {
-        // A small model varies its loop just enough to start the count of rounds again.
-        self.repeats.is_stuck() || (self.agent.is_guided() && self.repeats.ignores_nudges())
+        // A small model often varies its loop, so that no one cycle repeats enough to be stopped.
+        self.repeats.is_stuck() || (self.agent.is_guided() && self.repeats.ignores_warnings())
     }
 
     /// New words from the user give the model a reason to try the same call again.

@@ -4,9 +4,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::protocol::ToolCall;
 
-const NUDGE_AT: usize = 3;
+/// The model is warned from this round of a cycle on.
+const WARN_AT: usize = 3;
 const STOP_AT: usize = 5;
-const MAX_NUDGES: usize = 3;
+const MAX_WARNINGS: usize = 3;
 /// A cycle with a wait in it is polling, which may rightly see no change for this many more rounds.
 const POLLING_ROUNDS: usize = 100;
 /// A cycle may have this many different calls in it.
@@ -17,7 +18,7 @@ const MAX_RECENT_CALLS: usize = (STOP_AT + POLLING_ROUNDS) * MAX_CYCLE_CALLS;
 #[derive(Debug, Default)]
 pub struct Repeats {
     recent: Vec<Made>,
-    nudges: usize,
+    warnings: usize,
 }
 
 #[derive(Debug, PartialEq)]
@@ -28,14 +29,14 @@ struct Made {
 }
 
 impl Repeats {
-    /// Returns a nudge for the model if it has been here before.
+    /// Returns a warning for the model if it has been here before.
     pub fn note(&mut self, call: &ToolCall, result: &str) -> Option<&'static str> {
         let mut hasher = DefaultHasher::new();
         (&call.name, &call.arguments, result).hash(&mut hasher);
         self.recent.push(Made { hash: hasher.finish(), sleeps: sleeps(call) });
         self.recent.drain(..self.recent.len().saturating_sub(MAX_RECENT_CALLS));
-        let is_repeat = self.rounds() >= NUDGE_AT;
-        self.nudges += usize::from(is_repeat);
+        let is_repeat = self.rounds() >= WARN_AT;
+        self.warnings += usize::from(is_repeat);
         is_repeat.then_some(
             "[You keep making this call and getting this result. Do not repeat it: \
              try something else, or give your answer now.]",
@@ -46,9 +47,9 @@ impl Repeats {
         self.rounds() >= STOP_AT
     }
 
-    /// Whether the model has been nudged several times, in one loop or in several.
-    pub fn ignores_nudges(&self) -> bool {
-        self.nudges >= MAX_NUDGES
+    /// Whether the model has been warned several times, in one loop or in several.
+    pub fn ignores_warnings(&self) -> bool {
+        self.warnings >= MAX_WARNINGS
     }
 
     /// How many times in a row the latest cycle of calls has occurred, less those allowed for polling.
