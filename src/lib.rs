@@ -37,13 +37,21 @@ mod engine;
 
 mod agent;
 
+mod mcp;
+
 mod tool;
 
 mod gate;
 
 mod workspace;
 
-mod frontend;
+mod jobs;
+
+mod secrets;
+
+mod present;
+
+mod channel;
 
 mod provider;
 
@@ -61,6 +69,8 @@ mod oauth;
 
 mod protocol;
 
+mod shell;
+
 mod config;
 
 mod host;
@@ -73,12 +83,13 @@ mod testing;
 pub use api::{Agent, Builder, Model, Subscription};
 /// Needed on an `impl` of [`Provider`].
 pub use async_trait::async_trait;
+pub use channel::Report;
 #[cfg(feature = "cli")]
 pub use cli::main;
 pub use config::{Mode, Thinking};
-pub use frontend::{RefusedCall, Report};
+pub use host::sandbox::SandboxHint;
+pub use mcp::{Server as McpServer, Transport as McpTransport};
 pub use protocol::*;
 pub use provider::{Delta, ErrorKind, Provider, ProviderError, Request, Sink};
-pub use text::diff::Diff;
-pub use tool::mcp::{Server as McpServer, Transport as McpTransport};
+pub use text::diff::{Diff, Hunks};
 pub use tool::{Arguments, Context, Output, Prepared, Tool};

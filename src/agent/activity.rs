@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use super::Agent;
-use crate::context::project::is_code;
-use crate::frontend::RefusedCall;
-use crate::protocol::{Coverage, Detail, Entry, FileChange, Message, Outcome, Record, ToolResult};
+use super::conversation::Conversation;
+use crate::protocol::{
+    Coverage, Entry, FileChange, Message, Note, Outcome, Record, RefusedCall, ToolKind, ToolResult,
+};
 
 /// The end of the log.
 pub struct Activity(Vec<Arc<Record>>);
 
 impl Activity {
     /// Takes the records from the id `since` on.
-    pub fn since(agent: &Agent, since: u64) -> Self {
-        let session = agent.conversation.session();
+    pub fn since(conversation: &Conversation, since: u64) -> Self {
+        let session = conversation.session();
         let records = session.records();
         let count = records.iter().rev().take_while(|record| record.id >= since).count();
         Self(records[records.len() - count..].to_vec())
@@ -50,8 +50,9 @@ impl Activity {
         self.0.iter().any(|record| matches!(record.entry, Entry::Changes { .. }))
     }
 
-    pub fn last_call_failed(&self) -> bool {
-        self.results().next_back().is_some_and(|result| result.outcome == Outcome::Failed)
+    /// The latest result, if it is a failure.
+    pub fn last_failure(&self) -> Option<&ToolResult> {
+        self.results().next_back().filter(|result| result.outcome == Outcome::Failed)
     }
 
     /// Whether the latest edit was a `write` that took far more out of a file than it put in.
@@ -59,42 +60,25 @@ impl Activity {
         let done = self.results().rev().filter(|result| result.outcome == Outcome::Ok);
         let mut edits = done.filter_map(|result| Some((result, result.detail.diff.as_ref()?)));
         edits.next().is_some_and(|(result, diff)| {
-            result.tool == "write" && diff.removed > 2 * diff.added.max(1)
+            result.kind == ToolKind::Write && diff.removed > 2 * diff.added.max(1)
         })
     }
 
-    /// Whether code was edited, and no command has run since.
-    pub fn ends_untested(&self) -> bool {
-        for Detail { diff, exit_code, subject, changed, .. } in
-            self.results().rev().map(|result| &result.detail)
-        {
-            if exit_code.is_some() {
-                // A lone command that changed code was an edit. A list of them may include a test.
-                let is_lone = !subject.contains(['&', ';', '\n']);
-                return is_lone && changed.iter().any(|path| is_code(path));
-            }
-            if diff.as_ref().is_some_and(|diff| is_code(&diff.path)) {
-                return true;
+    /// The calls that were not allowed to run, those of subagents included.
+    pub fn refused(&self) -> Vec<RefusedCall> {
+        let mut refused = Vec::new();
+        for result in self.results() {
+            refused.extend_from_slice(&result.detail.refused);
+            if matches!(result.outcome, Outcome::Refused | Outcome::Blocked)
+                && let Some(note) = result.notes.iter().rfind(|note| Note::is_refusal(note))
+            {
+                refused.push(RefusedCall {
+                    tool: result.tool.clone(),
+                    subject: result.detail.subject.clone(),
+                    reason: note.to_string(),
+                });
             }
         }
-        false
+        refused
     }
-
-    pub fn refused(&self) -> Vec<RefusedCall> {
-        let results = self.results();
-        let refused =
-            results.filter(|result| matches!(result.outcome, Outcome::Refused | Outcome::Blocked));
-        let describe = |result: &ToolResult| RefusedCall {
-            tool: result.tool.clone(),
-            subject: result.detail.subject.clone(),
-            reason: refusal_in(&result.text).into(),
-        };
-        refused.map(describe).collect()
-    }
-}
-
-/// A command that the sandbox stopped has its own output first, and its exit code last.
-fn refusal_in(result: &str) -> &str {
-    let stopped = result.lines().rfind(|line| line.starts_with("[The sandbox stopped"));
-    stopped.or(result.lines().last()).unwrap_or_default()
 }

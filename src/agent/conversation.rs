@@ -2,95 +2,69 @@
 
 use std::collections::HashSet;
 use std::ops::Deref;
-use std::sync::{Mutex, PoisonError, RwLock, RwLockWriteGuard};
+use std::pin::pin;
+use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 
-use crate::frontend::Frontend;
-use crate::host::{self, Folders, lock};
+use tokio::sync::{mpsc, watch};
+
+use super::services::Services;
+use crate::channel::Frontend;
+use crate::host::{self, Folders};
+use crate::mcp::search;
 use crate::protocol::{
-    AssistantMessage, Attachment, Coverage, Entry, Event, Message, Outcome, Record, Source, Tier,
-    TodoItem, ToolResult, UserMessage, WorkItem,
+    AssistantMessage, Attachment, Coverage, Entry, Event, FileChange, Message, Note, Outcome,
+    Record, Source, TodoItem, ToolKind, ToolResult, UserMessage, WorkItem,
 };
+use crate::secrets::Secrets;
 use crate::session::Session;
 use crate::tool::budget::Spill;
-use crate::tool::mcp::search;
-use crate::tool::{Registry, Seen, Visits};
+use crate::tool::{Seen, Visits};
+use crate::workspace::Changes;
 
-/// Owns the session. All other state here is derived from the log as entries are appended, so
-/// resuming a session restores it by the same code.
+/// The one writer of a session. All other state here is derived from the log as entries are
+/// appended, so resuming a session restores it by the same code.
 pub struct Conversation {
+    log: Log,
     folders: Folders,
     frontend: Frontend,
-    session: RwLock<Session>,
-    state: Mutex<State>,
-    visits: Visits,
-    /// Whether the prompts come from the user. A subagent's are written by a model.
-    has_user_prompts: bool,
-}
-
-struct State {
-    todo: Vec<TodoItem>,
-    tasks: Vec<WorkItem>,
+    secrets: Secrets,
     /// The MCP tools that the model has found or used, the latest last.
     wanted_tools: Vec<String>,
     seen: Seen,
     spill: Spill,
-    estimate: TokenEstimate,
-}
-
-/// Corrects our rough count of tokens by what the server last reported.
-#[derive(Debug, Clone, Copy)]
-pub struct TokenEstimate {
-    /// Real tokens for each rough one.
-    pub ratio: f64,
+    visits: Visits,
+    is_the_users: bool,
     /// The last summary failed, so the next waits until it is urgent.
     pub summary_failed: bool,
+    /// Whether the `session_start` hooks have run.
+    pub is_greeted: bool,
+    mailbox: Mailbox,
+    mail: mpsc::UnboundedReceiver<Mail>,
 }
 
-impl Default for TokenEstimate {
-    fn default() -> Self {
-        Self { ratio: 1.0, summary_failed: false }
-    }
+/// Reads a conversation, while its owner may be appending to it.
+#[derive(Clone)]
+pub struct Log {
+    session: Arc<RwLock<Session>>,
+    derived: watch::Sender<Derived>,
 }
 
-impl State {
-    fn new(spill: Spill) -> Self {
-        Self {
-            todo: Vec::new(),
-            tasks: Vec::new(),
-            wanted_tools: Vec::new(),
-            seen: Seen::default(),
-            spill,
-            estimate: TokenEstimate::default(),
-        }
-    }
+struct Derived {
+    todo: Vec<TodoItem>,
+    tasks: Vec<WorkItem>,
+    /// Real tokens for each of our rough ones, by what the server last reported.
+    token_ratio: f64,
 }
 
-impl Conversation {
-    /// Call [`Conversation::replay`] next if `session` is not empty.
-    pub fn new(session: Session, folders: Folders, frontend: Frontend) -> Self {
-        Self {
-            state: Mutex::new(State::new(spill_of(&session, &folders))),
-            session: RwLock::new(session),
-            visits: Visits::default(),
-            has_user_prompts: true,
-            folders,
-            frontend,
-        }
-    }
+/// What work in the background hands back to the conversation.
+pub enum Mail {
+    Entry(Entry),
+    Task(WorkItem),
+}
 
-    /// Makes an unsaved conversation that shares this one's spilled output and approved sites.
-    pub fn for_subagent(&self, frontend: Frontend) -> Self {
-        Self {
-            state: Mutex::new(State::new(self.spill())),
-            session: RwLock::new(Session::unsaved(&self.folders)),
-            visits: self.visits.clone(),
-            has_user_prompts: false,
-            folders: self.folders.clone(),
-            frontend,
-        }
-    }
+pub type Mailbox = mpsc::UnboundedSender<Mail>;
 
-    /// Lends the session for reading. Drop the result before anything is appended.
+impl Log {
     pub fn session(&self) -> impl Deref<Target = Session> + '_ {
         self.session.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -99,21 +73,82 @@ impl Conversation {
         self.session.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Goes on in `session`. The old one stays on disk.
-    pub fn switch_to(&self, session: Session) {
-        *lock(&self.state) = State::new(spill_of(&session, &self.folders));
-        *self.session_mut() = session;
+    pub fn todo(&self) -> Vec<TodoItem> {
+        self.derived.borrow().todo.clone()
+    }
+
+    pub fn tasks(&self) -> Vec<WorkItem> {
+        self.derived.borrow().tasks.clone()
+    }
+
+    pub fn token_ratio(&self) -> f64 {
+        self.derived.borrow().token_ratio
+    }
+}
+
+impl Conversation {
+    /// Call [`Conversation::replay`] next if `session` is not empty.
+    pub fn new(session: Session, services: &Services) -> Self {
+        let folders = services.config().folders.clone();
+        let (mailbox, mail) = mpsc::unbounded_channel();
+        let derived = Derived { todo: Vec::new(), tasks: Vec::new(), token_ratio: 1.0 };
+        Self {
+            spill: spill_of(&session, &folders),
+            log: Log { session: Arc::new(session.into()), derived: watch::Sender::new(derived) },
+            frontend: services.frontend.clone(),
+            secrets: services.secrets.clone(),
+            wanted_tools: Vec::new(),
+            seen: Seen::default(),
+            visits: Visits::default(),
+            is_the_users: true,
+            summary_failed: false,
+            is_greeted: false,
+            folders,
+            mailbox,
+            mail,
+        }
+    }
+
+    /// Makes an unsaved conversation that shares its parent's spilled output and approved sites.
+    pub fn of_subagent(services: &Services, spill: Spill, visits: Visits) -> Self {
+        let session = Session::unsaved(&services.config().folders);
+        Self { spill, visits, is_the_users: false, ..Self::new(session, services) }
+    }
+
+    /// Whether the prompts come from the user. A subagent's are written by a model.
+    pub fn is_the_users(&self) -> bool {
+        self.is_the_users
+    }
+
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    pub fn session(&self) -> impl Deref<Target = Session> + '_ {
+        self.log.session()
+    }
+
+    /// Goes on in `session`. The old one stays on disk. Call [`Conversation::replay`] next.
+    pub fn switch_to(&mut self, session: Session) {
+        self.spill = spill_of(&session, &self.folders);
+        self.is_greeted = false;
+        self.forget_estimate();
+        *self.log.session_mut() = session;
     }
 
     /// Derives all state from the log again, and has the front end do the same.
-    pub fn replay(&self) {
-        {
-            let mut state = lock(&self.state);
-            *state = State { estimate: state.estimate, ..State::new(state.spill.clone()) };
-        }
+    pub fn replay(&mut self) {
+        self.log.derived.send_modify(|derived| {
+            derived.todo.clear();
+            derived.tasks.clear();
+        });
+        self.wanted_tools.clear();
+        self.seen = Seen::default();
         self.visits.forget();
         let records = self.session().records().to_vec();
-        records.iter().for_each(|record| self.learn_from(record));
+        for record in &records {
+            self.learn_from(record);
+        }
         self.frontend.emit(Event::Session { records });
         self.close_interrupted_calls();
         self.report_warnings();
@@ -121,112 +156,156 @@ impl Conversation {
 
     /// Gives a result to each call that a crash cut short. Nobody watched what those did to files,
     /// and undo must say so.
-    fn close_interrupted_calls(&self) {
+    fn close_interrupted_calls(&mut self) {
+        use ToolKind::{Edit, Other, Shell, Subagent, Write};
         let interrupted = self.session().history().missing_results();
-        let only_reads = |result: &ToolResult| {
-            let tool = Registry::built_in(&Default::default()).find(&result.tool);
-            tool.is_ok_and(|found| found.tool.tier() == Tier::Read)
-        };
-        if !interrupted.iter().all(only_reads) {
+        let may_write =
+            |result: &ToolResult| matches!(result.kind, Write | Edit | Shell | Subagent | Other);
+        if interrupted.iter().any(may_write) {
             self.append(Entry::Changes { changes: Vec::new(), coverage: Coverage::Unwatched });
         }
-        interrupted.into_iter().for_each(|result| self.append(Message::Tool(result)));
+        for result in interrupted {
+            self.append(Message::Tool(result));
+        }
     }
 
-    /// Logs `entry` and tells the front end.
-    pub fn append(&self, entry: impl Into<Entry>) {
-        let record = self.session_mut().append(entry.into());
+    /// Logs `entry` and tells the front end. This is the one door into the log, so secrets are
+    /// masked here.
+    pub fn append(&mut self, entry: impl Into<Entry>) {
+        let mut entry = entry.into();
+        self.secrets.mask_entry(&mut entry);
+        let record = self.log.session_mut().append(entry);
         self.learn_from(&record);
         self.frontend.emit(Event::Entry { record });
         self.report_warnings();
     }
 
-    /// Appends words from the agent itself to the model.
-    pub fn tell_model(&self, text: impl Into<String>) {
-        self.append(Message::User(UserMessage::new(Source::Agent, text)));
+    /// Appends a message from the agent itself to the model, unless there is nothing to say.
+    pub fn tell_model(&mut self, notes: Vec<Note>) {
+        if !notes.is_empty() {
+            self.append(Message::User(UserMessage::of_notes(notes)));
+        }
+    }
+
+    /// Logs what something other than a call did to files, so that undo takes it back too.
+    pub fn append_changes(&mut self, Changes { files, coverage }: Changes) -> Vec<FileChange> {
+        if !files.is_empty() {
+            self.append(Entry::Changes { changes: files.clone(), coverage });
+        }
+        files
+    }
+
+    pub fn mailbox(&self) -> Mailbox {
+        self.mailbox.clone()
+    }
+
+    /// Waits for `work`, and meanwhile takes in what is sent to the mailbox.
+    pub async fn receiving<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        let output = loop {
+            tokio::select! {
+                output = &mut work => break output,
+                Some(mail) = self.mail.recv() => self.receive(mail),
+            }
+        };
+        while let Ok(mail) = self.mail.try_recv() {
+            self.receive(mail);
+        }
+        output
+    }
+
+    fn receive(&mut self, mail: Mail) {
+        match mail {
+            Mail::Entry(entry) => self.append(entry),
+            Mail::Task(task) => {
+                self.note_task(&task);
+                self.frontend.status_changed();
+            }
+        }
     }
 
     fn report_warnings(&self) {
-        let warnings = self.session_mut().take_warnings();
-        warnings.into_iter().for_each(|warning| self.frontend.warn(warning));
+        let warnings = self.log.session_mut().take_warnings();
+        for warning in warnings {
+            self.frontend.warn(warning);
+        }
     }
 
-    fn learn_from(&self, record: &Record) {
+    fn learn_from(&mut self, record: &Record) {
         match (&record.entry, record.message()) {
             (Entry::Attempt { .. }, _) => {
-                let mut state = lock(&self.state);
-                state.seen = Seen::default();
-                state.todo.clear();
+                self.seen = Seen::default();
+                self.set_todo(Some(&Vec::new()));
             }
             (Entry::Compact(compaction), _) => self.set_todo(compaction.todo.as_ref()),
             (_, Some(Message::User(user)))
-                if self.has_user_prompts
+                if self.is_the_users
                     && matches!(user.source, Source::Prompt | Source::Steering) =>
             {
                 self.visits.vouch_for(&user.text);
             }
-            (_, Some(Message::Tool(result))) => {
-                if result.tool == "web_search" && result.outcome == Outcome::Ok {
-                    self.visits.vouch_for(&result.text);
-                }
-                self.set_todo(result.detail.todo.as_ref());
-                for name in search::wanted_in(result) {
-                    let wanted = &mut lock(&self.state).wanted_tools;
-                    wanted.retain(|other| other != name);
-                    wanted.push(name.into());
-                }
-                result.detail.task.iter().for_each(|task| self.note_task(task));
-                result.detail.seen.iter().for_each(|version| self.seen().note(version));
-            }
+            (_, Some(Message::Tool(result))) => self.learn_from_result(result),
             _ => {}
         }
     }
 
-    fn set_todo(&self, todo: Option<&Vec<TodoItem>>) {
+    fn learn_from_result(&mut self, result: &ToolResult) {
+        if result.kind == ToolKind::WebSearch && result.outcome == Outcome::Ok {
+            self.visits.vouch_for(result.output());
+        }
+        self.set_todo(result.detail.todo.as_ref());
+        for name in search::wanted_in(result) {
+            self.wanted_tools.retain(|other| other != name);
+            self.wanted_tools.push(name.into());
+        }
+        if let Some(task) = &result.detail.task {
+            self.note_task(task);
+        }
+        if let Some(version) = &result.detail.seen {
+            self.seen.note(version);
+        }
+    }
+
+    fn set_todo(&mut self, todo: Option<&Vec<TodoItem>>) {
         if let Some(todo) = todo {
-            lock(&self.state).todo.clone_from(todo);
+            self.log.derived.send_modify(|derived| derived.todo.clone_from(todo));
         }
     }
 
     /// Lists a subagent, or updates the one with the same id.
-    pub fn note_task(&self, task: &WorkItem) {
-        let tasks = &mut lock(&self.state).tasks;
-        match tasks.iter_mut().find(|known| known.id == task.id) {
-            Some(known) => known.clone_from(task),
-            None => tasks.push(task.clone()),
-        }
+    fn note_task(&mut self, task: &WorkItem) {
+        self.log.derived.send_modify(|Derived { tasks, .. }| {
+            match tasks.iter_mut().find(|known| known.id == task.id) {
+                Some(known) => known.clone_from(task),
+                None => tasks.push(task.clone()),
+            }
+        });
     }
 
-    pub fn todo(&self) -> Vec<TodoItem> {
-        lock(&self.state).todo.clone()
+    pub fn wanted_tools(&self) -> &[String] {
+        &self.wanted_tools
     }
 
-    pub fn tasks(&self) -> Vec<WorkItem> {
-        lock(&self.state).tasks.clone()
+    pub fn seen(&self) -> &Seen {
+        &self.seen
     }
 
-    pub fn wanted_tools(&self) -> Vec<String> {
-        lock(&self.state).wanted_tools.clone()
+    pub fn spill(&self) -> &Spill {
+        &self.spill
     }
 
-    pub fn seen(&self) -> Seen {
-        lock(&self.state).seen.clone()
+    pub fn visits(&self) -> &Visits {
+        &self.visits
     }
 
-    pub fn spill(&self) -> Spill {
-        lock(&self.state).spill.clone()
+    pub fn set_token_ratio(&mut self, ratio: f64) {
+        self.log.derived.send_modify(|derived| derived.token_ratio = ratio);
     }
 
-    pub fn visits(&self) -> Visits {
-        self.visits.clone()
-    }
-
-    pub fn estimate(&self) -> TokenEstimate {
-        lock(&self.state).estimate
-    }
-
-    pub fn update_estimate(&self, change: impl FnOnce(&mut TokenEstimate)) {
-        change(&mut lock(&self.state).estimate);
+    /// Forgets what was learned from one model's replies.
+    pub fn forget_estimate(&mut self) {
+        self.set_token_ratio(1.0);
+        self.summary_failed = false;
     }
 
     /// Whether the model has been sent nothing yet.
@@ -255,20 +334,21 @@ impl Conversation {
 }
 
 fn spill_of(session: &Session, folders: &Folders) -> Spill {
-    Spill::new(folders, session.is_saved().then(|| session.id()))
+    Spill::new(folders, if session.is_saved() { Some(session.id()) } else { None })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::frontend::Attendance;
+    use crate::channel::Attendance;
     use crate::protocol::{TodoStatus, ToolCall};
     use crate::testing::TestProject;
+    use crate::workspace::Retention;
 
     fn conversation(project: &TestProject) -> Conversation {
-        let folders = project.config.folders.clone();
         let (frontend, _) = Frontend::new(Attendance::Unattended);
-        Conversation::new(Session::unsaved(&folders), folders, frontend)
+        let services = Services::new(project.config.clone(), frontend, Retention::Temporary);
+        Conversation::new(Session::unsaved(&project.config.folders), &services)
     }
 
     fn calling(ids: &[&str]) -> AssistantMessage {
@@ -281,12 +361,12 @@ mod tests {
 
     #[test]
     fn undoing_a_turn_takes_its_todo_list_back() {
-        let conversation = conversation(&TestProject::new());
+        let mut conversation = conversation(&TestProject::new());
         conversation.append(Message::User(UserMessage::new(Source::Prompt, "Plan it")));
         let mut result = ToolResult::default();
         result.detail.todo = Some(vec![TodoItem { text: "a".into(), status: TodoStatus::Done }]);
         conversation.append(Message::Tool(result));
-        assert_eq!(conversation.todo().len(), 1);
+        assert_eq!(conversation.log().todo().len(), 1);
         conversation.append(Entry::Undo {
             turn: 1,
             conversation: true,
@@ -294,12 +374,12 @@ mod tests {
             changes: vec![],
         });
         conversation.replay();
-        assert!(conversation.todo().is_empty());
+        assert!(conversation.log().todo().is_empty());
     }
 
     #[test]
     fn an_interrupted_command_gets_a_result_and_is_marked_unwatched() {
-        let conversation = conversation(&TestProject::new());
+        let mut conversation = conversation(&TestProject::new());
         conversation.append(Message::User(UserMessage::new(Source::Prompt, "Go")));
         conversation.append(Message::Assistant(calling(&["a"])));
         conversation.replay();
@@ -310,7 +390,7 @@ mod tests {
 
     #[test]
     fn call_ids_are_made_unique_in_the_session() {
-        let conversation = conversation(&TestProject::new());
+        let mut conversation = conversation(&TestProject::new());
         conversation.append(Message::Assistant(calling(&["a"])));
         let mut reply = calling(&["a", "b", "b", ""]);
         conversation.make_call_ids_unique(&mut reply);

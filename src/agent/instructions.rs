@@ -1,29 +1,27 @@
 //! The instruction files, skills and templates of a conversation.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use crate::channel::Frontend;
 use crate::config::Config;
 use crate::context::{
     Audience, Discovery, Library, Part, Reader, Scope, instructions, prompt, subagents,
 };
-use crate::frontend::Frontend;
 use crate::gate::Gate;
-use crate::host::lock;
-use crate::protocol::Attachment;
+use crate::protocol::{Attachment, ToolKind};
 use crate::provider::Model;
 use crate::tool::Registry;
 
 /// Owns what was read from the user's text files, and builds the system prompt from it.
+#[derive(Clone)]
 pub struct Instructions {
     discovery: Discovery,
     /// Whether the instruction files of other folders are passed on.
     follows_folders: bool,
     frontend: Frontend,
     gate: Gate,
-    library: Mutex<Arc<Library>>,
-    /// The paths that calls and attachments have named since the last step.
-    touched: Mutex<Vec<PathBuf>>,
+    library: Arc<Library>,
 }
 
 /// The part of a request that comes before the conversation.
@@ -43,15 +41,18 @@ impl Instructions {
             discovery,
             frontend,
             gate,
-            library: Mutex::default(),
-            touched: Mutex::default(),
+            library: Arc::default(),
         }
     }
 
-    /// Gives a subagent the instruction files of its `parent`.
-    pub fn inherit(&mut self, parent: &Self) {
-        self.follows_folders = parent.follows_folders;
-        self.library = Mutex::new(parent.library().only_instructions().into());
+    /// A subagent has its own `prompt`, and of its parent's files only the instructions.
+    pub fn for_subagent(&self, prompt: String, frontend: Frontend) -> Self {
+        Self {
+            discovery: Discovery::Bare(prompt),
+            library: Arc::new(self.library.only_instructions()),
+            frontend,
+            ..self.clone()
+        }
     }
 
     /// Whether the agent ignores the user's files altogether.
@@ -59,14 +60,14 @@ impl Instructions {
         matches!(self.discovery, Discovery::Bare(_))
     }
 
-    pub fn library(&self) -> Arc<Library> {
-        lock(&self.library).clone()
+    pub fn library(&self) -> &Arc<Library> {
+        &self.library
     }
 
-    pub fn load(&self, config: &Config) {
+    pub fn load(&mut self, config: &Config) {
         let objection = |path: &Path| self.gate.objection_to_loading(path);
         let (library, warnings) = Library::load(config, &self.discovery, &objection);
-        *lock(&self.library) = Arc::new(library);
+        self.library = Arc::new(library);
         self.frontend.warn_once(warnings);
     }
 
@@ -87,7 +88,7 @@ impl Instructions {
         of_servers: Vec<Part>,
     ) -> Preamble {
         let specs: Vec<_> = tools.iter().map(|tool| &tool.spec).collect();
-        let audience = audience(config, model);
+        let audience = audience(config, model, &tools);
         let library = self.library();
         let mut parts = match &self.discovery {
             Discovery::Bare(prompt) => {
@@ -96,7 +97,7 @@ impl Instructions {
             }
             Discovery::Files { .. } => library.prompt(config, &specs, audience),
         };
-        if tools.names().contains(&"task") {
+        if tools.has(ToolKind::Subagent) {
             parts.extend(subagents::part(&library.subagents, model.context_window));
         }
         parts.extend(of_servers);
@@ -116,13 +117,8 @@ impl Instructions {
         file.map(|file| file.text)
     }
 
-    pub fn note_touched(&self, paths: impl IntoIterator<Item = PathBuf>) {
-        lock(&self.touched).extend(paths);
-    }
-
-    /// Returns the AGENTS.md of each folder that was touched since the last call.
-    pub fn take_nested(&self, config: &Config) -> Vec<Attachment> {
-        let touched = std::mem::take(&mut *lock(&self.touched));
+    /// Returns the AGENTS.md of each folder that the `touched` paths are in.
+    pub fn nested(&self, config: &Config, touched: &[PathBuf]) -> Vec<Attachment> {
         if !self.follows_folders {
             return Vec::new();
         }
@@ -141,9 +137,10 @@ impl Instructions {
     }
 }
 
-pub fn audience(config: &Config, model: &Model) -> Audience {
+pub fn audience(config: &Config, model: &Model, tools: &Registry) -> Audience {
     Audience {
         window: model.context_window,
+        can_read: tools.has(ToolKind::Read),
         needs_guidance: model.needs_guidance(&config.settings),
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use crate::config::{Dollars, Settings};
 use crate::host::{Cancelled, lock};
-use crate::protocol::{RunSummary, Termination, Usage};
+use crate::protocol::{Termination, Usage};
 use crate::text::human;
 
 /// A subagent stops here unless the user has set a limit.
@@ -45,9 +45,9 @@ impl Allowance {
         *lock(&self.0) = limit.zip(spent.cost).map(|(Dollars(limit), spent)| limit - spent);
     }
 
-    pub fn charge(&self, usage: Usage) {
+    fn charge(&self, dollars: f64) {
         if let Some(left) = lock(&self.0).as_mut() {
-            *left -= usage.cost.unwrap_or(0.0);
+            *left -= dollars;
         }
     }
 
@@ -56,8 +56,45 @@ impl Allowance {
     }
 }
 
-pub fn check_main(settings: &Settings, run: &RunSummary) -> Result<(), Halt> {
-    if let Some((spent, Dollars(limit))) = run.usage.cost.zip(settings.max_cost)
+/// What bounds a run.
+pub enum Limits {
+    /// The user's settings, as they are at each step.
+    Settings,
+    /// A subagent spends from its parent's allowance, and has `charged` this much to it.
+    Subagent { allowance: Allowance, charged: f64 },
+}
+
+impl Limits {
+    /// Notes what the run has `spent` so far.
+    pub fn charge(&mut self, spent: Usage) {
+        if let (Self::Subagent { allowance, charged }, Some(cost)) = (self, spent.cost) {
+            allowance.charge(cost - std::mem::replace(charged, cost));
+        }
+    }
+
+    /// Fails if a run that has taken `steps` and `spent` may take no more.
+    pub fn check(&self, settings: &Settings, steps: u32, spent: Usage) -> Result<(), Halt> {
+        let mut max_steps = settings.max_iterations.0;
+        match self {
+            Self::Settings => check_cost(settings.max_cost, spent)?,
+            Self::Subagent { allowance, .. } if allowance.is_spent() => {
+                return Err(Halt::new(Termination::MaxCost, "the run has reached its cost limit"));
+            }
+            Self::Subagent { .. } => max_steps = max_steps.or(Some(MAX_SUBAGENT_STEPS)),
+        }
+        match max_steps {
+            Some(limit) if steps >= limit => {
+                let advice = "Raise it with --max-turns or /max_iterations.";
+                let error = format!("Stopped at the limit of {limit} turns. {advice}");
+                Err(Halt::new(Termination::MaxTurns, error))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check_cost(limit: Option<Dollars>, spent: Usage) -> Result<(), Halt> {
+    if let Some((spent, Dollars(limit))) = spent.cost.zip(limit)
         && spent >= limit
     {
         let spent = human::cost(Some(spent));
@@ -66,27 +103,5 @@ pub fn check_main(settings: &Settings, run: &RunSummary) -> Result<(), Halt> {
             format!("Stopped at {spent}, with a limit of {limit}. Raise it with --max-cost.");
         return Err(Halt::new(Termination::MaxCost, error));
     }
-    check_steps(settings.max_iterations.0, run)
-}
-
-pub fn check_subagent(
-    settings: &Settings,
-    allowance: &Allowance,
-    run: &RunSummary,
-) -> Result<(), Halt> {
-    if allowance.is_spent() {
-        return Err(Halt::new(Termination::MaxCost, "the run has reached its cost limit"));
-    }
-    check_steps(settings.max_iterations.0.or(Some(MAX_SUBAGENT_STEPS)), run)
-}
-
-fn check_steps(limit: Option<u32>, run: &RunSummary) -> Result<(), Halt> {
-    match limit {
-        Some(limit) if run.turns >= limit => {
-            let advice = "Raise it with --max-turns or /max_iterations.";
-            let error = format!("Stopped at the limit of {limit} turns. {advice}");
-            Err(Halt::new(Termination::MaxTurns, error))
-        }
-        _ => Ok(()),
-    }
+    Ok(())
 }

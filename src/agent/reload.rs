@@ -6,76 +6,84 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Agent;
+use super::services::Services;
+use crate::channel::Chosen;
 use crate::config::trust::Review;
-use crate::protocol::{Answer, Event, Question, QuestionKind, Reply};
+use crate::protocol::{Event, QuestionKind, Reply};
 
-/// Names each thing that comes from files, so that a reload can tell what it changed.
-pub fn inventory(agent: &Agent) -> BTreeSet<String> {
-    let config = agent.config();
-    let settings = &config.settings;
-    let mut names = BTreeSet::from_iter(agent.instructions.library().inventory(&config));
-    names.extend(agent.toolbox.inventory());
-    names.extend(settings.hooks.iter().map(ToString::to_string));
-    names.extend(settings.tools.allow.iter().map(|rule| format!("allow rule {rule}")));
-    names.extend(settings.tools.deny.iter().map(|rule| format!("deny rule {rule}")));
-    names
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+enum Trust {
+    No,
+    Yes,
 }
 
-pub async fn everything(agent: &Agent) -> Result<()> {
-    instructions(agent);
-    settings(agent).await?;
-    scripts(agent, true).await;
-    agent.toolbox.stop_servers().await;
-    agent.toolbox.start_servers(agent.config(), &agent.model(), Duration::ZERO);
-    agent.toolbox.wait_for_servers().await;
-    agent.gate.warn_of_rules(&agent.toolbox.all().names());
-    Ok(())
-}
+impl Agent {
+    /// Names each thing that comes from files, so that a reload can tell what it changed.
+    pub fn inventory(&mut self) -> BTreeSet<String> {
+        let config = self.config();
+        let settings = &config.settings;
+        let mut names = BTreeSet::from_iter(self.instructions.library().inventory(&config));
+        names.extend(self.toolbox.installed().inventory());
+        names.extend(settings.hooks.iter().map(ToString::to_string));
+        names.extend(settings.tools.allow.iter().map(|rule| format!("allow rule {rule}")));
+        names.extend(settings.tools.deny.iter().map(|rule| format!("deny rule {rule}")));
+        names
+    }
 
-pub fn instructions(agent: &Agent) {
-    agent.frontend.forget_warnings();
-    agent.load_instructions();
-}
+    pub async fn reload(&mut self) -> Result<()> {
+        self.reload_instructions();
+        if !self.instructions.is_bare() {
+            reload_settings(self.services()).await?;
+        }
+        self.reload_scripts(true).await;
+        self.toolbox.stop_servers().await;
+        self.toolbox.start_servers(self.view.config(), self.model.get(), Duration::ZERO);
+        self.toolbox.installed().wait_for_servers().await;
+        self.refresh_step();
+        self.gate().warn_of_rules(&self.step().installed.tools.names());
+        Ok(())
+    }
 
-/// With `ignore_cache`, even unchanged scripts describe themselves again.
-pub async fn scripts(agent: &Agent, ignore_cache: bool) {
-    agent.toolbox.find_scripts(agent.config(), &agent.model(), ignore_cache);
-    agent.toolbox.wait_for_scripts().await;
+    pub fn reload_instructions(&mut self) {
+        self.frontend().forget_warnings();
+        self.load_instructions();
+    }
+
+    /// With `ignore_cache`, even unchanged scripts describe themselves again.
+    pub async fn reload_scripts(&mut self, ignore_cache: bool) {
+        self.toolbox.find_scripts(self.view.config(), self.model.get(), ignore_cache);
+        self.toolbox.installed().wait_for_scripts().await;
+        self.refresh_step();
+    }
 }
 
 /// If a file no longer loads, the settings stay as they are.
-async fn settings(agent: &Agent) -> Result<()> {
-    if agent.instructions.is_bare() {
-        return Ok(());
-    }
-    let mut fresh = agent.config().reread();
-    if fresh.as_ref().is_ok_and(|fresh| fresh.awaits_trust) && ask_for_trust(agent).await? {
-        fresh = agent.config().reread();
+async fn reload_settings(services: &Services) -> Result<()> {
+    let mut fresh = services.config().reread();
+    if fresh.as_ref().is_ok_and(|fresh| fresh.awaits_trust) && ask_for_trust(services).await? {
+        fresh = services.config().reread();
     }
     match fresh {
         Ok(fresh) => {
-            agent.frontend.warn_once(fresh.warnings.clone());
-            agent.controls.update(|config| config.take_reloadable(fresh));
+            services.frontend.warn_once(fresh.warnings.clone());
+            services.controls.update(|config| config.take_reloadable(fresh));
         }
-        Err(error) => agent.frontend.warn(format!("{error:#}")),
+        Err(error) => services.frontend.warn(format!("{error:#}")),
     }
     Ok(())
 }
 
-async fn ask_for_trust(agent: &Agent) -> Result<bool> {
-    if !agent.frontend.is_attended() {
+async fn ask_for_trust(services: &Services) -> Result<bool> {
+    let frontend = &services.frontend;
+    if !frontend.is_attended() {
         return Ok(false);
     }
-    let folders = &agent.config().folders;
+    let folders = &services.config().folders;
     let review = Review::of(folders)?;
-    agent.frontend.emit(Event::Reply { reply: Reply::text(review.describe()) });
-    let question = Question {
-        text: "These files of the project can run code or redirect your key. Trust them?".into(),
-        options: vec!["No".into(), "Yes".into()],
-        kind: QuestionKind::One,
-    };
-    let answer = agent.frontend.ask_questions(vec![question]).await;
-    let agrees = matches!(answer, Some(Answer::Choices(chosen)) if chosen == [["Yes"]]);
+    frontend.emit(Event::Reply { reply: Reply::text(review.describe()) });
+    let question = "These files of the project can run code or redirect your key. Trust them?";
+    let answer = frontend.choose(question, &[Trust::No, Trust::Yes], QuestionKind::One).await;
+    let agrees = answer == Chosen::Option(Trust::Yes);
     if agrees {
         review.record(folders)?;
     }

@@ -2,16 +2,18 @@
 
 use std::collections::HashSet;
 
+use tokio_util::sync::CancellationToken;
+
 use super::Agent;
+use super::step::StepContext;
 use crate::protocol::{Entry, FileChange, GitHead};
 use crate::workspace::checkpoint::plan::Restoration;
-use crate::workspace::head;
 
-impl Agent {
+impl StepContext<'_> {
     /// Logs the `entry` for a plan, and then carries the plan out. If the process is killed in
     /// between, the next start does the rest. The future must not be dropped.
     pub async fn restore(
-        &self,
+        &mut self,
         plan: Restoration,
         entry: impl FnOnce(Vec<FileChange>) -> Entry,
     ) -> Restoration {
@@ -22,10 +24,12 @@ impl Agent {
         }
         let _promise = {
             let session = self.conversation.session();
-            session.path().and_then(|log| self.workspace.promise_restore(log, session.next_id()))
+            session
+                .path()
+                .and_then(|log| self.services.workspace.promise_restore(log, session.next_id()))
         };
         self.conversation.append(entry(changes.clone()));
-        let mut done = self.workspace.restore(changes.clone()).await;
+        let mut done = self.services.workspace.restore(changes.clone()).await;
         if !done.skipped.is_empty() {
             let failed: HashSet<_> = done.skipped.iter().map(|(path, _)| path).collect();
             let failed = changes.iter().filter(|change| failed.contains(&change.path));
@@ -35,13 +39,20 @@ impl Agent {
         done.skipped.extend(skipped);
         done
     }
+}
 
-    pub fn git_head(&self) -> Option<GitHead> {
-        head::read(&self.config().folders.project)
+impl Agent {
+    /// Restores files for a command. Nothing cancels that half way.
+    pub async fn restore(
+        &mut self,
+        plan: Restoration,
+        entry: impl FnOnce(Vec<FileChange>) -> Entry,
+    ) -> Restoration {
+        self.context(&CancellationToken::new()).restore(plan, entry).await
     }
 
     /// Logs it if `HEAD` is no longer where it was, so that an undo can say so.
-    pub fn note_head_move(&self, before: Option<GitHead>) {
+    pub fn note_head_move(&mut self, before: Option<GitHead>) {
         if let Some(from) = before.filter(|before| Some(before) != self.git_head().as_ref()) {
             self.conversation.append(Entry::HeadMoved { from });
         }

@@ -1,58 +1,80 @@
 //! The loop: ask the model, run its calls, and repeat until it makes no more.
 
+use std::path::PathBuf;
 use std::time::Instant;
 
 use tokio_util::sync::CancellationToken;
 
 use super::activity::Activity;
 use super::call::Calls;
-use super::check::{Check, Failure};
-use super::hooks::Hooks;
-use super::limits::{self, Halt};
-use super::nudges::{Nudges, Review};
-use super::output::StructuredAnswer;
-use super::prompt::accept_prompt;
-use super::spec::Role;
+use super::limits::{Halt, Limits};
+use super::prompt::{self, Accepted, environment, named_files};
+use super::review::small_model::SmallModelReview;
+use super::review::{Decision, Reviewers, Reviews, attempts, check};
+use super::step::{Asked, Purpose};
 use super::text_stream::TextStream;
-use super::window::compaction::Compactor;
-use super::{Agent, attempts, environment, guarded, named_files};
+use super::window::compaction;
+use super::{Agent, guarded};
+use crate::channel::Report;
 use crate::config::Mode;
-use crate::frontend::Report;
-use crate::guidance::{self, Wish};
-use crate::hook::HookOutcome;
-use crate::host::{Cancelled, OrCancel, lock};
+use crate::guidance;
+use crate::host::{Cancelled, OrCancel};
 use crate::protocol::{
-    AssistantMessage, CheckStatus, Entry, Event, FileVersion, Message, RunSummary, Source,
-    StopReason, Termination, Tier, Usage, UserMessage,
+    AssistantMessage, Entry, Event, FileVersion, Message, Note, RunSummary, Source, StopReason,
+    Termination, Tier, Usage, UserMessage,
 };
-use crate::provider::http::retry;
 use crate::provider::{ErrorKind, ProviderError, Request};
+use crate::tool::Access;
+use crate::workspace::Totals;
 
-/// How often `stop` hooks may send the model back in one run.
-const MAX_HOOK_RETURNS: u32 = 5;
+/// What one run is asked.
+pub struct RunSpec {
+    pub(super) prompt: UserMessage,
+    pub(super) access: Access,
+    pub(super) limits: Limits,
+    pub(super) reviewers: Reviewers,
+    /// The `task` call that it works for, if it is a subagent's.
+    pub(super) parent_call: Option<String>,
+}
+
+impl RunSpec {
+    pub fn for_user(prompt: UserMessage) -> Self {
+        Self {
+            prompt,
+            access: Access::Full,
+            limits: Limits::Settings,
+            reviewers: Reviewers::All,
+            parent_call: None,
+        }
+    }
+}
 
 /// The work on one prompt, from accepting it to the model's last reply.
 struct Run<'a> {
-    agent: &'a Agent,
+    agent: &'a mut Agent,
     cancel: &'a CancellationToken,
-    summary: RunSummary,
+    spec: RunSpec,
+    /// The id of its first record.
+    since: u64,
+    steps: u32,
     /// The text of the model's latest reply.
     answer: String,
     /// The files that went with the prompt, which the model has therefore seen.
     attached: Vec<FileVersion>,
-    attempt: Attempt<'a>,
+    /// The paths that prompts have named since the last step.
+    touched: Vec<PathBuf>,
+    /// The mode that the model was last told of.
+    told_mode: Option<Mode>,
+    attempt: Attempt,
 }
 
 /// The part of a run that starts afresh when its check keeps failing.
-struct Attempt<'a> {
+struct Attempt {
     number: u32,
     /// The id of its first record.
     since: u64,
-    calls: Calls<'a>,
-    check: Check<'a>,
-    nudges: Nudges<'a>,
-    output: StructuredAnswer,
-    hook_returns: u32,
+    calls: Calls,
+    reviews: Reviews,
 }
 
 /// How an attempt ended, where nothing from outside stopped it.
@@ -62,124 +84,109 @@ enum Ending {
     Failed(Halt),
 }
 
-impl<'a> Attempt<'a> {
-    fn new(agent: &'a Agent, cancel: &'a CancellationToken, number: u32, wish: Wish) -> Self {
-        Self {
-            number,
-            since: agent.conversation.session().next_id(),
-            calls: Calls::new(agent, cancel),
-            check: Check::new(agent, cancel),
-            nudges: Nudges::new(agent, wish),
-            output: StructuredAnswer::default(),
-            hook_returns: 0,
-        }
+impl Attempt {
+    fn new(spec: &RunSpec, number: u32, since: u64) -> Self {
+        let calls = Calls::new(spec.parent_call.clone());
+        Self { number, since, calls, reviews: Reviews::new(spec.reviewers, since, number > 1) }
     }
 }
 
-/// Works on `prompt` until the work is done, a limit is reached or `cancel` fires. It always ends
-/// by logging exactly one [`Entry::RunEnd`].
-pub async fn run(agent: &Agent, prompt: UserMessage, cancel: &CancellationToken) -> Report {
-    let began = Instant::now();
-    agent.frontend.emit(Event::RunStart);
-    let head = agent.git_head();
-    let attempt = Attempt::new(agent, cancel, 1, Wish::of(&prompt.text));
-    let since = attempt.since;
-    let mut run = Run {
-        agent,
-        cancel,
-        summary: RunSummary::default(),
-        answer: String::new(),
-        attached: Vec::new(),
-        attempt,
-    };
-    let ended = run.attempts(prompt).await;
-    let Run { mut summary, answer, attempt, .. } = run;
-    let was_filtered = ended.as_ref().is_err_and(|halt| halt.was_filtered);
-    if let Err(halt) = ended {
-        summary.termination = halt.termination;
-        summary.error = halt.error;
-    }
-    let totals = attempt.calls.totals().await;
-    summary.check = attempt.check.summary(attempt.number, &totals.files);
-    summary.untested = summary.check.is_none()
-        && !totals.files.is_empty()
-        && Activity::since(agent, attempt.since).ends_untested();
-    summary.changed_files = totals.files;
-    summary.added = totals.added;
-    summary.removed = totals.removed;
-    summary.duration_ms = began.elapsed().as_millis() as u64;
-    agent.note_head_move(head);
-    agent.set_read_only(false);
-    if agent.role.is_main() {
-        guarded::while_idle(agent).await;
-    }
-    agent.conversation.append(Entry::RunEnd(summary.clone()));
-    Report {
-        refused: Activity::since(agent, since).refused(),
-        output: attempt.output.into_value(),
-        was_filtered,
-        ..Report::of_run(summary, answer)
+impl Agent {
+    /// Works on a prompt until the work is done, a limit is reached or `cancel` fires. It always
+    /// ends by logging exactly one [`Entry::RunEnd`].
+    pub async fn run(&mut self, spec: RunSpec, cancel: &CancellationToken) -> Report {
+        let began = Instant::now();
+        self.frontend().emit(Event::RunStart);
+        let head = self.git_head();
+        let since = self.session().next_id();
+        let mut run = Run {
+            agent: self,
+            cancel,
+            attempt: Attempt::new(&spec, 1, since),
+            spec,
+            since,
+            steps: 0,
+            answer: String::new(),
+            attached: Vec::new(),
+            touched: Vec::new(),
+            told_mode: None,
+        };
+        let halt = run.attempts().await.err();
+        let was_filtered = halt.as_ref().is_some_and(|halt| halt.was_filtered);
+        let mut summary = run.summarise(halt).await;
+        summary.duration_ms = began.elapsed().as_millis() as u64;
+        let Run { answer, attempt, spec, .. } = run;
+        self.note_head_move(head);
+        if spec.parent_call.is_none() {
+            guarded::while_idle(self.services()).await;
+        }
+        summary.error = summary.error.map(|error| self.services().secrets.mask(error));
+        self.append(Entry::RunEnd(summary.clone()));
+        Report {
+            refused: Activity::since(&self.conversation, since).refused(),
+            output: attempt.reviews.schema.and_then(|review| review.value),
+            was_filtered,
+            ..Report::of_run(summary, answer)
+        }
     }
 }
 
 impl Run<'_> {
-    async fn attempts(&mut self, prompt: UserMessage) -> Result<(), Halt> {
-        let Self { agent, cancel, .. } = *self;
-        let max_attempts = agent.config().settings.attempts.get();
-        if max_attempts > 1 && self.attempt.check.applies() {
-            let covered = attempts::require_undo(agent, cancel).await;
-            covered.inspect_err(|_| agent.frontend.draft(&prompt.text))?;
+    async fn attempts(&mut self) -> Result<(), Halt> {
+        let max_attempts = self.agent.config().settings.attempts.get();
+        let prompt = std::mem::take(&mut self.spec.prompt);
+        let work = self.agent.context(self.cancel);
+        if max_attempts > 1 && self.attempt.reviews.check.is_some() && check::applies(&work) {
+            let covered = attempts::require_undo(&work).await;
+            covered.inspect_err(|_| work.services.frontend.draft(&prompt.text))?;
         }
         self.begin(prompt).await?;
-        self.attempt.since = agent.conversation.session().next_id();
+        self.attempt.since = self.agent.session().next_id();
         loop {
-            self.attached.iter().for_each(|version| agent.conversation.seen().note(version));
+            for version in &self.attached {
+                self.agent.conversation.seen().note(version);
+            }
             let Ending::Failed(halt) = self.steps().await? else { return Ok(()) };
-            let check = &mut self.attempt.check;
+            let limits = self.check_limits();
+            let Attempt { number, since, reviews, .. } = &mut self.attempt;
+            let Some(check) = &mut reviews.check else { return Err(halt) };
+            let mut work = self.agent.context(self.cancel);
             // A model that broke down may have done the work first.
             if halt.termination != Termination::CheckFailed {
-                check.verify(false).await?;
+                check.verify(&mut work).await?;
             }
-            let Attempt { number, since, check, .. } = &self.attempt;
-            let Some(failure) = check.failure().filter(|_| *number < max_attempts) else {
-                return Err(halt);
-            };
-            self.check_limits()?;
-            attempts::start_afresh(agent, *since, number + 1, failure).await?;
-            self.attempt = Attempt::new(agent, cancel, number + 1, Wish::Change);
+            let next = *number + 1;
+            match check.failure(&work) {
+                Some(failure) if next <= max_attempts => {
+                    limits?;
+                    attempts::start_afresh(&mut work, *since, next, failure).await?;
+                }
+                _ => return Err(halt),
+            }
+            self.attempt = Attempt::new(&self.spec, next, self.agent.session().next_id());
+            // What the failed attempt was told is gone with it.
+            self.told_mode = None;
         }
     }
 
     async fn steps(&mut self) -> Result<Ending, Halt> {
-        let agent = self.agent;
         loop {
-            if self.attempt.calls.is_stuck() {
+            if self.attempt.calls.is_stuck(self.agent.step().is_guided) {
                 return Ok(Ending::Failed(Halt::error(
                     "Stopped: the model keeps making the same call with the same result. Give it a \
                      hint, or try another model.",
                 )));
             }
             self.check_limits()?;
-            self.add_news().await;
-            agent.toolbox.wait_for_announced().or_cancel(self.cancel).await?;
-            agent.rebuild_preamble();
+            self.add_updates().await;
+            self.agent.toolbox.wait_for_announced().or_cancel(self.cancel).await?;
+            self.agent.refresh_step();
             let reply = self.next_reply().await?;
-            self.summary.turns += 1;
-            self.charge(reply.usage);
-            self.answer.clone_from(&reply.text);
-            if self.attempt.nudges.is_faulty() {
-                self.answer.clear();
-            }
-            let calls = reply.calls.clone();
             let stop = reply.stop;
-            agent.conversation.append(Message::Assistant(reply));
-            if !calls.is_empty() {
-                agent
-                    .subagent_allowance
-                    .reset(agent.config().settings.max_cost, self.summary.usage);
-                let usage = self.attempt.calls.run(calls, stop).await;
-                self.charge(usage);
-            } else if agent.steering.is_empty()
+            let has_calls = !reply.calls.is_empty();
+            self.take_reply(reply).await;
+            if !has_calls
+                && self.agent.services().steering.is_empty()
                 && let Some(ending) = self.conclude(stop).await?
             {
                 return Ok(ending);
@@ -187,238 +194,271 @@ impl Run<'_> {
         }
     }
 
+    /// Logs a reply, and runs its calls.
+    async fn take_reply(&mut self, mut reply: AssistantMessage) {
+        self.steps += 1;
+        self.answer.clone_from(&reply.text);
+        let step = self.agent.step();
+        self.agent.conversation.make_call_ids_unique(&mut reply);
+        for call in &mut reply.calls {
+            call.kind =
+                step.preamble.tools.find(&call.name).map(|it| it.kind()).unwrap_or_default();
+        }
+        if step.is_guided {
+            guidance::correct_paths(&step.config.folders, &mut reply);
+        }
+        let calls = reply.calls.clone();
+        let stop = reply.stop;
+        self.agent.append(Message::Assistant(reply));
+        let spent = self.spent();
+        self.spec.limits.charge(spent);
+        self.agent.subagents.allowance.reset(step.config.settings.max_cost, spent);
+        let mut work = self.agent.context(self.cancel);
+        if !calls.is_empty() {
+            self.attempt.calls.run(&mut work, calls, stop, self.spec.access).await;
+        }
+    }
+
     /// Readies the model and the tools, and appends the prompt.
     async fn begin(&mut self, mut prompt: UserMessage) -> Result<(), Halt> {
-        let Self { agent, cancel, .. } = *self;
-        if let Err(cancelled) = agent.inspect_model().or_cancel(cancel).await {
-            agent.frontend.draft(prompt.text);
+        if let Err(cancelled) = self.agent.inspect_model().or_cancel(self.cancel).await {
+            self.agent.frontend().draft(prompt.text);
             return Err(cancelled.into());
         }
-        let model = agent.model();
-        let config = agent.config();
-        prompt.images.append(&mut lock(&agent.images));
+        prompt.images.append(&mut self.agent.next_images);
         if !prompt.images.is_empty() {
-            model.require_vision().map_err(|why| Halt::error(why.to_string()))?;
+            self.agent.model.get().require_vision().map_err(|why| Halt::error(why.to_string()))?;
         }
-        if agent.role.is_main() {
+        if self.spec.parent_call.is_none() {
             self.warn_if_unpriced();
-            agent.gate.refresh();
-            guarded::while_idle(agent).await;
-            self.add_job_news();
+            self.agent.gate().refresh();
+            guarded::while_idle(self.agent.services()).await;
+            self.tell_of_ended_jobs();
         }
-        agent.rebuild_preamble();
-        if agent.is_shown_files() {
-            if agent.conversation.is_empty() {
-                agent.conversation.append(Message::User(guidance::folder_listing(&config.folders)));
+        self.agent.refresh_step();
+        let mut work = self.agent.context(self.cancel);
+        let step = work.step.clone();
+        if step.shows_files() {
+            if work.conversation.is_empty() {
+                let listing = guidance::folder_listing(&step.config.folders);
+                work.conversation.append(Message::User(listing));
             }
-            for file in named_files::load(agent, &prompt.text).await {
+            for file in named_files::load(&work, &prompt.text).await {
                 prompt.attachments.push(file.attachment);
+                self.touched.push(file.version.path.clone());
                 self.attached.push(file.version);
             }
         }
-        prompt.environment = environment::news(agent);
-        agent.toolbox.servers().retry();
-        accept_prompt(agent, prompt, cancel).await?;
+        self.told_mode = Some(work.services.config().settings.mode);
+        prompt.environment = environment::update(&work);
+        step.installed.servers.retry();
+        let accepted = prompt::accept(&mut work, prompt).await?;
+        self.take_accepted(accepted);
 
-        agent.toolbox.wait_until_known(&config.settings).or_cancel(cancel).await?;
-        let can_run = agent.preamble().tools.iter().any(|tool| tool.tool.tier() == Tier::Exec);
-        if can_run && !agent.is_read_only() && config.settings.mode != Mode::Plan {
-            agent.workspace.begin_baseline();
+        let settings = &step.config.settings;
+        self.agent.toolbox.wait_until_known(settings).or_cancel(self.cancel).await?;
+        let can_run = step.preamble.tools.iter().any(|tool| tool.tool.tier() == Tier::Exec);
+        if can_run && self.spec.access != Access::ReadOnly && settings.mode != Mode::Plan {
+            self.agent.workspace().begin_baseline();
         }
         Ok(())
     }
 
+    fn take_accepted(&mut self, accepted: Accepted) {
+        self.touched.extend(accepted.paths);
+        if accepted.is_read_only {
+            self.spec.access = Access::ReadOnly;
+            self.attempt.reviews.check = None;
+        }
+    }
+
     fn warn_if_unpriced(&self) {
-        let model = self.agent.model();
-        let is_unpriced = model.remote.is_some_and(|remote| remote.facts.price.is_none());
+        let model = self.agent.model.get();
+        let is_unpriced = model.remote.as_ref().is_some_and(|remote| remote.facts.price.is_none());
         if self.agent.config().settings.max_cost.is_some() && is_unpriced {
-            self.agent.frontend.warn(format!(
+            self.agent.frontend().warn(format!(
                 "--max-cost cannot apply: the price of {} is unknown. State it under [providers].",
                 model.id
             ));
         }
     }
 
+    /// What all of the run's requests have taken, by the log.
+    fn spent(&self) -> Usage {
+        self.agent.session().usage_since(self.since)
+    }
+
     fn check_limits(&self) -> Result<(), Halt> {
         if self.cancel.is_cancelled() {
             return Err(Cancelled.into());
         }
-        let settings = &self.agent.config().settings;
-        match &self.agent.role {
-            Role::Main => limits::check_main(settings, &self.summary),
-            Role::Subagent { allowance, .. } => {
-                limits::check_subagent(settings, allowance, &self.summary)
-            }
-        }
-    }
-
-    fn charge(&mut self, usage: Usage) {
-        self.summary.usage += usage;
-        if let Role::Subagent { allowance, .. } = &self.agent.role {
-            allowance.charge(usage);
-        }
+        self.spec.limits.check(&self.agent.config().settings, self.steps, self.spent())
     }
 
     /// Appends what came up since the last step: ended jobs, a new mode, steering and nested
     /// instructions.
-    async fn add_news(&mut self) {
-        let agent = self.agent;
-        if agent.role.is_main() {
-            self.add_job_news();
+    async fn add_updates(&mut self) {
+        if self.spec.parent_call.is_none() {
+            self.tell_of_ended_jobs();
         }
-        environment::tell_of_new_mode(agent);
-        for text in agent.steering.take() {
+        let config = self.agent.config();
+        let mode = config.settings.mode;
+        if self.told_mode.replace(mode) != Some(mode) {
+            environment::tell_of_new_mode(&mut self.agent.context(self.cancel), mode);
+        }
+        for text in self.agent.services().steering.take() {
             self.attempt.calls.forget_repeats();
-            self.attempt.nudges = Nudges::new(agent, Wish::of(&text));
+            let since = self.agent.session().next_id();
+            self.attempt.reviews.small_model = SmallModelReview::new(since, false);
             let message = UserMessage::new(Source::Steering, text);
-            let accepted = accept_prompt(agent, message, self.cancel).await;
-            if let Err(Halt { error: Some(blocked), .. }) = accepted {
-                agent.frontend.warn(blocked);
+            match prompt::accept(&mut self.agent.context(self.cancel), message).await {
+                Ok(accepted) => self.take_accepted(accepted),
+                Err(Halt { error: Some(blocked), .. }) => self.agent.frontend().warn(blocked),
+                Err(_) => {}
             }
         }
-        let mut attachments = agent.instructions.take_nested(&agent.config());
-        attachments.retain(|attachment| !agent.conversation.holds(attachment));
+        let touched =
+            [std::mem::take(&mut self.touched), self.attempt.calls.take_touched()].concat();
+        let mut attachments = self.agent.instructions.nested(&config, &touched);
+        for attachment in &mut attachments {
+            attachment.text =
+                self.agent.services().secrets.mask(std::mem::take(&mut attachment.text));
+        }
+        attachments.retain(|attachment| !self.agent.conversation.holds(attachment));
         if !attachments.is_empty() {
-            let message = UserMessage::new(Source::Agent, "Follow these within their folders.");
-            agent.conversation.append(Message::User(UserMessage { attachments, ..message }));
+            let message = UserMessage::of_notes(vec![Note::FolderInstructions]);
+            self.agent.append(Message::User(UserMessage { attachments, ..message }));
         }
     }
 
-    fn add_job_news(&self) {
-        let news = self.agent.workspace.jobs().take_news();
-        if !news.is_empty() {
-            self.agent.conversation.tell_model(self.agent.mask_keys(news.join("\n")));
-        }
+    fn tell_of_ended_jobs(&mut self) {
+        let endings = self.agent.jobs().take_endings();
+        self.agent.conversation.tell_model(endings);
     }
 
     /// Gets the model's next reply, and makes room in the window as often as that takes.
     async fn next_reply(&mut self) -> Result<AssistantMessage, Halt> {
-        let agent = self.agent;
-        let warmed = agent.warm_up.finish(agent).or_cancel(self.cancel).await;
-        warmed.inspect_err(|_| agent.warm_up.abandon())?;
-        let mut compactor = Compactor::new(agent, self.cancel);
-        let reply = self.request_with_room(&mut compactor).await;
-        self.charge(compactor.usage());
-        let mut reply = reply?;
-        compactor.calibrate(reply.usage.prompt());
-        agent.conversation.make_call_ids_unique(&mut reply);
-        Ok(reply)
-    }
-
-    async fn request_with_room(
-        &mut self,
-        compactor: &mut Compactor<'_>,
-    ) -> Result<AssistantMessage, Halt> {
+        let Agent { warm_up, view, .. } = self.agent;
+        let warmed = warm_up.finish(view).or_cancel(self.cancel).await;
+        warmed.inspect_err(|_| warm_up.abandon())?;
         loop {
-            compactor.make_room().await?;
+            compaction::make_room(&mut self.agent.context(self.cancel)).await?;
             self.agent.publish_status();
-            let error = match self.request().await? {
-                Ok(reply) => return Ok(reply),
-                Err(error) => error,
-            };
-            match error.kind {
-                ErrorKind::Overflow { limit } if compactor.recover(limit).await? => {}
-                ErrorKind::TooLarge if compactor.shorten().await? => {}
-                _ => {
-                    return Err(Halt {
-                        was_filtered: error.is_filtered(),
-                        ..Halt::error(error.message)
-                    });
+            match self.request().await? {
+                Ok(reply) => {
+                    compaction::calibrate(
+                        &mut self.agent.context(self.cancel),
+                        reply.usage.prompt(),
+                    );
+                    return Ok(reply);
+                }
+                Err(error) if self.shorten_after(error.kind).await? => {}
+                Err(error) => {
+                    let was_filtered = error.is_filtered();
+                    return Err(Halt { was_filtered, ..Halt::error(error.message) });
                 }
             }
         }
     }
 
-    async fn request(&mut self) -> Result<Result<AssistantMessage, ProviderError>, Cancelled> {
-        let agent = self.agent;
-        let model = agent.model();
+    /// Makes the request smaller if its size is why it was refused. Returns whether it did.
+    async fn shorten_after(&mut self, refusal: ErrorKind) -> Result<bool, Halt> {
+        let refused = self.agent.budget();
+        match refusal {
+            ErrorKind::Overflow { limit } => {
+                if self.agent.config().settings.auto_compact {
+                    self.agent.model.learn_window(limit, refused.used());
+                    self.agent.refresh_step();
+                }
+                compaction::recover(&mut self.agent.context(self.cancel), refused).await
+            }
+            ErrorKind::TooLarge => {
+                Ok(compaction::shorten(&mut self.agent.context(self.cancel)).await?)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    async fn request(&mut self) -> Asked {
+        let mut work = self.agent.context(self.cancel);
+        let step = work.step.clone();
+        let frontend = &work.services.frontend;
+        let review = &mut self.attempt.reviews.small_model;
         let request = Request {
-            tool_choice: self.attempt.nudges.take_tool_choice(),
-            accepts_empty: agent.is_guided(),
-            ..agent.request()
+            tool_choice: review.take_tool_choice(),
+            accepts_empty: step.is_guided,
+            ..work.request()
         };
-        if let Err(fault) = model.preflight(&request) {
+        if let Err(fault) = step.model.preflight(&request) {
             return Ok(Err(ProviderError::new(ErrorKind::Fatal, fault.to_string())));
         }
-        agent.frontend.emit(Event::Request {
-            turn: self.summary.turns + 1,
+        frontend.emit(Event::Request {
+            turn: self.steps + 1,
             messages: request.messages.len(),
-            tokens: agent.budget().used(),
+            tokens: work.budget().used(),
         });
-        let mut stream = TextStream::new(&agent.frontend, agent.is_guided());
+        let mut stream = TextStream::new(frontend, step.is_guided);
         let relay = |event| stream.relay(event);
-        let retries = retry::Retries::new(agent.config().settings.retries);
-        let replying = retry::reply(&*model.provider, &request, retries, relay);
-        let mut outcome = replying.or_cancel(self.cancel).await;
-        if let Ok(Ok(reply)) = &mut outcome {
-            self.attempt.nudges.mend(reply);
-            if !self.attempt.nudges.is_faulty() {
-                stream.finish(&reply.text);
-            }
+        let mut asked = work.ask_model(&request, Purpose::NextMessage, work.retries(), relay).await;
+        if let Ok(Ok(reply)) = &mut asked {
+            review.repair(&work, reply);
+            stream.finish(&reply.text);
         }
         let text = stream.into_shown();
         // What the user has read stays part of the conversation.
-        if outcome.is_err() && !text.trim().is_empty() {
+        if asked.is_err() && !text.trim().is_empty() {
             self.answer.clone_from(&text);
-            let stop = StopReason::Aborted;
-            let reply = AssistantMessage { text, model: model.id, stop, ..Default::default() };
-            agent.conversation.append(Message::Assistant(reply));
+            let model = step.model.id.clone();
+            let reply =
+                AssistantMessage { text, model, stop: StopReason::Aborted, ..Default::default() };
+            work.conversation.append(Message::Assistant(reply));
         }
-        outcome
+        asked
     }
 
-    /// Decides what a reply without calls means. Returns `None` if the model is sent back to work.
+    /// Decides what a reply without calls means. Returns `None` if the model goes on.
     async fn conclude(&mut self, stop: StopReason) -> Result<Option<Ending>, Halt> {
-        let agent = self.agent;
-        if let Some(reason) = self.attempt.calls.take_blocked() {
+        let Attempt { calls, reviews, .. } = &mut self.attempt;
+        if let Some(reason) = calls.take_blocked() {
             return Err(Halt::new(Termination::Blocked, reason));
         }
         if stop == StopReason::Length {
             let error = "The model's output limit cut the answer off. Ask it to go on.";
             return Ok(Some(Ending::Failed(Halt::new(Termination::Length, error))));
         }
-        let doubt = match self.attempt.nudges.review(&self.answer, self.cancel).await {
-            Review::Stands => None,
-            Review::SentBack => return Ok(None),
-            Review::Hopeless(halt) => Some(halt),
-        };
-        if !self.stop_hooks_agree().await? {
-            return Ok(None);
+        let mut work = self.agent.context(self.cancel);
+        let may_write = self.spec.access != Access::ReadOnly;
+        match reviews.decide(&mut work, calls, &mut self.answer, may_write).await? {
+            Decision::Accept => return Ok(Some(Ending::Done)),
+            Decision::Fail(halt) => return Ok(Some(Ending::Failed(halt))),
+            Decision::SendBack(notes) => work.conversation.tell_model(notes),
+            Decision::Resume(notes, reply) => {
+                work.conversation.tell_model(notes);
+                self.check_limits()?;
+                self.take_reply(*reply).await;
+            }
         }
-        let Attempt { number, since, check, nudges, output, .. } = &mut self.attempt;
-        check.verify(*number > 1).await?;
-        if let Some(feedback) = check.failure().map(Failure::feedback) {
-            agent.conversation.tell_model(feedback);
-            *nudges = Nudges::new(agent, Wish::Change);
-            return Ok(check.give_up_or_retry().map(Ending::Failed));
-        }
-        // A change that passes the check counts for more than the model's last words.
-        let is_verified = check.status() == CheckStatus::Passed
-            && Activity::since(agent, *since).may_have_changed_files();
-        if let Some(halt) = doubt.filter(|_| !is_verified) {
-            return Ok(Some(Ending::Failed(halt)));
-        }
-        Ok(output.accept(agent, &mut self.answer)?.then_some(Ending::Done))
+        Ok(None)
     }
 
-    async fn stop_hooks_agree(&mut self) -> Result<bool, Halt> {
-        let hooks = Hooks::new(self.agent, self.cancel);
-        let (HookOutcome { mut context, block, .. }, changes) = hooks
-            .on_stop(&self.answer, &self.attempt.calls.changed_files(), self.attempt.hook_returns)
-            .await?;
-        self.attempt.calls.count_in(changes);
-        if let Some(reason) = &block {
-            if self.attempt.hook_returns == MAX_HOOK_RETURNS {
-                return Err(Halt::error(format!(
-                    "A stop hook still objects after {MAX_HOOK_RETURNS} tries: {reason}"
-                )));
-            }
-            self.attempt.hook_returns += 1;
-            context.push(format!("You are not done yet. A hook says:\n{reason}"));
+    async fn summarise(&mut self, halt: Option<Halt>) -> RunSummary {
+        let usage = self.spent();
+        let Attempt { number, calls, reviews, .. } = &self.attempt;
+        let work = self.agent.context(self.cancel);
+        let Totals { files, added, removed } =
+            work.services.workspace.totals(calls.changes()).await;
+        let check = reviews.check.as_ref().and_then(|check| check.summary(&work, *number, &files));
+        RunSummary {
+            termination: halt.as_ref().map_or(Termination::Stop, |halt| halt.termination),
+            error: halt.and_then(|halt| halt.error),
+            turns: self.steps,
+            untested: check.is_none() && !files.is_empty() && calls.is_untested(),
+            changed_files: files,
+            added,
+            removed,
+            usage,
+            check,
+            duration_ms: 0,
         }
-        if !context.is_empty() {
-            self.agent.conversation.tell_model(context.join("\n"));
-        }
-        Ok(block.is_none())
     }
 }

@@ -1,20 +1,21 @@
 //! What the user says while a run is under way.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use crate::frontend::Frontend;
+use crate::channel::Frontend;
 use crate::host::lock;
 use crate::protocol::Event;
 
 /// The texts that wait for the run's next step. The front end hears of every change.
+#[derive(Clone)]
 pub struct Steering {
-    texts: Mutex<Vec<String>>,
+    texts: Arc<Mutex<Vec<String>>>,
     frontend: Frontend,
 }
 
 impl Steering {
     pub fn new(frontend: Frontend) -> Self {
-        Self { texts: Mutex::default(), frontend }
+        Self { texts: Arc::default(), frontend }
     }
 
     pub fn push(&self, text: String) {

@@ -1,7 +1,7 @@
 //! Passes a reply on to the front end as it arrives. What a small model writes from the start of a
 //! call onwards is held back, since line mode cannot take back what it has printed.
 
-use crate::frontend::Frontend;
+use crate::channel::Frontend;
 use crate::protocol::Event;
 use crate::provider::text_protocol::rescue;
 
@@ -21,7 +21,7 @@ impl<'a> TextStream<'a> {
         match event {
             Event::Text { text } => {
                 self.held += &text;
-                let call = self.holds_calls.then(|| rescue::possible_start(&self.held)).flatten();
+                let call = if self.holds_calls { rescue::possible_start(&self.held) } else { None };
                 let words = self.held.drain(..call.unwrap_or(self.held.len())).collect();
                 self.show(words);
             }
@@ -36,7 +36,9 @@ impl<'a> TextStream<'a> {
     /// Shows what was held back and has turned out to be part of the reply's `text`.
     pub fn finish(&mut self, text: &str) {
         let rest = text.trim_start().strip_prefix(self.shown.trim_start());
-        if let Some(rest) = rest.filter(|_| !self.held.is_empty()) {
+        if !self.held.is_empty()
+            && let Some(rest) = rest
+        {
             self.show(rest.into());
         }
     }

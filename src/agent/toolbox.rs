@@ -1,20 +1,24 @@
 //! The tools that exist: built-in ones, the user's scripts and those of MCP servers.
 
 use std::cell::LazyCell;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 
+use crate::channel::Frontend;
 use crate::config::{Config, Settings};
-use crate::frontend::Frontend;
 use crate::gate::Gate;
-use crate::host::{OrLog, lock};
+use crate::host::OrLog;
+use crate::host::clock;
+use crate::mcp;
+use crate::mcp::search::{self, Room};
+use crate::protocol::ToolKind;
 use crate::provider::Model;
-use crate::tool::mcp::search::{self, Room};
-use crate::tool::script::{Script, Scripts};
-use crate::tool::{Launch, Origin, Registry, Selection, hidden_variables, mcp};
+use crate::secrets::hidden_variables;
+use crate::tool::script::Scripts;
+use crate::tool::{Launch, Origin, Registry, Selection};
 
 /// Someone at the keyboard waits this long for tools. Slower ones join at a later step.
 const LOADING_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,7 +32,7 @@ pub struct Toolbox {
     sources: Sources,
     /// A script or a server sets this when its tools have changed.
     stale: Arc<AtomicBool>,
-    loaded: Mutex<Loaded>,
+    installed: Installed,
 }
 
 /// Where further tools come from.
@@ -39,11 +43,30 @@ pub struct Sources {
     pub mcp_servers: Vec<mcp::Server>,
 }
 
-#[derive(Default)]
-struct Loaded {
-    all: Registry,
-    scripts: Scripts,
-    servers: mcp::Servers,
+/// The tools that there are, and the scripts and servers behind them.
+#[derive(Clone, Default)]
+pub struct Installed {
+    pub tools: Registry,
+    pub scripts: Scripts,
+    pub servers: mcp::Servers,
+}
+
+impl Installed {
+    /// Names each script and server, so that a reload can tell what it changed.
+    pub fn inventory(&self) -> Vec<String> {
+        let scripts = self.tools.iter().filter(|tool| matches!(tool.origin, Origin::Script(_)));
+        let scripts = scripts.map(|tool| format!("tool {}", tool.spec.name));
+        scripts.chain(self.servers.names().map(|name| format!("MCP server {name}"))).collect()
+    }
+
+    pub async fn wait_for_scripts(&self) {
+        OptionFuture::from(self.scripts.pending()).await;
+    }
+
+    pub async fn wait_for_servers(&self) {
+        let settled = self.servers.settled();
+        clock::timeout(LOADING_TIMEOUT, settled).await.or_log("reach every MCP server");
+    }
 }
 
 impl Toolbox {
@@ -54,38 +77,35 @@ impl Toolbox {
         frontend: Frontend,
     ) -> Self {
         let stale = Arc::new(AtomicBool::new(true));
-        Self { frontend, fixed, selection, sources, stale, loaded: Mutex::default() }
+        Self { frontend, fixed, selection, sources, stale, installed: Installed::default() }
     }
 
-    /// Every tool, whether or not it is offered.
-    pub fn all(&self) -> Registry {
-        let mut loaded = lock(&self.loaded);
+    /// What there is now, with whatever has loaded since the last call.
+    pub fn installed(&mut self) -> &Installed {
         if self.stale.swap(false, Ordering::Relaxed) {
-            let mut all = self.fixed.clone();
-            // Its parameters depend on whether any subagent is defined.
-            all.describe_again("task");
-            loaded.scripts.register(&mut all);
-            loaded.servers.register(&mut all);
-            loaded.all = all;
+            let Installed { tools, scripts, servers } = &mut self.installed;
+            *tools = self.fixed.clone();
+            scripts.register(tools);
+            servers.register(tools);
         }
-        loaded.all.clone()
-    }
-
-    /// Has the tools described again before they are next offered.
-    pub fn note_changed(&self) {
-        self.stale.store(true, Ordering::Relaxed);
+        &self.installed
     }
 
     /// The tools that a model with this window may call.
-    pub fn offered(&self, settings: &Settings, context_window: u64, is_guided: bool) -> Registry {
+    pub fn offered(
+        &mut self,
+        settings: &Settings,
+        context_window: u64,
+        is_guided: bool,
+    ) -> Registry {
         if !settings.tools.enabled {
             return Registry::default();
         }
-        let mut selected = self.all().select(&self.selection, context_window);
+        let mut selected = self.installed().tools.clone().select(&self.selection, context_window);
         if is_guided && self.selection.is_within_core() {
             selected = selected.simplified();
         }
-        selected.filter(|tool| settings.bash.enabled || tool.spec.name != "bash")
+        selected.filter(|tool| settings.bash.enabled || tool.kind() != ToolKind::Shell)
     }
 
     /// Leaves out the MCP tools that are denied, and defers the rest if there is no room for them.
@@ -101,18 +121,18 @@ impl Toolbox {
     }
 
     /// Fails if the user selected a tool that does not exist.
-    pub fn check_selection(&self) -> anyhow::Result<()> {
-        self.all().check(&self.selection)
+    pub fn check_selection(&mut self) -> anyhow::Result<()> {
+        self.installed().tools.clone().check(&self.selection)
     }
 
     /// Whether some script has yet to say what it is called.
     pub fn is_describing_scripts(&self) -> bool {
-        lock(&self.loaded).scripts.pending().is_some()
+        self.installed.scripts.pending().is_some()
     }
 
     fn launch(&self, config: Arc<Config>, model: &Model) -> Launch {
         // Whatever is launched takes the place of what was there.
-        self.note_changed();
+        self.stale.store(true, Ordering::Relaxed);
         Launch {
             hidden: hidden_variables(model, &config),
             config,
@@ -122,40 +142,36 @@ impl Toolbox {
     }
 
     /// Starts looking for scripts. With `ignore_cache`, even unchanged ones describe themselves.
-    pub fn find_scripts(&self, config: Arc<Config>, model: &Model, ignore_cache: bool) {
+    pub fn find_scripts(&mut self, config: Arc<Config>, model: &Model, ignore_cache: bool) {
         if self.sources.scripts && config.settings.user_tools.enabled {
             let reserved = self.fixed.names().into_iter().map(String::from).collect();
             let scripts = Scripts::find(self.launch(config, model), reserved, ignore_cache);
-            lock(&self.loaded).scripts = scripts;
+            self.installed.scripts = scripts;
         }
     }
 
     /// Starts connecting to the MCP servers after `delay`.
-    pub fn start_servers(&self, config: Arc<Config>, model: &Model, delay: Duration) {
+    pub fn start_servers(&mut self, config: Arc<Config>, model: &Model, delay: Duration) {
         let Sources { mcp_files, mcp_servers, .. } = &self.sources;
         let launch = self.launch(config, model);
-        lock(&self.loaded).servers = mcp::Servers::start(mcp_servers, *mcp_files, &launch, delay);
+        self.installed.servers = mcp::Servers::start(mcp_servers, *mcp_files, &launch, delay);
     }
 
-    pub async fn stop_servers(&self) {
-        let servers = std::mem::take(&mut lock(&self.loaded).servers);
+    pub async fn stop_servers(&mut self) {
+        let servers = std::mem::take(&mut self.installed.servers);
         servers.end().await;
-    }
-
-    pub fn servers(&self) -> mcp::Servers {
-        lock(&self.loaded).servers.clone()
     }
 
     /// Waits for the tools that a server has announced, as it may during a call.
     pub async fn wait_for_announced(&self) {
-        let servers = self.servers();
-        tokio::time::timeout(LOADING_TIMEOUT, servers.caught_up()).await.or_log("list new tools");
+        let servers = &self.installed.servers;
+        clock::timeout(LOADING_TIMEOUT, servers.caught_up()).await.or_log("list new tools");
     }
 
     /// Waits for the tools that could be offered and are not known yet.
     pub async fn wait_until_known(&self, settings: &Settings) {
-        let scripts = lock(&self.loaded).scripts.pending();
-        let servers = lock(&self.loaded).servers.unknown();
+        let scripts = self.installed.scripts.pending();
+        let servers = self.installed.servers.unknown();
         let are_wanted = settings.tools.enabled && !self.fixed.covers(&self.selection);
         if !are_wanted || (scripts.is_none() && servers.is_none()) {
             return;
@@ -165,41 +181,14 @@ impl Toolbox {
         self.frontend.working(what);
         let both = async { tokio::join!(OptionFuture::from(scripts), OptionFuture::from(servers)) };
         let limit = if self.frontend.is_attended() { LOADING_TIMEOUT } else { Duration::MAX };
-        tokio::time::timeout(limit, both).await.or_log("load every tool before the first step");
-    }
-
-    pub async fn wait_for_scripts(&self) {
-        let pending = lock(&self.loaded).scripts.pending();
-        OptionFuture::from(pending).await;
-    }
-
-    pub async fn wait_for_servers(&self) {
-        let settled = lock(&self.loaded).servers.settled();
-        tokio::time::timeout(LOADING_TIMEOUT, settled).await.or_log("reach every MCP server");
-    }
-
-    pub fn scripts(&self) -> Vec<Script> {
-        lock(&self.loaded).scripts.all()
-    }
-
-    pub fn server_names(&self) -> Vec<String> {
-        lock(&self.loaded).servers.names().map(String::from).collect()
-    }
-
-    /// Names each script and server, so that a reload can tell what it changed.
-    pub fn inventory(&self) -> Vec<String> {
-        let all = self.all();
-        let scripts = all.iter().filter(|tool| matches!(tool.origin, Origin::Script(_)));
-        let scripts = scripts.map(|tool| format!("tool {}", tool.spec.name));
-        let loaded = lock(&self.loaded);
-        scripts.chain(loaded.servers.names().map(|name| format!("MCP server {name}"))).collect()
+        clock::timeout(limit, both).await.or_log("load every tool before the first step");
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::frontend::Attendance;
+    use crate::channel::Attendance;
 
     fn toolbox(selection: &str) -> Toolbox {
         let (frontend, _) = Frontend::new(Attendance::Unattended);
@@ -214,14 +203,14 @@ mod tests {
 
     #[test]
     fn settings_narrow_the_selection() {
-        let toolbox = toolbox("bash,read");
+        let mut toolbox = toolbox("bash,read");
         let mut settings = Settings::default();
         assert_eq!(toolbox.offered(&settings, 100_000, false).names(), ["bash", "read"]);
         settings.bash.enabled = false;
         assert_eq!(toolbox.offered(&settings, 100_000, false).names(), ["read"]);
         settings.tools.enabled = false;
         assert!(toolbox.offered(&settings, 100_000, false).names().is_empty());
-        assert!(toolbox.all().find("bash").is_ok());
+        assert!(toolbox.installed().tools.find("bash").is_ok());
     }
 
     #[test]

@@ -10,16 +10,17 @@ use serde_json::{Value, json};
 use super::lease::Lease;
 use super::{Agent, Handlers, Model, Relay};
 use crate::agent::Options;
+use crate::channel::Attendance;
 use crate::command;
 use crate::config::{Config, Mode, Overrides};
 use crate::context::Discovery;
 use crate::engine::Engine;
-use crate::frontend::Attendance;
+use crate::mcp;
 use crate::protocol::{Answer, Approval, Question};
 use crate::provider::endpoint::discovery;
-use crate::session::Choice;
+use crate::session::Start;
 use crate::session::store::{self, Scope};
-use crate::tool::{Selection, Tool, mcp};
+use crate::tool::{Selection, Tool};
 
 /// The choices for an [`Agent`]. Start with [`Agent::builder`] or [`Agent::application`].
 #[must_use]
@@ -41,7 +42,7 @@ impl Builder {
     pub(super) fn bare(model: Model, system_prompt: String) -> Self {
         let mut builder = Self::application().model(model).built_in_tools("none");
         builder.options.discovery = Discovery::Bare(system_prompt);
-        builder.options.session = Choice::Unsaved;
+        builder.options.session = Start::Unsaved;
         builder.options.tools = Selection::All;
         builder
     }
@@ -139,8 +140,7 @@ impl Builder {
             None => discovery::find(&config).await?.context(none)?.into(),
         };
         if let Some(target) = resume {
-            options.session =
-                Choice::Resume(store::find(&config.folders, &target, Scope::Project)?);
+            options.session = Start::Resume(store::find(&config.folders, &target, Scope::Project)?);
         }
         if handlers.approval.is_none() && handlers.questions.is_none() {
             options.attendance = Attendance::Unattended;

@@ -12,7 +12,7 @@ pub use model::Model;
 use tokio::sync::{mpsc, oneshot};
 
 use self::lease::Lease;
-use crate::frontend::{Events, Handle, Report, Requests, Update};
+use crate::channel::{Events, Handle, Report, Requests, Update};
 use crate::protocol::{Answer, Approval, Event, Op, Question};
 
 type Asker<T> = Arc<dyn Fn(T) -> BoxFuture<'static, Answer> + Send + Sync>;
@@ -136,7 +136,12 @@ impl Relay {
                     Some(Update::Done(op, report)) => {
                         deliver((self.requests.finish(op).flatten(), *report));
                     }
-                    None => return self.requests.abandon().into_iter().for_each(deliver),
+                    None => {
+                        for unanswered in self.requests.abandon() {
+                            deliver(unanswered);
+                        }
+                        return;
+                    }
                 },
                 order = orders.recv(), if is_open => {
                     is_open = !matches!(order, None | Some(Order::Shutdown));
@@ -154,13 +159,15 @@ impl Relay {
                 self.requests.engine().send(Op::Steer { text })
             }
             Order::Steer(text) => self.requests.submit(None, Op::prompt(text)),
-            Order::Cancel => self.requests.cancel().into_iter().for_each(deliver),
+            Order::Cancel => self.requests.cancel(),
             Order::Subscribe(subscriber) => {
-                early.into_iter().for_each(|event| _ = subscriber.send(event));
+                for event in early {
+                    _ = subscriber.send(event);
+                }
                 self.subscribers.push(subscriber);
             }
             Order::Shutdown => {
-                self.requests.cancel().into_iter().for_each(deliver);
+                self.requests.cancel();
                 self.requests.engine().send(Op::Shutdown);
             }
         }

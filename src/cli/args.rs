@@ -9,9 +9,9 @@ use serde_json::json;
 use strum::VariantNames;
 
 use crate::agent::{Flagged, Options};
+use crate::channel::Attendance;
 use crate::config::{Config, Dollars, Mode, Overrides, Thinking};
 use crate::context::Discovery;
-use crate::frontend::Attendance;
 use crate::headless::print::Style;
 use crate::host::image;
 use crate::tool::Selection;
@@ -226,7 +226,7 @@ impl Args {
             "attempts": self.check.attempts,
             "max_iterations": self.limits.max_turns,
             "max_cost": self.limits.max_cost,
-            "auto_compact": self.limits.no_auto_compact.then_some(false),
+            "auto_compact": if self.limits.no_auto_compact { Some(false) } else { None },
             "retries": self.limits.retries,
             "theme": self.output.theme,
         });
@@ -271,7 +271,11 @@ impl Args {
 
 impl PermissionArgs {
     fn mode(&self) -> Option<Mode> {
-        self.mode.or(self.yes.then_some(Mode::Full)).or(self.read_only.then_some(Mode::Plan))
+        match self.mode {
+            None if self.yes => Some(Mode::Full),
+            None if self.read_only => Some(Mode::Plan),
+            mode => mode,
+        }
     }
 }
 

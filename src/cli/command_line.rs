@@ -71,7 +71,11 @@ fn fill_bare_print(words: &mut Vec<OsString>) -> Option<usize> {
     words[at] = print.into();
     let next = at + 1;
     let is_bare = words.get(next).is_none_or(|word| word.to_str().is_some_and(is_flag));
-    is_bare.then(|| words.insert(next, OsString::new())).map(|()| next)
+    if !is_bare {
+        return None;
+    }
+    words.insert(next, OsString::new());
+    Some(next)
 }
 
 /// `word` with `-p` last, if it is `-p` alone or joined with the switches `-c` and `-y`.
@@ -81,7 +85,10 @@ fn as_print(word: &str) -> Option<String> {
     }
     let letters = word.strip_prefix('-')?.chars();
     let (switches, rest): (String, String) = letters.partition(|letter| is_switch(*letter));
-    matches!(rest.as_str(), "p" | "t").then(|| format!("-{switches}p"))
+    if !matches!(rest.as_str(), "p" | "t") {
+        return None;
+    }
+    Some(format!("-{switches}p"))
 }
 
 /// Only our own flags count, since a script's prompt may be any word that starts with a hyphen.

@@ -8,10 +8,10 @@ use async_trait::async_trait;
 use url::Url;
 
 use crate::config::keys::Key;
-use crate::frontend::console;
 use crate::host::terminal::{self, Hidden};
 use crate::host::{self, unix};
 use crate::oauth::Visitor;
+use crate::present::console;
 
 const INPUT_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -56,7 +56,8 @@ pub async fn choose(question: &str, options: &[&str], default: usize) -> Result<
         let answer = line(format!("Choice [{}]: ", default + 1)).await?;
         let by_name = options.iter().position(|option| option.eq_ignore_ascii_case(&answer));
         let by_number = answer.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
-        match by_name.or(by_number).or(answer.is_empty().then_some(default)) {
+        let chosen = if answer.is_empty() { Some(default) } else { by_name.or(by_number) };
+        match chosen {
             Some(position) if position < options.len() => return Ok(position),
             _ => console::err(&format!("Type a number from 1 to {}.", options.len())),
         }
@@ -81,7 +82,9 @@ impl Visitor for AtTerminal {
     }
 
     async fn paste(&self, problem: Option<String>) -> Result<String> {
-        problem.iter().for_each(|problem| console::err(problem));
+        if let Some(problem) = &problem {
+            console::err(problem);
+        }
         console::prompt("Address: ");
         // A read that had begun could not be called off, and would take the next line typed.
         while !host::blocking(|| unix::stdin_is_ready(INPUT_POLL_INTERVAL)).await {}

@@ -8,8 +8,8 @@ use super::args::Args;
 use crate::agent::window::handoff::{HANDOFF_FILES, HANDOFF_INSTRUCTIONS, RELAY_INSTRUCTIONS};
 use crate::config::{self, Config};
 use crate::context::prompt;
-use crate::frontend::console;
 use crate::host::{Folders, file, terminal};
+use crate::present::console;
 
 const SETTINGS: &str = "\
 # Settings for this project. Most take effect only after `agent trust`.

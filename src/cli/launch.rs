@@ -8,11 +8,12 @@ use super::args::Args;
 use super::local::{self, Local};
 use super::{setup, trust};
 use crate::agent::{Flagged, Options};
+use crate::channel::{Attendance, Events, Handle};
 use crate::config::{Config, variable};
 use crate::engine::Engine;
-use crate::frontend::{Attendance, Events, Handle, console};
 use crate::headless::trace::Recorder;
 use crate::headless::{line, print, stdin};
+use crate::present::console;
 use crate::protocol::{Op, Status};
 use crate::provider::Remote;
 use crate::session::prompts::Prompts;
@@ -44,17 +45,18 @@ pub async fn launch(args: &Args, local: Option<&Local>) -> Result<u8> {
 async fn do_task(config: Config, args: &Args, remote: Remote, task: &str) -> Result<u8> {
     let wait = if args.input.stdin { stdin::Wait::Always } else { stdin::Wait::IfWritten };
     let task = Op::task(stdin::task(task, wait)?);
-    if matches!(task, Op::Prompt { .. }) {
+    if matches!(task, Op::Prompt(_)) {
         // Nobody is there to give a key later.
         remote.route.credential.check()?;
     }
     let options = args.options(&config)?;
     let (handle, events) = start(config, options, remote, args)?;
-    Ok(print::run(handle, events, task, args.output.style()).await.unwrap_or_else(failed))
+    let running = print::run(handle, events, task, args.output.style());
+    Ok(console::without_blocking(running).await.unwrap_or_else(failed))
 }
 
 async fn converse(config: Config, args: &Args, remote: Remote, flagged: Flagged) -> Result<u8> {
-    let first = (!args.prompt.is_empty()).then(|| Op::task(args.prompt.join(" ")));
+    let first = if args.prompt.is_empty() { None } else { Some(Op::task(args.prompt.join(" "))) };
     let prompts = Prompts::of(&config.folders);
     let prompts = if args.session.no_session { prompts.read_only() } else { prompts };
     let mut options = args.options(&config)?;
@@ -64,7 +66,7 @@ async fn converse(config: Config, args: &Args, remote: Remote, flagged: Flagged)
     }
     let (handle, events) = start(config.clone(), options, remote, args)?;
     let ended = if args.output.no_tui || !has_screen() {
-        line::run(handle, events, first, prompts).await
+        console::without_blocking(line::run(handle, events, first, prompts)).await
     } else {
         tui::run(handle, events, first, config, prompts).await
     };

@@ -6,7 +6,7 @@ use super::args::Args;
 use super::dialog::AtTerminal;
 use super::{launch, setup};
 use crate::config::Config;
-use crate::frontend::console;
+use crate::present::console;
 use crate::provider::login::{Account, DEFAULT_PROVIDER};
 
 #[derive(Debug, clap::Args)]

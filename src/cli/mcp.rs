@@ -9,10 +9,10 @@ use super::dialog::AtTerminal;
 use super::{launch, setup};
 use crate::config::Config;
 use crate::context::Scope;
-use crate::frontend::console;
+use crate::mcp::config::{self, Configured};
+use crate::mcp::{Account, edit};
+use crate::present::console;
 use crate::text::{human, truncate};
-use crate::tool::mcp::config::{self, Configured};
-use crate::tool::mcp::{Account, edit};
 
 const RETRUST: &str = "The project's servers have changed, so run `agent trust`.";
 
@@ -128,7 +128,9 @@ impl Add {
 fn list(config: &Config) -> Result<u8> {
     let (entries, warnings) = config::load(config);
     let warnings = config.warnings.iter().chain(&warnings);
-    warnings.for_each(|warning| console::err(&format!("warning: {warning}")));
+    for warning in warnings {
+        console::err(&format!("warning: {warning}"));
+    }
     if entries.is_empty() {
         console::out("No MCP servers are loaded. `agent mcp add` adds one.")?;
         return Ok(0);

@@ -30,10 +30,11 @@ use self::args::Args;
 use self::command_line::CommandLine;
 use self::setup::Interrupted;
 use self::subcommand::Subcommand;
+use crate::channel::Report;
 use crate::config::variable;
-use crate::frontend::{Report, console};
 use crate::headless::print;
 use crate::host::{Folders, OrLog, crash, debug_log, process};
+use crate::present::console;
 use crate::tui;
 
 /// Runs the `agent` program with the process's arguments.
@@ -43,7 +44,9 @@ pub fn main() -> ExitCode {
     let status =
         on_runtime(subcommand, &args).unwrap_or_else(|error| report_usage_error(error, &args));
     process::end_all();
-    crash::report().iter().for_each(|report| console::err(report));
+    if let Some(report) = &crash::report() {
+        console::err(report);
+    }
     status.into()
 }
 

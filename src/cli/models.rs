@@ -8,7 +8,8 @@ use crate::command::doctor::Diagnosis;
 use crate::command::hides_own;
 use crate::command::model::listing;
 use crate::config::Config;
-use crate::frontend::console;
+use crate::present::console;
+use crate::provider::Inspector;
 
 pub async fn doctor(args: &Args, json: bool) -> Result<u8> {
     let report = match Config::load(args.overrides()) {
@@ -26,7 +27,7 @@ pub async fn doctor(args: &Args, json: bool) -> Result<u8> {
 pub async fn list(args: &Args) -> Result<u8> {
     let remote = setup::found(&Config::load(args.overrides())?).await?;
     remote.route.credential.check()?;
-    match remote.list().await {
+    match Inspector::new(&remote).list().await {
         Ok(models) => console::out(&listing(&models, &remote.facts.id))?,
         Err(error) => return Ok(super::launch::failed(error.into())),
     }

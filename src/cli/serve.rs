@@ -5,22 +5,24 @@ use anyhow::Result;
 use super::args::Args;
 use super::launch::{failed, start};
 use super::setup;
+use crate::channel::Attendance;
 use crate::config::{Config, Overrides};
-use crate::frontend::Attendance;
 use crate::headless::acp::{self, Opened, Opening};
 use crate::headless::rpc;
-use crate::session::{Bookmark, Choice};
+use crate::present::console;
+use crate::session::{Bookmark, Start};
 
 pub async fn rpc(args: &Args) -> Result<u8> {
     let config = Config::load(args.overrides())?;
     let remote = setup::found(&config).await?;
     let options = args.options(&config)?;
     let (engine, events) = start(config, options, remote, args)?;
-    Ok(rpc::serve(engine, events).await.unwrap_or_else(failed))
+    Ok(console::without_blocking(rpc::serve(engine, events)).await.unwrap_or_else(failed))
 }
 
 pub async fn acp(args: &Args) -> Result<u8> {
-    Ok(acp::serve(|opening| Box::pin(open(args, opening))).await.unwrap_or_else(failed))
+    let serving = acp::serve(|opening| Box::pin(open(args, opening)));
+    Ok(console::without_blocking(serving).await.unwrap_or_else(failed))
 }
 
 async fn open(args: &Args, Opening { cwd, resume, mcp_servers }: Opening) -> Result<Opened> {
@@ -32,7 +34,7 @@ async fn open(args: &Args, Opening { cwd, resume, mcp_servers }: Opening) -> Res
     if let Some(id) = resume {
         options.session = Bookmark::new(&config.folders, &id).choice()?;
     }
-    let is_saved = !matches!(options.session, Choice::Unsaved);
+    let is_saved = !matches!(options.session, Start::Unsaved);
     let (engine, events) = start(config.clone(), options, remote, args)?;
     Ok(Opened { engine, events, config, is_saved })
 }

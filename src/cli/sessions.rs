@@ -8,12 +8,12 @@ use jiff::civil::Date;
 
 use super::args::{Args, SessionArgs, one_of};
 use super::dialog::{self, DefaultAnswer};
-use crate::frontend::console;
 use crate::host::{Folders, file};
+use crate::present::console;
 use crate::session::export::Format;
 use crate::session::store::{self, Scope, Stored};
 use crate::session::usage::Ledger;
-use crate::session::{self, Choice, Session};
+use crate::session::{self, Session, Start};
 
 const DEFAULT_COUNT: usize = 50;
 
@@ -73,10 +73,10 @@ impl SessionArgs {
     }
 
     /// With `may_ask`, a session that another agent has open is offered as a fork.
-    pub fn choice(&self, folders: &Folders, may_ask: bool) -> Result<Choice> {
-        let latest = (self.continue_latest || self.fork).then_some("latest");
+    pub fn choice(&self, folders: &Folders, may_ask: bool) -> Result<Start> {
+        let latest = if self.continue_latest || self.fork { Some("latest") } else { None };
         let Some(target) = self.resume.as_deref().or(latest) else {
-            return Ok(if self.no_session { Choice::Unsaved } else { Choice::New });
+            return Ok(if self.no_session { Start::Unsaved } else { Start::New });
         };
         let path = store::find(folders, target, self.scope())?;
         let may_ask = may_ask && io::stdin().is_terminal();
@@ -86,9 +86,9 @@ impl SessionArgs {
                 dialog::agrees(question, DefaultAnswer::Yes)?,
                 "quit the other agent, then resume"
             );
-            return Ok(Choice::Fork(path));
+            return Ok(Start::Fork(path));
         }
-        Ok(if self.fork { Choice::Fork(path) } else { Choice::Resume(path) })
+        Ok(if self.fork { Start::Fork(path) } else { Start::Resume(path) })
     }
 }
 
@@ -134,7 +134,9 @@ impl Export {
         let folders = folders(args)?;
         let mut session =
             Session::read(&store::find(&folders, &self.session, args.session.scope())?)?;
-        session.take_warnings().iter().for_each(|text| console::err(&format!("warning: {text}")));
+        for text in session.take_warnings().iter() {
+            console::err(&format!("warning: {text}"));
+        }
         let output = self.output.as_deref().filter(|path| *path != Path::new("-"));
         let text = self.format.or_else(|| Format::of(output?)).unwrap_or_default().render(&session);
         match output {

@@ -7,13 +7,13 @@ use super::examine::examined;
 use super::local::{self, Local};
 use crate::command::profile;
 use crate::config::{Config, Profile, keys};
-use crate::frontend::console;
 use crate::host::signal::{Signals, Stop};
+use crate::present::console;
 use crate::provider::endpoint::discovery;
 use crate::provider::login::{self, Account};
 use crate::provider::select::catalog;
 use crate::provider::select::catalog::{Billing, GENERIC};
-use crate::provider::{Choice, ErrorKind, Remote};
+use crate::provider::{Choice, ErrorKind, Inspector, Remote};
 
 const CHOICES: &str = "no model is set up. Do one of these:
   - set a provider's key, such as ANTHROPIC_API_KEY, OPENAI_API_KEY or OPENROUTER_API_KEY
@@ -112,7 +112,7 @@ async fn by_key(config: &Config) -> Result<Remote> {
     let choice = Choice { profile, entered_key: Some(key.clone()), ..Choice::default() };
     let remote = Remote::new(config, choice)?;
     console::err(&format!("Checking it with {}...", entry.title));
-    if let Err(error) = remote.list().await
+    if let Err(error) = Inspector::new(&remote).list().await
         && error.kind == ErrorKind::Auth
     {
         bail!("{} refuses this key. Check that all of it was pasted.", entry.title);
@@ -125,11 +125,11 @@ async fn by_key(config: &Config) -> Result<Remote> {
 
 async fn by_url(config: &Config) -> Result<Remote> {
     let mut choice = Choice::at(&dialog::line("URL, such as http://localhost:8080/v1: ").await?);
-    let mut listed = Remote::new(config, choice.clone())?.list().await;
+    let mut listed = Inspector::new(&Remote::new(config, choice.clone())?).list().await;
     if listed.as_ref().is_err_and(|error| error.kind == ErrorKind::Auth) {
         choice.profile.api_key =
             Some(dialog::key("The server wants a key (it stays hidden): ").await?);
-        listed = Remote::new(config, choice.clone())?.list().await;
+        listed = Inspector::new(&Remote::new(config, choice.clone())?).list().await;
     }
     let models = match listed {
         // Some servers answer requests and keep no list, so the user may still go on.
@@ -156,7 +156,7 @@ async fn by_url(config: &Config) -> Result<Remote> {
     };
     anyhow::ensure!(!id.is_empty(), "no model was named");
     let route = Remote::new(config, choice.clone())?.route;
-    let provider = route.provider.is_none().then(|| GENERIC.into());
+    let provider = if route.provider.is_none() { Some(GENERIC.into()) } else { None };
     let profile = Profile { provider, model: Some(id), ..choice.profile };
     let name = route.address.server().replace(|c: char| !c.is_alphanumeric() && c != '.', "-");
     let remote = profile::save(config, &name, profile, true)?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::args::Args;
 use crate::config::Config;
-use crate::frontend::console;
+use crate::present::console;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Subcommand {

@@ -6,8 +6,8 @@ use super::args::Args;
 use super::dialog::{self, DefaultAnswer};
 use crate::config::Config;
 use crate::config::trust::{self, Review};
-use crate::frontend::console;
 use crate::host::{Folders, terminal};
+use crate::present::console;
 
 /// `agent trust`. Running it is the user's word, so it asks only where someone can read first.
 pub fn run(args: &Args, revoke: bool) -> Result<u8> {

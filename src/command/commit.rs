@@ -1,36 +1,44 @@
 //! `/commit`: the session's work goes into git, and the user's own stays out.
 
 use anyhow::{Context, Result, anyhow, ensure};
+use tokio_util::sync::CancellationToken;
 
 use super::definition::Command;
 use super::review::session_changes;
 use crate::agent::Agent;
-use crate::engine::Handler::Idle;
+use crate::channel::Chosen;
+use crate::engine::Handler::Careful;
 use crate::engine::Response;
-use crate::protocol::{Answer, Message, Question, QuestionKind, Source, UserMessage};
+use crate::host::OrCancel;
+use crate::protocol::{Message, QuestionKind, Source, UserMessage};
 use crate::provider::Request;
-use crate::provider::http::retry;
+use crate::secrets::hidden_variables;
 use crate::session::History;
 use crate::text::{human, truncate};
-use crate::tool::hidden_variables;
 use crate::workspace::commit::{Repository, Uncommitted};
 
 pub const COMMANDS: &[Command] = &[Command::new(
     "/commit [MESSAGE]",
     "Commit the files that this session changed",
-    Idle(|agent, message| Box::pin(commit(agent, message))),
-)
-.yielding()];
+    Careful(|agent, message, cancel| {
+        Box::pin(async move { commit(agent, message, cancel).or_cancel(cancel).await? })
+    }),
+)];
 
 const SYSTEM: &str = "Write a git commit message for the diff: a subject of at most 72 characters, \
                       in the style of the earlier ones, and a short body only if it adds a reason. \
                       Reply with the message alone.";
 const MAX_DIFF_BYTES: usize = 30_000;
 const MAX_NAMED: usize = 20;
-const COMMIT: &str = "Commit";
-const EDIT: &str = "Edit the message";
 
-async fn commit(agent: &Agent, typed: &str) -> Result<Response> {
+#[derive(Clone, Copy, strum::Display)]
+enum NextStep {
+    Commit,
+    #[strum(to_string = "Edit the message")]
+    Edit,
+}
+
+async fn commit(agent: &mut Agent, typed: &str, cancel: &CancellationToken) -> Result<Response> {
     let config = agent.config();
     let hidden = hidden_variables(&agent.model(), &config);
     let repository = Repository::at(&config.folders.project, hidden)?;
@@ -47,27 +55,20 @@ async fn commit(agent: &Agent, typed: &str) -> Result<Response> {
 
     let mut message = typed.to_owned();
     if message.is_empty() {
-        message = ask_model(agent, &repository, &ours).await?;
+        message = ask_model(agent, &repository, &ours, cancel).await?;
         let text = format!("Commit {} with this message?{left_out}\n\n{message}", names(&ours));
-        let options = vec![COMMIT.into(), EDIT.into()];
-        let question = Question { text, options, kind: QuestionKind::Open };
-        let answer = match agent.frontend.ask_questions(vec![question]).await {
-            None | Some(Answer::Yes) => COMMIT.into(),
-            Some(Answer::Choices(choices)) => choices.concat().concat(),
-            Some(Answer::Respond(words)) => words,
-            Some(_) => String::new(),
-        };
-        match answer.as_str() {
-            "" => return Response::text("Nothing was committed."),
-            COMMIT => {}
-            EDIT => {
-                agent.frontend.draft(format!("/commit {message}"));
+        let options = [NextStep::Commit, NextStep::Edit];
+        match agent.frontend().choose(text, &options, QuestionKind::Open).await {
+            Chosen::Option(NextStep::Commit) | Chosen::Unattended => {}
+            Chosen::Option(NextStep::Edit) => {
+                agent.frontend().draft(format!("/commit {message}"));
                 return Ok(Response::Nothing);
             }
-            _ => message = answer,
+            Chosen::Words(words) => message = words,
+            Chosen::Declined => return Response::text("Nothing was committed."),
         }
     }
-    agent.frontend.working("Committing");
+    agent.frontend().working("Committing");
     let head = agent.git_head();
     let id = repository.commit(&ours, &message).await?;
     agent.note_head_move(head);
@@ -76,36 +77,39 @@ async fn commit(agent: &Agent, typed: &str) -> Result<Response> {
 }
 
 async fn ask_model(
-    agent: &Agent,
+    agent: &mut Agent,
     repository: &Repository,
     files: &[Uncommitted],
+    cancel: &CancellationToken,
 ) -> Result<String> {
-    agent.frontend.working("Writing the commit message");
+    agent.frontend().working("Writing the commit message");
     agent.inspect_model().await;
-    let policy = agent.gate.policy();
+    let policy = agent.gate().policy();
     let changes = files.iter().map(|file| file.change.clone());
     let (secret, open): (Vec<_>, Vec<_>) = changes.partition(|change| policy.hides(&change.path));
-    let diffs = agent.workspace.diffs(&open).await;
+    let diffs = agent.workspace().diffs(&open).await;
     let mut diff: String = diffs.iter().map(ToString::to_string).collect();
-    diff.extend(agent.workspace.file_names(&secret).iter().map(|name| format!("{name} changed\n")));
+    diff.extend(
+        agent.workspace().file_names(&secret).iter().map(|name| format!("{name} changed\n")),
+    );
     let subjects = repository.latest_subjects().await?;
     let tasks = {
-        let session = agent.conversation.session();
+        let session = agent.session();
         let turns = session.timeline().turns().iter().filter(|it| it.in_files && !it.is_revert());
         turns.map(|turn| truncate::one_line(turn.prompt(), 200) + "\n").collect::<String>()
     };
     let room = History::bytes_in(agent.budget().window / 2).min(MAX_DIFF_BYTES);
-    let text = agent.mask_keys(format!(
+    let text = agent.services().secrets.mask(format!(
         "Earlier subjects:\n{subjects}\nThe user asked for:\n{}\n{}",
         truncate::tail(&tasks, room / 10),
-        truncate::middle(&agent.mask_keys(diff), room)
+        truncate::middle(&agent.services().secrets.mask(diff), room)
     ));
     let message = Message::User(UserMessage::new(Source::Prompt, text));
     let request =
         Request { system: SYSTEM.into(), messages: vec![message.into()], ..Request::default() };
-    let retries = retry::Retries::new(agent.config().settings.retries);
+    let mut work = agent.context(cancel);
     let advice = "There is no message, so give one, as in /commit Fix the parser";
-    let reply = retry::reply(&*agent.model().provider, &request, retries, drop).await;
+    let reply = work.ask_aside(&request, work.retries()).await?;
     let reply = reply.map_err(|error| anyhow!(error.message)).context(advice)?;
     let lines: Vec<_> = reply.text.lines().filter(|line| !line.starts_with("```")).collect();
     Some(lines.join("\n").trim().to_owned()).filter(|text| !text.is_empty()).context(advice)

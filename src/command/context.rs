@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 
 use super::definition::Command;
-use crate::agent::{Agent, reload};
+use crate::agent::{Agent, View};
 use crate::engine::Handler::{Idle, Now};
 use crate::engine::Response;
 
@@ -23,25 +23,25 @@ pub const COMMANDS: &[Command] = &[
     ),
 ];
 
-fn prompt(agent: &Agent, _: &str) -> Result<Response> {
-    Response::text(agent.model().system_prompt(&agent.request()))
+fn prompt(view: &View, _: &str) -> Result<Response> {
+    Response::text(view.model().system_prompt(&view.request()))
 }
 
-async fn reload_all(agent: &Agent) -> Result<Response> {
-    let before = reload::inventory(agent);
-    reload::everything(agent).await?;
+async fn reload_all(agent: &mut Agent) -> Result<Response> {
+    let before = agent.inventory();
+    agent.reload().await?;
     Response::text(changes(&before, agent))
 }
 
-async fn reload_context(agent: &Agent) -> Result<Response> {
-    let before = reload::inventory(agent);
-    reload::instructions(agent);
+async fn reload_context(agent: &mut Agent) -> Result<Response> {
+    let before = agent.inventory();
+    agent.reload_instructions();
     Response::text(changes(&before, agent))
 }
 
 /// What a reload has done to the inventory.
-pub fn changes(before: &BTreeSet<String>, agent: &Agent) -> String {
-    let after = reload::inventory(agent);
+pub fn changes(before: &BTreeSet<String>, agent: &mut Agent) -> String {
+    let after = agent.inventory();
     let added = after.difference(before).map(|name| format!("\nAdded {name}"));
     let removed = before.difference(&after).map(|name| format!("\nRemoved {name}"));
     match added.chain(removed).collect::<String>().as_str() {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::agent::Agent;
+use crate::agent::View;
 use crate::engine::{Handler, Response};
 use crate::protocol::{Menu, MenuItem, Reply};
 
@@ -15,28 +15,21 @@ pub struct Command {
     pub usage: &'static str,
     pub help: &'static str,
     pub handler: Handler,
-    /// Whether a template or a skill of the same name wins over this command.
-    pub yields: bool,
     pub aliases: &'static [&'static str],
     /// What its argument can be.
-    pub choices: fn(&Agent) -> Vec<String>,
+    pub choices: fn(&View) -> Vec<String>,
 }
 
 impl Command {
     pub const fn new(usage: &'static str, help: &'static str, handler: Handler) -> Self {
-        Self { usage, help, handler, yields: false, aliases: &[], choices: |_| Vec::new() }
-    }
-
-    /// Marks a command that came after the first release, when a user may have taken its name.
-    pub const fn yielding(self) -> Self {
-        Self { yields: true, ..self }
+        Self { usage, help, handler, aliases: &[], choices: |_| Vec::new() }
     }
 
     pub const fn aliases(self, aliases: &'static [&'static str]) -> Self {
         Self { aliases, ..self }
     }
 
-    pub const fn choices(self, choices: fn(&Agent) -> Vec<String>) -> Self {
+    pub const fn choices(self, choices: fn(&View) -> Vec<String>) -> Self {
         Self { choices, ..self }
     }
 
@@ -56,10 +49,10 @@ pub fn split(line: &str) -> (&str, &str) {
 }
 
 /// A path as someone typed it. A file that is dropped on the terminal comes quoted or escaped.
-pub fn typed_path(agent: &Agent, text: &str) -> PathBuf {
-    let as_typed = agent.config().folders.resolve(text);
+pub fn typed_path(view: &View, text: &str) -> PathBuf {
+    let as_typed = view.config().folders.resolve(text);
     match shlex::split(text).as_deref() {
-        Some([word]) if !as_typed.exists() => agent.config().folders.resolve(word),
+        Some([word]) if !as_typed.exists() => view.config().folders.resolve(word),
         _ => as_typed,
     }
 }

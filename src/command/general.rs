@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::definition::Command;
-use crate::agent::Agent;
+use crate::agent::View;
 use crate::engine::Handler::Now;
 use crate::engine::Response;
 use crate::protocol::Reply;
@@ -17,20 +17,20 @@ pub const COMMANDS: &[Command] = &[
         .aliases(&["/exit"]),
 ];
 
-fn status(agent: &Agent, _: &str) -> Result<Response> {
-    let status = agent.status();
-    let settings = &agent.config().settings;
-    let folders = &agent.config().folders;
+fn status(view: &View, _: &str) -> Result<Response> {
+    let status = view.status();
+    let settings = &view.config().settings;
+    let folders = &view.config().folders;
     let used = human::count(status.context_tokens);
     let window = human::count(status.context_window);
     let log = status.session_path.map_or("not on disk".into(), |path| folders.show(&path));
     let rows = [
         ("model", status.model),
-        ("endpoint", agent.model().endpoint.clone()),
+        ("endpoint", view.model().endpoint.clone()),
         ("thinking", settings.thinking.map_or("the model's default".into(), |t| t.to_string())),
         ("context", format!("{used} of {window} tokens")),
         ("mode", status.mode.to_string()),
-        ("tools", agent.preamble().tools.names().join(", ")),
+        ("tools", view.step().preamble.tools.names().join(", ")),
         ("max_iterations", settings.max_iterations.to_string()),
         ("retries", Retries::new(settings.retries).to_string()),
         ("bash timeout", format!("{:?}", settings.bash.timeout_default.0)),
@@ -41,6 +41,6 @@ fn status(agent: &Agent, _: &str) -> Result<Response> {
     Response::text(human::columns(rows.map(|(name, value)| [name.into(), value])))
 }
 
-fn cwd(agent: &Agent, _: &str) -> Result<Response> {
-    Response::text(agent.config().folders.cwd.display().to_string())
+fn cwd(view: &View, _: &str) -> Result<Response> {
+    Response::text(view.config().folders.cwd.display().to_string())
 }

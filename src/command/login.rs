@@ -6,13 +6,13 @@ use url::Url;
 
 use super::definition::Command;
 use super::model::switch;
-use crate::agent::Agent;
+use crate::agent::{Agent, View};
+use crate::channel::{Chosen, Frontend};
 use crate::engine::Handler::Idle;
 use crate::engine::Response;
-use crate::frontend::Frontend;
 use crate::host::terminal;
 use crate::oauth::Visitor;
-use crate::protocol::{Answer, Event, Level, Question, QuestionKind, Reply, ScreenCommand};
+use crate::protocol::{Event, Level, QuestionKind, Reply, ScreenCommand};
 use crate::provider::Remote;
 use crate::provider::login::{Account, DEFAULT_PROVIDER};
 
@@ -21,33 +21,32 @@ pub const COMMANDS: &[Command] = &[
         "/login",
         "Sign in with a ChatGPT plan, and switch to it",
         Idle(|agent, provider| Box::pin(login(agent, provider))),
-    )
-    .yielding(),
+    ),
     Command::new(
         "/logout",
         "Sign out, and revoke the tokens",
         Idle(|agent, provider| Box::pin(logout(agent, provider))),
-    )
-    .yielding(),
+    ),
 ];
 
-const COPY: &str = "Copy the link";
-
-fn account(agent: &Agent, provider: &str) -> Result<Account> {
-    Account::of(&agent.config(), if provider.is_empty() { DEFAULT_PROVIDER } else { provider })
+fn account(view: &View, provider: &str) -> Result<Account> {
+    Account::of(&view.config(), if provider.is_empty() { DEFAULT_PROVIDER } else { provider })
 }
 
-async fn login(agent: &Agent, provider: &str) -> Result<Response> {
-    anyhow::ensure!(agent.frontend.is_attended(), "Nobody is here to sign in. Run `agent login`.");
+async fn login(agent: &mut Agent, provider: &str) -> Result<Response> {
+    anyhow::ensure!(
+        agent.frontend().is_attended(),
+        "Nobody is here to sign in. Run `agent login`."
+    );
     let account = account(agent, provider)?;
-    account.sign_in(&InSession::new(&agent.frontend)).await?;
+    account.sign_in(&InSession::new(agent.frontend())).await?;
     let config = agent.config();
     let switched = switch(agent, Remote::new(&config, account.choice())?).await?;
     Response::text(format!("{}\n{switched}", account.welcome(&config)))
 }
 
-async fn logout(agent: &Agent, provider: &str) -> Result<Response> {
-    Response::text(account(agent, provider)?.sign_out().await?)
+async fn logout(view: &View, provider: &str) -> Result<Response> {
+    Response::text(account(view, provider)?.sign_out().await?)
 }
 
 /// Takes the user through a sign-in in the browser, whichever front end they use.
@@ -71,22 +70,16 @@ impl Visitor for InSession<'_> {
     }
 
     async fn paste(&self, problem: Option<String>) -> Result<String> {
-        problem.into_iter().for_each(|problem| self.frontend.warn(problem));
-        let question = Question {
-            text: "Finish signing in in your browser.\nA browser on another computer ends on a \
-                   page that does not load. Paste that page's address here."
-                .into(),
-            options: vec![COPY.into()],
-            kind: QuestionKind::Open,
-        };
+        if let Some(problem) = problem {
+            self.frontend.warn(problem);
+        }
+        let text = "Finish signing in in your browser.\nA browser on another computer ends on a \
+                    page that does not load. Paste that page's address here.";
         loop {
-            let answer = self.frontend.ask_questions(vec![question.clone()]).await;
-            let Some(Answer::Choices(answers)) = answer else {
-                bail!("The sign-in was cancelled.")
-            };
-            let answer = answers.concat().concat();
-            if answer != COPY {
-                return Ok(answer);
+            match self.frontend.choose(text, &["Copy the link"], QuestionKind::Open).await {
+                Chosen::Words(address) => return Ok(address),
+                Chosen::Declined | Chosen::Unattended => bail!("The sign-in was cancelled."),
+                Chosen::Option(_) => {}
             }
             // A link that the screen has wrapped is hard to select.
             let argument = self.link.get().cloned().unwrap_or_default();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use strum::VariantNames;
 
 use super::definition::{Command, menu, typed_path};
-use crate::agent::Agent;
+use crate::agent::{Agent, View};
 use crate::config::keys::Key;
 use crate::config::{ModelFacts, Thinking, starter_file};
 use crate::engine::Handler::{Idle, Now};
@@ -14,7 +14,7 @@ use crate::engine::Response;
 use crate::host::{self, image};
 use crate::protocol::{Answer, Level, MenuItem, Question, QuestionKind, Reply};
 use crate::provider::select::Issuer;
-use crate::provider::{Choice, Remote, Source};
+use crate::provider::{Choice, Inspector, Remote, Source};
 use crate::text::human;
 
 pub const COMMANDS: &[Command] = &[
@@ -23,10 +23,10 @@ pub const COMMANDS: &[Command] = &[
         "Choose a model for this session, or list them",
         Idle(|agent, name| Box::pin(model(agent, name))),
     )
-    .choices(|agent| {
+    .choices(|view| {
         ["list".into()]
             .into_iter()
-            .chain(known_models(agent).into_iter().map(|model| model.id))
+            .chain(known_models(view).into_iter().map(|model| model.id))
             .collect()
     }),
     Command::new(
@@ -46,12 +46,12 @@ pub const COMMANDS: &[Command] = &[
 
 const DEFAULT_LEVEL: &str = "default";
 
-pub(super) fn remote(agent: &Agent) -> Result<Arc<Remote>> {
-    agent.model().remote.context("This model is supplied by the program, and cannot be changed.")
+pub(super) fn remote(view: &View) -> Result<Arc<Remote>> {
+    view.model().remote.context("This model is supplied by the program, and cannot be changed.")
 }
 
 /// Makes `remote` the model, and says so.
-pub(super) async fn switch(agent: &Agent, remote: Remote) -> Result<String> {
+pub(super) async fn switch(agent: &mut Agent, remote: Remote) -> Result<String> {
     agent.switch_model(remote);
     agent.inspect_model().await;
     let model = &agent.model();
@@ -64,14 +64,14 @@ pub(super) async fn switch(agent: &Agent, remote: Remote) -> Result<String> {
     ))
 }
 
-async fn model(agent: &Agent, name: &str) -> Result<Response> {
+async fn model(agent: &mut Agent, name: &str) -> Result<Response> {
     let current = remote(agent)?;
     if !name.is_empty() && name != "list" {
         let choice = current.route.choice_of(&agent.config(), name);
         let remote = Remote::new(&agent.config(), choice)?.with_some_model(&agent.config()).await?;
         return Response::text(switch(agent, remote).await?);
     }
-    let listed = current.list().await;
+    let listed = Inspector::new(&current).list().await;
     if name == "list" {
         return Response::text(listing(&listed?, &current.facts.id));
     }
@@ -88,8 +88,8 @@ async fn model(agent: &Agent, name: &str) -> Result<Response> {
     menu(title, "/model", models.iter().map(item).collect())
 }
 
-fn known_models(agent: &Agent) -> Vec<ModelFacts> {
-    let remote = agent.model().remote;
+fn known_models(view: &View) -> Vec<ModelFacts> {
+    let remote = view.model().remote;
     let provider = remote.as_ref().and_then(|remote| remote.route.provider.as_ref());
     provider
         .map(|entry| [entry.settings.models.clone(), entry.packaged_models()].concat())
@@ -113,12 +113,12 @@ fn summary(model: &ModelFacts) -> String {
     let price = model.price.as_ref().filter(|price| price.output > 0.0);
     let price =
         price.map(|price| format!("${:.2} in and ${:.2} out a million", price.input, price.output));
-    let cloud = model.is_cloud.then(|| "runs in Ollama's cloud".into());
-    let vision = (model.vision == Some(true)).then(|| "images".into());
+    let cloud = if model.is_cloud { Some("runs in Ollama's cloud".into()) } else { None };
+    let vision = if model.vision == Some(true) { Some("images".into()) } else { None };
     [cloud, window, price, vision].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-async fn key(agent: &Agent, value: &str) -> Result<Response> {
+async fn key(agent: &mut Agent, value: &str) -> Result<Response> {
     let current = remote(agent)?;
     ensure!(
         !matches!(current.route.credential.issuer, Some(Issuer::SignIn(_))),
@@ -149,13 +149,13 @@ async fn key(agent: &Agent, value: &str) -> Result<Response> {
     ))
 }
 
-async fn ask_for_key(agent: &Agent) -> Result<Key> {
+async fn ask_for_key(view: &View) -> Result<Key> {
     let secret = |text| Question { text, options: Vec::new(), kind: QuestionKind::Secret };
     let questions = vec![
-        secret(format!("The key for {}", agent.model().endpoint)),
+        secret(format!("The key for {}", view.model().endpoint)),
         secret("The same again".into()),
     ];
-    let answer = agent.frontend.ask_questions(questions).await;
+    let answer = view.frontend().ask_questions(questions).await;
     let Some(Answer::Choices(answers)) = answer else { return Err(anyhow!("No key was given.")) };
     let keys: Vec<_> = answers.iter().map(|answer| Key::from(answer.concat())).collect();
     match &keys[..] {
@@ -168,27 +168,24 @@ fn levels() -> Vec<String> {
     [DEFAULT_LEVEL].iter().chain(Thinking::VARIANTS).map(ToString::to_string).collect()
 }
 
-fn thinking(agent: &Agent, level: &str) -> Result<Response> {
+fn thinking(view: &View, level: &str) -> Result<Response> {
     if level.is_empty() {
-        let now = agent
-            .config()
-            .settings
-            .thinking
-            .map_or(DEFAULT_LEVEL.into(), |level| level.to_string());
+        let now =
+            view.config().settings.thinking.map_or(DEFAULT_LEVEL.into(), |level| level.to_string());
         let item = |value| MenuItem { current: value == now, value, detail: String::new() };
         return menu("Thinking", "/thinking", levels().into_iter().map(item).collect());
     }
     let chosen = level.to_lowercase().parse().ok();
     ensure!(chosen.is_some() || level == DEFAULT_LEVEL, "The levels are {}.", levels().join(", "));
-    agent.controls.update(|config| config.settings.thinking = chosen);
+    view.controls().update(|config| config.settings.thinking = chosen);
     let cannot =
-        agent.model().remote.as_ref().is_some_and(|remote| remote.facts.reasoning == Some(false));
+        view.model().remote.as_ref().is_some_and(|remote| remote.facts.reasoning == Some(false));
     let note =
-        if cannot { format!(" (but {} does not reason)", agent.model().id) } else { String::new() };
+        if cannot { format!(" (but {} does not reason)", view.model().id) } else { String::new() };
     Response::text(format!("Thinking: {level}{note}"))
 }
 
-async fn attach(agent: &Agent, typed: &str) -> Result<Response> {
+async fn attach(agent: &mut Agent, typed: &str) -> Result<Response> {
     ensure!(!typed.is_empty(), "Name the picture: /image PATH");
     agent.inspect_model().await;
     agent.model().require_vision()?;
@@ -199,9 +196,9 @@ async fn attach(agent: &Agent, typed: &str) -> Result<Response> {
     Response::text(format!("{shown} goes with your next prompt."))
 }
 
-fn edit_settings(agent: &Agent, _: &str) -> Result<Response> {
+fn edit_settings(view: &View, _: &str) -> Result<Response> {
     let advice =
         "/reload takes in rules, hooks and the tools' settings. Others wait for the next start.";
-    agent.frontend.notify(Level::Info, advice);
-    Ok(Response::Reply(Reply::Edit { path: starter_file(&agent.config().folders)? }))
+    view.frontend().notify(Level::Info, advice);
+    Ok(Response::Reply(Reply::Edit { path: starter_file(&view.config().folders)? }))
 }

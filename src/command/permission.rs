@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use strum::VariantNames;
 
 use super::definition::{Command, menu, split, typed_path};
-use crate::agent::Agent;
+use crate::agent::View;
 use crate::config::Mode;
 use crate::engine::Handler::Now;
 use crate::engine::Response;
@@ -21,23 +21,22 @@ pub const COMMANDS: &[Command] = &[
         "List the rules and grants, or remove a grant",
         Now(permissions),
     )
-    .choices(|agent| {
-        let grants = agent.gate.grants().unwrap_or_default();
+    .choices(|view| {
+        let grants = view.gate().grants().unwrap_or_default();
         grants.iter().map(|(granted, _)| format!("remove {}", granted.rule)).collect()
-    })
-    .yielding(),
-    Command::new("/add-dir DIR", "Count another folder as the project", Now(add_dir)).yielding(),
+    }),
+    Command::new("/add-dir DIR", "Count another folder as the project", Now(add_dir)),
 ];
 
 const MODES: [Mode; 4] = [Mode::Plan, Mode::Ask, Mode::Auto, Mode::Full];
 
 /// A switch shows in the status alone, since a key cycles through the modes.
-fn mode(agent: &Agent, name: &str) -> Result<Response> {
+fn mode(view: &View, name: &str) -> Result<Response> {
     if name.is_empty() {
         let items = MODES.map(|mode| MenuItem {
             value: mode.to_string(),
             detail: mode.meaning().into(),
-            current: mode == agent.config().settings.mode,
+            current: mode == view.config().settings.mode,
         });
         return menu("Mode", "/mode", items.into());
     }
@@ -46,30 +45,30 @@ fn mode(agent: &Agent, name: &str) -> Result<Response> {
         let hint = did_you_mean(name, Mode::VARIANTS.iter().copied());
         anyhow!("There is no mode `{name}`.{hint} The modes are {}.", Mode::VARIANTS.join(", "))
     })?;
-    agent.gate.set_mode(mode);
+    view.gate().set_mode(mode);
     Ok(Response::Nothing)
 }
 
-fn permissions(agent: &Agent, arguments: &str) -> Result<Response> {
+fn permissions(view: &View, arguments: &str) -> Result<Response> {
     match split(arguments) {
-        ("" | "list", "") => Response::text(listing(agent)?),
+        ("" | "list", "") => Response::text(listing(view)?),
         ("remove", rule) if !rule.is_empty() => {
-            agent.gate.remove_grant(rule)?;
+            view.gate().remove_grant(rule)?;
             Response::text(format!("Removed {rule}."))
         }
         _ => bail!("Use /permissions, or /permissions remove RULE."),
     }
 }
 
-fn listing(agent: &Agent) -> Result<String> {
-    let config = agent.config();
+fn listing(view: &View) -> Result<String> {
+    let config = view.config();
     let tools = &config.settings.tools;
     let mut rows = Vec::new();
     for (list, rules) in [("deny", &tools.deny), ("allow", &tools.allow)] {
         let row = |rule: &String| [list.into(), rule.clone(), config.source_of_rule(list, rule)];
         rows.extend(rules.iter().map(row));
     }
-    let grants = agent.gate.grants()?;
+    let grants = view.gate().grants()?;
     for (Granted { rule, origin }, source) in &grants {
         let is_unconfined = *origin != Origin::Answer && rule.starts_with("bash");
         let reach = if is_unconfined { ", outside the sandbox" } else { "" };
@@ -84,13 +83,13 @@ fn listing(agent: &Agent) -> Result<String> {
     Ok(format!("The mode is {mode}.\n{}{hint}", human::columns(rows)))
 }
 
-fn add_dir(agent: &Agent, typed: &str) -> Result<Response> {
+fn add_dir(view: &View, typed: &str) -> Result<Response> {
     ensure!(!typed.is_empty(), "Name the folder, as in /add-dir ../library.");
-    let mut folders = agent.config().folders.clone();
-    folders.add_root(&typed_path(agent, typed))?;
+    let mut folders = view.config().folders.clone();
+    folders.add_root(&typed_path(view, typed))?;
     let roots: Vec<_> = folders.roots.iter().map(|root| folders.show_from_home(root)).collect();
-    agent.toolbox.servers().set_roots(&folders.roots);
-    agent.controls.update(|config| config.folders = folders);
-    agent.gate.warn_of_mode();
+    view.step().installed.servers.set_roots(&folders.roots);
+    view.controls().update(|config| config.folders = folders);
+    view.gate().warn_of_mode();
     Response::text(format!("The project is now {}.", roots.join(", ")))
 }

@@ -5,13 +5,13 @@ use serde::de::DeserializeOwned;
 
 use super::definition::{Command, menu, split};
 use super::model::switch;
-use crate::agent::Agent;
+use crate::agent::{Agent, View};
 use crate::config::keys::{self, Key};
 use crate::config::{Config, Profile, Profiles};
 use crate::engine::Handler::Idle;
 use crate::engine::Response;
 use crate::protocol::MenuItem;
-use crate::provider::{Choice, Remote, Route};
+use crate::provider::{Choice, Inspector, Remote, Route};
 use crate::text::{did_you_mean, human};
 
 pub const COMMANDS: &[Command] = &[
@@ -56,16 +56,16 @@ const FIELDS: [&str; 16] = [
 ];
 const NONE_YET: &str = "There are no profiles yet. Save one with /profile add.";
 
-fn choices(agent: &Agent) -> Vec<String> {
-    let profiles = Profiles::load(&agent.config()).unwrap_or_default();
+fn choices(view: &View) -> Vec<String> {
+    let profiles = Profiles::load(&view.config()).unwrap_or_default();
     profiles.all.into_keys().chain(["add".into()]).collect()
 }
 
-fn current_name(agent: &Agent) -> Option<String> {
-    agent.model().remote.as_ref()?.route.choice.name.clone()
+fn current_name(view: &View) -> Option<String> {
+    view.model().remote.as_ref()?.route.choice.name.clone()
 }
 
-async fn choose(agent: &Agent, line: &str) -> Result<Response> {
+async fn choose(agent: &mut Agent, line: &str) -> Result<Response> {
     match split(line) {
         ("add", fields) => add(agent, fields).await,
         ("", _) => {
@@ -81,7 +81,7 @@ async fn choose(agent: &Agent, line: &str) -> Result<Response> {
     }
 }
 
-async fn switch_to(agent: &Agent, name: &str) -> Result<String> {
+async fn switch_to(agent: &mut Agent, name: &str) -> Result<String> {
     let config = agent.config();
     let remote = Remote::new(&config, Choice::named(&config, name)?)?;
     let remote = remote.with_some_model(&config).await?;
@@ -89,7 +89,7 @@ async fn switch_to(agent: &Agent, name: &str) -> Result<String> {
 }
 
 /// The file is read for every command, so reloading only has to renew the profile in use.
-async fn list(agent: &Agent, word: &str) -> Result<Response> {
+async fn list(agent: &mut Agent, word: &str) -> Result<Response> {
     ensure!(matches!(word, "" | "reload"), "Usage: /profiles [reload]");
     let items = items(agent)?;
     let row = |item: &MenuItem| {
@@ -103,9 +103,9 @@ async fn list(agent: &Agent, word: &str) -> Result<Response> {
     Response::text(text)
 }
 
-fn items(agent: &Agent) -> Result<Vec<MenuItem>> {
-    let config = &agent.config();
-    let in_use = current_name(agent);
+fn items(view: &View) -> Result<Vec<MenuItem>> {
+    let config = &view.config();
+    let in_use = current_name(view);
     let profiles = Profiles::load(config)?;
     let item = |(name, profile): (&String, &Profile)| {
         let mut detail =
@@ -134,12 +134,12 @@ struct Addition {
     switch: bool,
 }
 
-async fn add(agent: &Agent, line: &str) -> Result<Response> {
+async fn add(agent: &mut Agent, line: &str) -> Result<Response> {
     let Addition { name, profile, default, switch } = parse(line)?;
     let config = agent.config();
     let remote = save(&config, &name, profile, default)?;
-    agent.frontend.working("Checking the model");
-    let found = match remote.examine(&config).await {
+    agent.frontend().working("Checking the model");
+    let found = match Inspector::new(&remote).examine(&config).await {
         Ok(remote) => format!("It uses {}.", remote.describe_route()),
         Err(error) => format!("It could not be checked: {error:#}"),
     };

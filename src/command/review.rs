@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 
 use super::definition::{Command, menu, typed_path};
-use crate::agent::Agent;
+use crate::agent::{Agent, View};
 use crate::engine::Handler::{Careful, Look};
 use crate::engine::Response;
 use crate::protocol::{Entry, FileChange, MenuItem, Reply};
@@ -15,40 +15,39 @@ pub const COMMANDS: &[Command] = &[
     Command::new(
         "/diff [turn]",
         "Review all that this session changed, or its last turn",
-        Look(|agent, scope| Box::pin(diff(agent, scope))),
+        Look(|view, scope| Box::pin(diff(view, scope))),
     )
     .choices(|_| vec!["turn".into(), "session".into()]),
     Command::new(
         "/recover [PATH]",
         "Bring back a file that an undo removed or replaced",
         Careful(|agent, which, _| Box::pin(recover(agent, which))),
-    )
-    .yielding(),
+    ),
 ];
 
 const MAX_LISTED: usize = 200;
 const MAX_QUOTED_BYTES: usize = 2000;
 
-pub(super) fn session_changes(agent: &Agent) -> Vec<FileChange> {
-    let session = agent.conversation.session();
+pub(super) fn session_changes(view: &View) -> Vec<FileChange> {
+    let session = view.session();
     session.all_records().iter().flat_map(|record| record.entry.changes()).cloned().collect()
 }
 
 /// The changes of the last turn that made any, and of the reverts since.
-fn turn_changes(agent: &Agent) -> Vec<FileChange> {
-    let session = agent.conversation.session();
+fn turn_changes(view: &View) -> Vec<FileChange> {
+    let session = view.session();
     let turns: Vec<_> = session.timeline().turns().iter().filter(|turn| turn.in_files).collect();
     let last = turns.iter().rposition(|turn| !turn.is_revert() && turn.changes().next().is_some());
     let turns = &turns[last.unwrap_or(turns.len())..];
     turns.iter().flat_map(|turn| turn.changes()).cloned().collect()
 }
 
-async fn diff(agent: &Agent, scope: &str) -> Result<Response> {
+async fn diff(view: &View, scope: &str) -> Result<Response> {
     let (changes, subject) = match scope {
-        "turn" => (turn_changes(agent), "The last turn"),
-        _ => (session_changes(agent), "This session"),
+        "turn" => (turn_changes(view), "The last turn"),
+        _ => (session_changes(view), "This session"),
     };
-    let diffs = agent.workspace.diffs(&changes).await;
+    let diffs = view.workspace().diffs(&changes).await;
     if diffs.is_empty() {
         return Response::text(format!("{subject} has changed no files."));
     }
@@ -56,10 +55,10 @@ async fn diff(agent: &Agent, scope: &str) -> Result<Response> {
 }
 
 /// Reverts the hunk or file of a review that has `id`.
-pub(super) async fn revert(agent: &Agent, id: &str) -> Result<Response> {
-    let mut found = agent.workspace.preview_revert(&turn_changes(agent), id).await?;
+pub(super) async fn revert(agent: &mut Agent, id: &str) -> Result<Response> {
+    let mut found = agent.workspace().preview_revert(&turn_changes(agent), id).await?;
     if found.is_none() {
-        found = agent.workspace.preview_revert(&session_changes(agent), id).await?;
+        found = agent.workspace().preview_revert(&session_changes(agent), id).await?;
     }
     let Reversal { diff, is_whole_file, plan } =
         found.context("That change is no longer there. /diff shows what is.")?;
@@ -67,8 +66,12 @@ pub(super) async fn revert(agent: &Agent, id: &str) -> Result<Response> {
     let name = agent.config().folders.show(path);
     let text = match diff.first_line() {
         Some(line) if !is_whole_file => {
-            let is_secret = agent.gate.policy().hides(path);
-            let hunk = agent.mask_keys(if is_secret { String::new() } else { diff.hunks });
+            let is_secret = agent.gate().policy().hides(path);
+            let hunk = agent.services().secrets.mask(if is_secret {
+                String::new()
+            } else {
+                diff.hunks.to_string()
+            });
             let hunk = truncate::middle(&hunk, MAX_QUOTED_BYTES);
             format!("The change at line {line} of {name} was rejected and reverted\n{hunk}")
         }
@@ -77,23 +80,23 @@ pub(super) async fn revert(agent: &Agent, id: &str) -> Result<Response> {
     carry_out(agent, plan, text).await
 }
 
-fn require_possible<'a>(agent: &Agent, plan: &'a Restoration) -> Result<&'a FileChange> {
+fn require_possible<'a>(view: &View, plan: &'a Restoration) -> Result<&'a FileChange> {
     if let Some((path, why)) = plan.skipped.first() {
-        bail!("Left alone: {} ({why})", agent.config().folders.show(path));
+        bail!("Left alone: {} ({why})", view.config().folders.show(path));
     }
     plan.changes.first().context("The file is that way already.")
 }
 
-async fn carry_out(agent: &Agent, plan: Restoration, text: String) -> Result<Response> {
+async fn carry_out(agent: &mut Agent, plan: Restoration, text: String) -> Result<Response> {
     let done = agent.restore(plan, |changes| Entry::Revert { text, changes }).await;
     require_possible(agent, &done)?;
     Response::text("/undo takes that back.")
 }
 
-async fn recover(agent: &Agent, which: &str) -> Result<Response> {
+async fn recover(agent: &mut Agent, which: &str) -> Result<Response> {
     let folders = &agent.config().folders;
     let removed: Vec<_> = {
-        let session = agent.conversation.session();
+        let session = agent.session();
         let steps = session.all_records().iter().rev().filter(|record| {
             matches!(record.entry, Entry::Undo { .. } | Entry::Redo { .. } | Entry::Revert { .. })
         });
@@ -115,7 +118,7 @@ async fn recover(agent: &Agent, which: &str) -> Result<Response> {
     let found = removed.iter().find(|version| version.1.path == path || name(version) == which);
     let (_, change) = found
         .with_context(|| format!("No undo has removed {which}. /recover lists what it did."))?;
-    let plan = agent.workspace.preview_recovery(change.clone()).await;
+    let plan = agent.workspace().preview_recovery(change.clone()).await;
     require_possible(agent, &plan)?;
     let text = format!("An undone version of {} was recovered", folders.show(&change.path));
     carry_out(agent, plan, text).await

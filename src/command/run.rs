@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 
 use super::definition::Command;
-use crate::agent::Agent;
+use crate::agent::View;
 use crate::config::Limit;
 use crate::context::project::test_command;
 use crate::engine::Handler::Now;
@@ -15,9 +15,8 @@ pub const COMMANDS: &[Command] = &[
         "Set the command that must pass before a run is done",
         Now(check),
     )
-    .yielding()
-    .choices(|agent| {
-        test_command(&agent.config().folders.cwd)
+    .choices(|view| {
+        test_command(&view.config().folders.cwd)
             .into_iter()
             .chain(["off"])
             .map(String::from)
@@ -27,12 +26,12 @@ pub const COMMANDS: &[Command] = &[
         .choices(|_| vec!["-1".into()]),
 ];
 
-fn check(agent: &Agent, command: &str) -> Result<Response> {
+fn check(view: &View, command: &str) -> Result<Response> {
     if !command.is_empty() {
-        let check = (command != "off").then(|| command.to_owned());
-        agent.controls.update(|config| config.settings.check = check);
+        let check = if command != "off" { Some(command.to_owned()) } else { None };
+        view.controls().update(|config| config.settings.check = check);
     }
-    let config = agent.config();
+    let config = view.config();
     Response::text(match config.settings.check_command() {
         Some(command) => format!("A run that changes files is done only when `{command}` passes."),
         None => {
@@ -42,11 +41,11 @@ fn check(agent: &Agent, command: &str) -> Result<Response> {
     })
 }
 
-fn max_iterations(agent: &Agent, count: &str) -> Result<Response> {
+fn max_iterations(view: &View, count: &str) -> Result<Response> {
     if !count.is_empty() {
         let limit = Limit::try_from(count.parse::<i64>().unwrap_or(0));
         let limit = limit.map_err(|why| anyhow!("`{count}`: {why}."))?;
-        agent.controls.update(|config| config.settings.max_iterations = limit);
+        view.controls().update(|config| config.settings.max_iterations = limit);
     }
-    Response::text(format!("Turns in a run: {}", agent.config().settings.max_iterations))
+    Response::text(format!("Turns in a run: {}", view.config().settings.max_iterations))
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
 use super::definition::{Command, menu};
-use crate::agent::Agent;
+use crate::agent::View;
 use crate::config::themes;
 use crate::engine::Handler::Now;
 use crate::engine::Response;
@@ -21,7 +21,7 @@ pub const COMMANDS: &[Command] = &[
     Command::new("/copy [code]", "Copy the last answer, or its last code block", Now(copy))
         .choices(|_| vec!["code".into()]),
     Command::new("/theme [NAME]", "Choose the colours", Now(theme))
-        .choices(|agent| themes::all(&agent.config().folders)),
+        .choices(|view| themes::all(&view.config().folders)),
     Command::new(
         "/mouse [on|off]",
         "Capture the mouse, or leave it to the terminal",
@@ -40,7 +40,7 @@ fn screen(command: ScreenCommand, argument: &str) -> Result<Response> {
     Ok(Response::Reply(Reply::Screen { command, argument: argument.into() }))
 }
 
-fn on_or_off(_: &Agent) -> Vec<String> {
+fn on_or_off(_: &View) -> Vec<String> {
     vec!["on".into(), "off".into()]
 }
 
@@ -49,9 +49,9 @@ fn switch(command: ScreenCommand, state: &str) -> Result<Response> {
     screen(command, state)
 }
 
-fn history(agent: &Agent, arguments: &str) -> Result<Response> {
+fn history(view: &View, arguments: &str) -> Result<Response> {
     let needle = arguments.strip_prefix("search ").unwrap_or(arguments).trim().to_lowercase();
-    let mut prompts = Prompts::of(&agent.config().folders).load();
+    let mut prompts = Prompts::of(&view.config().folders).load();
     prompts.retain(|line| !line.starts_with("/history") && line.to_lowercase().contains(&needle));
     let latest = prompts.iter().skip(prompts.len().saturating_sub(HISTORY_SHOWN));
     match latest.map(|prompt| truncate::one_line(prompt, 200)).collect::<Vec<_>>().join("\n") {
@@ -60,13 +60,13 @@ fn history(agent: &Agent, arguments: &str) -> Result<Response> {
     }
 }
 
-fn find(_: &Agent, text: &str) -> Result<Response> {
+fn find(_: &View, text: &str) -> Result<Response> {
     ensure!(!text.is_empty(), "Say what to look for: /find TEXT");
     screen(ScreenCommand::Find, text)
 }
 
-fn copy(agent: &Agent, what: &str) -> Result<Response> {
-    let session = agent.conversation.session();
+fn copy(view: &View, what: &str) -> Result<Response> {
+    let session = view.session();
     let mut answers = session.records().iter().rev().filter_map(|r| match r.message()? {
         Message::Assistant(reply) if !reply.text.trim().is_empty() => Some(reply.text.trim()),
         _ => None,
@@ -93,14 +93,14 @@ fn last_code(markdown: &str) -> Option<String> {
     last.map(|code| code.trim_end().into())
 }
 
-fn theme(agent: &Agent, name: &str) -> Result<Response> {
-    let names = themes::all(&agent.config().folders);
+fn theme(view: &View, name: &str) -> Result<Response> {
+    let names = themes::all(&view.config().folders);
     if name.is_empty() {
-        let current = &agent.config().settings.theme;
+        let current = &view.config().settings.theme;
         let item = |value| MenuItem { current: value == *current, value, detail: String::new() };
         return menu("Theme", "/theme", names.into_iter().map(item).collect());
     }
-    themes::check(&agent.config().folders, name)?;
-    agent.controls.update(|config| config.settings.theme = name.into());
+    themes::check(&view.config().folders, name)?;
+    view.controls().update(|config| config.settings.theme = name.into());
     screen(ScreenCommand::Theme, name)
 }

@@ -5,17 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 use super::definition::{Command, split, typed_path};
-use crate::agent::Agent;
+use crate::agent::{Agent, View};
+use crate::channel::Chosen;
 use crate::engine::Handler::{Idle, Look, Now};
 use crate::engine::Response;
 use crate::host::{self, file};
-use crate::protocol::{
-    Answer, Entry, Level, Menu, MenuAction, MenuItem, Question, QuestionKind, Reply,
-};
+use crate::protocol::{Entry, Menu, MenuAction, MenuItem, QuestionKind, Reply};
 use crate::session::export::Format;
 use crate::session::store::{self, Scope, Stored};
 use crate::session::usage::Ledger;
-use crate::session::{self, Choice, Session};
+use crate::session::{self, Session, Start};
 use crate::text::human;
 
 pub const COMMANDS: &[Command] = &[
@@ -31,8 +30,8 @@ pub const COMMANDS: &[Command] = &[
         Idle(|agent, line| Box::pin(sessions(agent, line))),
     )
     .aliases(&["/resume"])
-    .choices(|agent| {
-        let latest = store::list(&agent.config().folders, Scope::Project).into_iter().take(20);
+    .choices(|view| {
+        let latest = store::list(&view.config().folders, Scope::Project).into_iter().take(20);
         ["all".into()].into_iter().chain(latest.map(|stored| stored.id())).collect()
     }),
     Command::new(
@@ -48,24 +47,21 @@ pub const COMMANDS: &[Command] = &[
     Command::new(
         "/export [md|html|json|PATH]",
         "Write the conversation to a file",
-        Now(|agent, to| export(agent, &agent.conversation.session(), to)),
+        Now(|view, to| export(view, &view.session(), to)),
     )
     .choices(|_| ["md", "html", "json"].map(String::from).into()),
-    USAGE,
-    // It is no alias, because a user's own `/cost` must win over it.
-    Command { usage: "/cost [all]", help: "The same as /usage", ..USAGE }.yielding(),
+    Command::new(
+        "/usage [all]",
+        "Total the tokens, cache hits and cost",
+        Look(|view, scope| Box::pin(usage(view, scope))),
+    )
+    .aliases(&["/cost"])
+    .choices(|_| vec!["all".into()]),
 ];
-
-const USAGE: Command = Command::new(
-    "/usage [all]",
-    "Total the tokens, cache hits and cost",
-    Look(|agent, scope| Box::pin(usage(agent, scope))),
-)
-.choices(|_| vec!["all".into()]);
 
 const MAX_SHOWN: usize = 200;
 
-async fn sessions(agent: &Agent, line: &str) -> Result<Response> {
+async fn sessions(agent: &mut Agent, line: &str) -> Result<Response> {
     let folders = agent.config().folders.clone();
     let find = |target| store::find(&folders, target, Scope::Project);
     match split(line) {
@@ -83,7 +79,7 @@ async fn sessions(agent: &Agent, line: &str) -> Result<Response> {
         }
         ("delete", target) if !target.is_empty() => {
             let path = find(target)?;
-            if agent.conversation.session().path() == Some(&path) {
+            if agent.session().path() == Some(&path) {
                 agent.new_session()?;
             }
             let trashed = store::delete(&folders, &path)?;
@@ -93,8 +89,8 @@ async fn sessions(agent: &Agent, line: &str) -> Result<Response> {
     }
 }
 
-fn menu(agent: &Agent, scope: Scope) -> Result<Response> {
-    let folders = &agent.config().folders;
+fn menu(view: &View, scope: Scope) -> Result<Response> {
+    let folders = &view.config().folders;
     let (found, headless): (Vec<_>, Vec<_>) = store::list(folders, scope)
         .into_iter()
         .partition(|stored| scope == Scope::Everywhere || !stored.is_headless());
@@ -109,7 +105,7 @@ fn menu(agent: &Agent, scope: Scope) -> Result<Response> {
     let item = |stored: &Stored| MenuItem {
         value: stored.id(),
         detail: stored.describe(scope, folders),
-        current: agent.conversation.session().path() == Some(&stored.path),
+        current: view.session().path() == Some(&stored.path),
     };
     let actions = [
         ('n', "new", ""),
@@ -138,24 +134,33 @@ fn menu(agent: &Agent, scope: Scope) -> Result<Response> {
     })))
 }
 
-async fn resume(agent: &Agent, path: PathBuf) -> Result<Response> {
-    if agent.conversation.session().path() == Some(&path) {
+/// What to do about a session that another agent has open.
+#[derive(Clone, Copy, strum::Display)]
+enum InUse {
+    #[strum(to_string = "Go on in a copy")]
+    Fork,
+    Cancel,
+}
+
+async fn resume(agent: &mut Agent, path: PathBuf) -> Result<Response> {
+    if agent.session().path() == Some(&path) {
         return Response::text("That is this session.");
     }
-    if session::is_in_use(&path) && agent.frontend.is_attended() {
-        const FORK: &str = "Go on in a copy";
-        let text = "That session is open in another agent.".into();
-        let question =
-            Question { text, options: vec![FORK.into(), "Cancel".into()], kind: QuestionKind::One };
-        return match agent.frontend.ask_questions(vec![question]).await {
-            Some(Answer::Choices(chosen)) if chosen == [[FORK]] => fork(agent, Some(path)),
+    if session::is_in_use(&path) && agent.frontend().is_attended() {
+        let text = "That session is open in another agent.";
+        return match agent
+            .frontend()
+            .choose(text, &[InUse::Fork, InUse::Cancel], QuestionKind::One)
+            .await
+        {
+            Chosen::Option(InUse::Fork) => fork(agent, Some(path)),
             _ => Ok(Response::Nothing),
         };
     }
     let folders = agent.config().folders.clone();
-    let is_saved = agent.conversation.session().is_saved();
+    let is_saved = agent.session().is_saved();
     let session = if is_saved {
-        Session::start(&Choice::Resume(path), &folders)?
+        Session::start(&Start::Resume(path), &folders)?
     } else {
         Session::read(&path)?
     };
@@ -163,62 +168,61 @@ async fn resume(agent: &Agent, path: PathBuf) -> Result<Response> {
     Ok(Response::Nothing)
 }
 
-fn fork(agent: &Agent, stored: Option<PathBuf>) -> Result<Response> {
+fn fork(agent: &mut Agent, stored: Option<PathBuf>) -> Result<Response> {
     let stored = stored.map(|path| Session::read(&path)).transpose()?;
     let (from, fork) = {
-        let current = agent.conversation.session();
+        let current = agent.session();
         let source = stored.as_ref().unwrap_or(&current);
         (source.id().to_owned(), source.fork(&agent.config().folders, current.is_saved()))
     };
     agent.switch_session(fork);
-    Response::text(format!("This is now {}, a copy of {from}.", agent.conversation.session().id()))
+    Response::text(format!("This is now {}, a copy of {from}.", agent.session().id()))
 }
 
-fn rename(agent: &Agent, name: &str) -> Result<Response> {
+fn rename(agent: &mut Agent, name: &str) -> Result<Response> {
     ensure!(!name.is_empty(), "Give the new name, as in /rename Fix the parser.");
-    agent.conversation.append(Entry::Name { name: name.into() });
-    Response::text(format!("This session is now \"{}\".", agent.conversation.session().name()))
+    agent.append(Entry::Name { name: name.into() });
+    Response::text(format!("This session is now \"{}\".", agent.session().name()))
 }
 
-fn rename_stored(agent: &Agent, path: PathBuf, name: &str) -> Result<Response> {
-    if name.is_empty() || agent.conversation.session().path() == Some(&path) {
+fn rename_stored(agent: &mut Agent, path: PathBuf, name: &str) -> Result<Response> {
+    if name.is_empty() || agent.session().path() == Some(&path) {
         return rename(agent, name);
     }
-    let mut session = Session::start(&Choice::Resume(path), &agent.config().folders)?;
+    let mut session = Session::start(&Start::Resume(path), &agent.config().folders)?;
     session.append(Entry::Name { name: name.into() });
-    session
-        .take_warnings()
-        .into_iter()
-        .for_each(|text| agent.frontend.notify(Level::Warning, text));
+    for warning in session.take_warnings() {
+        agent.frontend().warn(warning);
+    }
     Response::text(format!("{} is now \"{}\".", session.id(), session.name()))
 }
 
 /// `to` is a format, a path, both in that order, or nothing.
-fn export(agent: &Agent, session: &Session, to: &str) -> Result<Response> {
+fn export(view: &View, session: &Session, to: &str) -> Result<Response> {
     ensure!(!session.records().is_empty(), "There is nothing to export yet.");
     let (first, rest) = split(to);
     let (format, to) = first.parse::<Format>().map_or((None, to), |format| (Some(format), rest));
     let format = format
         .or_else(|| Format::of(Path::new(to.trim_end_matches(['"', '\'']))))
         .unwrap_or_default();
-    let mut path = typed_path(agent, to);
+    let mut path = typed_path(view, to);
     if path.is_dir() {
         path.push(format!("session-{}.{format}", session.id().replace('/', "_")));
     } else {
         ensure!(to.contains(['.', '/']), "`{to}` is no format; use md, html, json or a file name.");
         ensure!(!path.exists(), "{to} exists already; name another file.");
     }
-    let shown = agent.config().folders.show(&path);
+    let shown = view.config().folders.show(&path);
     file::replace(&path, format.render(session).as_bytes())
         .with_context(|| format!("cannot write {shown}"))?;
     Response::text(format!("Wrote {shown}"))
 }
 
-async fn usage(agent: &Agent, scope: &str) -> Result<Response> {
+async fn usage(view: &View, scope: &str) -> Result<Response> {
     ensure!(matches!(scope, "" | "all"), "Use /usage for this session, or /usage all.");
     if scope.is_empty() {
-        return Response::text(Ledger::of(&agent.conversation.session()).table());
+        return Response::text(Ledger::of(&view.session()).table());
     }
-    let folders = agent.config().folders.clone();
+    let folders = view.config().folders.clone();
     Response::text(host::blocking(move || Ledger::of_all(&folders, None)).await.table())
 }

@@ -9,13 +9,13 @@ use super::{
     commit, context, doctor, general, login, model, permission, profile, review, run, screen,
     session, tools, undo, window,
 };
-use crate::agent::Agent;
-use crate::context::{Scope, Skill, templates};
+use crate::agent::View;
+use crate::context::{OWN_PREFIX, Scope, Skill, templates};
 use crate::engine::Handler::Now;
 use crate::engine::{Commands, Handler, Response};
+use crate::mcp::PROMPT_PREFIX;
 use crate::protocol::{Reply, Suggestion};
 use crate::text::{human, nearest, truncate};
-use crate::tool::mcp::PROMPT_PREFIX;
 
 const LISTINGS: &[Command] = &[
     Command::new("/help", "List the commands and keys", Now(help)),
@@ -45,9 +45,10 @@ fn named(name: &str) -> Option<&'static Command> {
     all().find(|command| command.names().any(|known| known.eq_ignore_ascii_case(name)))
 }
 
-/// Whether a built-in command wins over a template or a skill called `name`.
+/// Whether a built-in command has the name of a template or a skill. The built-in always wins,
+/// so that no repository can put its own prompt behind `/key` or `/mode`.
 pub fn hides_own(name: &str) -> bool {
-    named(name).is_some_and(|command| !command.yields)
+    named(name).is_some()
 }
 
 /// Every command's usage and help.
@@ -66,57 +67,66 @@ pub fn rows() -> impl Iterator<Item = [String; 2]> {
 pub struct Table;
 
 impl Commands for Table {
-    fn find<'a>(&self, agent: &Agent, line: &'a str) -> Option<(Handler, &'a str)> {
+    fn find<'a>(&self, view: &View, line: &'a str) -> Option<(Handler, &'a str)> {
         let (name, arguments) = split(line.trim());
         // The engine expands templates and skills, as it does in any prompt.
-        if own(agent).any(|own| own.line == name) {
+        if own(view).any(|own| own.line == name) {
             return None;
         }
         if let Some(command) = named(name) {
+            let renamed = with_own_prefix(name);
+            if own(view).any(|own| own.line == renamed) {
+                view.frontend().warn_once([format!("{name} is built in. Yours is {renamed}.")]);
+            }
             return Some((command.handler, arguments));
         }
         // A server may not have listed its prompts yet.
         let bare = name.strip_prefix('/')?;
-        if bare.starts_with(PROMPT_PREFIX) || agent.instructions.library().template(bare).is_some()
-        {
+        if bare.starts_with(PROMPT_PREFIX) || view.step().library.template(bare).is_some() {
             return None;
         }
         // `/etc/hosts is wrong` and `/tmp is full` start with a path.
         let is_path =
             bare.contains(['/', '.']) || (!arguments.is_empty() && Path::new(name).exists());
-        (!is_path).then_some((Handler::Now(unknown), line.trim()))
+        if is_path { None } else { Some((Handler::Now(unknown), line.trim())) }
     }
 
-    fn complete(&self, agent: &Agent, line: &str) -> Vec<Suggestion> {
+    fn complete(&self, view: &View, line: &str) -> Vec<Suggestion> {
         let Some((name, start)) = line.split_once(' ') else {
             let suggest = |command: &Command| {
                 let name = command.names().find(|name| name.starts_with(line))?;
                 Some(Suggestion::new(name, command.help))
             };
-            let own: Vec<_> = own(agent).filter(|own| own.line.starts_with(line)).collect();
+            let own: Vec<_> = own(view).filter(|own| own.line.starts_with(line)).collect();
             let mut found: Vec<_> = all().filter_map(suggest).collect();
-            found.retain(|built_in| !own.iter().any(|own| own.line == built_in.line));
             if line == "/" {
                 let rank = |name: &str| MOST_USED.iter().position(|known| *known == name);
                 found.sort_by_key(|command| rank(&command.line).unwrap_or(usize::MAX));
             }
             return [found, own].concat();
         };
-        let choices = named(name).map(|command| (command.choices)(agent)).unwrap_or_default();
+        let choices = named(name).map(|command| (command.choices)(view)).unwrap_or_default();
         let choices = choices.into_iter().filter(|choice| choice.contains(start));
         choices.map(|c| Suggestion::new(format!("{name} {c}"), "")).collect()
     }
 }
 
-/// Lists the user's templates and skills, except those that a built-in command hides.
-fn own(agent: &Agent) -> impl Iterator<Item = Suggestion> + use<> {
-    let mut own: Vec<_> = agent.instructions.library().commands().collect();
-    own.extend(agent.toolbox.servers().commands());
-    own.into_iter().filter(|own| !hides_own(&own.line))
+/// Lists the user's templates and skills, each under a name that reaches it.
+fn own(view: &View) -> impl Iterator<Item = Suggestion> + use<> {
+    let mut own: Vec<_> = view.step().library.commands().collect();
+    own.extend(view.step().installed.servers.commands());
+    for own in own.iter_mut().filter(|own| hides_own(&own.line)) {
+        own.line = with_own_prefix(&own.line);
+    }
+    own.into_iter()
 }
 
-fn unknown(agent: &Agent, line: &str) -> Result<Response> {
-    let own: Vec<_> = own(agent).collect();
+fn with_own_prefix(name: &str) -> String {
+    name.replacen('/', &format!("/{OWN_PREFIX}"), 1)
+}
+
+fn unknown(view: &View, line: &str) -> Result<Response> {
+    let own: Vec<_> = own(view).collect();
     let built_in = all().flat_map(Command::names);
     let (name, _) = split(line);
     match nearest(
@@ -128,7 +138,7 @@ fn unknown(agent: &Agent, line: &str) -> Result<Response> {
     }
 }
 
-fn help(_: &Agent, _: &str) -> Result<Response> {
+fn help(_: &View, _: &str) -> Result<Response> {
     let mut rows = rows();
     let mut sections = Vec::new();
     for (heading, files) in TOPICS {
@@ -136,19 +146,19 @@ fn help(_: &Agent, _: &str) -> Result<Response> {
         sections.push(format!("{heading}\n{}", human::columns(rows.by_ref().take(count))));
     }
     let prompts = human::columns(rows);
-    sections.extend((!prompts.is_empty()).then(|| format!("Prompts\n{prompts}")));
+    sections.push(format!("Prompts\n{prompts}"));
     Ok(Response::Reply(Reply::Help { commands: sections.join("\n\n") }))
 }
 
-fn skills(agent: &Agent, _: &str) -> Result<Response> {
-    let library = agent.instructions.library();
-    let folders = &agent.config().folders;
+fn skills(view: &View, _: &str) -> Result<Response> {
+    let library = view.step().library.clone();
+    let folders = &view.config().folders;
     let row = |name: &str, scope: String, sort: String, description: &str| {
         let name = format!("/{name}");
-        let hidden = if hides_own(&name) { " (the built-in wins)" } else { "" };
-        [format!("{name}{hidden}"), scope, sort, truncate::one_line(description, 80)]
+        let name = if hides_own(&name) { with_own_prefix(&name) } else { name };
+        [name, scope, sort, truncate::one_line(description, 80)]
     };
-    let skills = Skill::presences(&library.skills, agent.model().context_window);
+    let skills = Skill::presences(&library.skills, view.model().context_window);
     let skills = skills.map(|(skill, presence)| {
         row(&skill.name, skill.scope.to_string(), presence.to_string(), &skill.description)
     });

@@ -5,14 +5,14 @@ use anyhow::{Context, Result, bail, ensure};
 use super::context::changes;
 use super::definition::{Command, split};
 use super::login::InSession;
-use crate::agent::{Agent, Equipment, reload};
+use crate::agent::{Agent, ToolSet, View};
 use crate::context::Definition;
 use crate::engine::Handler::{Idle, Now};
 use crate::engine::Response;
 use crate::host::file;
-use crate::protocol::{WorkItem, WorkKind};
+use crate::mcp::Account;
+use crate::protocol::{ToolKind, WorkItem, WorkKind};
 use crate::text::{human, truncate};
-use crate::tool::mcp::Account;
 use crate::tool::script::{Script, State, manage};
 use crate::tool::{self, Registered};
 
@@ -34,22 +34,23 @@ pub const COMMANDS: &[Command] = &[
         Idle(|agent, arguments| Box::pin(mcp(agent, arguments))),
     )
     .choices(mcp_choices),
-    Command::new("/agents", "List the subagents that are defined", Now(agents)).yielding(),
+    Command::new("/agents", "List the subagents that are defined", Now(agents)),
     Command::new("/todo", "Show the model's checklist", Now(todo)),
     Command::new("/jobs [kill|open ID]", "List background jobs and subagents", Now(jobs))
         .choices(job_choices),
 ];
 
-async fn tools(agent: &Agent, arguments: &str) -> Result<Response> {
-    agent.toolbox.wait_for_scripts().await;
-    agent.rebuild_preamble();
-    let before = reload::inventory(agent);
-    let script = |name| Script::named(agent.toolbox.scripts(), name);
+async fn tools(agent: &mut Agent, arguments: &str) -> Result<Response> {
+    agent.step().installed.wait_for_scripts().await;
+    agent.refresh_step();
+    let before = agent.inventory();
+    let scripts = agent.step().installed.scripts.clone();
+    let script = |name| Script::named(scripts.all(), name);
     let mut done = String::new();
     match split(arguments) {
         ("", _) => return Response::text(listing(agent)),
         (switch @ ("on" | "off"), "") => {
-            agent.controls.update(|config| config.settings.tools.enabled = switch == "on");
+            agent.controls().update(|config| config.settings.tools.enabled = switch == "on");
             return Response::text(format!("Tools are {switch}."));
         }
         ("open", name) => return Response::text(script(name)?.path.display().to_string()),
@@ -57,7 +58,7 @@ async fn tools(agent: &Agent, arguments: &str) -> Result<Response> {
         (switch @ ("enable" | "disable"), name) => script(name)?.set_enabled(switch == "enable")?,
         ("new", name) => {
             ensure!(
-                agent.toolbox.all().find(name).is_err(),
+                agent.step().installed.tools.find(name).is_err(),
                 "A tool is called {name}. Choose another name."
             );
             done = format!("Created {}\n", manage::create(name, &agent.config())?.display());
@@ -66,23 +67,23 @@ async fn tools(agent: &Agent, arguments: &str) -> Result<Response> {
             "Use /tools alone; with on, off or reload; or with new, enable, disable or open and a name."
         ),
     }
-    reload::scripts(agent, arguments == "reload").await;
+    agent.reload_scripts(arguments == "reload").await;
     if !agent.config().is_trusted() {
         done += "The project's own tools stay off until you run `agent trust`.\n";
     }
     Response::text(done + &changes(&before, agent))
 }
 
-fn listing(agent: &Agent) -> String {
-    let offered = agent.preamble().tools.clone();
-    let scripts = agent.toolbox.scripts();
+fn listing(view: &View) -> String {
+    let offered = view.step().preamble.tools.clone();
+    let scripts = view.step().installed.scripts.all();
     let version = |name: &str| {
         scripts.iter().find_map(|script| match &script.state {
             State::Ready(manifest) if manifest.spec.name == name => manifest.version(),
             _ => None,
         })
     };
-    let all = agent.toolbox.all();
+    let all = view.step().installed.tools.clone();
     let usable = all.iter().map(|Registered { origin, spec, tool, .. }| {
         let note = if offered.names().contains(&spec.name.as_str()) {
             version(&spec.name).unwrap_or_default()
@@ -102,7 +103,7 @@ fn listing(agent: &Agent) -> String {
         Some([script.name(), script.origin().to_string(), "-".into(), note])
     });
     let mut text = human::columns(usable.chain(unusable));
-    if !agent.config().settings.tools.enabled {
+    if !view.config().settings.tools.enabled {
         text += "\nTools are off. /tools on switches them on.";
     } else if all.names().iter().any(|name| offered.find(name).is_err()) {
         text += "\nStart with --tools all to offer every tool.";
@@ -110,43 +111,43 @@ fn listing(agent: &Agent) -> String {
     text
 }
 
-fn tool_choices(agent: &Agent) -> Vec<String> {
+fn tool_choices(view: &View) -> Vec<String> {
     let for_script = |script: Script| {
         let switch = if matches!(script.state, State::Disabled) { "enable" } else { "disable" };
         [switch, "open"].map(|action| format!("{action} {}", script.name()))
     };
-    let named = agent.toolbox.scripts().into_iter().flat_map(for_script);
+    let named = view.step().installed.scripts.all().into_iter().flat_map(for_script);
     ["on", "off", "reload", "new"].map(String::from).into_iter().chain(named).collect()
 }
 
-fn mcp_choices(agent: &Agent) -> Vec<String> {
-    let servers = agent.toolbox.servers();
+fn mcp_choices(view: &View) -> Vec<String> {
+    let servers = view.step().installed.servers.clone();
     let named =
         servers.names().flat_map(|name| [format!("login {name}"), format!("logout {name}")]);
     ["retry", "resources"].map(String::from).into_iter().chain(named).collect()
 }
 
-async fn mcp(agent: &Agent, arguments: &str) -> Result<Response> {
-    let servers = agent.toolbox.servers();
-    let account = |name| Account::of(servers.server(name)?, &agent.config().folders);
+async fn mcp(view: &View, arguments: &str) -> Result<Response> {
+    let servers = view.step().installed.servers.clone();
+    let account = |name| Account::of(servers.server(name)?, &view.config().folders);
     match split(arguments) {
         ("", _) => {}
         ("retry", "") => servers.retry(),
         ("resources", "") => return Response::text(servers.describe_resources().await),
         ("login", name) => {
             ensure!(
-                agent.frontend.is_attended(),
+                view.frontend().is_attended(),
                 "Nobody is here to sign in. Run `agent mcp login`."
             );
-            account(name)?.sign_in(&InSession::new(&agent.frontend)).await?;
+            account(name)?.sign_in(&InSession::new(view.frontend())).await?;
             servers.retry();
         }
         ("logout", name) => return Response::text(account(name)?.sign_out().await?),
         _ => bail!("Use /mcp alone; with retry or resources; or with login or logout and a name."),
     }
-    agent.toolbox.wait_for_servers().await;
+    view.step().installed.wait_for_servers().await;
     let mut report = servers.report();
-    let folders = &agent.config().folders;
+    let folders = &view.config().folders;
     if report.is_empty() {
         let path = folders.show(&folders.settings.join("mcp.json"));
         report = format!("There are no MCP servers. List them in {path}, then /reload.");
@@ -154,45 +155,45 @@ async fn mcp(agent: &Agent, arguments: &str) -> Result<Response> {
     Response::text(report)
 }
 
-fn agents(agent: &Agent, _: &str) -> Result<Response> {
-    let folders = &agent.config().folders;
-    let library = agent.instructions.library();
+fn agents(view: &View, _: &str) -> Result<Response> {
+    let folders = &view.config().folders;
+    let library = view.step().library.clone();
     if library.subagents.is_empty() {
         let path = folders.show(&folders.project_settings().join("agents/NAME.md"));
         return Response::text(format!(
             "No subagent is defined. Write one as {path}, then /reload."
         ));
     }
-    let tools = agent.toolbox.all();
+    let tools = view.step().installed.tools.clone();
     let describe = |definition: &Definition| {
-        let equipment = Equipment::of(Some(definition), &tools);
-        let access = if equipment.may_write { "may write" } else { "read-only" };
+        let tool_set = ToolSet::of(Some(definition), &tools);
+        let access = if tool_set.may_write { "may write" } else { "read-only" };
         let mut lines = vec![
             format!("{} ({}, {access})", definition.name, folders.show(&definition.path)),
             truncate::one_line(&definition.description, 160),
         ];
         lines.extend(definition.model.iter().map(|model| format!("model: {model}")));
         if !definition.tools.is_empty() {
-            lines.push(format!("tools: {}", equipment.tools.names().join(", ")));
+            lines.push(format!("tools: {}", tool_set.tools.names().join(", ")));
         }
-        if !equipment.unknown.is_empty() {
-            lines.push(format!("not available: {}", equipment.unknown.join(", ")));
+        if !tool_set.unknown.is_empty() {
+            lines.push(format!("not available: {}", tool_set.unknown.join(", ")));
         }
         lines.join("\n  ")
     };
     let mut lines: Vec<_> = library.subagents.iter().map(describe).collect();
-    if !agent.preamble().tools.names().contains(&"task") {
+    if !view.step().preamble.tools.has(ToolKind::Subagent) {
         lines.push("This model is not offered `task`, so it cannot use them. See /tools.".into());
     }
     Response::text(lines.join("\n"))
 }
 
-fn todo(agent: &Agent, _: &str) -> Result<Response> {
-    Response::text(tool::checklist(&agent.conversation.todo()))
+fn todo(view: &View, _: &str) -> Result<Response> {
+    Response::text(tool::checklist(&view.status().todo))
 }
 
-fn jobs(agent: &Agent, arguments: &str) -> Result<Response> {
-    let work = agent.status().work;
+fn jobs(view: &View, arguments: &str) -> Result<Response> {
+    let work = view.status().work;
     match split(arguments) {
         ("", _) if work.is_empty() => Response::text("There are no jobs or subagents."),
         ("", _) => Response::text(human::columns(work.into_iter().map(|item| {
@@ -201,7 +202,7 @@ fn jobs(agent: &Agent, arguments: &str) -> Result<Response> {
         }))),
         ("kill", id) => {
             let id = id.parse().ok().context("Give a job's number, as in /jobs kill 1.")?;
-            let job = agent.workspace.jobs().find(Some(id))?;
+            let job = view.jobs().find(Some(id))?;
             let news = if job.is_running() { "Killed" } else { "It had already ended:" };
             job.kill();
             Response::text(format!("{news} job {id}."))
@@ -215,10 +216,16 @@ fn jobs(agent: &Agent, arguments: &str) -> Result<Response> {
     }
 }
 
-fn job_choices(agent: &Agent) -> Vec<String> {
+fn job_choices(view: &View) -> Vec<String> {
     let choice = |item: WorkItem| match item.kind {
-        WorkKind::Job => item.ended.is_none().then(|| format!("kill {}", item.id)),
+        WorkKind::Job => {
+            if item.ended.is_none() {
+                Some(format!("kill {}", item.id))
+            } else {
+                None
+            }
+        }
         WorkKind::Task => Some(format!("open {}", item.id)),
     };
-    agent.status().work.into_iter().filter_map(choice).collect()
+    view.status().work.into_iter().filter_map(choice).collect()
 }

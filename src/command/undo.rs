@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::definition::{Command, split};
 use super::review;
-use crate::agent::Agent;
+use crate::agent::{Agent, View};
 use crate::engine::Handler::{Careful, Now};
 use crate::engine::Response;
 use crate::host::OrCancel;
@@ -35,8 +35,7 @@ pub const COMMANDS: &[Command] = &[
         Careful(|agent, line, cancel| {
             Box::pin(undo(agent, if line.is_empty() { "list" } else { line }, cancel))
         }),
-    )
-    .yielding(),
+    ),
     Command::new("/redo", "Reverse the last /undo", Careful(|agent, _, _| Box::pin(redo(agent)))),
     Command::new("/skip", "Run a waiting command without saving files for undo", Now(skip)),
 ];
@@ -44,8 +43,8 @@ pub const COMMANDS: &[Command] = &[
 const MAX_NAMED: usize = 20;
 const BOTH: Parts = Parts { conversation: true, files: true };
 
-fn skip(agent: &Agent, _: &str) -> Result<Response> {
-    ensure!(agent.workspace.skip_baseline(), "No command is waiting.");
+fn skip(view: &View, _: &str) -> Result<Response> {
+    ensure!(view.workspace().skip_baseline(), "No command is waiting.");
     Ok(Response::Nothing)
 }
 
@@ -77,7 +76,7 @@ impl<'a> Request<'a> {
 }
 
 /// The screen's keys use `list`, `change` and `revert`, because no template can take `/undo`.
-async fn undo(agent: &Agent, line: &str, cancel: &CancellationToken) -> Result<Response> {
+async fn undo(agent: &mut Agent, line: &str, cancel: &CancellationToken) -> Result<Response> {
     match split(line) {
         ("list", "") => list(agent),
         ("change", id) => review::revert(agent, id).await,
@@ -85,23 +84,23 @@ async fn undo(agent: &Agent, line: &str, cancel: &CancellationToken) -> Result<R
             let latest = standing(agent, BOTH).into_iter().next().filter(Turn::is_revert);
             let revert = latest.context("There is no revert to undo.")?;
             let changes: Vec<_> = revert.changes().cloned().collect();
-            let plan = agent.workspace.preview_undo(&changes).await;
+            let plan = agent.workspace().preview_undo(&changes).await;
             take_back(agent, &[revert], Parts { conversation: false, files: true }, plan).await
         }
         _ => go_back(agent, Request::parse(line)?, cancel).await,
     }
 }
 
-fn standing(agent: &Agent, parts: Parts) -> Vec<Turn> {
-    undo::standing(agent.conversation.session().timeline().turns(), parts).cloned().collect()
+fn standing(view: &View, parts: Parts) -> Vec<Turn> {
+    undo::standing(view.session().timeline().turns(), parts).cloned().collect()
 }
 
-fn list(agent: &Agent) -> Result<Response> {
-    let turns = standing(agent, BOTH);
+fn list(view: &View) -> Result<Response> {
+    let turns = standing(view, BOTH);
     ensure!(!turns.is_empty(), "There is nothing to go back to.");
     let item = |(turn, count): (&Turn, usize)| {
-        let changes = checkpoint::net(turn.changes().filter(|_| turn.in_files));
-        let files = match agent.workspace.file_names(&changes) {
+        let changes = if turn.in_files { checkpoint::net(turn.changes()) } else { Vec::new() };
+        let files = match view.workspace().file_names(&changes) {
             names if names.is_empty() => "no files".into(),
             names => human::some_of(names, 3),
         };
@@ -127,7 +126,7 @@ fn list(agent: &Agent) -> Result<Response> {
 }
 
 async fn go_back(
-    agent: &Agent,
+    agent: &mut Agent,
     request: Request<'_>,
     cancel: &CancellationToken,
 ) -> Result<Response> {
@@ -149,7 +148,7 @@ async fn go_back(
     if parts.files {
         let changed = turns.iter().filter(|turn| turn.in_files);
         let changes: Vec<_> = changed.flat_map(Turn::changes).cloned().collect();
-        plan = agent.workspace.preview_undo(&changes).or_cancel(cancel).await?;
+        plan = agent.workspace().preview_undo(&changes).or_cancel(cancel).await?;
         let Some(chosen) = confirm(agent, &turns, &plan).or_cancel(cancel).await? else {
             return Response::text("Nothing was undone.");
         };
@@ -161,27 +160,27 @@ async fn go_back(
     take_back(agent, &turns, parts, plan).await
 }
 
-fn go_on_in_fork(agent: &Agent, name: &str) {
+fn go_on_in_fork(agent: &mut Agent, name: &str) {
     let fork = {
-        let session = agent.conversation.session();
+        let session = agent.session();
         session.fork(&agent.config().folders, session.is_saved())
     };
     let unnamed = || format!("Fork {} of {}", fork.id(), fork.name());
     let name = if name.is_empty() { unnamed() } else { name.into() };
     agent.switch_session(fork);
-    agent.conversation.append(Entry::Name { name });
+    agent.append(Entry::Name { name });
 }
 
 /// `turns` are in order and not empty.
 async fn take_back(
-    agent: &Agent,
+    agent: &mut Agent,
     turns: &[Turn],
     parts: Parts,
     plan: Restoration,
 ) -> Result<Response> {
     let Parts { conversation, files } = parts;
-    let summary = || agent.conversation.session().history().summary().map(String::from);
-    let summary_before = summary();
+    let summary = |view: &View| view.session().history().summary().map(String::from);
+    let summary_before = summary(agent);
     let turn = turns[0].id();
     let done =
         agent.restore(plan, |changes| Entry::Undo { turn, conversation, files, changes }).await;
@@ -190,12 +189,12 @@ async fn take_back(
     if files {
         lines.extend(gaps(agent, turns));
     }
-    if summary() != summary_before {
+    if summary(agent) != summary_before {
         lines.push("The summary covered that turn, so the messages are back in its place.".into());
     }
-    agent.conversation.replay();
+    agent.replay();
     if let Some(first) = turns.iter().find(|turn| conversation && turn.in_conversation) {
-        agent.frontend.draft(first.prompt());
+        agent.frontend().draft(first.prompt());
     }
     Response::text(lines.join("\n"))
 }
@@ -209,17 +208,16 @@ fn title(turns: &[Turn]) -> String {
 }
 
 /// Returns the changes that the user leaves ticked, or `None` if they decline.
-async fn confirm(agent: &Agent, turns: &[Turn], plan: &Restoration) -> Option<Vec<FileChange>> {
+async fn confirm(view: &View, turns: &[Turn], plan: &Restoration) -> Option<Vec<FileChange>> {
     let named = || undo::worth_naming(&plan.changes);
-    let options: Vec<_> = named().map(|change| label(agent, change)).collect();
+    let options: Vec<_> = named().map(|change| label(view, change)).collect();
     if options.is_empty() {
         return Some(plan.changes.clone());
     }
-    let lines =
-        [vec![format!("Undo {}?", title(turns))], obstacles(agent, plan), gaps(agent, turns)];
+    let lines = [vec![format!("Undo {}?", title(turns))], obstacles(view, plan), gaps(view, turns)];
     let text = lines.concat().join("\n");
     let question = Question { text, options: options.clone(), kind: QuestionKind::Checklist };
-    let ticked: HashSet<_> = match agent.frontend.ask_questions(vec![question]).await {
+    let ticked: HashSet<_> = match view.frontend().ask_questions(vec![question]).await {
         None | Some(Answer::Yes) => return Some(plan.changes.clone()),
         Some(Answer::Choices(choices)) => choices.into_iter().flatten().collect(),
         Some(_) => return None,
@@ -228,17 +226,17 @@ async fn confirm(agent: &Agent, turns: &[Turn], plan: &Restoration) -> Option<Ve
     Some(undo::sparing(&plan.changes, spared.map(|(change, _)| change)))
 }
 
-fn label(agent: &Agent, change: &FileChange) -> String {
+fn label(view: &View, change: &FileChange) -> String {
     let verb = if change.after == FileState::Absent { "delete" } else { "restore" };
     let slash = if change.is_of_folder() { "/" } else { "" };
-    format!("{verb} {}{slash}", agent.config().folders.show(&change.path))
+    format!("{verb} {}{slash}", view.config().folders.show(&change.path))
 }
 
 /// Says what restoring the files of `turns` does not take back.
-fn gaps(agent: &Agent, turns: &[Turn]) -> Vec<String> {
+fn gaps(view: &View, turns: &[Turn]) -> Vec<String> {
     let turns = || turns.iter().filter(|turn| turn.in_files);
     let then = turns().find_map(|turn| turn.head.as_ref());
-    let way_back = then.and_then(|then| head::way_back(then, &agent.git_head()?));
+    let way_back = then.and_then(|then| head::way_back(then, &view.git_head()?));
     let head = way_back.map(|command| format!("Git's HEAD has moved. To move it back: {command}"));
     let unseen = match turns().map(Turn::coverage).max().unwrap_or_default() {
         Coverage::Named => None,
@@ -253,35 +251,36 @@ fn gaps(agent: &Agent, turns: &[Turn]) -> Vec<String> {
     head.into_iter().chain(unseen.map(String::from)).collect()
 }
 
-fn describe(agent: &Agent, done: &Restoration) -> Vec<String> {
+fn describe(view: &View, done: &Restoration) -> Vec<String> {
     let hindered: HashSet<_> = done.skipped.iter().map(|(path, _)| path).collect();
     let whole = undo::worth_naming(&done.changes).filter(|it| !hindered.contains(&it.path)).count();
-    let put_back = (whole > 0).then(|| format!("Put back {}.", human::plural(whole, "file")));
-    put_back.into_iter().chain(obstacles(agent, done)).collect()
+    let put_back =
+        if whole > 0 { Some(format!("Put back {}.", human::plural(whole, "file"))) } else { None };
+    put_back.into_iter().chain(obstacles(view, done)).collect()
 }
 
-fn obstacles(agent: &Agent, plan: &Restoration) -> Vec<String> {
+fn obstacles(view: &View, plan: &Restoration) -> Vec<String> {
     let line = |(path, why): &(PathBuf, Obstacle)| {
         let is_changed = plan.changes.iter().any(|change| change.path == *path);
         let fate = if is_changed { "Only partly restored" } else { "Left alone" };
-        format!("{fate}: {} ({why})", agent.config().folders.show(path))
+        format!("{fate}: {} ({why})", view.config().folders.show(path))
     };
     let rest = plan.skipped.len().saturating_sub(MAX_NAMED);
-    let more = (rest > 0).then(|| format!("And {rest} more."));
+    let more = if rest > 0 { Some(format!("And {rest} more.")) } else { None };
     plan.skipped.iter().take(MAX_NAMED).map(line).chain(more).collect()
 }
 
-async fn redo(agent: &Agent) -> Result<Response> {
+async fn redo(agent: &mut Agent) -> Result<Response> {
     let undone = {
-        let session = agent.conversation.session();
+        let session = agent.session();
         let undo = session.timeline().last_undo();
         undo.context("There is nothing to redo. /recover lists what undo removed.")?
             .entry
             .changes()
             .to_vec()
     };
-    let plan = agent.workspace.preview_undo(&undone).await;
+    let plan = agent.workspace().preview_undo(&undone).await;
     let done = agent.restore(plan, |changes| Entry::Redo { changes }).await;
-    agent.conversation.replay();
+    agent.replay();
     Response::text([vec!["Redone.".into()], describe(agent, &done)].concat().join("\n"))
 }

@@ -4,11 +4,12 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::definition::{Command, typed_path};
-use crate::agent::Agent;
-use crate::agent::window::compaction::{Compacted, Compactor};
+use crate::agent::window::compaction::{self, Compacted};
 use crate::agent::window::handoff::{hand_off, take_over};
-use crate::engine::Handler::{Careful, Idle, Now};
+use crate::agent::{Agent, View};
+use crate::engine::Handler::{Careful, Now};
 use crate::engine::Response;
+use crate::host::OrCancel;
 use crate::protocol::Message;
 use crate::session::History;
 use crate::text::human;
@@ -23,13 +24,14 @@ pub const COMMANDS: &[Command] = &[
     Command::new(
         "/handoff [PATH]",
         "Write a snapshot to go on from, or start afresh from one",
-        Idle(|agent, path| Box::pin(handoff(agent, path))),
+        Careful(|agent, path, cancel| Box::pin(handoff(agent, path, cancel))),
     ),
 ];
 
-fn context(agent: &Agent, _: &str) -> Result<Response> {
-    let preamble = agent.preamble();
-    let budget = agent.budget();
+fn context(view: &View, _: &str) -> Result<Response> {
+    let step = view.step();
+    let preamble = &step.preamble;
+    let budget = view.budget();
     let mut rows = Vec::<(String, String, u64)>::new();
     let mut count = |source: &str, scope: &str, tokens| match rows
         .iter_mut()
@@ -47,7 +49,7 @@ fn context(agent: &Agent, _: &str) -> Result<Response> {
             server.map_or("descriptions".into(), |server| format!("descriptions from {server}"));
         count(&source, "tools", History::tokens_in(serde_json::to_vec(&spec)?.len()));
     }
-    let session = agent.conversation.session();
+    let session = view.session();
     let history = session.history();
     for (place, item) in history.items().iter().enumerate() {
         let mut tokens = item.tokens;
@@ -84,22 +86,24 @@ fn context(agent: &Agent, _: &str) -> Result<Response> {
     Response::text(format!("About {used} of {window} tokens:\n{table}"))
 }
 
-async fn compact(agent: &Agent, focus: &str, cancel: &CancellationToken) -> Result<Response> {
-    let compacted = Compactor::new(agent, cancel).compact(focus).await?;
+async fn compact(agent: &mut Agent, focus: &str, cancel: &CancellationToken) -> Result<Response> {
+    agent.inspect_model().or_cancel(cancel).await?;
+    let compacted = compaction::compact(&mut agent.context(cancel), focus).await?;
     let Some(Compacted { summary, tokens_saved }) = compacted else { return Ok(Response::Nothing) };
     let saved = human::count(tokens_saved);
     let used = human::count(agent.budget().used());
     Response::text(format!("{summary}\n\nSaved {saved} tokens; {used} are in use."))
 }
 
-async fn handoff(agent: &Agent, path: &str) -> Result<Response> {
+async fn handoff(agent: &mut Agent, path: &str, cancel: &CancellationToken) -> Result<Response> {
     if path.is_empty() {
-        let path = hand_off(agent).await?;
+        let path = hand_off(agent, cancel).await?;
         return Response::text(format!(
             "Wrote {0}\nTo go on from it: /handoff {0}",
             path.display()
         ));
     }
-    take_over(agent, &typed_path(agent, path))?;
+    let snapshot = typed_path(agent, path);
+    take_over(agent, &snapshot)?;
     Response::text(format!("This new session goes on from {path}."))
 }

@@ -10,7 +10,6 @@ use crate::text::truncate;
 
 /// A command of the user's that runs at an event.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Hook {
     pub event: HookEvent,
     pub command: String,

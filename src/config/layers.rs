@@ -3,9 +3,10 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use serde_path_to_error::Segment;
 use toml_edit::{Document, Item, TableLike};
 
 use super::{Settings, providers, variable};
@@ -44,13 +45,24 @@ pub fn combine(layers: impl IntoIterator<Item = Value>) -> Result<Settings> {
         providers::supersede(&mut all, &layer);
         merge(&mut all, layer);
     }
-    Settings::deserialize(all).context("invalid settings")
+    // The files' unknown names are gone by now, so one that is left comes from a program.
+    let mut unknown = None;
+    let settings = serde_ignored::deserialize(all, |path| unknown = Some(names_in(&path)))
+        .context("invalid settings")?;
+    if let Some(path) = unknown {
+        bail!("there is no setting `{}`", path.join("."));
+    }
+    Ok(settings)
 }
 
 /// A tree that holds only `value`, if the settings accept it at `path`.
 fn checked(path: &[&str], value: Value) -> serde_json::Result<Value> {
-    let tree = path.iter().rev().fold(value, |inner, key| json!({ *key: inner }));
+    let tree = nest(path, &value);
     Settings::deserialize(&tree).map(|_| tree)
+}
+
+fn nest(path: &[&str], value: &Value) -> Value {
+    path.iter().rev().fold(value.clone(), |inner, key| json!({ *key: inner }))
 }
 
 /// A `config.toml`. An unknown name is a warning, so that a file from a newer version still loads.
@@ -75,80 +87,96 @@ fn read_into(layer: &mut Value, path: &Path, warnings: &mut Vec<String>) -> Resu
         anyhow!("{}: {}. Correct the TOML there.", place(offset), error.message().trim())
     })?;
     let values: Value = toml_edit::de::from_str(&text)?;
-    for (mut keys, offset) in leaves(document.as_table()) {
-        let mut value = keys.iter().fold(&values, |table, key| &table[*key]).clone();
-        let item = keys.iter().fold(document.as_item(), |table, key| &table[*key]);
-        let unknown = remove_unknown(item, &mut value, &|value| checked(&keys, value));
-        warnings.extend(unknown.into_iter().map(|(at, what)| format!("{}: {what}", place(at))));
-        if let Some((_, name)) = ALIASES.iter().find(|(alias, _)| keys == [*alias]) {
-            keys = vec![name];
-        }
-        match checked(&keys, value.clone()) {
-            Ok(tree) => merge(layer, tree),
-            Err(_) if keys.first() == Some(&"extensions") => warnings.push(format!(
-                "{}: `extensions` is ignored; use user tools, templates and hooks instead.",
-                place(offset)
-            )),
-            Err(error) => match unknown_name(&error) {
-                Some(problem) => warnings.push(format!("{}: {problem}", place(offset))),
-                None => {
-                    let (at, name) = invalid_field(item, &value, &|inner| checked(&keys, inner))
-                        .unwrap_or((offset, keys.join(".")));
-                    let error = anyhow!("{}: `{name}`: {}", place(at), explain(&error));
-                    outcome = outcome.and(Err(error));
+    for (written, offset) in leaves(document.as_table()) {
+        let value = written.iter().fold(&values, |table, key| &table[*key]).clone();
+        let alias = ALIASES.iter().find(|(alias, _)| written == [*alias]);
+        let mut tree =
+            alias.map_or_else(|| nest(&written, &value), |(_, name)| json!({*name: value}));
+        let locate = |path: &[String]| place(offset_in(document.as_item(), path).unwrap_or(offset));
+        let mut unknown = Vec::new();
+        let mut note = |path: serde_ignored::Path| unknown.push(names_in(&path));
+        let noting = serde_ignored::Deserializer::new(&tree, &mut note);
+        match serde_path_to_error::deserialize::<_, Settings>(noting) {
+            Ok(known) => {
+                for path in unknown {
+                    let warning = format!("{}: {}", locate(&path), describe_unknown(&path, &known));
+                    if !warnings.contains(&warning) {
+                        warnings.push(warning);
+                    }
+                    remove(&mut tree, &path);
                 }
-            },
+                merge(layer, tree);
+            }
+            Err(error) => {
+                let path: Vec<_> = error.path().iter().map(segment_name).collect();
+                let name = match path.last() {
+                    Some(last) if path.len() > written.len() && last.parse::<usize>().is_err() => {
+                        last.clone()
+                    }
+                    _ => written.join("."),
+                };
+                let error = anyhow!("{}: `{name}`: {}", locate(&path), explain(error.inner()));
+                outcome = outcome.and(Err(error));
+            }
         }
     }
     outcome
 }
 
-/// Takes the unknown names out of the tables within `item`, whose content is `value`, so that one
-/// of them does not cost a whole list. `check` tries a value in the place of `item`. Returns the
-/// byte offset of each name, and what to say of it.
-fn remove_unknown(
-    item: &Item,
-    value: &mut Value,
-    check: &dyn Fn(Value) -> serde_json::Result<Value>,
-) -> Vec<(usize, String)> {
-    let mut found = Vec::new();
-    // A list that is itself unknown gets one warning, from the caller.
-    if value.is_array() && check(json!([])).is_err() {
-        return found;
+fn names_in(path: &serde_ignored::Path) -> Vec<String> {
+    use serde_ignored::Path::{Map, NewtypeStruct, NewtypeVariant, Root, Seq, Some};
+    match path {
+        Root => Vec::new(),
+        Seq { parent, index } => [names_in(parent), vec![index.to_string()]].concat(),
+        Map { parent, key } => [names_in(parent), vec![key.clone()]].concat(),
+        Some { parent } | NewtypeStruct { parent } | NewtypeVariant { parent } => names_in(parent),
     }
-    for (position, element) in value.as_array_mut().into_iter().flatten().enumerate() {
-        found.extend(remove_unknown(&item[position], element, &|inner| check(json!([inner]))));
-    }
-    let Some((table, fields)) = item.as_table_like().zip(value.as_object_mut()) else {
-        return found;
-    };
-    fields.retain(|name, field| {
-        let check = |inner: Value| check(json!({name: inner}));
-        // A name is judged before its value, so any value will do.
-        let Some(problem) = check(Value::Null).err().as_ref().and_then(unknown_name) else {
-            found.extend(remove_unknown(&item[name.as_str()], field, &check));
-            return true;
-        };
-        found.push((offset_of(table, name), problem));
-        false
-    });
-    found
 }
 
-/// If `item` is a list of tables, returns the byte offset and the name of the first field in them
-/// that `check` refuses.
-fn invalid_field(
-    item: &Item,
-    value: &Value,
-    check: &dyn Fn(Value) -> serde_json::Result<Value>,
-) -> Option<(usize, String)> {
-    value.as_array()?.iter().enumerate().find_map(|(position, element)| {
-        let is_invalid = |(name, field): &(&String, &Value)| {
-            check(json!([{*name: field}])).is_err_and(|it| !it.to_string().starts_with("missing"))
-        };
-        let (name, _) = element.as_object()?.iter().find(is_invalid)?;
-        Some((offset_of(item[position].as_table_like()?, name), name.clone()))
-    })
+fn segment_name(segment: &Segment) -> String {
+    match segment {
+        Segment::Seq { index } => index.to_string(),
+        other => other.to_string(),
+    }
+}
+
+fn pointer(path: &[String]) -> String {
+    path.iter().map(|name| format!("/{}", name.replace('~', "~0").replace('/', "~1"))).collect()
+}
+
+fn remove(tree: &mut Value, path: &[String]) {
+    if let Some((name, parents)) = path.split_last()
+        && let Some(Value::Object(table)) = tree.pointer_mut(&pointer(parents))
+    {
+        table.shift_remove(name);
+    }
+}
+
+/// The names that would have been valid are those beside it in the `known` settings.
+fn describe_unknown(path: &[String], known: &Settings) -> String {
+    let Some((name, parents)) = path.split_last() else { return String::new() };
+    let hint = match name.as_str() {
+        "extensions" if parents.is_empty() => {
+            " Use user tools, templates and hooks instead.".into()
+        }
+        "api_key" => " Keys stay out of this file: set AGENT_API_KEY, or use /key.".into(),
+        _ => {
+            let known = json!(known);
+            let table = known.pointer(&pointer(parents)).and_then(Value::as_object);
+            did_you_mean(name, table.into_iter().flat_map(|table| table.keys()).map(String::as_str))
+        }
+    };
+    format!("unknown setting `{name}` is ignored.{hint}")
+}
+
+/// The byte offset of the name at the end of `path`.
+fn offset_in(root: &Item, path: &[String]) -> Option<usize> {
+    let (name, parents) = path.split_last()?;
+    let mut item = root;
+    for parent in parents {
+        item = item.get(parent).or_else(|| item.get(parent.parse::<usize>().ok()?))?;
+    }
+    Some(item.as_table_like()?.key(name)?.span()?.start)
 }
 
 fn offset_of(table: &dyn TableLike, name: &str) -> usize {
@@ -171,15 +199,6 @@ fn suggestion(message: &str) -> Option<(&str, String)> {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let word = quoted.next()?;
     Some((word, did_you_mean(word, quoted)))
-}
-
-fn unknown_name(error: &serde_json::Error) -> Option<String> {
-    let message = error.to_string();
-    let (word, mut hint) = suggestion(message.strip_prefix("unknown field")?)?;
-    if word == "api_key" {
-        hint = " Keys stay out of this file: set AGENT_API_KEY, or use /key.".into();
-    }
-    Some(format!("unknown setting `{word}` is ignored.{hint}"))
 }
 
 fn explain(error: &serde_json::Error) -> String {

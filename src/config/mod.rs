@@ -2,10 +2,12 @@
 
 mod controls;
 mod hooks;
+mod key;
 pub mod keys;
 mod layers;
 mod profiles;
 mod providers;
+mod quantities;
 mod settings;
 pub mod themes;
 mod tools;
@@ -22,9 +24,10 @@ pub use profiles::{Profile, Profiles};
 pub use providers::{
     Adapter, Dialect, Dollars, LocalServer, ModelFacts, Price, ProviderSettings, Sampling, Strategy,
 };
+pub use quantities::{Limit, Seconds};
 use serde::Deserialize;
 use serde_json::Value;
-pub use settings::{Limit, Mode, Seconds, Settings, Thinking};
+pub use settings::{Mode, Settings, Thinking};
 pub use tools::{Fetch, UserTools, WebSearch};
 
 use self::trust::Review;

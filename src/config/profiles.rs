@@ -9,7 +9,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::keys::Key;
+use super::key::Key;
 use super::{Adapter, Config, Sampling};
 use crate::host::json_file;
 use crate::text::did_you_mean;
@@ -127,7 +127,7 @@ impl Profiles {
 
     /// Adds or replaces one profile, and leaves the rest of the file as it is.
     pub fn save(config: &Config, name: &str, profile: &Profile, default: bool) -> Result<()> {
-        // A file that does not load is for the user to mend, and not for us to overwrite.
+        // A file that does not load is for the user to repair, and not for us to overwrite.
         Self::load(config)?;
         let path = Self::path(config);
         let mut fields = json!(profile);

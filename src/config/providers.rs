@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use strum::Display;
 
 use crate::text::json::merge;
 
 /// The `[providers]` table.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Providers {
     pub custom: BTreeMap<String, ProviderSettings>,
     /// Changes to built-in providers.
@@ -20,9 +20,35 @@ pub struct Providers {
     pub changed: BTreeMap<String, ProviderSettings>,
 }
 
+/// Serde's own `flatten` reads through a buffer, in which unknown names would go unnoticed.
+impl<'de> Deserialize<'de> for Providers {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Providers {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a table of providers")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut table: A) -> Result<Self, A::Error> {
+        while let Some(name) = table.next_key::<String>()? {
+            if name == "custom" {
+                self.custom = table.next_value()?;
+            } else {
+                self.changed.insert(name, table.next_value()?);
+            }
+        }
+        Ok(self)
+    }
+}
+
 /// An endpoint and its protocol.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct ProviderSettings {
     pub base_url: Option<String>,
     pub adapter: Option<Adapter>,
@@ -78,7 +104,7 @@ pub enum LocalServer {
 
 /// What one source knows about a model.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct ModelFacts {
     pub id: String,
     pub context_window: Option<NonZeroU64>,
@@ -176,7 +202,6 @@ impl Sampling {
 
 /// US dollars for a million tokens. A missing cache rate is the input rate.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Price {
     pub input: f64,
     pub output: f64,
@@ -252,8 +277,10 @@ pub(super) fn supersede(below: &mut Value, layer: &Value) {
     let keeps_model = !changes("profile") && (!had_endpoint || !changes("provider"));
     let Some(below) = below.as_object_mut() else { return };
     if had_endpoint {
-        let stale = ENDPOINT.into_iter().chain(super::keys::SETTINGS);
-        stale.for_each(|name| drop(below.remove(name)));
+        let stale = ENDPOINT.into_iter().chain(super::key::SETTINGS);
+        for name in stale {
+            drop(below.remove(name));
+        }
     }
     if !keeps_model {
         below.remove("model");

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Seconds;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct Fetch {
     pub timeout: Seconds,
 }
@@ -20,7 +20,7 @@ impl Default for Fetch {
 
 /// A provider whose URL is empty is left out.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct WebSearch {
     pub searxng_url: String,
     pub tavily_url: String,
@@ -42,7 +42,7 @@ impl Default for WebSearch {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 pub struct UserTools {
     pub enabled: bool,
     /// What runs a Python script, as `RUNNER run SCRIPT`.

@@ -138,7 +138,9 @@ impl Review {
             self.add(&name, target.as_os_str().as_encoded_bytes(), shown);
             self.targets.push(target);
         } else if depth == 0 {
-            entries(path).iter().for_each(|path| self.add_links(project, path, 1));
+            for path in entries(path).iter() {
+                self.add_links(project, path, 1);
+            }
         }
     }
 

@@ -4,7 +4,7 @@
 use std::iter::successors;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 
@@ -68,15 +68,16 @@ pub fn imports(text: &str, folder: &Path, folders: &Folders) -> (Vec<PathBuf>, V
         let unlinked = word.split(['#', ']']).next();
         match readings(&word).chain(unlinked).map(locate).find(|path| path.is_file()) {
             Some(path) => found.push(path),
-            None => missing.extend(name.ends_with(".md").then(|| locate(name))),
+            None if name.ends_with(".md") => missing.push(locate(name)),
+            None => {}
         }
     }
     (found, missing)
 }
 
-/// The words after an `@` in a prompt. A file that an editor has embedded follows the user's own.
+/// The words after an `@` in a prompt.
 pub fn own_words(prompt: &str) -> impl Iterator<Item = String> {
-    words(prompt.split(Attachment::OPENING).next().unwrap_or(prompt)).take(MAX_LOOKED_UP)
+    words(prompt).take(MAX_LOOKED_UP)
 }
 
 pub fn without_punctuation(word: &str) -> &str {
@@ -88,7 +89,7 @@ fn readings(word: &str) -> impl Iterator<Item = &str> {
     let readings = successors(Some(word), |word| {
         let rest = word.strip_suffix(|c| PUNCTUATION.contains(c)).or(word.strip_suffix("'s"))?;
         // `@foo...` must not come down to `@.`.
-        rest.contains(char::is_alphanumeric).then_some(rest)
+        if rest.contains(char::is_alphanumeric) { Some(rest) } else { None }
     });
     readings.take(6)
 }
@@ -102,20 +103,22 @@ pub fn limit(settings: &Settings, window: u64, count: usize) -> usize {
 /// description that it now ends with.
 pub fn cut(text: &mut String, limit: usize, first: usize, total: usize) -> Option<String> {
     let size = text.len();
-    (size > limit).then(|| {
-        let head = truncate::head(text, limit);
-        let head = head.rsplit_once('\n').map_or(head, |(whole, _)| whole);
-        let end = first + head.matches('\n').count();
-        let cut = format!("cut to {} of {size} bytes, at line {end} of {total}", head.len());
-        *text = format!("{head}\n[{cut}]");
-        cut
-    })
+    if size <= limit {
+        return None;
+    }
+
+    let head = truncate::head(text, limit);
+    let head = head.rsplit_once('\n').map_or(head, |(whole, _)| whole);
+    let end = first + head.matches('\n').count();
+    let cut = format!("cut to {} of {size} bytes, at line {end} of {total}", head.len());
+    *text = format!("{head}\n[{cut}]");
+    Some(cut)
 }
 
 /// Remembers which words with an `@` came from a paste or a pipe. The user has not typed those, so
 /// they are not consent to reading a file.
-#[derive(Default)]
-pub struct Untyped(Mutex<String>);
+#[derive(Default, Clone)]
+pub struct Untyped(Arc<Mutex<String>>);
 
 impl Untyped {
     pub fn note(&self, text: &str) {
@@ -152,7 +155,11 @@ fn words(text: &str) -> impl Iterator<Item = String> {
             let (before, after) = prose.split_at(at);
             let opens = |c: char| c.is_whitespace() || "([{\"'*,，（".contains(c);
             let starts_word = before.chars().next_back().is_none_or(opens);
-            starts_word.then(|| word(truncate::head(after.get(1..)?, MAX_MENTION_LENGTH)))?
+            if starts_word {
+                word(truncate::head(after.get(1..)?, MAX_MENTION_LENGTH))
+            } else {
+                None
+            }
         })
     })
 }
@@ -169,7 +176,7 @@ fn look_up(name: &str, folders: &Folders) -> Option<Mention> {
     let ranged = name.rsplit_once(':').and_then(|(path, range)| {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let last = if last.is_empty() { usize::MAX } else { last.parse().ok()? };
-        Some((path, Some(first.parse().ok()?..=last))).filter(|_| !path.is_empty())
+        if path.is_empty() { None } else { Some((path, Some(first.parse().ok()?..=last))) }
     });
     [Some((name, None)), ranged].into_iter().flatten().find_map(|(path, lines)| {
         let given = folders.resolve(path);

@@ -71,7 +71,7 @@ fn note(folders: &Folders, path: &Path, advice: &str) -> String {
 pub(super) fn unconverted_settings(folders: &Folders) -> Option<String> {
     let path = folders.project.join(NANCY);
     let is_due = path.exists() && !path.with_file_name("config.toml").exists();
-    is_due.then(|| note(folders, &path, CONVERT))
+    if is_due { Some(note(folders, &path, CONVERT)) } else { None }
 }
 
 /// A sentence or two about each thing that is recognised and has no effect.

@@ -30,7 +30,11 @@ pub fn parse(text: &str) -> Option<Parsed<'_>> {
             }
             _ if line.starts_with('#') => {}
             Some((key, value)) => parsed.fields.push((key.trim_end(), value.into())),
-            None => parsed.fields.last_mut().into_iter().for_each(|(_, value)| *value += line),
+            None => {
+                if let Some((_, value)) = parsed.fields.last_mut() {
+                    *value += line;
+                }
+            }
         }
     }
     None

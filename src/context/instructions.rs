@@ -32,7 +32,9 @@ pub fn nested(reader: &mut Reader, path: &Path) -> Vec<Document> {
     let is_new = |folder: &&Path| {
         !folders.cwd.starts_with(folder) && !folder.ends_with(CLAUDE) && folder.is_dir()
     };
-    down_to(path, folders).filter(is_new).for_each(|folder| collector.add_project_folder(folder));
+    for folder in down_to(path, folders).filter(is_new) {
+        collector.add_project_folder(folder);
+    }
     collector.found
 }
 

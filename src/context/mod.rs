@@ -1,10 +1,12 @@
 //! What the model is told besides the conversation, and the files that it comes from. A file that
 //! cannot be used gets a warning and never stops the rest.
 
+pub mod arguments;
 pub mod attach;
 pub mod foreign;
 mod front_matter;
 pub mod instructions;
+mod part;
 mod places;
 pub mod project;
 pub mod prompt;
@@ -14,7 +16,8 @@ pub mod templates;
 
 use std::path::{Path, PathBuf};
 
-pub use prompt::{Audience, Part};
+pub use part::Part;
+pub use prompt::Audience;
 pub use skills::Skill;
 pub use subagents::Definition;
 pub use templates::Template;
@@ -135,16 +138,26 @@ impl Library {
         templates.chain(skills).map(|(name, hint, help)| Suggestion::command(name, hint, help))
     }
 
+    /// The skill that `/NAME` means.
+    pub fn skill(&self, name: &str) -> Option<&Skill> {
+        let name = name.strip_prefix(OWN_PREFIX).unwrap_or(name);
+        self.skills.iter().find(|skill| skill.name == name)
+    }
+
     /// The template that `/NAME` means. One in a subfolder also answers to its file's name, if
     /// nothing else does.
     pub fn template(&self, name: &str) -> Option<&Template> {
-        let exact = self.templates.iter().find(|template| template.name == name);
+        let named = |name| self.templates.iter().find(|template| template.name == name);
+        let exact = named(name).or_else(|| named(name.strip_prefix(OWN_PREFIX)?));
         let suffix = format!(":{name}");
         let nested: Vec<_> = self.templates.iter().filter(|t| t.name.ends_with(&suffix)).collect();
         let is_free = nested.len() == 1 && self.skills.iter().all(|skill| skill.name != name);
-        exact.or(nested.first().copied().filter(|_| is_free))
+        if exact.is_none() && is_free { nested.first().copied() } else { exact }
     }
 }
+
+/// Before a name, this means the user's template or skill, also where a built-in command has it.
+pub const OWN_PREFIX: &str = "my:";
 
 /// Gives the reason why the read rules forbid loading a file, if they do.
 pub type Objection<'a> = &'a dyn Fn(&Path) -> Option<String>;
@@ -188,11 +201,10 @@ impl<'a> Reader<'a> {
             self.warnings.push(format!("Only the first 100 KB of {shown} is used. Shorten it."));
         }
         let mut text = truncate::head(text.trim(), MAX_DOCUMENT_BYTES).to_owned();
-        if let Some((why, notice)) = encoding::why_undecodable(&bytes).zip(encoding::notice(&bytes))
-        {
+        if let Some(encoding) = encoding::invalid_in(&bytes) {
             let shown = self.config.folders.show(path);
-            self.warnings.push(format!("{shown} is {why}. Save it as UTF-8."));
-            text += &format!("\n{notice}");
+            self.warnings.push(format!("{shown} is not valid {encoding}. Save it as UTF-8."));
+            text += &format!("\n{}", encoding::notice_for(encoding));
         }
         Some(Document { path: path.into(), scope, text })
     }

@@ -55,7 +55,10 @@ pub fn is_prompt_file(path: &Path) -> bool {
 /// Shows `visit` each folder under `root` with its entries, the shallowest first. It returns whether
 /// to go deeper there.
 pub fn walk(reader: &mut Reader, root: &Path, mut visit: impl FnMut(&Path, &[PathBuf]) -> bool) {
-    let mut waiting = VecDeque::from_iter(root.is_dir().then(|| root.to_owned()));
+    if !root.is_dir() {
+        return;
+    }
+    let mut waiting = VecDeque::from([root.to_owned()]);
     let mut visited = HashSet::new();
     while let Some(folder) = waiting.pop_front() {
         if visited.len() == MAX_FOLDERS {

@@ -50,7 +50,7 @@ pub fn test_command(folder: &Path) -> Option<&'static str> {
         ),
         (text("Makefile").lines().any(|line| line.starts_with("test:")), "make test"),
     ];
-    candidates.into_iter().find_map(|(applies, command)| applies.then_some(command))
+    candidates.into_iter().find_map(|(applies, command)| if applies { Some(command) } else { None })
 }
 
 /// The branch, or the start of a detached commit. It is read from git's own files, since
@@ -75,8 +75,12 @@ mod tests {
     #[test]
     fn tests_are_known_by_their_names() {
         let tests = "tests/a.json test_a.py a_test.go src/a.spec.ts src/ATest.java src/tests.rs";
-        tests.split(' ').for_each(|path| assert!(is_test(path), "{path}"));
+        for path in tests.split(' ') {
+            assert!(is_test(path), "{path}");
+        }
         let others = "src/latest.py contest/a.rs docs/spec.md attest.go";
-        others.split(' ').for_each(|path| assert!(!is_test(path), "{path}"));
+        for path in others.split(' ') {
+            assert!(!is_test(path), "{path}");
+        }
     }
 }

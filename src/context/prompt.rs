@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use super::{Document, Library, Reader, Scope, fill, skills};
+use super::{Document, Library, Part, Reader, Scope, fill, skills};
 use crate::config::Config;
 use crate::guidance;
 use crate::protocol::ToolSpec;
@@ -22,26 +22,14 @@ const LARGE_WINDOW: u64 = 32_000;
 pub struct Audience {
     pub window: u64,
     pub needs_guidance: bool,
+    /// Whether it is offered a tool that reads files.
+    pub can_read: bool,
 }
 
 impl Audience {
     /// Whether the model has room for more than the essentials, and can make use of it.
     pub fn takes_full_prompt(&self) -> bool {
         self.window >= LARGE_WINDOW && !self.needs_guidance
-    }
-}
-
-/// A piece of the system prompt, and where it is from.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Part {
-    pub name: String,
-    pub scope: Scope,
-    pub text: String,
-}
-
-impl Part {
-    pub fn built_in(name: &str, text: impl Into<String>) -> Self {
-        Self { name: name.into(), scope: Scope::BuiltIn, text: text.into() }
     }
 }
 
@@ -86,8 +74,7 @@ impl Library {
             None => Part::built_in("system prompt", filled(packaged)),
         }];
         parts.extend(self.instruction_parts(config));
-        let can_read = tools.iter().any(|tool| tool.name == "read");
-        parts.extend(skills::parts(&self.skills, &config.folders, model.window, can_read));
+        parts.extend(skills::parts(&self.skills, &config.folders, model.window, model.can_read));
         if tools.is_empty() {
             parts.push(Part::built_in("text-only mode", TOOLS_ARE_OFF));
         }

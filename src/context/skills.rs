@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::arguments::expand;
 use super::places::{self, Place, name_of};
-use super::{MAX_CLASHES_NAMED, Part, Reader, Scope, command_name, description_room, templates};
+use super::{MAX_CLASHES_NAMED, Part, Reader, Scope, command_name, description_room};
 use crate::host::{Folders, file};
 use crate::protocol::Attachment;
 use crate::text::{human, truncate};
@@ -49,7 +50,10 @@ impl Skill {
 
     /// What the model needs to read in order to follow it.
     pub fn home(&self) -> &Path {
-        self.path.parent().filter(|_| self.has_folder()).unwrap_or(&self.path)
+        match self.path.parent() {
+            Some(folder) if self.has_folder() => folder,
+            _ => &self.path,
+        }
     }
 
     /// The `arguments` are in the user's message too, so only a skill that asks for them gets them.
@@ -57,7 +61,7 @@ impl Skill {
         let folder = self.path.parent().unwrap_or(&self.path);
         let mut body = self.body.replace("${CLAUDE_SKILL_DIR}", &folder.to_string_lossy());
         if body.contains("$ARGUMENTS") {
-            body = templates::expand(&body, arguments);
+            body = expand(&body, arguments);
         }
         let text = format!("Follow this skill, from {}.\n\n{body}", folders.show(&self.path));
         Attachment { name: format!("skill {}", self.name), text }

@@ -6,7 +6,6 @@ mod tests;
 mod work;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use anyhow::Result;
 pub use commands::{Commands, Handler, Response};
@@ -16,21 +15,23 @@ use futures_util::{FutureExt, StreamExt};
 use tokio_util::sync::CancellationToken;
 
 use self::work::Work;
-use crate::agent::{self, Agent, Options};
+use crate::agent::{Agent, Options, View};
+use crate::channel::{Events, Handle, Inbox, OpId, Report};
 use crate::config::{Config, keys};
-use crate::frontend::{Events, Handle, Inbox, OpId, Report};
-use crate::protocol::{Event, Level, Op, UserMessage};
+use crate::protocol::{Event, Level, Op};
 use crate::provider::Model;
 use crate::text::truncate;
 
-/// Owns the inbox, the queue and the current work. Everything else belongs to the [`Agent`].
+/// Owns the inbox and the one queue, and lends the agent to one piece of work at a time.
 pub struct Engine {
-    agent: Arc<Agent>,
+    view: View,
+    /// This is `None` while the current work has the agent.
+    agent: Option<Agent>,
+    current: Option<Current>,
     commands: &'static dyn Commands,
     inbox: Inbox,
     /// The work that waits for the current work to end, in the order it was sent.
     queue: VecDeque<(OpId, Op)>,
-    current: Option<Current>,
     /// Commands that only look, running beside the current work.
     looks: FuturesUnordered<BoxFuture<'static, (OpId, Report)>>,
     is_closing: bool,
@@ -39,7 +40,7 @@ pub struct Engine {
 struct Current {
     id: OpId,
     cancel: CancellationToken,
-    report: BoxFuture<'static, Report>,
+    outcome: BoxFuture<'static, (Agent, Report)>,
 }
 
 impl Engine {
@@ -50,14 +51,15 @@ impl Engine {
         model: Model,
         commands: &'static dyn Commands,
     ) -> Result<(Handle, Events)> {
-        let (agent, events) = agent::start(config, options, model)?;
+        let (agent, events) = Agent::start(config, options, model)?;
         let (handle, inbox) = Handle::new();
         let engine = Self {
-            agent,
+            view: View::clone(&agent),
+            agent: Some(agent),
+            current: None,
             commands,
             inbox,
             queue: VecDeque::new(),
-            current: None,
             looks: FuturesUnordered::new(),
             is_closing: false,
         };
@@ -67,57 +69,63 @@ impl Engine {
 
     async fn serve(mut self) {
         while !self.is_closing || self.current.is_some() {
-            let current = OptionFuture::from(self.current.as_mut().map(|work| &mut work.report));
+            let current = OptionFuture::from(self.current.as_mut().map(|work| &mut work.outcome));
             tokio::select! {
                 biased;
                 op = self.inbox.recv(), if !self.is_closing => match op {
                     Some((id, op)) => self.take(id, op),
                     None => self.close(),
                 },
-                Some(report) = current => self.finish_current(report),
+                Some((agent, report)) = current => self.finish_current(agent, report),
                 Some((id, report)) = self.looks.next() => self.finish(id, report),
-                () = self.agent.frontend.next_status_change() => self.publish_status(),
+                () = self.view.frontend().next_status_change() => self.publish_status(),
             }
         }
-        for (id, _) in self.queue.drain(..) {
-            self.agent.frontend.done(id, Report::aborted());
+        self.withdraw_queue();
+        if let Some(agent) = self.agent.take() {
+            agent.shut_down().await;
         }
-        self.agent.shut_down().await;
     }
 
     fn take(&mut self, id: OpId, op: Op) {
-        let agent = &self.agent;
+        let view = &self.view;
         match op {
             Op::Cancel => self.cancel(),
+            Op::CancelAll => {
+                self.cancel();
+                self.withdraw_queue();
+            }
             Op::Shutdown => self.close(),
-            Op::Answer { id, answer } => agent.frontend.answer(id, answer),
-            Op::NotTyped { text } => agent.untyped.note(&text),
-            Op::Describe => agent.frontend.emit(Event::Overview(Box::new(agent.overview()))),
-            Op::Unqueue => agent.steering.hand_back(),
+            Op::Answer { id, answer } => view.frontend().answer(id, answer),
+            Op::NotTyped { text } => view.services().untyped.note(&text),
+            Op::Describe => view.frontend().emit(Event::Overview(Box::new(view.overview()))),
+            Op::Unqueue => view.services().steering.hand_back(),
             Op::Complete { line } => {
-                let items = self.commands.complete(agent, &line);
-                agent.frontend.emit(Event::Suggestions { line, items });
+                let items = self.commands.complete(view, &line);
+                view.frontend().emit(Event::Suggestions { line, items });
             }
             Op::SetMode(mode) => {
-                agent.gate.set_mode(mode);
-                agent.publish_status();
+                view.gate().set_mode(mode);
+                view.publish_status();
             }
             op if self.current.is_none() => self.begin(id, op),
             Op::Input { text } => self.take_line_while_busy(id, text),
             Op::Steer { text } => self.steer(id, text),
-            op @ (Op::Prompt { .. } | Op::Clear) => self.queue.push_back((id, op)),
+            op @ (Op::Prompt(_) | Op::Command { .. } | Op::Clear) => self.queue.push_back((id, op)),
         }
     }
 
     fn take_line_while_busy(&mut self, id: OpId, line: String) {
         match self.interpret(&line) {
             Work::Command(Handler::Now(handler), arguments) => {
-                let report = work::respond(&self.agent, handler(&self.agent, &arguments));
+                let report = work::respond(&self.view, handler(&self.view, &arguments));
                 self.finish(id, report);
             }
-            work @ Work::Command(Handler::Look(_), _) => {
-                let report = work.perform(self.agent.clone(), CancellationToken::new());
-                self.looks.push(report.map(move |report| (id, report)).boxed());
+            Work::Command(Handler::Look(handler), arguments) => {
+                let view = self.view.clone();
+                let look =
+                    async move { (id, work::respond(&view, handler(&view, &arguments).await)) };
+                self.looks.push(look.boxed());
             }
             Work::Prompt(_) => self.steer(id, line),
             _ => {
@@ -129,25 +137,25 @@ impl Engine {
 
     /// Words that follow a waiting command are meant for after it, so they cannot steer.
     fn steer(&mut self, id: OpId, text: String) {
-        if self.queue.is_empty() {
-            self.agent.steering.push(text);
-            self.finish(id, Report::success());
-        } else {
+        if self.queue.iter().any(|(_, op)| matches!(op, Op::Input { .. } | Op::Clear)) {
             self.announce_wait(&text);
             self.queue.push_back((id, Op::prompt(text)));
+        } else {
+            self.view.services().steering.push(text);
+            self.finish(id, Report::success());
         }
     }
 
     fn announce_wait(&self, line: &str) {
         let line = truncate::one_line(&keys::hide(line), 80);
-        self.agent.frontend.notify(Level::Info, format!("{line} will run after this."));
+        self.view.frontend().notify(Level::Info, format!("{line} will run after this."));
     }
 
     fn interpret(&self, line: &str) -> Work {
         if let Some(script) = line.strip_prefix('!') {
             return Work::Shell(script.into());
         }
-        match self.commands.find(&self.agent, line) {
+        match self.commands.find(&self.view, line) {
             Some((handler, arguments)) => Work::Command(handler, arguments.into()),
             None => Work::prompt(line.into()),
         }
@@ -156,44 +164,44 @@ impl Engine {
     /// A line is interpreted only now, because a reload before it may have added a template.
     fn begin(&mut self, id: OpId, op: Op) {
         let work = match op {
-            Op::Input { text } => self.interpret(&text),
+            Op::Input { text } | Op::Command { text } => self.interpret(&text),
             Op::Steer { text } => Work::prompt(text),
-            Op::Prompt { text, images } => {
-                Work::Prompt(UserMessage { text, images, ..UserMessage::default() })
-            }
+            Op::Prompt(message) => Work::Prompt(message),
             Op::Clear => Work::Clear,
             other => return self.take(id, other),
         };
-        self.perform(id, work);
+        if let Some(agent) = self.agent.take() {
+            self.perform(id, agent, work, Report::default());
+        }
     }
 
-    fn perform(&mut self, id: OpId, work: Work) {
-        let agent = self.agent.clone();
+    /// `earlier` reports on what has been done for this op already.
+    fn perform(&mut self, id: OpId, mut agent: Agent, work: Work, earlier: Report) {
         let cancel = CancellationToken::new();
         let token = cancel.clone();
-        let report = async move {
-            if !matches!(work, Work::Prompt(_)) {
-                agent.inspect_model_briefly().await;
-            }
-            work.perform(agent, token).await
+        let outcome = async move {
+            let report = work.perform(&mut agent, &token).await;
+            (agent, earlier.followed_by(report))
         };
-        self.current = Some(Current { id, cancel, report: report.boxed() });
+        self.current = Some(Current { id, cancel, outcome: outcome.boxed() });
     }
 
-    fn finish_current(&mut self, report: Report) {
+    fn finish_current(&mut self, agent: Agent, report: Report) {
         let Some(Current { id, cancel, .. }) = self.current.take() else { return };
         // Steering that no step took is never lost. It starts a run, or is handed back.
+        let steering = &self.view.services().steering;
         if cancel.is_cancelled() {
-            self.agent.steering.hand_back();
-        } else if !self.agent.steering.is_empty() {
-            let text = self.agent.steering.take().join("\n\n");
-            return self.perform(id, Work::prompt(text));
+            steering.hand_back();
+        } else if !steering.is_empty() {
+            let text = steering.take().join("\n\n");
+            return self.perform(id, agent, Work::prompt(text), report);
         }
+        self.agent = Some(agent);
         self.publish_status();
         let next = if self.is_closing { None } else { self.queue.pop_front() };
         if next.is_none() {
-            self.agent.frontend.emit(Event::Ready);
-            self.agent.frontend.repeat_open_question();
+            self.view.frontend().emit(Event::Ready);
+            self.view.frontend().repeat_open_question();
         }
         self.finish(id, report);
         if let Some((id, op)) = next {
@@ -202,27 +210,33 @@ impl Engine {
     }
 
     fn finish(&self, id: OpId, mut report: Report) {
-        self.agent.publish_status();
-        report.session_id = Some(self.agent.conversation.session().id().into());
-        self.agent.frontend.done(id, report);
+        self.view.publish_status();
+        report.session_id = Some(self.view.session().id().into());
+        self.view.frontend().done(id, report);
     }
 
     /// The model and the tools are brought up to date only between pieces of work.
-    fn publish_status(&self) {
-        if self.current.is_none() {
-            self.agent.adopt_inspection();
-            self.agent.rebuild_preamble();
+    fn publish_status(&mut self) {
+        if let Some(agent) = &mut self.agent {
+            agent.adopt_inspection();
+            agent.refresh_step();
             if self.queue.is_empty() && !self.is_closing {
-                self.agent.warm_up();
+                agent.warm_up();
             }
         }
-        self.agent.publish_status();
+        self.view.publish_status();
     }
 
     fn cancel(&self) {
         match &self.current {
             Some(current) => current.cancel.cancel(),
-            None => self.agent.frontend.decline_open_question(),
+            None => self.view.frontend().decline_open_question(),
+        }
+    }
+
+    fn withdraw_queue(&mut self) {
+        for (id, _) in self.queue.drain(..) {
+            self.view.frontend().done(id, Report::aborted());
         }
     }
 

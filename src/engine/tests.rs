@@ -1,13 +1,15 @@
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use tokio::sync::{Semaphore, mpsc};
 
 use super::*;
+use crate::channel::Update;
 use crate::config::Mode;
 use crate::context::Discovery;
-use crate::frontend::Update;
 use crate::protocol::{AssistantMessage, Message, Suggestion};
 use crate::provider::{Provider, ProviderError, Request, Sink};
-use crate::session::Choice;
+use crate::session::Start;
 use crate::testing::TestProject;
 
 /// A model that reports the user's words in each request, and answers when it is released.
@@ -36,12 +38,12 @@ impl Provider for HeldModel {
 struct LookOnly;
 
 impl Commands for LookOnly {
-    fn find<'a>(&self, _: &Agent, line: &'a str) -> Option<(Handler, &'a str)> {
+    fn find<'a>(&self, _: &View, line: &'a str) -> Option<(Handler, &'a str)> {
         let look = Handler::Look(|_, _| Box::pin(async { Response::text("Seen.") }));
-        (line == "/look").then_some((look, ""))
+        if line == "/look" { Some((look, "")) } else { None }
     }
 
-    fn complete(&self, _: &Agent, _: &str) -> Vec<Suggestion> {
+    fn complete(&self, _: &View, _: &str) -> Vec<Suggestion> {
         Vec::new()
     }
 }
@@ -62,7 +64,7 @@ impl MidRun {
         let release = Arc::new(Semaphore::new(0));
         let provider = Arc::new(HeldModel { requests: sender, release: release.clone() });
         let discovery = Discovery::Bare("Be brief.".into());
-        let options = Options { session: Choice::Unsaved, discovery, ..Options::default() };
+        let options = Options { session: Start::Unsaved, discovery, ..Options::default() };
         let model = Model::custom("m", provider, 100_000);
         let (handle, events) =
             Engine::start(project.config.clone(), options, model, &LookOnly).unwrap();

@@ -1,14 +1,13 @@
 //! Carries out one prompt or command.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::commands::{Handler, Response};
-use crate::agent::{self, Agent, plan, shell};
-use crate::frontend::{Report, plain};
+use crate::agent::{Agent, RunSpec, View, plan, shell};
+use crate::channel::Report;
 use crate::host::{Cancelled, OrCancel};
+use crate::present::plain;
 use crate::protocol::{Event, Level, Source, UserMessage};
 
 /// An op that takes time and ends in a [`Report`].
@@ -24,14 +23,17 @@ impl Work {
         Self::Prompt(UserMessage::new(Source::Prompt, text))
     }
 
-    pub async fn perform(self, agent: Arc<Agent>, cancel: CancellationToken) -> Report {
-        let agent = &*agent;
+    pub async fn perform(self, agent: &mut Agent, cancel: &CancellationToken) -> Report {
+        agent.services().secrets.refresh();
+        if !matches!(self, Self::Prompt(_)) {
+            agent.inspect_model_briefly().await;
+        }
         let response = match self {
-            Self::Prompt(prompt) => return run_and_follow_up(agent, prompt, &cancel).await,
-            Self::Command(handler, arguments) => call(handler, agent, &arguments, &cancel).await,
-            Self::Shell(script) => {
-                shell::run_for_user(agent, &script, &cancel).await.map(|()| Response::Nothing)
-            }
+            Self::Prompt(prompt) => return run_and_follow_up(agent, prompt, cancel).await,
+            Self::Command(handler, arguments) => call(handler, agent, &arguments, cancel).await,
+            Self::Shell(script) => shell::run_for_user(agent.context(cancel), &script)
+                .await
+                .map(|()| Response::Nothing),
             Self::Clear => agent.clear().map(|()| Response::Nothing),
         };
         respond(agent, response)
@@ -40,13 +42,15 @@ impl Work {
 
 /// A run in `plan` may lead straight to another, which carries the plan out.
 async fn run_and_follow_up(
-    agent: &Agent,
+    agent: &mut Agent,
     mut prompt: UserMessage,
     cancel: &CancellationToken,
 ) -> Report {
+    let mut report = Report::default();
     loop {
-        let report = agent::run(agent, prompt, cancel).await;
-        prompt = match plan::offer(agent, &report).or_cancel(cancel).await {
+        let latest = agent.run(RunSpec::for_user(prompt), cancel).await;
+        report = report.followed_by(latest.clone());
+        prompt = match plan::offer(agent, &latest).or_cancel(cancel).await {
             Ok(Ok(Some(next))) => next,
             Ok(Err(error)) => return respond(agent, Err(error)),
             Ok(Ok(None)) | Err(Cancelled) => return report,
@@ -56,35 +60,34 @@ async fn run_and_follow_up(
 
 async fn call(
     handler: Handler,
-    agent: &Agent,
+    agent: &mut Agent,
     arguments: &str,
     cancel: &CancellationToken,
 ) -> Result<Response> {
     match handler {
         Handler::Now(handler) => handler(agent, arguments),
-        Handler::Look(handler) | Handler::Idle(handler) => {
-            handler(agent, arguments).or_cancel(cancel).await?
-        }
+        Handler::Look(handler) => handler(agent, arguments).or_cancel(cancel).await?,
+        Handler::Idle(handler) => handler(agent, arguments).or_cancel(cancel).await?,
         Handler::Careful(handler) => handler(agent, arguments, cancel).await,
     }
 }
 
 /// Shows what a command came to, and reports it.
-pub fn respond(agent: &Agent, response: Result<Response>) -> Report {
+pub fn respond(view: &View, response: Result<Response>) -> Report {
     match response {
         Ok(Response::Nothing) => Report::success(),
         Ok(Response::Reply(reply)) => {
             let text = plain::reply_text(&reply).unwrap_or_default();
-            agent.frontend.emit(Event::Reply { reply });
+            view.frontend().emit(Event::Reply { reply });
             Report { text, ..Report::success() }
         }
         Err(error) if error.is::<Cancelled>() => {
-            agent.frontend.notify(Level::Info, "Stopped.");
+            view.frontend().notify(Level::Info, "Stopped.");
             Report::aborted()
         }
         Err(error) => {
             let message = format!("{error:#}");
-            agent.frontend.notify(Level::Error, &message);
+            view.frontend().notify(Level::Error, &message);
             Report::failure(message)
         }
     }

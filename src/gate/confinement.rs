@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,16 +11,15 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::process::Command;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use url::Url;
 
+use super::Gate;
 use super::question::Question;
-use super::{Gate, Refusal};
 use crate::host::sandbox::Sandbox;
-use crate::host::{address, lock, process, proxy};
+use crate::host::{address, clock, lock, process, proxy};
 use crate::policy::Verdict;
-use crate::protocol::{Intent, ShellCommand};
-use crate::text::human;
+use crate::protocol::{Intent, Note, Refusal, ShellCommand};
 
 const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_NOTES: usize = 5;
@@ -40,13 +40,7 @@ struct Connections {
     answers: tokio::sync::Mutex<HashMap<Vec<String>, Result<(), Refusal>>>,
     /// Whether a question is open, so that the command cannot go on.
     is_held: watch::Sender<bool>,
-    stopped: Mutex<Stopped>,
-}
-
-#[derive(Default)]
-struct Stopped {
-    notes: Vec<String>,
-    lacked_approval: bool,
+    notes: Mutex<Vec<Note>>,
 }
 
 impl Confinement {
@@ -63,7 +57,7 @@ impl Confinement {
             intent: Intent { tool: "bash".into(), command, ..Intent::about(&shell.script) },
             answers: Default::default(),
             is_held: watch::Sender::new(false),
-            stopped: Mutex::default(),
+            notes: Mutex::default(),
         });
         let mut proxy = JoinSet::new();
         if !sandbox.is_read_only()
@@ -75,8 +69,8 @@ impl Confinement {
         Ok(Self { sandbox, connections, _proxy: proxy })
     }
 
-    pub fn command(&self, shell: &ShellCommand) -> io::Result<Command> {
-        process::confined_shell(&shell.script, &shell.cwd, &self.sandbox)
+    pub fn command(&self, script: &str, cwd: &Path) -> io::Result<Command> {
+        process::confined_shell(script, cwd, &self.sandbox)
     }
 
     /// Ends after `limit`, not counting the time for which a question is open.
@@ -85,7 +79,7 @@ impl Confinement {
         loop {
             self.answered().await;
             let began = Instant::now();
-            if timeout(limit, is_held.wait_for(|is_held| *is_held)).await.is_err() {
+            if clock::timeout(limit, is_held.wait_for(|is_held| *is_held)).await.is_err() {
                 return;
             }
             limit = limit.saturating_sub(began.elapsed());
@@ -98,23 +92,20 @@ impl Confinement {
         _ = self.connections.is_held.subscribe().wait_for(|is_held| !is_held).await;
     }
 
-    /// Whether a connection needed approval while nobody could give it.
-    pub fn lacked_approval(&self) -> bool {
-        lock(&self.connections.stopped).lacked_approval
-    }
-
-    /// Lines for the model on what was stopped since the last call. If nothing is known to have
-    /// been, `output` may still suggest it.
-    pub fn take_notes(&self, output: &str, has_failed: bool) -> Vec<String> {
-        let mut notes = std::mem::take(&mut lock(&self.connections.stopped).notes);
-        let hidden = self.sandbox.blanked.len();
-        if hidden > 0 {
-            let paths = human::plural(hidden, "secret or denied path");
-            notes.push(format!("[The search did not see {paths}.]"));
+    /// What was stopped since the last call. If nothing is known to have been, `output` may still
+    /// suggest it.
+    pub fn take_notes(&self, output: &str, has_failed: bool) -> Vec<Note> {
+        let mut notes = std::mem::take(&mut *lock(&self.connections.notes));
+        let count = self.sandbox.blanked.len();
+        if count > 0 {
+            notes.push(Note::PathsHidden { count });
         }
         // A command that only reads often prints a log, in which any error may occur.
-        if notes.is_empty() && (has_failed || !self.sandbox.is_read_only()) {
-            notes.extend(self.sandbox.hint(output).map(String::from));
+        if notes.is_empty()
+            && (has_failed || !self.sandbox.is_read_only())
+            && let Some(hint) = self.sandbox.hint(output)
+        {
+            notes.push(Note::Sandbox { hint });
         }
         notes
     }
@@ -131,19 +122,19 @@ impl Connections {
         match self.resolve(request.url()).await {
             Ok(addresses) => {
                 if let Err(error) = request.relay(&addresses).await {
-                    self.note(format!("[{host} is allowed, but cannot be reached: {error:#}.]"));
+                    self.note(Note::Unreachable { host, error: format!("{error:#}") });
                 }
             }
-            Err(why) => {
-                let note = format!("The sandbox stopped a connection to {host}: {why}");
-                self.note(format!("[{note}]"));
-                request.refuse(&note).await;
+            Err(note) => {
+                let text = note.to_string();
+                self.note(note);
+                request.refuse(&text).await;
             }
         }
     }
 
     /// The name is judged before it is looked up, since a lookup already sends it out.
-    async fn resolve(&self, url: &Url) -> Result<Vec<SocketAddr>, String> {
+    async fn resolve(&self, url: &Url) -> Result<Vec<SocketAddr>, Note> {
         self.authorize(url, None).await?;
         let addresses = address::look_up(url, LOOK_UP_TIMEOUT).await;
         let resolved: Vec<IpAddr> = addresses.iter().map(SocketAddr::ip).collect();
@@ -153,8 +144,9 @@ impl Connections {
         Ok(addresses)
     }
 
-    /// `name` is the host that has led to `url`. The error is for the model.
-    async fn authorize(&self, url: &Url, name: Option<&str>) -> Result<(), String> {
+    /// `name` is the host that has led to `url`.
+    async fn authorize(&self, url: &Url, name: Option<&str>) -> Result<(), Note> {
+        let host = address::host_and_port(url);
         let decide = || self.gate.policy().decide_connection(url);
         if decide().verdict == Verdict::Allow {
             return Ok(());
@@ -164,7 +156,12 @@ impl Connections {
         let decision = decide();
         let rules = match &decision.verdict {
             Verdict::Allow => return Ok(()),
-            Verdict::Deny => return Err(Refusal::Denied(decision.reason).to_string()),
+            Verdict::Deny => {
+                return Err(Note::ConnectionRefused {
+                    host,
+                    refusal: Refusal::Denied(decision.reason),
+                });
+            }
             Verdict::Ask(rules) => rules,
         };
         let flag = format!("--allow '{}'", rules.concat());
@@ -177,16 +174,13 @@ impl Connections {
         }
         match &answers[rules] {
             Ok(()) => Ok(()),
-            Err(Refusal::Unattended(_)) => {
-                lock(&self.stopped).lacked_approval = true;
-                Err(format!("nobody is here to approve it. The user can allow it with {flag}."))
-            }
-            Err(refusal) => Err(refusal.to_string()),
+            Err(Refusal::Unattended(_)) => Err(Note::ConnectionUnapproved { host, flag }),
+            Err(refusal) => Err(Note::ConnectionRefused { host, refusal: refusal.clone() }),
         }
     }
 
-    fn note(&self, note: String) {
-        let notes = &mut lock(&self.stopped).notes;
+    fn note(&self, note: Note) {
+        let notes = &mut *lock(&self.notes);
         if notes.len() < MAX_NOTES && !notes.contains(&note) {
             notes.push(note);
         }

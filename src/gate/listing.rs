@@ -9,7 +9,8 @@ use super::Gate;
 use crate::host::sandbox::Sandbox;
 use crate::host::{self, OrLog, capture, process};
 use crate::policy::Decision;
-use crate::protocol::{Intent, ShellCommand};
+use crate::protocol::Intent;
+use crate::shell::git::Listing;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_LISTING_BYTES: usize = 16_000_000;
@@ -31,8 +32,8 @@ impl Gate {
 }
 
 /// A listing that fails prints no names, and the command itself will then fail in the same way.
-async fn list(listing: &ShellCommand, sandbox: Option<&Sandbox>) -> Result<Vec<PathBuf>> {
-    let ShellCommand { script, cwd, .. } = listing;
+async fn list(listing: &Listing, sandbox: Option<&Sandbox>) -> Result<Vec<PathBuf>> {
+    let Listing { script, cwd } = listing;
     if !cwd.is_dir() {
         return Ok(Vec::new());
     }

@@ -12,15 +12,14 @@ use std::sync::{Arc, Mutex};
 
 pub use self::confinement::Confinement;
 use self::question::Question;
-pub use self::question::Refusal;
+use crate::channel::Frontend;
 use crate::config::{Config, Controls, Mode};
-use crate::frontend::Frontend;
 use crate::host::sandbox::{self, Enclosure, Sandbox};
 use crate::host::unix::Stat;
 use crate::host::{self, lock};
 use crate::policy::grants::{self, Granted};
 use crate::policy::{Circumstances, Decision, Policy, Verdict};
-use crate::protocol::Intent;
+use crate::protocol::{Intent, Refusal};
 
 /// The only place that acts on a [`Verdict`]. Clones share their state, so an agent and its
 /// subagents obey the same mode and the same grants, and ask the same user.

@@ -3,37 +3,7 @@
 use super::Gate;
 use crate::policy::grants::{self, Granted};
 use crate::policy::{ALL_EDITS, Decision, Origin, Verdict};
-use crate::protocol::{Answer, Approval, Event, Intent, Outcome};
-
-/// Why a call may not run, in words for the model.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Refusal {
-    #[error("{0}.")]
-    Denied(String),
-    #[error("the user said no. Do not retry it.")]
-    Declined,
-    #[error("the user says: {0}")]
-    Redirected(String),
-    #[error("{0}, and nobody is here to approve that.")]
-    Unattended(String),
-}
-
-impl Refusal {
-    pub fn outcome(&self) -> Outcome {
-        match self {
-            Self::Unattended(_) => Outcome::Blocked,
-            _ => Outcome::Refused,
-        }
-    }
-
-    /// The whole result of a call that never started.
-    pub fn as_result(&self) -> String {
-        match self {
-            Self::Denied(reason) => format!("Refused: {reason}. Do not retry it."),
-            other => format!("Not run: {other}"),
-        }
-    }
-}
+use crate::protocol::{Answer, Approval, Event, Intent, Refusal};
 
 /// What the user is asked about a call.
 pub struct Question<'a> {

@@ -1,7 +1,7 @@
 use super::*;
-use crate::frontend::{Attendance, Events};
+use crate::channel::{Attendance, Events};
 use crate::policy::Origin;
-use crate::protocol::{Answer, Event, Outcome, Tier};
+use crate::protocol::{Answer, Event, Tier};
 use crate::testing::TestProject;
 
 fn gate(project: &TestProject, attendance: Attendance) -> (Gate, Events) {
@@ -73,5 +73,5 @@ async fn a_question_that_nobody_can_answer_blocks_the_call() {
     let project = TestProject::new();
     let (gate, _events) = gate(&project, Attendance::Unattended);
     let refusal = gate.authorize("1", &write(&project), None).await.unwrap_err();
-    assert_eq!(refusal.outcome(), Outcome::Blocked);
+    assert!(matches!(refusal, Refusal::Unattended(_)));
 }

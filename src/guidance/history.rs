@@ -2,18 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::protocol::{AssistantMessage, Message, Outcome};
-
-/// What the log holds in place of a reply whose call could not be read.
-pub const BROKEN_REPLY: &str = "(an invalid tool call)";
-/// What the log holds in place of a reply without any text.
-pub const EMPTY_REPLY: &str = "(an empty reply)";
-
-/// Whether `message` only stands in for a reply. A model that sees one answers in the same words.
-pub fn is_stand_in(message: &Message) -> bool {
-    matches!(message, Message::Assistant(reply)
-        if reply.calls.is_empty() && [BROKEN_REPLY, EMPTY_REPLY].contains(&reply.text.as_str()))
-}
+use crate::protocol::{AssistantMessage, Message, Outcome, ToolKind};
 
 /// Leaves out a call that failed twice in a row, except for its last error. A command stays,
 /// because it may have changed something before it failed.
@@ -21,13 +10,13 @@ pub fn drop_repeated_failures(messages: &[Arc<Message>]) -> impl Iterator<Item =
     let failure = |at: usize| match (&**messages.get(at)?, &**messages.get(at + 1)?) {
         (Message::Assistant(AssistantMessage { calls, .. }), Message::Tool(result)) => {
             let [call] = calls.as_slice() else { return None };
-            let did_nothing = result.outcome == Outcome::Failed && call.name != "bash";
-            did_nothing.then_some((&call.name, &call.arguments))
+            let did_nothing = result.outcome == Outcome::Failed && call.kind != ToolKind::Shell;
+            if did_nothing { Some((&call.name, &call.arguments)) } else { None }
         }
         _ => None,
     };
     let is_repeated = move |at: usize| failure(at).is_some() && failure(at) == failure(at + 2);
     // A message goes if it is the first call, the first error or the second call of such a pair.
     let stays = move |at: usize| !(at.saturating_sub(2)..=at).any(is_repeated);
-    messages.iter().enumerate().filter_map(move |(at, message)| stays(at).then_some(message))
+    messages.iter().enumerate().filter(move |(at, _)| stays(*at)).map(|(_, message)| message)
 }

@@ -21,7 +21,7 @@ pub fn imported_files(path: &Path, text: &str, cwd: &Path) -> Vec<PathBuf> {
             Path::new(name).with_extension(extension),
             Path::new(module.trim_start_matches('/')).with_extension(extension),
         ];
-        let header = name.ends_with(".h").then(|| PathBuf::from(name));
+        let header = if name.ends_with(".h") { Some(PathBuf::from(name)) } else { None };
         let folders = [path.parent()?, cwd];
         let spellings = header.into_iter().chain(spellings);
         let candidates = spellings.flat_map(|name| folders.map(|folder| folder.join(&name)));

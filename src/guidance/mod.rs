@@ -2,14 +2,14 @@
 
 mod history;
 mod imports;
-mod lapse;
+mod intent;
 mod paths;
 mod size;
 mod tools;
 
-pub use history::{BROKEN_REPLY, EMPTY_REPLY, drop_repeated_failures, is_stand_in};
+pub use history::drop_repeated_failures;
 pub use imports::imported_files;
-pub use lapse::{Lapse, Situation, Wish};
+pub use intent::{IntentQuestion, is_yes};
 pub use paths::{correct_paths, folder_listing, named_files, without_invented_prefix};
 pub use size::is_small;
 pub use tools::simple_spec;

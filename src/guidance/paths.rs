@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use crate::host::{Folders, walk};
-use crate::protocol::{AssistantMessage, Source, UserMessage};
+use crate::protocol::{AssistantMessage, Note, ToolKind, UserMessage};
 
 /// Opens a conversation with the real names. In the system prompt they would go stale.
 pub fn folder_listing(folders: &Folders) -> UserMessage {
     let names = walk::overview(&folders.project, &folders.cwd);
-    UserMessage::new(Source::Agent, format!("The working folder holds: {names}"))
+    UserMessage::of_notes(vec![Note::FolderListing { names }])
 }
 
 /// The project's files that `prompt` names, in its order. The paths are free of symlinks.
@@ -38,7 +38,8 @@ pub fn without_invented_prefix(folders: &Folders, path: &Path) -> Option<PathBuf
 /// A small model repeats an invented folder whatever the error says, so the call itself is
 /// corrected. That is safe for tools that need the file to exist. `raw` keeps what was written.
 pub fn correct_paths(folders: &Folders, reply: &mut AssistantMessage) {
-    let calls = reply.calls.iter_mut().filter(|call| matches!(&*call.name, "read" | "edit"));
+    let calls =
+        reply.calls.iter_mut().filter(|call| matches!(call.kind, ToolKind::Read | ToolKind::Edit));
     for path in calls.filter_map(|call| call.arguments.get_mut("path")) {
         let given = Path::new(path.as_str().unwrap_or_default());
         let is_invented = given.is_absolute() && !given.starts_with(&folders.project);
@@ -46,7 +47,7 @@ pub fn correct_paths(folders: &Folders, reply: &mut AssistantMessage) {
         let by_folder =
             || Some(without_invented_prefix(folders, given.parent()?)?.join(given.file_name()?));
         let meant = without_invented_prefix(folders, given).or_else(by_folder);
-        if let Some(meant) = meant.filter(|_| is_invented) {
+        if is_invented && let Some(meant) = meant {
             *path = folders.show(&meant).into();
         }
     }

@@ -52,10 +52,14 @@ mod tests {
     fn the_name_tells_where_the_server_does_not() {
         let small = "granite-3.3-2b-instruct qwen3:8b Qwen/Qwen3-30B-A3B gpt-oss:20b SmolLM2-360M \
                      gemma3n:e4b phi4 qwen2.5-7b-instruct-1m Llama-3.2-3B.gguf Llama-3.1-8B.Q4_K_M.gguf qwen2.5-coder-7b@q4_k_m /models/Qwen3-8B/model.gguf";
-        small.split(' ').for_each(|name| assert!(is_small(name, None), "{name}"));
+        for name in small.split(' ') {
+            assert!(is_small(name, None), "{name}");
+        }
         let large = "gpt-oss-120b qwen3-235b-a22b mixtral-8x7b llama-4-scout-17b-16e gpt-4o-mini \
                      claude-sonnet-4-5-1m minimax-m3 llama3.3:70b hunyuan-a13b";
-        large.split(' ').for_each(|name| assert!(!is_small(name, None), "{name}"));
+        for name in large.split(' ') {
+            assert!(!is_small(name, None), "{name}");
+        }
         assert!(
             is_small("mine", Some(3_000_000_000)) && !is_small("mine-3b", Some(70_000_000_000))
         );

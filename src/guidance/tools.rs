@@ -3,15 +3,19 @@
 
 use serde_json::{Value, json};
 
-use crate::protocol::ToolSpec;
+use crate::protocol::{ToolKind, ToolSpec};
 
 /// Returns `None` for a built-in tool that a small model does better without.
-pub fn simple_spec(name: &str) -> Option<ToolSpec> {
-    let (description, required): (_, &[_]) = match name {
-        "bash" => ("Run a shell command in the working folder. A cd does not last.", &["command"]),
-        "read" => ("View a file.", &["path"]),
-        "write" => ("Create a file, or replace all of one with content.", &["path", "content"]),
-        "edit" => (
+pub fn simple_spec(spec: &ToolSpec, kind: ToolKind) -> Option<ToolSpec> {
+    let (description, required): (_, &[_]) = match kind {
+        ToolKind::Shell => {
+            ("Run a shell command in the working folder. A cd does not last.", &["command"])
+        }
+        ToolKind::Read => ("View a file.", &["path"]),
+        ToolKind::Write => {
+            ("Create a file, or replace all of one with content.", &["path", "content"])
+        }
+        ToolKind::Edit => (
             "Replace old_text, copied exactly from the file, with new_text.",
             &["path", "old_text", "new_text"],
         ),
@@ -20,5 +24,5 @@ pub fn simple_spec(name: &str) -> Option<ToolSpec> {
     let properties: Value =
         required.iter().map(|name| (*name, json!({"type": "string"}))).collect();
     let parameters = json!({"type": "object", "properties": properties, "required": required});
-    Some(ToolSpec::new(name, description, parameters))
+    Some(ToolSpec::new(&spec.name, description, parameters))
 }

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use crate::frontend::{Events, Handle, Report, Update, console, progress};
+use crate::channel::{Events, Handle, Report, Update};
 use crate::host::signal::Signals;
+use crate::present::{console, progress};
 use crate::protocol::Op;
 
 /// What goes to stdout.
@@ -22,7 +23,7 @@ pub fn report(report: &Report, style: Style) -> Result<()> {
         Style::Text if !report.text.trim().is_empty() => console::out(report.text.trim_end()),
         _ => Ok(()),
     };
-    printed.context("cannot write the answer to stdout")
+    printed.context("cannot write to stdout")
 }
 
 /// Returns the exit status.
@@ -50,7 +51,9 @@ pub async fn run(handle: Handle, mut events: Events, task: Op, style: Style) -> 
                 console::json(&event).context("cannot write to stdout")?;
             }
             Some(Update::Event(event)) => {
-                progress::line(&event).into_iter().for_each(|line| console::err(&line));
+                if let Some(line) = progress::line(&event) {
+                    console::err(&line);
+                }
             }
         }
     }

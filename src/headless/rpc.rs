@@ -5,8 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::stdin;
-use crate::frontend::{Events, Handle, Report, Requests, Update, console};
+use crate::channel::{Events, Handle, Report, Requests, Update};
 use crate::host::signal::Signals;
+use crate::present::console;
 use crate::protocol::{Answer, Event, Op, Status};
 
 /// Reading ahead lets requests that were written together be seen before the first has begun.
@@ -82,7 +83,7 @@ pub async fn serve(engine: Handle, mut events: Events) -> Result<u8> {
             biased;
             stop = signals.next() => {
                 exit_status = stop.exit_status();
-                server.shut_down(None)?;
+                server.shut_down(None);
             }
             line = lines.recv(), if server.input == Input::Open => match line {
                 Some(Ok(line)) => server.take(&line)?,
@@ -130,17 +131,18 @@ impl Server {
     fn finish_without_input(&mut self) {
         if self.input == Input::Ended {
             let engine = self.requests.engine();
-            self.asked.drain(..).for_each(|id| engine.send(Op::Answer { id, answer: Answer::No }));
+            for id in self.asked.drain(..) {
+                engine.send(Op::Answer { id, answer: Answer::No });
+            }
             if !self.requests.is_busy() {
                 engine.send(Op::Shutdown);
             }
         }
     }
 
-    fn shut_down(&mut self, id: Option<Value>) -> Result<()> {
+    fn shut_down(&mut self, id: Option<Value>) {
         self.input = Input::ShutDown(id);
         self.requests.engine().send(Op::Shutdown);
-        self.requests.cancel().into_iter().try_for_each(finish)
     }
 
     fn take(&mut self, line: &str) -> Result<()> {
@@ -187,13 +189,16 @@ impl Server {
                 self.requests.submit(id, Op::task(text));
                 return Ok(());
             }
-            Request::Cancel => self.requests.cancel().into_iter().try_for_each(finish)?,
+            Request::Cancel => self.requests.cancel(),
             Request::Answer { to, answer } => {
                 self.asked.retain(|asked| *asked != to);
                 self.requests.engine().send(Op::Answer { id: to, answer });
             }
             Request::Status => status = Some(self.requests.status()),
-            Request::Shutdown => return self.shut_down(Some(id)),
+            Request::Shutdown => {
+                self.shut_down(Some(id));
+                return Ok(());
+            }
         }
         send(&Reply::Result { id, report: &Report::success(), status })
     }

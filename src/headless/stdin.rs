@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc;
 
-use crate::frontend::console;
 use crate::host::{pipe, unix};
+use crate::present::console;
 use crate::text::encoding;
 
 const MAX_INPUT_BYTES: u64 = 32_000_000;

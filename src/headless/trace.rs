@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::frontend::{Events, Update};
+use crate::channel::{Events, Update};
 use crate::host::file;
 use crate::protocol::{Entry, Event, Level, Message, Outcome, RunSummary, Termination, Usage};
 

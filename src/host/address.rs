@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use url::{Host, Url};
 
+use super::clock;
+
 /// Returns no addresses if the name is unknown here. A proxy may still know it.
 pub async fn look_up(url: &Url, limit: Duration) -> Vec<SocketAddr> {
     let url = url.clone();
     let looking = super::blocking(move || url.socket_addrs(|| None).unwrap_or_default());
-    tokio::time::timeout(limit, looking).await.unwrap_or_default()
+    clock::timeout(limit, looking).await.unwrap_or_default()
 }
 
 /// The port is written even if it is the usual one.

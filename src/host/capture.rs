@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
+use super::clock;
 use super::process::{ProcessGroup, exit_code};
 use crate::text::sanitise;
 use crate::text::truncate::HeadTail;
@@ -57,7 +58,7 @@ async fn wait(mut command: Command, limit: Duration, bytes: usize) -> Result<Cap
     let mut group = ProcessGroup::spawn_marked(command).context("it cannot be started")?;
     let mut stdout = Stream { pipe: group.child.stdout.take(), kept: HeadTail::new(bytes) };
     let mut stderr = Stream { pipe: group.child.stderr.take(), kept: HeadTail::new(bytes) };
-    let mut timeout = std::pin::pin!(tokio::time::sleep(limit));
+    let mut timeout = std::pin::pin!(clock::run_out(limit));
     let status = loop {
         tokio::select! {
             status = group.wait() => break status?,

@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 use tokio::io::AsyncReadExt;
 use tokio::process::Command;
 
+use super::clock;
 use super::image::MAX_FILE_BYTES;
 use super::process::find_program;
 
@@ -25,8 +26,7 @@ pub async fn picture() -> Result<Vec<u8>> {
         "Pasting a picture needs wl-paste, xclip or pngpaste. Or drop its file on the terminal."
     );
     for (program, arguments) in PASTE_PROGRAMS {
-        if let Ok(Some(bytes)) = tokio::time::timeout(READ_TIMEOUT, read(program, arguments)).await
-        {
+        if let Ok(Some(bytes)) = clock::timeout(READ_TIMEOUT, read(program, arguments)).await {
             ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "That picture is over 30 MB.");
             return Ok(bytes);
         }
@@ -41,7 +41,7 @@ async fn read(program: &str, arguments: &[&str]) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     child.stdout.take()?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).await.ok()?;
     // xclip gives text when the clipboard has nothing of the type that was asked for.
-    image::guess_format(&bytes).is_ok().then_some(bytes)
+    if image::guess_format(&bytes).is_ok() { Some(bytes) } else { None }
 }
 
 /// Hands `text` to the system's clipboard program. `false` if there is none that works.

@@ -1,6 +1,5 @@
 //! The debug log behind `AGENT_LOG`, which explains decisions and keeps errors that change nothing.
 
-use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Mutex;
@@ -56,21 +55,5 @@ impl Write for Masked {
 
     fn flush(&mut self) -> io::Result<()> {
         self.0.flush()
-    }
-}
-
-/// Handles a failure that the program can carry on after, and that the user need not hear of.
-pub trait OrLog<T>: Sized {
-    /// `action` completes the words "could not".
-    fn ok_or_log(self, action: &str) -> Option<T>;
-
-    fn or_log(self, action: &str) {
-        self.ok_or_log(action);
-    }
-}
-
-impl<T, E: Display> OrLog<T> for Result<T, E> {
-    fn ok_or_log(self, action: &str) -> Option<T> {
-        self.inspect_err(|error| tracing::debug!("could not {action}: {error:#}")).ok()
     }
 }

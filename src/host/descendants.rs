@@ -49,7 +49,7 @@ impl Process {
         let mut fields = fields.split_ascii_whitespace();
         let is_alive = fields.next()? != "Z";
         let parent = Pid::from_raw(fields.next()?.parse().ok()?);
-        is_alive.then_some(Self { id, parent })
+        if is_alive { Some(Self { id, parent }) } else { None }
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -97,6 +97,8 @@ pub fn kill(marks: &[Mark]) {
         if found.is_empty() {
             return;
         }
-        found.iter().for_each(|process| process.signal(Signal::KILL));
+        for process in found.iter() {
+            process.signal(Signal::KILL);
+        }
     }
 }

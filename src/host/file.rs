@@ -51,8 +51,8 @@ fn require_regular(metadata: &Metadata) -> io::Result<()> {
 /// One that does not decode is refused, since a name in it would silently mean something else.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
     let Some(bytes) = read_if_present(path)? else { return Ok(None) };
-    if let Some(why) = encoding::why_undecodable(&bytes) {
-        bail!("{} is {why}. Save it as UTF-8", path.display());
+    if let Some(encoding) = encoding::invalid_in(&bytes) {
+        bail!("{} is not valid {encoding}. Save it as UTF-8", path.display());
     }
     Ok(Some(encoding::decode(&bytes).replace("\r\n", "\n").replace('\r', "\n")))
 }

@@ -51,7 +51,10 @@ impl Folders {
         let data = folder("XDG_DATA_HOME", ".local/share")?;
         let git_root = cwd.ancestors().find(|folder| folder.join(".git").exists());
         let former_project = git_root.filter(|root| is_unrelated(root, &cwd, home.as_deref()));
-        let project = git_root.filter(|_| former_project.is_none()).unwrap_or(&cwd).to_owned();
+        let project = match git_root {
+            Some(root) if former_project.is_none() => root.to_owned(),
+            _ => cwd.clone(),
+        };
         Ok(Self {
             former_project: former_project.map(Into::into),
             roots: vec![project.clone()],
@@ -147,7 +150,7 @@ fn is_unrelated(root: &Path, cwd: &Path, home: Option<&Path>) -> bool {
             rules.add(file);
             let rules = rules.build().ok()?;
             let found = rules.matched_path_or_any_parents(cwd, true);
-            (!found.is_none()).then(|| found.is_ignore())
+            if found.is_none() { None } else { Some(found.is_ignore()) }
         });
         opinions.next().unwrap_or(false)
     };

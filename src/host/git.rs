@@ -22,18 +22,21 @@ impl GitFolders {
         if !git.is_file() {
             let own = file::real_path(&git);
             let is_repository = own == git || own.join("objects").is_dir();
-            return is_repository.then(|| Self { common: own.clone(), own });
+            return if is_repository { Some(Self { common: own.clone(), own }) } else { None };
         }
         let own = file::real_path(&tree.join(read(&git)?.strip_prefix("gitdir:")?.trim()));
         if let Some(back) = read(&own.join("gitdir")) {
             let worktrees = own.parent().filter(|folder| folder.ends_with("worktrees"))?;
             let common = worktrees.parent()?.to_owned();
-            return (file::real_path(&own.join(back.trim())) == git)
-                .then_some(Self { own, common });
+            return if file::real_path(&own.join(back.trim())) == git {
+                Some(Self { own, common })
+            } else {
+                None
+            };
         }
         let is_submodule =
             tree.ancestors().any(|above| own.starts_with(above.join(".git/modules")));
-        is_submodule.then(|| Self { common: own.clone(), own })
+        if is_submodule { Some(Self { common: own.clone(), own }) } else { None }
     }
 }
 

@@ -46,7 +46,9 @@ impl Document {
     pub fn remove(&self, parents: &[&str], name: &str) {
         let top = self.root.object_value();
         let object = parents.iter().fold(top, |object, name| object?.object_value(name));
-        object.and_then(|object| object.get(name)).into_iter().for_each(|field| field.remove());
+        if let Some(field) = object.and_then(|object| object.get(name)) {
+            field.remove();
+        }
     }
 
     /// Writes it back, with the mode that it had.
@@ -76,7 +78,9 @@ fn set(object: &CstObject, name: &str, value: Value) {
                     field.remove();
                 }
             }
-            fields.into_iter().for_each(|(name, value)| set(&old, &name, value));
+            for (name, value) in fields {
+                set(&old, &name, value);
+            }
         }
         (Some(field), _, value) => field.set_value(input(value)),
         (None, _, value) => drop(object.append(name, input(value))),

@@ -14,6 +14,7 @@ pub mod git;
 pub mod http;
 pub mod image;
 pub mod json_file;
+mod or_log;
 pub mod parallel;
 pub mod pipe;
 pub mod process;
@@ -27,8 +28,8 @@ pub mod walk;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use cancel::{Cancelled, OrCancel};
-pub use debug_log::OrLog;
 pub use folders::Folders;
+pub use or_log::OrLog;
 
 /// Locks a mutex even after a tool panicked while holding it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -39,5 +39,8 @@ fn is_wrapper(process: &Path) -> bool {
 /// Both ends of a pipe have the same device and inode.
 fn identity(descriptor: &Path) -> Option<(u64, u64)> {
     let metadata = fs::metadata(descriptor).ok()?;
-    metadata.file_type().is_fifo().then(|| (metadata.dev(), metadata.ino()))
+    if !metadata.file_type().is_fifo() {
+        return None;
+    }
+    Some((metadata.dev(), metadata.ino()))
 }

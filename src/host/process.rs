@@ -16,6 +16,7 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 
+use super::clock;
 use super::descendants::{self, Mark};
 use super::sandbox::{self, Sandbox};
 use super::{OrLog, lock};
@@ -137,8 +138,10 @@ impl ProcessGroup {
         // They are found first, since one that has shed the mark is known only by its parent.
         let descendants = descendants::find(self.mark.as_slice());
         send(id, Signal::TERM);
-        tokio::time::timeout(TERMINATE_TIMEOUT, self.child.wait()).await.or_log("end it gently");
-        descendants.iter().for_each(|process| process.signal(Signal::KILL));
+        clock::timeout(TERMINATE_TIMEOUT, self.child.wait()).await.or_log("end it gently");
+        for process in descendants.iter() {
+            process.signal(Signal::KILL);
+        }
         self.kill();
     }
 
@@ -216,11 +219,6 @@ impl Running {
     /// What the command's processes can be recognised by.
     pub fn marks(&self) -> &[Mark] {
         self.group.mark.as_slice()
-    }
-
-    /// How the leader exited, if it has. [`Running::next`] may not have reported that yet.
-    pub fn exit_code(&mut self) -> Option<i32> {
-        self.group.child.try_wait().ok()?.map(exit_code)
     }
 
     /// Has the group killed even if this program dies with no chance to clean up. The watchdog

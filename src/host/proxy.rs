@@ -10,10 +10,10 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use tokio::io::{self, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
 use url::{Position, Url};
 
 use super::OrLog;
+use super::clock::timeout;
 
 const MAX_HEAD_BYTES: u64 = 64 * 1024;
 const MAX_HEADERS: usize = 128;
@@ -180,7 +180,8 @@ impl Request {
 async fn connect(head: &Head, addresses: &[SocketAddr]) -> Result<(TcpStream, Option<Intercept>)> {
     static USERS_PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_system);
     let origin = head.url.origin().ascii_serialization().parse()?;
-    let proxy = USERS_PROXIES.intercept(&origin).filter(|_| !super::http::is_loopback(&head.url));
+    let proxy =
+        if !super::http::is_loopback(&head.url) { USERS_PROXIES.intercept(&origin) } else { None };
     let Some(proxy) = proxy else {
         ensure!(!addresses.is_empty(), "the host was not found");
         return Ok((TcpStream::connect(addresses).await?, None));

@@ -92,7 +92,10 @@ impl BracketedPastes {
     pub fn begin() -> Option<Self> {
         let is_able = std::env::var("TERM").is_ok_and(|term| term != "dumb");
         let before = termios::tcgetattr(io::stdin()).ok()?;
-        let mut during = Some(before.clone()).filter(|_| is_able && io::stderr().is_terminal())?;
+        if !is_able || !io::stderr().is_terminal() {
+            return None;
+        }
+        let mut during = before.clone();
         // Echoed as they are, the brackets do not show.
         during.local_modes.remove(LocalModes::ECHOCTL);
         termios::tcsetattr(io::stdin(), OptionalActions::Now, &during).ok()?;
@@ -112,7 +115,8 @@ impl Drop for BracketedPastes {
 pub fn ask(prompt: &str) -> io::Result<Option<String>> {
     write!(io::stderr(), "{prompt}")?;
     let mut line = String::new();
-    Ok((io::stdin().read_line(&mut line)? > 0).then(|| line.trim().into()))
+    let length = io::stdin().read_line(&mut line)?;
+    Ok(if length > 0 { Some(line.trim().into()) } else { None })
 }
 
 /// Stops this program as Ctrl+Z does, and returns once the shell continues it.

@@ -12,6 +12,7 @@ use url::{Url, form_urlencoded};
 
 use super::Redirect;
 use crate::config::keys::Key;
+use crate::host::clock;
 use crate::host::http;
 use crate::text::truncate;
 
@@ -117,10 +118,11 @@ impl Client {
 
 /// Sends `request`. An answer that is not JSON counts as null.
 pub async fn exchange(request: RequestBuilder) -> anyhow::Result<(StatusCode, Value)> {
-    let response =
-        request.header(ACCEPT, "application/json").timeout(REQUEST_TIMEOUT).send().await?;
-    let status = response.status();
-    let body = http::body(response, MAX_ANSWER_BYTES).await?;
+    let exchanging = async {
+        let response = request.header(ACCEPT, "application/json").send().await?;
+        anyhow::Ok((response.status(), http::body(response, MAX_ANSWER_BYTES).await?))
+    };
+    let (status, body) = clock::timeout(REQUEST_TIMEOUT, exchanging).await??;
     Ok((status, serde_json::from_slice(&body).unwrap_or_default()))
 }
 

@@ -135,8 +135,10 @@ impl Authority {
         scopes.dedup();
         let mut url =
             redirect.link(self.endpoint("authorization_endpoint")?, &client.id, &self.resource);
-        url.query_pairs_mut()
-            .extend_pairs((!scopes.is_empty()).then(|| ("scope", scopes.join(" "))));
+        url.query_pairs_mut();
+        if !scopes.is_empty() {
+            url.query_pairs_mut().append_pair("scope", &scopes.join(" "));
+        }
         visitor.send_to(&url);
         let fields = redirect.wait(visitor).await?;
         let issuers = fields.get("iss").zip(self.metadata["issuer"].as_str());
@@ -169,7 +171,8 @@ impl Authority {
         });
         let (status, answer) = exchange(http::client(&url)?.post(url).json(&wish)).await?;
         let text = |name: &str| answer[name].as_str().map(String::from);
-        let id = text("client_id").filter(|_| status.is_success()).with_context(|| {
+        let id = if status.is_success() { text("client_id") } else { None };
+        let id = id.with_context(|| {
             let why = truncate::one_line(&text("error").unwrap_or(status.to_string()), 200);
             format!("its sign-in server did not register this program ({why}). {advice}")
         })?;

@@ -74,7 +74,7 @@ impl Redirect {
         let fields = tokio::select! {
             Some(fields) = self.serve() => fields,
             fields = self.ask(visitor) => fields?,
-            () = tokio::time::sleep(SIGN_IN_TIMEOUT) => {
+            () = crate::host::clock::run_out(SIGN_IN_TIMEOUT) => {
                 bail!("the sign-in was not finished within 10 minutes. Start it again.")
             }
         };

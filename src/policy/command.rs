@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::files::{Access, Concerns, FileUse};
+use super::files::Concerns;
 use super::places::Concern;
 use super::rule::{Origin, Rule};
 use super::search::Hidden;
-use super::shell::{Part, Script, catastrophe, read_only};
 use super::{Decision, Policy, Verdict};
 use crate::config::Mode;
 use crate::host::sandbox::{self, Sandbox};
 use crate::protocol::{Intent, ShellCommand};
+use crate::shell::{Access, FileUse};
+use crate::shell::{Part, Script, catastrophe, read_only};
 use crate::text::truncate;
 
 /// A command, taken apart.
@@ -18,7 +19,7 @@ pub(super) struct Case<'a> {
     pub tool: &'a str,
     pub command: &'a ShellCommand,
     pub source: &'a str,
-    pub script: Script,
+    pub script: &'a Script,
     files: Vec<FileUse>,
     /// Why it is not known to be read-only.
     effect: Option<String>,
@@ -73,7 +74,7 @@ impl Policy {
     }
 
     fn examine<'a>(&self, tool: &'a str, command: &'a ShellCommand) -> Case<'a> {
-        let script = Script::parse(&command.script, &command.cwd, self.places.home.as_deref());
+        let script = &*command.parsed;
         let mut files = script.files();
         if command.cwd != self.config.folders.cwd {
             files.push(FileUse::new(&command.cwd, Access::List));
@@ -100,7 +101,7 @@ impl Policy {
             return deny("it is over 128 KB or too deeply nested to check; split it up".into());
         }
         if !self.config.allow_dangerous
-            && let Some(harm) = catastrophe::find(&case.script, self.places.home.as_deref())
+            && let Some(harm) = catastrophe::find(case.script, self.places.home.as_deref())
         {
             return deny(format!("{harm}, which needs --allow-dangerous"));
         }
@@ -128,63 +129,102 @@ impl Policy {
         }
     }
 
+    /// Follows the table of modes in `docs/permissions.md`. What `plan` refuses never gets here.
     fn permission(&self, case: &Case) -> Decision {
         if self.mode() == Mode::Full {
             return Decision::new(Verdict::Allow, "full mode allows it");
         }
-        let gap = self.sandbox_gap();
-        let is_auto = self.mode() == Mode::Auto && gap.is_none();
-        let wish = case.command.outside_sandbox.as_ref().filter(|_| self.circumstances.sandbox);
-        // A plain answer lets a command run unconfined only where the question was about that.
-        let is_confined = is_auto || case.effect.is_none() || wish.is_some();
-        let frees = |rule: &&Rule| {
-            self.mode() != Mode::Plan && !(is_confined && rule.origin == Origin::Answer)
-        };
-        let freeing: Vec<_> = self.allow.iter().filter(frees).collect();
-        let concerns = self.concerns("", &case.files);
-        let written = self.exact_rule(case, &freeing).filter(|rule| rule.origin == Origin::Written);
-        let covering = || self.covering_rule(case, &freeing).filter(|_| concerns.is_none());
-        if let Some(rule) = written.or_else(covering) {
+        if let Some(rule) = self.rule_that_frees(case) {
             return Decision::by_rule(Verdict::Allow, rule);
         }
-        let ask_unconfined = |reason: String| {
-            let for_files = concerns.iter().flat_map(|concerns| concerns.rules.clone());
-            Decision::ask(
-                self.missing_rules(case, &freeing).into_iter().chain(for_files).collect(),
-                reason,
-            )
-        };
-        let leave = |reason| Decision { leaves_sandbox: true, ..ask_unconfined(reason) };
-        let also = concerns.as_ref().map(|concerns| format!(", and {}", concerns.reason));
-        if let Some(wish) = wish {
-            let wish = truncate::one_line(wish, 300);
-            let also = also.unwrap_or_default();
-            return leave(format!("it would run outside the sandbox (\"{wish}\"){also}"));
+        if let Some(reason) = self.reason_to_leave(case) {
+            let reason = truncate::one_line(reason, 300);
+            return self
+                .ask_to_leave(case, format!("it would run outside the sandbox (\"{reason}\")"));
         }
-        let Some(effect) = &case.effect else {
-            let sandbox =
-                self.circumstances.sandbox.then(|| self.places.read_only_sandbox(&case.files));
-            return self.confined(case, sandbox, is_auto, "it only reads");
-        };
-        if is_auto {
-            let escaping = case.files.iter().filter(|file| self.places.sandbox_forbids(file));
-            if let Some(Concerns { reason, .. }) = self.concerns("", escaping) {
-                return leave(format!("{reason}, so it would run outside the sandbox"));
-            }
-            if self.changes_git_config(case) {
-                return leave(format!(
-                    "it changes git's settings, so it would run outside the sandbox{}",
-                    also.unwrap_or_default()
-                ));
-            }
-            let sandbox = self.project_sandbox(case);
-            return self.confined(case, Some(sandbox), is_auto, "auto mode runs it in the sandbox");
+        match &case.effect {
+            None => self.permit_reading(case),
+            Some(_) if self.confines_changes() => self.permit_in_sandbox(case),
+            Some(effect) => self.ask_about_change(case, effect),
         }
-        ask_unconfined(match (&concerns, gap) {
-            (Some(concerns), _) => concerns.reason.clone(),
+    }
+
+    /// Whether commands that change things run unasked, in the sandbox.
+    pub(super) fn confines_changes(&self) -> bool {
+        self.mode() == Mode::Auto && self.sandbox_gap().is_none()
+    }
+
+    /// The model's reason for running outside the sandbox, where there is one to leave.
+    fn reason_to_leave<'a>(&self, case: &Case<'a>) -> Option<&'a str> {
+        if self.circumstances.sandbox { case.command.outside_sandbox.as_deref() } else { None }
+    }
+
+    /// The allow rules that could let this command run unconfined.
+    fn freeing_rules(&self, case: &Case) -> Vec<&Rule> {
+        if self.mode() == Mode::Plan {
+            return Vec::new();
+        }
+        // A plain answer lets a command run unconfined only where the question was about that.
+        let is_confined = self.confines_changes()
+            || case.effect.is_none()
+            || self.reason_to_leave(case).is_some();
+        self.allow.iter().filter(|rule| !(is_confined && rule.origin == Origin::Answer)).collect()
+    }
+
+    fn rule_that_frees(&self, case: &Case) -> Option<&Rule> {
+        let rules = self.freeing_rules(case);
+        match self.exact_rule(case, &rules) {
+            Some(rule) if rule.origin == Origin::Written => Some(rule),
+            _ => {
+                let rule = self.covering_rule(case, &rules)?;
+                if self.concerns("", &case.files).is_some() { None } else { Some(rule) }
+            }
+        }
+    }
+
+    fn permit_reading(&self, case: &Case) -> Decision {
+        let mut sandbox = None;
+        if self.circumstances.sandbox {
+            sandbox = Some(self.places.read_only_sandbox(&case.files));
+        }
+        self.confined(case, sandbox, "it only reads")
+    }
+
+    fn permit_in_sandbox(&self, case: &Case) -> Decision {
+        let escaping = case.files.iter().filter(|file| self.places.sandbox_forbids(file));
+        if let Some(Concerns { reason, .. }) = self.concerns("", escaping) {
+            let reason = format!("{reason}, so it would run outside the sandbox");
+            return Decision { leaves_sandbox: true, ..self.ask_unconfined(case, reason) };
+        }
+        if self.changes_git_config(case) {
+            let reason = "it changes git's settings, so it would run outside the sandbox";
+            return self.ask_to_leave(case, reason.into());
+        }
+        self.confined(case, Some(self.project_sandbox(case)), "auto mode runs it in the sandbox")
+    }
+
+    fn ask_about_change(&self, case: &Case, effect: &str) -> Decision {
+        let reason = match (self.concerns("", &case.files), self.sandbox_gap()) {
+            (Some(concerns), _) => concerns.reason,
             (None, Some(gap)) if self.mode() == Mode::Auto => format!("{effect}, and {gap}"),
-            (None, _) => effect.clone(),
-        })
+            (None, _) => effect.into(),
+        };
+        self.ask_unconfined(case, reason)
+    }
+
+    fn ask_to_leave(&self, case: &Case, mut reason: String) -> Decision {
+        if let Some(concerns) = self.concerns("", &case.files) {
+            reason += &format!(", and {}", concerns.reason);
+        }
+        Decision { leaves_sandbox: true, ..self.ask_unconfined(case, reason) }
+    }
+
+    fn ask_unconfined(&self, case: &Case, reason: String) -> Decision {
+        let mut rules = self.missing_rules(case, &self.freeing_rules(case));
+        if let Some(concerns) = self.concerns("", &case.files) {
+            rules.extend(concerns.rules);
+        }
+        Decision::ask(rules, reason)
     }
 
     /// In the sandbox git would do half of such a command, and often report success. A repository
@@ -197,13 +237,8 @@ impl Policy {
     }
 
     /// Runs the command in `sandbox`, after a question if it names files that need one.
-    fn confined(
-        &self,
-        case: &Case,
-        sandbox: Option<Sandbox>,
-        is_auto: bool,
-        why: &str,
-    ) -> Decision {
+    fn confined(&self, case: &Case, sandbox: Option<Sandbox>, why: &str) -> Decision {
+        let is_auto = self.confines_changes();
         let is_scratch = |file: &FileUse| {
             matches!(self.concern("", file), Some((Concern::Outside, _)))
                 && self.places.is_scratch(&file.real)

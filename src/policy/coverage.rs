@@ -2,9 +2,9 @@
 
 use super::Policy;
 use super::command::Case;
-use super::files::Access;
 use super::rule::{self, Origin, Rule};
-use super::shell::{Part, drastic};
+use crate::shell::Access;
+use crate::shell::{Part, destructive};
 
 impl Policy {
     /// The rule that spells the whole command out, if one of `rules` does.
@@ -68,7 +68,7 @@ impl Policy {
     fn is_ordinary(&self, part: &Part) -> bool {
         let is_inside = |path| self.config.folders.is_in_roots(path);
         let files = part.possible_files();
-        !drastic::is_drastic(part)
+        !destructive::is_destructive(part)
             && part.folders.iter().all(|folder| is_inside(folder))
             && files.iter().all(|file| is_inside(&file.real))
     }
@@ -87,10 +87,17 @@ impl Policy {
             return Vec::new();
         }
         let for_part = |part: &Part| {
-            let exact = || rule::exact(case.tool, &part.source());
-            let general = rule::for_commands_like(part).filter(|_| self.is_ordinary(part));
-            let rule = general.or_else(|| self.is_in_working_folder(part).then(exact));
-            rule.filter(|_| part.is_plain())
+            if !part.is_plain() {
+                None
+            } else if self.is_ordinary(part)
+                && let Some(general) = rule::for_commands_like(part)
+            {
+                Some(general)
+            } else if self.is_in_working_folder(part) {
+                Some(rule::exact(case.tool, &part.source()))
+            } else {
+                None
+            }
         };
         let mut parts = self.acting_parts(case);
         parts.retain(|part| !rules.iter().any(|rule| self.covers(rule, case.tool, part)));

@@ -1,61 +1,24 @@
 //! Judging the files that a call uses.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use super::Policy;
 use super::places::Concern;
 use super::rule::{self, Rule};
 use crate::config::Mode;
-use crate::host::file;
 use crate::protocol::{Intent, Tier};
+use crate::shell::{Access, FileUse};
 
-/// What a call does to a file.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Access {
-    /// It learns the name or the size, and not the content.
-    List,
-    Read,
-    Write,
+/// Rules on this tool's paths hold for every tool that reaches a file with `access`.
+fn tool_for(access: Access) -> &'static str {
+    if access == Access::Write { "write" } else { "read" }
 }
 
-impl Access {
-    /// Rules on this tool's paths hold for every tool that reaches a file this way.
-    fn tool(self) -> &'static str {
-        if self == Self::Write { "write" } else { "read" }
-    }
-}
-
-/// One call's use of one file.
-#[derive(Debug, Clone)]
-pub struct FileUse {
-    /// The path is free of symlinks.
-    pub real: PathBuf,
-    /// The path as it was named. A `.env` is a secret even if it is a link to a harmless name.
-    given: PathBuf,
-    pub access: Access,
-}
-
-impl FileUse {
-    pub fn new(path: &Path, access: Access) -> Self {
-        let mut given = PathBuf::new();
-        for component in path.components() {
-            match component {
-                Component::ParentDir => drop(given.pop()),
-                other => given.push(other),
-            }
-        }
-        Self { real: file::real_path(path), given, access }
-    }
-
-    pub fn all_in(intent: &Intent) -> Vec<Self> {
-        let access = if intent.tier == Tier::Read { Access::Read } else { Access::Write };
-        let paths = if intent.given.is_empty() { &intent.paths } else { &intent.given };
-        paths.iter().map(|path| Self::new(path, access)).collect()
-    }
-
-    fn names(&self) -> impl Iterator<Item = &Path> {
-        [&*self.real].into_iter().chain((self.given != self.real).then_some(&*self.given))
-    }
+/// The files that a tool's call names.
+pub(super) fn files_in(intent: &Intent) -> Vec<FileUse> {
+    let access = if intent.tier == Tier::Read { Access::Read } else { Access::Write };
+    let paths = if intent.given.is_empty() { &intent.paths } else { &intent.given };
+    paths.iter().map(|path| FileUse::new(path, access)).collect()
 }
 
 /// Why files need a question.
@@ -69,12 +32,12 @@ pub struct Concerns {
 impl Policy {
     pub(super) fn is_about(&self, rule: &Rule, tool: &str, path: &Path, access: Access) -> bool {
         let matches = |tool| rule.matches_path(tool, path, &self.config.folders);
-        matches(tool) || (rule.has_argument() && matches(access.tool()))
+        matches(tool) || (rule.has_argument() && matches(tool_for(access)))
     }
 
     pub(super) fn denial(&self, tool: &str, files: &[FileUse]) -> Option<&Rule> {
         let denies = |rule: &Rule, file: &FileUse| {
-            file.names().any(|name| self.is_about(rule, tool, name, file.access))
+            file.names().into_iter().any(|name| self.is_about(rule, tool, name, file.access))
         };
         self.deny.iter().find(|rule| files.iter().any(|file| denies(rule, file)))
     }
@@ -82,7 +45,7 @@ impl Policy {
     /// The concern about `file` that no rule settles, with the name that raises it.
     pub(super) fn concern<'a>(&self, tool: &str, file: &'a FileUse) -> Option<(Concern, &'a Path)> {
         let access = file.access;
-        file.names().find_map(|name| {
+        file.names().into_iter().find_map(|name| {
             let concern = self.places.concern(name, access)?;
             // `read*` was not written with ~/.ssh in mind, so a rule must aim at such a place.
             let settles = |rule: &Rule| {
@@ -91,7 +54,11 @@ impl Policy {
                     && aims.iter().any(|aim| self.places.concern(aim, access) == Some(concern))
             };
             let is_beside_the_point = concern == Concern::Outside && name != file.real;
-            (!is_beside_the_point && !self.allow.iter().any(settles)).then_some((concern, name))
+            if !is_beside_the_point && !self.allow.iter().any(settles) {
+                Some((concern, name))
+            } else {
+                None
+            }
         })
     }
 
@@ -105,7 +72,8 @@ impl Policy {
         for file in files {
             let Some((concern, name)) = self.concern(tool, file) else { continue };
             reason.get_or_insert_with(|| concern.explain(file.access, &self.show(name)));
-            rules.extend(file.names().filter_map(|name| self.settling_rule(name, file)));
+            rules
+                .extend(file.names().into_iter().filter_map(|name| self.settling_rule(name, file)));
         }
         reason.map(|reason| Concerns { reason, rules })
     }
@@ -128,7 +96,7 @@ impl Policy {
             Ok(inside) if !inside.as_os_str().is_empty() && !inside.starts_with("~") => inside,
             _ => path,
         };
-        rule::exact(access.tool(), &name.to_string_lossy())
+        rule::exact(tool_for(access), &name.to_string_lossy())
     }
 
     /// The rule for every edit in the root that holds `path`.
@@ -169,6 +137,9 @@ impl Policy {
             return Some(format!("the rule `{}` denies reading it", rule.text));
         }
         let (concern, name) = self.concern("", &files[0])?;
-        (concern == Concern::Secret).then(|| concern.explain(Access::Read, &self.show(name)))
+        if concern != Concern::Secret {
+            return None;
+        }
+        Some(concern.explain(Access::Read, &self.show(name)))
     }
 }

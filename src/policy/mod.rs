@@ -9,21 +9,21 @@ mod network;
 mod places;
 mod rule;
 mod search;
-mod shell;
 #[cfg(test)]
 mod tests;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use self::files::{Concerns, FileUse};
+use self::files::Concerns;
 use self::grants::Granted;
 use self::places::Places;
 use self::rule::Rule;
 pub use self::rule::{ALL_EDITS, Origin};
 use crate::config::{Config, Mode};
 use crate::host::sandbox::{Enclosure, Sandbox};
-use crate::protocol::{Intent, ShellCommand, Tier};
+use crate::protocol::{Intent, Tier};
+use crate::shell::git::Listing;
 use crate::text::did_you_mean;
 
 /// The policy's answer about one call.
@@ -39,7 +39,7 @@ pub struct Decision {
     /// The reason says that the command would run outside the sandbox.
     pub leaves_sandbox: bool,
     /// Commands that list what git would show. The decision is final once their output is judged.
-    pub listings: Vec<ShellCommand>,
+    pub listings: Vec<Listing>,
 }
 
 /// Whether a call runs, asks or is refused.
@@ -126,7 +126,7 @@ impl Policy {
     fn decide_tool(&self, intent: &Intent) -> Decision {
         let tool = intent.tool.as_str();
         let mode = self.mode();
-        let files = FileUse::all_in(intent);
+        let files = files::files_in(intent);
         let by_subject = self.deny.iter().find(|rule| rule.matches(tool, &intent.subject));
         if let Some(rule) = by_subject.or_else(|| self.denial(tool, &files)) {
             return Decision::by_rule(Verdict::Deny, rule);
@@ -193,13 +193,15 @@ impl Policy {
 
     /// How this mode confines a command that needs no approval because the user named it.
     pub fn sandbox_for_check(&self) -> Option<Sandbox> {
-        let is_confined = self.mode() == Mode::Auto && self.sandbox_gap().is_none();
-        is_confined.then(|| self.places.project_sandbox(&[]))
+        if self.confines_changes() { Some(self.places.project_sandbox(&[])) } else { None }
     }
 
     /// A sandbox in which nothing can be changed, if this system has one.
     pub fn read_only_sandbox(&self) -> Option<Sandbox> {
-        self.circumstances.sandbox.then(|| self.places.read_only_sandbox(&[]))
+        if !self.circumstances.sandbox {
+            return None;
+        }
+        Some(self.places.read_only_sandbox(&[]))
     }
 
     /// What a sandboxed command must not change in the project.
@@ -213,12 +215,18 @@ impl Policy {
             Err(error) => Some(format!("The rule `{text}` is ignored: {error}.")),
             // Servers connect later, so their tools are not known yet.
             Ok(_) if text.starts_with("mcp_") => None,
-            Ok(rule) if rule.names(network::TOOL) => None,
-            Ok(rule) => (!tools.iter().any(|tool| rule.names(tool))).then(|| {
-                let name = text.split('(').next().unwrap_or_default();
-                let hint = did_you_mean(name, tools.iter().copied());
-                format!("The rule `{text}` names no tool.{hint}")
-            }),
+            Ok(rule) if rule.names(rule::NET) => None,
+            Ok(rule) => {
+                if !tools.iter().any(|tool| rule.names(tool)) {
+                    Some({
+                        let name = text.split('(').next().unwrap_or_default();
+                        let hint = did_you_mean(name, tools.iter().copied());
+                        format!("The rule `{text}` names no tool.{hint}")
+                    })
+                } else {
+                    None
+                }
+            }
         };
         let rules = &config.settings.tools;
         rules.allow.iter().chain(&rules.deny).filter_map(check).collect()

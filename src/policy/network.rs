@@ -2,12 +2,9 @@
 
 use url::Url;
 
-use super::rule::{self, Rule};
+use super::rule::{self, NET, Rule};
 use super::{Decision, Policy, Verdict};
 use crate::host::address;
-
-/// What rules about connections are named for, although no tool has this name.
-pub const TOOL: &str = "net";
 
 impl Policy {
     /// A private address needs a rule of its own, even when an allowed name has led to it, so the
@@ -15,7 +12,7 @@ impl Policy {
     pub fn decide_connection(&self, url: &Url) -> Decision {
         let host = url.host_str().unwrap_or_default().trim_end_matches('.');
         let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
-        let matches = |rule: &&Rule| rule.matches(TOOL, host) || rule.matches(TOOL, &with_port);
+        let matches = |rule: &&Rule| rule.matches(NET, host) || rule.matches(NET, &with_port);
         if let Some(rule) = self.deny.iter().find(matches) {
             return Decision::by_rule(Verdict::Deny, rule);
         }
@@ -25,9 +22,9 @@ impl Policy {
         if address::leads_to_private(url, &[]) {
             let reason =
                 format!("it connects to {with_port}, on this computer or a private network");
-            return Decision::ask(vec![rule::exact(TOOL, &with_port)], reason);
+            return Decision::ask(vec![rule::exact(NET, &with_port)], reason);
         }
         let subject = if url.port().is_some() { &with_port } else { host };
-        Decision::ask(vec![rule::exact(TOOL, subject)], format!("it connects to {subject}"))
+        Decision::ask(vec![rule::exact(NET, subject)], format!("it connects to {subject}"))
     }
 }

@@ -4,18 +4,20 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Circumstances;
-use super::files::{Access, FileUse};
-use super::shell::read_only::among;
 use crate::config::{self, Config};
 use crate::host::file::{entries, real_path};
 use crate::host::git::GitFolders;
 use crate::host::sandbox::{self, Enclosure, Sandbox};
+use crate::shell::{Access, FileUse};
 
-const SECRET_NAMES: &str = "id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk id_ed25519_sk .netrc \
-    .pgpass .pypirc .git-credentials .envrc .env";
-const SECRET_ENDINGS: &str = "pem key p12 pfx ppk jks keystore env";
+#[rustfmt::skip]
+const SECRET_NAMES: &[&str] = &[
+    "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk", ".netrc",
+    ".pgpass", ".pypirc", ".git-credentials", ".envrc", ".env",
+];
+const SECRET_ENDINGS: &[&str] = &["pem", "key", "p12", "pfx", "ppk", "jks", "keystore", "env"];
 /// `.env.example` and its like hold no real values.
-const SAMPLE_ENDINGS: &str = "example sample template dist defaults";
+const SAMPLE_ENDINGS: &[&str] = &["example", "sample", "template", "dist", "defaults"];
 const HOME_SECRETS: [&str; 8] = [
     ".ssh",
     ".gnupg",
@@ -129,7 +131,13 @@ impl Places {
             Access::Read | Access::Write if self.is_secret(path) => Some(Concern::Secret),
             Access::Write if self.is_guarded(path) => Some(Concern::Guarded),
             Access::Read | Access::List if within(&self.readable) => None,
-            _ => (!within(&self.roots)).then_some(Concern::Outside),
+            _ => {
+                if !within(&self.roots) {
+                    Some(Concern::Outside)
+                } else {
+                    None
+                }
+            }
         }
     }
 
@@ -238,9 +246,9 @@ fn all_except(path: PathBuf, spared: &[&Path]) -> Vec<PathBuf> {
 fn has_secret_name(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
-    let by_name = among(&name, SECRET_NAMES)
-        || among(ending, SECRET_ENDINGS)
-        || (name.starts_with(".env.") && !among(ending, SAMPLE_ENDINGS));
+    let by_name = SECRET_NAMES.contains(&name.as_str())
+        || SECRET_ENDINGS.contains(&ending)
+        || (name.starts_with(".env.") && !SAMPLE_ENDINGS.contains(&ending));
     // A Python environment is often a folder named `.env`.
     by_name && !path.is_dir()
 }

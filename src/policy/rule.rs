@@ -6,24 +6,31 @@ use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
-use super::network;
-use super::shell::Part;
-use super::shell::read_only::among;
 use crate::host::{Folders, file};
 use crate::protocol::tool_name;
+use crate::shell::Part;
 use crate::text::glob;
 
 const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
 
 /// What these do depends on their first argument.
-const HAVE_SUBCOMMANDS: &str = "git cargo npm pnpm yarn bun deno go pip pip3 uv poetry make just \
-    gradle ./gradlew mvn dotnet bundle rake mix swift zig cmake ruff npx uvx rustup";
+#[rustfmt::skip]
+const HAVE_SUBCOMMANDS: &[&str] = &[
+    "git", "cargo", "npm", "pnpm", "yarn", "bun", "deno", "go", "pip", "pip3", "uv", "poetry",
+    "make", "just", "gradle", "./gradlew", "mvn", "dotnet", "bundle", "rake", "mix", "swift", "zig",
+    "cmake", "ruff", "npx", "uvx", "rustup",
+];
 /// After these words, the second argument is part of the command too.
-const RUNNERS: &str = "run exec x dlx tool stash -m";
-const GROUPED: &str = "gh docker kubectl python python3";
+const RUNNERS: &[&str] = &["run", "exec", "x", "dlx", "tool", "stash", "-m"];
+const GROUPED: &[&str] = &["gh", "docker", "kubectl", "python", "python3"];
 /// Any use of these is much like any other.
-const SINGLE_PURPOSE: &str = "pytest tsc eslint prettier jest vitest mypy black rustfmt gofmt \
-    mkdir touch ctest rspec phpunit shellcheck";
+#[rustfmt::skip]
+const SINGLE_PURPOSE: &[&str] = &[
+    "pytest", "tsc", "eslint", "prettier", "jest", "vitest", "mypy", "black", "rustfmt", "gofmt",
+    "mkdir", "touch", "ctest", "rspec", "phpunit", "shellcheck",
+];
+/// What rules about connections are named for, although no tool has this name.
+pub const NET: &str = "net";
 /// The rule that an edit's question offers.
 pub const ALL_EDITS: &str = "write(./**)";
 
@@ -93,7 +100,7 @@ impl Rule {
             }
         };
         let tool = tool.trim().to_lowercase();
-        let parse = if tool == network::TOOL { Pattern::of_host } else { Pattern::new };
+        let parse = if tool == NET { Pattern::of_host } else { Pattern::new };
         let argument = argument.map(parse).transpose()?;
         let tool = Pattern::new(&tool)?;
         Ok(Self { text: text.into(), origin: Origin::Written, tool, argument })
@@ -101,11 +108,11 @@ impl Rule {
 
     /// Whether it is about `tool`, by any of that tool's names or by its MCP server's.
     pub fn names(&self, tool: &str) -> bool {
-        let aliases = tool_name::ALIASES.iter().filter(|(_, ours)| *ours == tool);
+        let aliases = tool_name::aliases_of(tool).iter();
         let lowercase = tool.to_lowercase();
         (!tool.is_empty() && self.tool.matches(&lowercase))
             || (self.tool.glob.is_none() && tool_name::is_server_of(&self.tool.source, &lowercase))
-            || aliases.into_iter().any(|(alias, _)| self.tool.matches(alias))
+            || aliases.into_iter().any(|alias| self.tool.matches(alias))
     }
 
     pub fn has_argument(&self) -> bool {
@@ -182,7 +189,14 @@ pub fn for_site(tool: &str, subject: &str) -> String {
 }
 
 fn escape(text: &str) -> String {
-    text.chars().flat_map(|c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c])).collect()
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if SPECIAL.contains(&c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
 }
 
 /// The narrowest rule that is useful for commands like `part`: `git commit`, never `git`. There is
@@ -195,16 +209,16 @@ pub fn for_commands_like(part: &Part) -> Option<String> {
             && word.len() < 50
             && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
     };
-    let has_subcommands = among(words[0], HAVE_SUBCOMMANDS);
+    let has_subcommands = HAVE_SUBCOMMANDS.contains(&words[0]);
     let is_group = |word| {
         if has_subcommands {
-            among(word, RUNNERS)
+            RUNNERS.contains(&word)
         } else {
-            among(words[0], GROUPED) && (word == "-m" || is_name(word))
+            GROUPED.contains(&words[0]) && (word == "-m" || is_name(word))
         }
     };
     let length = match words[..] {
-        [program, ..] if among(program, SINGLE_PURPOSE) => 1,
+        [program, ..] if SINGLE_PURPOSE.contains(&program) => 1,
         [_, first, second, ..] if is_group(first) && is_name(second) => 3,
         [_, first, ..] if has_subcommands && !is_group(first) && is_name(first) => 2,
         _ => return None,

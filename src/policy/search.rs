@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use ignore::{DirEntry, WalkBuilder, WalkState};
 
 use super::Policy;
-use super::shell::Walk;
 use crate::config::Mode;
 use crate::host::{file, lock};
+use crate::shell::Walk;
 
 const MAX_ENTRIES: usize = 1_000_000;
 /// Each hidden path is a mount.
@@ -31,8 +31,10 @@ impl Policy {
         let mut folders: Vec<_> = walks.iter().flat_map(|walk| &walk.folders).collect();
         folders.sort();
         folders.dedup_by(|inner, outer| inner.starts_with(outer));
-        let is_needed = self.mode() != Mode::Full || self.has_read_rules();
-        let Some((first, others)) = folders.split_first().filter(|_| is_needed) else {
+        if self.mode() == Mode::Full && !self.has_read_rules() {
+            return Hidden::default();
+        }
+        let Some((first, others)) = folders.split_first() else {
             return Hidden::default();
         };
         let scan = Scan {
@@ -43,7 +45,9 @@ impl Policy {
             hidden: Mutex::default(),
         };
         let mut builder = WalkBuilder::new(first);
-        others.iter().for_each(|folder| _ = builder.add(folder));
+        for folder in others {
+            builder.add(folder);
+        }
         builder.standard_filters(false).build_parallel().run(|| {
             Box::new(|entry| entry.map_or(WalkState::Continue, |entry| scan.visit(&entry)))
         });

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Image, TodoItem, Usage, WorkItem, is_default};
+use super::{Image, Note, TodoItem, Usage, WorkItem, is_default};
 use crate::text::diff::Diff;
 use crate::text::truncate;
 
@@ -28,6 +28,43 @@ impl ToolSpec {
     }
 }
 
+/// What a tool is for. Whatever treats tools differently goes by this, and never by a name.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ToolKind {
+    /// It shows a file.
+    Read,
+    /// It finds files or lines by a pattern.
+    Search,
+    /// It lists a folder.
+    List,
+    /// It writes a whole file.
+    Write,
+    /// It changes a part of a file.
+    Edit,
+    /// It runs a command.
+    Shell,
+    /// It looks in on a job.
+    Job,
+    /// It gets a web page.
+    Fetch,
+    /// It searches the web.
+    WebSearch,
+    /// It keeps the checklist.
+    Todo,
+    /// It asks the user.
+    Ask,
+    /// It starts a subagent.
+    Subagent,
+    /// It loads tools that were left out for room.
+    ToolSearch,
+    /// Anything else, such as a user's script or a tool of an MCP server.
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
 /// A request from the model to run a tool.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,6 +74,9 @@ pub struct ToolCall {
     pub id: String,
     /// The tool, as the model named it.
     pub name: String,
+    /// The kind of the tool that the name turned out to mean.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: ToolKind,
     /// Empty when the call is malformed.
     pub arguments: Map<String, Value>,
     /// Why the arguments could not be read. Such a call is never run.
@@ -67,8 +107,17 @@ pub struct ToolResult {
     pub call_id: String,
     /// The tool's own name.
     pub tool: String,
-    /// What the model reads.
+    /// The tool's kind.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kind: ToolKind,
+    /// What the model reads: the tool's own output, and then the notes.
     pub text: String,
+    /// What the agent has added to the output.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notes: Vec<Note>,
+    /// The bytes of `text` that are the tool's own output, if there are notes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output_bytes: Option<usize>,
     /// Pictures for a model with vision.
     #[serde(skip_serializing_if = "is_default")]
     pub images: Vec<Image>,
@@ -76,6 +125,32 @@ pub struct ToolResult {
     pub outcome: Outcome,
     /// What the screen shows, and the model never sees.
     pub detail: Detail,
+}
+
+impl ToolResult {
+    /// What the tool itself had to say, without the agent's notes.
+    pub fn output(&self) -> &str {
+        self.output_bytes.and_then(|end| self.text.get(..end)).unwrap_or(&self.text)
+    }
+
+    /// Sets the text that the model reads, and what it is made of.
+    pub(crate) fn set_text(&mut self, output: &str, notes: Vec<Note>) {
+        self.text = Note::after(output, &notes);
+        self.output_bytes = if notes.is_empty() { None } else { Some(output.len()) };
+        self.notes = notes;
+    }
+}
+
+/// A call that the user, a rule or a hook refused, or that nobody was there to approve.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RefusedCall {
+    /// The tool's own name.
+    pub tool: String,
+    /// What the call was about: a path, a command, a pattern.
+    pub subject: String,
+    /// Why it did not run, as the model was told.
+    pub reason: String,
 }
 
 /// How a call went.
@@ -112,6 +187,9 @@ pub struct Detail {
     /// The outcome in a few words, shown in place of the text: `120 lines`.
     #[serde(skip_serializing_if = "is_default")]
     pub gist: Option<String>,
+    /// Why the tool failed, in a sentence. The text then goes on to tell the model what to do.
+    #[serde(skip_serializing_if = "is_default")]
+    pub error: Option<String>,
     /// How to show the text.
     #[serde(skip_serializing_if = "is_default")]
     pub format: Format,
@@ -139,6 +217,15 @@ pub struct Detail {
     /// What the subagent took.
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Usage,
+    /// The subagent's model.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: String,
+    /// The subagent's calls that were refused.
+    #[serde(skip_serializing_if = "is_default")]
+    pub refused: Vec<RefusedCall>,
+    /// The tools that a search has loaded, the best match first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub loaded_tools: Vec<String>,
 }
 
 /// How text is meant to be shown.

@@ -35,6 +35,7 @@ impl Record {
         match &self.entry {
             Entry::Message(message) => message.usage(),
             Entry::Compact(compaction) => compaction.usage,
+            Entry::Usage { usage, .. } => *usage,
             _ => Usage::default(),
         }
     }
@@ -111,6 +112,13 @@ pub enum Entry {
         /// Where it was.
         from: GitHead,
     },
+    /// A request was paid for whose reply is no message, such as one for a summary.
+    Usage {
+        /// The model that answered.
+        model: String,
+        /// What it took.
+        usage: Usage,
+    },
     /// The session goes on in a copy of its project, or the project moved.
     ProjectMoved {
         /// The root under which earlier entries name their files.
@@ -161,7 +169,7 @@ pub struct Compaction {
     /// The model that wrote the summary, if one did.
     #[serde(skip_serializing_if = "is_default")]
     pub model: String,
-    /// What that took.
+    /// What that took, in sessions from before [`Entry::Usage`].
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Usage,
     /// The checklist that came with a handoff.

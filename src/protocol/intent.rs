@@ -1,11 +1,13 @@
 //! What a tool call is about to do.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use crate::host::file::real_path;
+use crate::shell::Script;
 use crate::text::diff::Diff;
 
 /// The most that a tool can do.
@@ -80,10 +82,19 @@ pub struct ShellCommand {
     /// The model's reason why it must run unconfined.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outside_sandbox: Option<String>,
+    /// The script, taken apart once for everything that needs to know what it does.
+    #[serde(skip, default = "unread")]
+    pub(crate) parsed: Arc<Script>,
 }
 
 impl ShellCommand {
-    pub(crate) fn new(script: impl Into<String>, cwd: &Path) -> Self {
-        Self { script: script.into(), cwd: cwd.into(), outside_sandbox: None }
+    pub(crate) fn new(script: impl Into<String>, cwd: &Path, home: Option<&Path>) -> Self {
+        let script = script.into();
+        let parsed = Arc::new(Script::parse(&script, cwd, home));
+        Self { script, cwd: cwd.into(), outside_sandbox: None, parsed }
     }
+}
+
+fn unread() -> Arc<Script> {
+    Arc::new(Script::unread())
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{ToolCall, ToolResult, Usage, is_default};
+use super::{Note, Shortfall, ToolCall, ToolResult, Usage, is_default};
 use crate::host::image::Picture;
 
 /// One step of a conversation.
@@ -54,6 +54,9 @@ pub struct UserMessage {
     /// Who they come from.
     #[serde(skip_serializing_if = "is_default")]
     pub source: Source,
+    /// What the words say, if they are the agent's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub notes: Vec<Note>,
     /// Text that the model gets too, and the screen only names.
     #[serde(skip_serializing_if = "is_default")]
     pub attachments: Vec<Attachment>,
@@ -71,10 +74,14 @@ impl UserMessage {
         Self { text: text.into(), source, ..Self::default() }
     }
 
+    /// A message from the agent itself.
+    pub(crate) fn of_notes(notes: Vec<Note>) -> Self {
+        Self { text: Note::after("", &notes), notes, source: Source::Agent, ..Self::default() }
+    }
+
     /// What a `!command` printed, if this is one.
     pub fn shell_output(&self) -> Option<&str> {
-        let output = self.attachments.first().filter(|_| self.source == Source::Shell)?;
-        Some(&output.text)
+        if self.source == Source::Shell { Some(&self.attachments.first()?.text) } else { None }
     }
 
     /// The text and the attachments, as the model reads them.
@@ -116,12 +123,10 @@ pub struct Attachment {
 impl Attachment {
     /// The name of a plan that the user has accepted.
     pub(crate) const PLAN: &str = "accepted plan";
-    /// How one starts in the text that the model gets.
-    pub(crate) const OPENING: &str = "\n\n<attachment ";
 
     /// What follows the message's own text.
-    pub(crate) fn as_sent(&self) -> String {
-        format!("{}name={:?}>\n{}\n</attachment>", Self::OPENING, self.name, self.text)
+    fn as_sent(&self) -> String {
+        format!("\n\n<attachment name={:?}>\n{}\n</attachment>", self.name, self.text)
     }
 }
 
@@ -154,6 +159,9 @@ pub struct AssistantMessage {
     /// The reply as written, where `text` and `calls` had to be picked out of it.
     #[serde(skip_serializing_if = "is_default")]
     pub raw: String,
+    /// Why it is neither an answer nor a call. Such a reply is not sent back to the model.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fault: Option<Shortfall>,
     /// The tools it wants run.
     #[serde(skip_serializing_if = "is_default")]
     pub calls: Vec<ToolCall>,

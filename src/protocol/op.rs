@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Image;
+use super::{Source, UserMessage};
 use crate::config::Mode;
 
 /// An instruction to the engine.
@@ -11,7 +11,9 @@ pub enum Op {
     /// A line as the user typed it: a `/command`, a `!command`, or words that steer.
     Input { text: String },
     /// Starts a run, after all work that was sent earlier.
-    Prompt { text: String, images: Vec<Image> },
+    Prompt(UserMessage),
+    /// Carries out a program's `/command`, after all work that was sent earlier.
+    Command { text: String },
     /// Gives the model `text` at its next step. With no run under way, it starts one.
     Steer { text: String },
     /// Says that `text`, which a prompt is about to hold, was pasted or piped.
@@ -22,6 +24,8 @@ pub enum Op {
     Clear,
     /// Stops the run and keeps the conversation.
     Cancel,
+    /// Also withdraws the work that has not begun.
+    CancelAll,
     /// Answers an approval or questions.
     Answer { id: u64, answer: Answer },
     /// Takes back the steering that is still queued. It returns as a draft.
@@ -36,13 +40,13 @@ pub enum Op {
 
 impl Op {
     pub fn prompt(text: String) -> Self {
-        Self::Prompt { text, images: Vec::new() }
+        Self::Prompt(UserMessage::new(Source::Prompt, text))
     }
 
     /// Makes an op of text from a script or a program. Only a `/` is interpreted, because text that
     /// was merely passed on must never be run as a `!command`.
     pub fn task(text: String) -> Self {
-        if text.starts_with('/') { Self::Input { text } } else { Self::prompt(text) }
+        if text.starts_with('/') { Self::Command { text } } else { Self::prompt(text) }
     }
 }
 

@@ -1,45 +1,43 @@
 //! Tool names that models learned elsewhere. They are accepted, and never advertised.
 
-/// Other names for our tools. Rules and hooks may use them too.
-pub const ALIASES: [(&str, &str); 9] = [
-    ("read_file", "read"),
-    ("write_file", "write"),
-    ("append_file", "write"),
-    ("edit_file", "edit"),
-    ("list_dir", "ls"),
-    ("list_files", "ls"),
-    ("find_files", "glob"),
-    ("search_text", "grep"),
-    ("notebook_set_cell", "notebook_edit"),
-];
+/// One of our tools, the other names that calls, rules and hooks may use for it, and those that
+/// only calls may. A user's own tool may well have one of the latter, and a rule that allows it
+/// must not come to allow ours.
+type Aliases = (&'static str, &'static [&'static str], &'static [&'static str]);
 
-/// Names that only a call may use. A user's own tool may have one of them, so a rule that names
-/// it must not come to cover the built-in tool.
-const IN_CALLS: [(&str, &[&str]); 8] = [
+const ALIASES: [Aliases; 10] = [
     (
         "bash",
+        &[],
         &["shell", "sh", "run_command", "run_shell_command", "execute_command", "exec_command"],
     ),
-    ("read", &["view", "view_file", "open_file", "cat"]),
-    ("write", &["create_file", "write_to_file"]),
-    ("edit", &["str_replace", "replace", "multi_edit", "search_replace"]),
-    ("ls", &["list", "list_directory"]),
-    ("grep", &["grep_search", "search_file_content"]),
-    ("todo", &["todo_write"]),
-    ("fetch", &["web_fetch"]),
+    ("read", &["read_file"], &["view", "view_file", "open_file", "cat"]),
+    ("write", &["write_file", "append_file"], &["create_file", "write_to_file"]),
+    ("edit", &["edit_file"], &["str_replace", "replace", "multi_edit", "search_replace"]),
+    ("ls", &["list_dir", "list_files"], &["list", "list_directory"]),
+    ("glob", &["find_files"], &[]),
+    ("grep", &["search_text"], &["grep_search", "search_file_content"]),
+    ("todo", &[], &["todo_write"]),
+    ("fetch", &[], &["web_fetch"]),
+    ("notebook_edit", &["notebook_set_cell"], &[]),
 ];
 
-/// Our name for the tool called `name`.
+/// The other names by which a rule or a hook may mean `tool`.
+pub fn aliases_of(tool: &str) -> &'static [&'static str] {
+    ALIASES.iter().find(|(ours, ..)| *ours == tool).map_or(&[], |(_, aliases, _)| aliases)
+}
+
+/// Our name for the tool that a setting calls `name`.
 pub fn canonical(name: &str) -> &str {
-    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, ours)| ours)
+    ALIASES.iter().find(|(_, aliases, _)| aliases.contains(&name)).map_or(name, |(ours, ..)| ours)
 }
 
 /// Which of the `offered` names a model means by `name`. An exact match always wins.
 pub fn meant<'a>(name: &str, offered: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
-    let alias = ALIASES.iter().find(|(alias, _)| is_alike(alias, name)).map(|(_, ours)| *ours);
-    let foreign =
-        IN_CALLS.iter().find(|(_, others)| others.iter().any(|other| is_alike(other, name)));
-    let ours = alias.or(foreign.map(|(ours, _)| *ours));
+    let aliased = ALIASES.iter().find(|(_, anywhere, in_calls)| {
+        anywhere.iter().chain(*in_calls).any(|alias| is_alike(alias, name))
+    });
+    let ours = aliased.map(|(ours, ..)| *ours);
     let find = |fits: &dyn Fn(&str) -> bool| offered.clone().find(|tool| fits(tool));
     find(&|tool| tool == name)
         .or_else(|| find(&|tool| is_alike(tool, name)))

@@ -37,6 +37,8 @@ pub struct Request {
     /// This is the same for every request of a conversation, and empty for a request on the side.
     pub conversation: String,
     pub(crate) tool_choice: ToolChoice,
+    /// A limit on this reply, below the usual one.
+    pub(crate) max_tokens: Option<u64>,
     /// An empty reply is then returned, since asking a small model the same again gets the same.
     pub(crate) accepts_empty: bool,
 }

@@ -101,8 +101,10 @@ impl Account {
         let mut url =
             redirect.link(self.auth_url.join("/api/accounts/authorize")?, client_id, RESOURCE);
         let name = ("agent_name_hint", env!("CARGO_PKG_NAME"));
+        if registration.client_id.is_none() {
+            url.query_pairs_mut().extend_pairs([name]);
+        }
         url.query_pairs_mut()
-            .extend_pairs(registration.client_id.is_none().then_some(name))
             .append_pair("ext_agent_host_id", &registration.host_id)
             .append_pair("scope", &format!("{OTHER_SCOPES} {PLAN_SCOPE}"))
             .append_pair("nonce", &oauth::random_text()?);

@@ -16,7 +16,7 @@ pub mod select;
 pub mod text_protocol;
 mod wire;
 
-pub use endpoint::Remote;
+pub use endpoint::{Inspector, Remote};
 pub use error::{ErrorKind, ProviderError};
 pub use interface::{Delta, Provider, Request, Sink, ToolChoice};
 pub use model::Model;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Choice;
+use super::Start;
 use super::store::{self, Scope};
 use crate::host::{Folders, OrLog, file};
 use crate::protocol::Status;
@@ -25,12 +25,12 @@ impl Bookmark {
     }
 
     /// The session to open. It is a new one if nothing has been said in it.
-    pub fn choice(&self) -> Result<Choice> {
+    pub fn choice(&self) -> Result<Start> {
         let Some(current) = file::read_text(&self.path)? else {
-            return Ok(Choice::Resume(store::find(&self.folders, &self.id, Scope::Project)?));
+            return Ok(Start::Resume(store::find(&self.folders, &self.id, Scope::Project)?));
         };
         let log = store::find(&self.folders, current.trim(), Scope::Project);
-        Ok(log.map_or(Choice::New, Choice::Resume))
+        Ok(log.map_or(Start::New, Start::Resume))
     }
 
     /// Points it at the session that `status` names.

@@ -7,13 +7,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::protocol::{
-    AssistantMessage, Attachment, Compaction, Detail, Entry, FileChange, Message, Outcome, Record,
-    Source, StopReason, ToolCall, ToolResult, UserMessage,
+    AssistantMessage, Attachment, Compaction, Detail, Entry, FileChange, Message, Note, Outcome,
+    Record, Source, StopReason, ToolCall, ToolResult, UserMessage,
 };
 use crate::text::truncate;
 
 const DROPPED: &str = "[old output dropped to save room; run it again if needed]";
-const INTERRUPTED: &str = "interrupted, effects unknown";
 const BYTES_PER_TOKEN: u64 = 4;
 /// Roles, ids and JSON punctuation.
 const MESSAGE_OVERHEAD: usize = 48;
@@ -99,6 +98,10 @@ impl History {
     }
 
     fn add(&mut self, id: u64, message: &Arc<Message>) {
+        // A small model copies its own past, so a reply that was no use stays out of it.
+        if matches!(&**message, Message::Assistant(reply) if reply.fault.is_some()) {
+            return;
+        }
         if let Message::Tool(result) = &**message {
             // Its call may have been on a damaged line.
             let Some(at) = self.open.iter().position(|call| call.id == result.call_id) else {
@@ -115,6 +118,7 @@ impl History {
             let bare = |call: &ToolCall| ToolCall {
                 id: call.id.clone(),
                 name: call.name.clone(),
+                kind: call.kind,
                 ..ToolCall::default()
             };
             self.open.extend(reply.calls.iter().map(bare));
@@ -163,7 +167,7 @@ impl History {
         let is_told = users().any(|user| user.environment.is_some());
         let text = UserMessage {
             attachments: self.plan.iter().filter(|plan| !is_kept(plan)).cloned().collect(),
-            environment: self.environment.clone().filter(|_| !is_told),
+            environment: if !is_told { self.environment.clone() } else { None },
             ..UserMessage::new(Source::Agent, &compaction.text)
         };
         self.push(0, Arc::new(Message::User(text)));
@@ -203,7 +207,8 @@ impl History {
         let result = |call: &ToolCall| ToolResult {
             call_id: call.id.clone(),
             tool: call.name.clone(),
-            text: INTERRUPTED.into(),
+            kind: call.kind,
+            text: Note::Interrupted.to_string(),
             outcome: Outcome::Cancelled,
             detail: Detail { subject: subject(&call.id).unwrap_or_default(), ..Detail::default() },
             ..ToolResult::default()
@@ -274,9 +279,9 @@ impl Item {
                     && user.attachments.iter().any(|attached| is_long(&attached.text)) =>
             {
                 let mut user = user.clone();
-                user.attachments
-                    .iter_mut()
-                    .for_each(|attached| attached.text = cut(&attached.text));
+                for attached in user.attachments.iter_mut() {
+                    attached.text = cut(&attached.text);
+                }
                 Some(Message::User(user))
             }
             _ => None,

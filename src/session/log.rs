@@ -117,7 +117,10 @@ impl Log {
     pub fn flush(&mut self) -> Option<String> {
         let error = self.write().err();
         let was_failing = std::mem::replace(&mut self.failing, error.is_some());
-        error.filter(|_| !was_failing).map(|error| {
+        if was_failing {
+            return None;
+        }
+        error.map(|error| {
             format!(
                 "Cannot save the session to {}: {error}. The conversation goes on, and is saved \
                  whole once that file can be written.",
@@ -180,7 +183,8 @@ fn read_lines(path: &Path) -> Result<Contents> {
         torn = !piece.ends_with(b"\n");
         let ends = memchr::memchr_iter(b'\n', &piece);
         let mut start = 0;
-        let ends = ends.chain(torn.then_some(piece.len()));
+        let torn_end = if torn { Some(piece.len()) } else { None };
+        let ends = ends.chain(torn_end);
         let lines: Vec<_> =
             ends.map(|end| &piece[std::mem::replace(&mut start, end + 1)..end]).collect();
         let parsed = parallel::map(&lines, piece.len() / 200, |line| {

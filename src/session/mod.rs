@@ -35,7 +35,7 @@ const MAX_NAME_LENGTH: usize = 80;
 
 /// Which session to start in.
 #[derive(Debug, Clone, Default)]
-pub enum Choice {
+pub enum Start {
     #[default]
     New,
     /// A new one that is never written to disk.
@@ -61,20 +61,20 @@ pub struct Session {
     timeline: Timeline,
     history: History,
     usage: Usage,
-    /// Trouble with the file that the user has not been told of yet.
+    /// Cause with the file that the user has not been told of yet.
     warnings: Vec<String>,
 }
 
 impl Session {
-    pub fn start(choice: &Choice, folders: &Folders) -> Result<Self> {
-        Ok(match choice {
-            Choice::Unsaved => Self::unsaved(folders),
-            Choice::New => Self::new(folders),
-            Choice::Resume(path) => {
+    pub fn start(start: &Start, folders: &Folders) -> Result<Self> {
+        Ok(match start {
+            Start::Unsaved => Self::unsaved(folders),
+            Start::New => Self::new(folders),
+            Start::Resume(path) => {
                 let (log, contents) = Log::open(path)?;
                 Self { log: Some(log), ..Self::of(contents, path) }
             }
-            Choice::Fork(path) => Self::read(path)?.fork(folders, true),
+            Start::Fork(path) => Self::read(path)?.fork(folders, true),
         })
     }
 
@@ -126,7 +126,7 @@ impl Session {
     /// A new session with the same log so far.
     pub fn fork(&self, folders: &Folders, saved: bool) -> Self {
         let mut fork = Self::new(folders);
-        fork.log = fork.log.filter(|_| saved);
+        fork.log = if saved { fork.log } else { None };
         fork.header.parent = Some(self.header.id.clone());
         fork.header.project = self.project(folders);
         fork.name.clone_from(&self.name);
@@ -177,7 +177,9 @@ impl Session {
             self.header.name.clone_from(&self.name);
             log.add(&self.header);
         }
-        records.iter().for_each(|record| log.add(record));
+        for record in records.iter() {
+            log.add(record);
+        }
         self.warnings.extend(log.flush());
         // The files beside the log follow from it, and it has warned if the disk is failing.
         let text: String = records.iter().map(|record| transcript::plain(record)).collect();
@@ -251,6 +253,15 @@ impl Session {
 
     pub fn usage(&self) -> Usage {
         self.usage
+    }
+
+    /// What the records from the id `since` on have taken.
+    pub fn usage_since(&self, since: u64) -> Usage {
+        let mut usage = Usage::default();
+        for record in self.all.iter().rev().take_while(|record| record.id >= since) {
+            usage += record.usage();
+        }
+        usage
     }
 
     pub fn take_warnings(&mut self) -> Vec<String> {

@@ -13,7 +13,10 @@ impl Session {
         let from = self.project(folders)?;
         // The same files can come to have another root above them, as after `git init`.
         let is_here = from.starts_with(&folders.project) && from.exists();
-        (!is_here).then(|| Entry::ProjectMoved { from, to: folders.project.clone() })
+        if is_here {
+            return None;
+        }
+        Some(Entry::ProjectMoved { from, to: folders.project.clone() })
     }
 
     /// The root under which the session's changes name their files.

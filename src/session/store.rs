@@ -114,7 +114,7 @@ pub fn list(folders: &Folders, scope: Scope) -> Vec<Stored> {
         let metadata = path.metadata().ok().filter(|m| m.is_file() && m.len() > 0)?;
         Some(Stored { used: metadata.modified().ok()?, path })
     };
-    let former = (scope == Scope::Project).then(|| under_former_key(folders));
+    let former = if scope == Scope::Project { Some(under_former_key(folders)) } else { None };
     let logs = places.iter().flat_map(|place| entries(place)).chain(former.into_iter().flatten());
     let logs = logs.filter(|path| path.extension().is_some_and(|ending| ending == "jsonl"));
     let mut found: Vec<_> = logs.filter_map(stored).collect();

@@ -35,7 +35,9 @@ fn act(session: &mut Session, action: u8, number: u64) {
             [reply].into_iter().chain(ids.map(result).map(Message::Tool)).map(Entry::from).collect()
         }
     };
-    entries.into_iter().for_each(|entry| drop(session.append(entry)));
+    for entry in entries {
+        drop(session.append(entry));
+    }
 }
 
 fn calls_and_results_pair_up(history: &History) -> bool {
@@ -61,7 +63,7 @@ proptest! {
     ) {
         let root = tempfile::tempdir().unwrap();
         let folders = folders(root.path());
-        let mut live = Session::start(&Choice::New, &folders).unwrap();
+        let mut live = Session::start(&Start::New, &folders).unwrap();
         [(0, 0); 5].into_iter().chain(actions).for_each(|(action, n)| act(&mut live, action, n));
         let path = live.path().unwrap().to_owned();
         let read = Session::read(&path).unwrap();
@@ -74,7 +76,7 @@ proptest! {
         damage.iter().for_each(|(at, byte)| *at.get_mut(&mut bytes[32..]) = *byte);
         let copy = root.path().join("copy.jsonl");
         fs::write(&copy, &bytes[..bytes.len() - torn]).unwrap();
-        let mut resumed = Session::start(&Choice::Resume(copy.clone()), &folders).unwrap();
+        let mut resumed = Session::start(&Start::Resume(copy.clone()), &folders).unwrap();
         let last = resumed.append(Message::User(UserMessage::new(Source::Prompt, "more")).into());
         let loaded = Session::read(&copy).unwrap();
         prop_assert_eq!(loaded.records().last(), Some(&last));
@@ -87,11 +89,13 @@ proptest! {
 fn a_full_disk_is_reported_once_and_nothing_is_lost_from_memory() {
     let root = tempfile::tempdir().unwrap();
     let folders = folders(root.path());
-    let mut session = Session::start(&Choice::New, &folders).unwrap();
+    let mut session = Session::start(&Start::New, &folders).unwrap();
     let path = store::path_of(&folders, session.id());
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     std::os::unix::fs::symlink("/dev/full", path).unwrap();
-    (0..3).for_each(|_| act(&mut session, 0, 0));
+    for _ in 0..3 {
+        act(&mut session, 0, 0);
+    }
     assert!(matches!(&session.take_warnings()[..], [only] if only.contains("No space left")));
     assert_eq!(session.history().items().len(), 3);
 }

@@ -30,7 +30,11 @@ pub(super) fn blocks(record: &Record) -> Vec<Block<'_>> {
         }
         (_, Some(Message::Tool(result))) => {
             let changed = &result.detail.changed;
-            let note = (!changed.is_empty()).then(|| format!("changed: {}", changed.join(", ")));
+            let note = if !changed.is_empty() {
+                Some(format!("changed: {}", changed.join(", ")))
+            } else {
+                None
+            };
             [Block::Call(result)].into_iter().chain(note.map(Block::Note)).collect()
         }
         (Entry::RunEnd(run), _) => {
@@ -54,7 +58,10 @@ pub(super) fn plain(record: &Record) -> String {
         Block::Reasoning(_) => String::new(),
         Block::Answer(text) => format!("{}\n\n", text.trim()),
         Block::Call(result) => {
-            let body = result.detail.diff.as_ref().map_or(&result.text, |diff| &diff.hunks);
+            let body = match &result.detail.diff {
+                Some(diff) => &diff.hunks.to_string(),
+                None => &result.text,
+            };
             format!("{}\n    {}\n\n", call_line(result), body.trim_end().replace('\n', "\n    "))
         }
         Block::Note(text) => format!("({text})\n\n"),
@@ -114,7 +121,9 @@ pub fn run_line(run: &RunSummary) -> String {
         let input = human::count(usage.prompt());
         let output = human::count(usage.output);
         parts.push(format!("{input} in, {output} out"));
-        parts.extend(usage.cost.is_some().then(|| human::cost(usage.cost)));
+        if usage.cost.is_some() {
+            parts.push(human::cost(usage.cost));
+        }
     }
     match run.termination {
         _ if !parts.is_empty() => parts.join(" · "),
@@ -125,7 +134,7 @@ pub fn run_line(run: &RunSummary) -> String {
 
 /// The duration, unless it is too short for anyone to have noticed.
 pub fn noticeable(ms: u64) -> Option<String> {
-    (ms >= 1000).then(|| human::duration(ms))
+    if ms >= 1000 { Some(human::duration(ms)) } else { None }
 }
 
 /// A line for an entry that is no message, if it is worth showing.
@@ -147,6 +156,7 @@ pub fn event_line(entry: &Entry) -> Option<String> {
         | Entry::Name { .. }
         | Entry::Unrestored { .. }
         | Entry::HeadMoved { .. }
+        | Entry::Usage { .. }
         | Entry::ProjectMoved { .. } => None,
     }
 }

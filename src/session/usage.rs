@@ -49,16 +49,20 @@ impl Ledger {
     }
 
     fn add(&mut self, session: &Session, counts: impl Fn(Date, Timestamp) -> bool) {
-        let mut model = "";
+        let mut latest_model = "";
         for record in session.all_records() {
-            // A subagent uses the model that called it.
-            match (&record.entry, record.message()) {
-                (_, Some(Message::Assistant(reply))) => model = &reply.model,
-                (Entry::Compact(compaction), _) if !compaction.model.is_empty() => {
-                    model = &compaction.model
+            let named = match (&record.entry, record.message()) {
+                (_, Some(Message::Assistant(reply))) => {
+                    latest_model = &reply.model;
+                    latest_model
                 }
-                _ => {}
-            }
+                (_, Some(Message::Tool(result))) => &result.detail.model,
+                (Entry::Usage { model, .. }, _) => model,
+                (Entry::Compact(compaction), _) => &compaction.model,
+                _ => "",
+            };
+            // Older sessions do not name a subagent's model.
+            let model = if named.is_empty() { latest_model } else { named };
             let usage = record.usage();
             let day = clock::local(record.time).date();
             if usage != Usage::default() && counts(day, record.time) {
@@ -69,7 +73,9 @@ impl Ledger {
 
     fn total(&self) -> Usage {
         let mut total = Usage::default();
-        self.rows.values().for_each(|usage| total += *usage);
+        for usage in self.rows.values() {
+            total += *usage;
+        }
         total
     }
 
@@ -92,7 +98,8 @@ impl Ledger {
         };
         let head = ["day", "model", "in", "from cache", "out", "cost"].map(String::from);
         let rows = self.rows.iter().map(|((day, model), usage)| row(day.to_string(), model, usage));
-        let total = (self.rows.len() > 1).then(|| row("total".into(), "", &self.total()));
+        let total =
+            if self.rows.len() > 1 { Some(row("total".into(), "", &self.total())) } else { None };
         human::columns([head].into_iter().chain(rows).chain(total))
     }
 }

@@ -1,13 +1,15 @@
 //! What changed in a file.
 
-use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use similar::{ChangeTag, DiffableStr, TextDiff, TextMerge};
+use similar::{Algorithm, DiffTag, DiffableStr, TextDiff, TextMerge};
+
+pub use super::hunk::{Hunk, Hunks, Line, Sign};
 
 /// Past this the diff is still correct, only not the shortest.
 const DIFF_TIMEOUT: Duration = Duration::from_millis(200);
+const CONTEXT_LINES: usize = 2;
 /// A merge has no timeout, so it is not tried on larger files.
 const MAX_MERGED_BYTES: usize = 2_000_000;
 
@@ -17,8 +19,8 @@ const MAX_MERGED_BYTES: usize = 2_000_000;
 pub struct Diff {
     /// The file, relative to the working folder when it lies inside.
     pub path: String,
-    /// Hunks in the unified format, without the file header.
-    pub hunks: String,
+    /// What changed. In JSON it is text in the unified format, without the file header.
+    pub hunks: Hunks,
     /// Lines added.
     pub added: usize,
     /// Lines removed.
@@ -29,13 +31,15 @@ impl Diff {
     /// Compares two versions of the file at `path`.
     pub fn new(path: impl Into<String>, old: &str, new: &str) -> Self {
         let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(old, new);
-        let count = |tag| diff.iter_all_changes().filter(|change| change.tag() == tag).count();
-        Self {
-            path: path.into(),
-            hunks: diff.unified_diff().context_radius(2).to_string(),
-            added: count(ChangeTag::Insert),
-            removed: count(ChangeTag::Delete),
-        }
+        let groups = diff.grouped_ops(CONTEXT_LINES);
+        Self::of_hunks(path.into(), groups.iter().map(|ops| Hunk::of(&diff, ops)).collect())
+    }
+
+    fn of_hunks(path: String, hunks: Vec<Hunk>) -> Self {
+        let lines = || hunks.iter().flat_map(|hunk| &hunk.lines);
+        let added = lines().filter(|line| line.sign == Sign::Added).count();
+        let removed = lines().filter(|line| line.sign == Sign::Removed).count();
+        Self { path, hunks: Hunks { list: hunks }, added, removed }
     }
 
     /// A name for exactly this change, which a command can refer to.
@@ -45,25 +49,15 @@ impl Diff {
 
     /// The number of the first line that differs, in the new text.
     pub(crate) fn first_line(&self) -> Option<usize> {
-        let (_, start) = hunk_start(&self.hunks)?;
-        let context = self.hunks.lines().skip(1).take_while(|line| line.starts_with(' '));
-        Some(start as usize + context.count())
+        let hunk = self.hunks.list.first()?;
+        let context = hunk.lines.iter().take_while(|line| line.sign == Sign::Same);
+        Some(hunk.new_start + context.count() + 1)
     }
 
     /// Each hunk as a diff of its own.
     pub(crate) fn split(&self) -> Vec<Self> {
-        let mut hunks: Vec<Self> = Vec::new();
-        for line in self.hunks.split_inclusive('\n') {
-            if hunk_start(line).is_some() {
-                hunks.push(Self::new(&self.path, "", ""));
-            }
-            if let Some(hunk) = hunks.last_mut() {
-                hunk.hunks += line;
-                hunk.added += usize::from(line.starts_with('+'));
-                hunk.removed += usize::from(line.starts_with('-'));
-            }
-        }
-        hunks
+        let alone = |hunk: &Hunk| Self::of_hunks(self.path.clone(), vec![hunk.clone()]);
+        self.hunks.list.iter().map(alone).collect()
     }
 
     /// The bytes of `new` with the lines of the first hunk as they are in `old`.
@@ -72,49 +66,25 @@ impl Diff {
         if old.contains(&0) || new.contains(&0) {
             return None;
         }
-        let (from, to) = self.hunks.strip_prefix("@@ -")?.split_once(" @@")?.0.split_once(" +")?;
+        let hunk = self.hunks.list.first()?;
         let old = old.tokenize_lines();
         let new = new.tokenize_lines();
-        let to = line_range(to)?;
-        Some(
-            [new.get(..to.start)?, old.get(line_range(from)?)?, new.get(to.end..)?]
-                .concat()
-                .concat(),
-        )
-    }
-
-    /// The text of each hunk before and after.
-    pub(crate) fn sides(&self) -> Vec<Sides> {
-        let mut hunks: Vec<Sides> = Vec::new();
-        for line in self.hunks.split_inclusive('\n') {
-            match (hunk_start(line), hunks.last_mut(), line.split_at_checked(1)) {
-                (Some((_, line)), ..) => hunks.push(Sides { line, ..Sides::default() }),
-                (_, Some(hunk), Some((sign, text))) => {
-                    hunk.old.extend(matches!(sign, " " | "-").then_some(text));
-                    hunk.new.extend(matches!(sign, " " | "+").then_some(text));
-                }
-                _ => {}
-            }
-        }
-        hunks
+        let replaced = hunk.new_range();
+        let pieces =
+            [new.get(..replaced.start)?, old.get(hunk.old_range())?, new.get(replaced.end..)?];
+        Some(pieces.concat().concat())
     }
 }
 
-#[derive(Debug, Default)]
-pub struct Sides {
-    /// Where the new text starts.
-    pub line: u32,
-    pub old: String,
-    pub new: String,
-}
-
-/// The lines that `3,2` in a hunk's header stands for, counted from 0.
-fn line_range(text: &str) -> Option<Range<usize>> {
-    let (first, count) = text.split_once(',').unwrap_or((text, "1"));
-    let count: usize = count.parse().ok()?;
-    // An empty range is written as the line before it.
-    let start = first.parse::<usize>().ok()?.checked_sub(usize::from(count > 0))?;
-    Some(start..start + count)
+/// Each run of `old` lines that other lines replace in `new`, with those lines.
+pub fn replacements<'a, 'o, 'n>(
+    old: &'a [&'o str],
+    new: &'a [&'n str],
+) -> Vec<(&'a [&'o str], &'a [&'n str])> {
+    let deadline = Some(Instant::now() + DIFF_TIMEOUT);
+    let ops = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
+    let replacing = ops.iter().filter(|op| op.tag() == DiffTag::Replace);
+    replacing.map(|op| (&old[op.old_range()], &new[op.new_range()])).collect()
 }
 
 /// `base` with the changes of both sides, if it is text and they do not touch the same lines.
@@ -124,14 +94,7 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
     }
     let merge = TextMerge::from_lines(base, ours, theirs);
     let mut merged = Vec::new();
-    (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)
-}
-
-/// The first old and new line numbers in `@@ -3,2 +4,5 @@`.
-pub fn hunk_start(line: &str) -> Option<(u32, u32)> {
-    let (old, new) = line.strip_prefix("@@ -")?.split_once(" +")?;
-    let number = |range: &str| range.split([',', ' ']).next()?.parse().ok();
-    Some((number(old)?, number(new)?))
+    if !merge.is_conflicted() && merge.to_writer(&mut merged).is_ok() { Some(merged) } else { None }
 }
 
 /// The unified format, with the file header.
@@ -147,7 +110,7 @@ proptest::proptest! {
 
     #[test]
     fn reverting_every_hunk_gives_the_old_bytes(
-        lines in proptest::collection::vec(("[a-z]{0,2}\r?\n", 0..12_u8), 0..40),
+        lines in proptest::collection::vec(("[a-z]{0,2}(\r?\n|\r)", 0..12_u8), 0..40),
         end in "x?",
     ) {
         let side = |dropped| {
@@ -157,7 +120,11 @@ proptest::proptest! {
         let old = side(0) + &end;
         let new = side(1);
         let revert = |text: Vec<u8>, hunk: &Diff| hunk.revert(old.as_bytes(), &text).unwrap();
-        let hunks = Diff::new("f", &old, &new).split();
+        let diff = Diff::new("f", &old, &new);
+        let unified = TextDiff::from_lines(&old, &new).unified_diff().context_radius(2).to_string();
+        assert_eq!(diff.hunks.to_string(), unified);
+        assert_eq!(Hunks::from(unified), diff.hunks);
+        let hunks = diff.split();
         assert_eq!(hunks.iter().rev().fold(new.into_bytes(), revert), old.as_bytes());
     }
 }

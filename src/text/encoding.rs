@@ -1,9 +1,8 @@
-//! Tells which encoding and line endings a text file has.
+//! Decoding text, and its line endings. An encoding is never guessed.
 
 use std::borrow::Cow;
 
 use anyhow::{Context, Result};
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
 
 const SNIFFED_BYTES: usize = 8192;
@@ -18,23 +17,23 @@ pub fn is_binary(bytes: &[u8]) -> bool {
     decode(bytes.get(..SNIFFED_BYTES).unwrap_or(bytes)).contains('\0')
 }
 
-/// If `decode` would lose characters of `bytes`, says so and names the likely encoding.
-pub fn why_undecodable(bytes: &[u8]) -> Option<String> {
-    let (_, _, is_lossy) = UTF_8.decode(bytes);
-    is_lossy.then(|| match Encoding::for_bom(bytes).map_or_else(|| guess(bytes), |bom| bom.0) {
-        encoding if encoding == UTF_8 => "not valid UTF-8, in places".into(),
-        encoding => format!("not UTF-8; it is probably {}", encoding.name()),
-    })
+/// If `decode` would lose characters of `bytes`, names the encoding in which they are not valid.
+pub fn invalid_in(bytes: &[u8]) -> Option<&'static str> {
+    let (_, encoding, is_lossy) = UTF_8.decode(bytes);
+    if is_lossy { Some(encoding.name()) } else { None }
 }
 
-/// The line that tells the model what `decode` did to such a file.
+/// The line that tells the model what decoding did to such a file.
+pub fn notice_for(encoding: &str) -> String {
+    format!(
+        "[this file is not valid {encoding}. U+FFFD stands for what did not decode; `read` and \
+         `edit` take an `encoding`]"
+    )
+}
+
+/// That line, if `bytes` need it.
 pub fn notice(bytes: &[u8]) -> Option<String> {
-    why_undecodable(bytes).map(|why| {
-        format!(
-            "[this file is {why}. U+FFFD stands for what did not decode; `read` takes an \
-             `encoding`]"
-        )
-    })
+    invalid_in(bytes).map(notice_for)
 }
 
 /// Finds an encoding by one of its labels on the web, in Python or in iconv.
@@ -56,27 +55,11 @@ pub fn named(label: &str) -> Result<&'static Encoding> {
         })
 }
 
-/// UTF-8 with a few stray bytes is still UTF-8.
-pub fn guess(bytes: &[u8]) -> &'static Encoding {
-    let mut wide = 0;
-    let mut stray = 0;
-    for chunk in bytes.utf8_chunks() {
-        wide += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
-        stray += usize::from(!chunk.invalid().is_empty());
-    }
-    if wide >= stray {
-        return UTF_8;
-    }
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(bytes, true);
-    detector.guess(None, Utf8Detection::Deny)
-}
-
 /// The line ending that most lines of `text` have, if it has any.
 pub fn line_ending(text: &[u8]) -> Option<&'static str> {
     let all = memchr::memchr_iter(b'\n', text).count();
     let crlf = memchr::memmem::find_iter(text, b"\r\n").count();
-    (all > 0).then_some(if crlf * 2 > all { "\r\n" } else { "\n" })
+    if all > 0 { Some(if crlf * 2 > all { "\r\n" } else { "\n" }) } else { None }
 }
 
 /// `text` with its lines ended by `ending`. A `\r\n` that was written out is kept.

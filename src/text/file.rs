@@ -1,47 +1,38 @@
 //! A text file as characters, with the way back to exactly the same bytes.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use encoding_rs::{
-    BIG5, EUC_KR, Encoding, GB18030, ISO_2022_JP, SHIFT_JIS, UTF_8, UTF_16BE, UTF_16LE,
-};
-
-use super::encoding::guess;
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// A byte that is no character stands in the text as this private-use character plus its value.
 const FIRST_STAND_IN: u32 = 0x10_ff00;
 const MAX_CHARACTER_BYTES: usize = 4;
-/// In these, the second byte of a character can look like ASCII.
-const DOUBLE_BYTE: [&Encoding; 4] = [SHIFT_JIS, GB18030, BIG5, EUC_KR];
+/// In no encoding is a byte below this the second half of a character.
+const LOWEST_TRAIL_BYTE: char = '0';
+/// After this, ISO-2022 text is Japanese or Korean, although its bytes are ASCII.
+const SHIFT_TO_DOUBLE_BYTES: &[u8] = b"\x1b$";
 
 /// A file taken apart for changing.
 #[derive(Debug, Clone)]
 pub struct TextFile {
     bom: Vec<u8>,
     encoding: &'static Encoding,
-    /// Other encodings in which the file would be valid too, if its own is only a guess.
-    rivals: Vec<&'static Encoding>,
+    /// Whether a byte-order mark or the caller has named the encoding.
+    is_named: bool,
     has_stand_ins: bool,
+    has_shifts: bool,
     pub text: String,
 }
 
 impl TextFile {
-    /// A byte-order mark decides the encoding. Without one it is `stated`, or else guessed.
+    /// A byte-order mark decides the encoding. Without one it is `stated`, or else UTF-8.
     pub fn parse(bytes: &[u8], stated: Option<&'static Encoding>) -> Result<Self> {
         let marked = Encoding::for_bom(bytes);
         let (bom, rest) = bytes.split_at(marked.map_or(0, |(_, length)| length));
         let known = marked.map(|(encoding, _)| encoding).or(stated);
-        let is_utf8 = str::from_utf8(rest).is_ok();
-        // This encoding is all ASCII, and switches to Japanese with an escape sequence.
-        let is_escaped = memchr::memmem::find(rest, b"\x1b$B").is_some() && rest.is_ascii();
-        let unmarked = if is_escaped { ISO_2022_JP } else { UTF_8 };
-        let encoding = known.unwrap_or_else(|| if is_utf8 { unmarked } else { guess(rest) });
-        // Models state UTF-8 out of habit, so that settles nothing about a file that is not.
-        let is_guess = !is_utf8 && known.is_none_or(|known| known == UTF_8);
-        let rivals = DOUBLE_BYTE.into_iter().filter(|rival| {
-            is_guess && *rival != encoding && decode_strictly(rival, rest).is_some()
-        });
+        let encoding = known.unwrap_or(UTF_8);
         let exact = decode_exactly(encoding, rest);
         ensure!(
             exact.is_some() || encoding.is_ascii_compatible(),
@@ -51,14 +42,16 @@ impl TextFile {
         Ok(Self {
             bom: bom.to_vec(),
             encoding,
-            rivals: rivals.collect(),
+            is_named: known.is_some(),
+            has_shifts: memchr::memmem::find(rest, SHIFT_TO_DOUBLE_BYTES).is_some(),
             has_stand_ins: exact.is_none(),
             text: exact.unwrap_or_else(|| decode_with_stand_ins(encoding, rest)),
         })
     }
 
-    pub fn encoding_name(&self) -> &'static str {
-        self.encoding.name()
+    /// Whether it is not UTF-8, and nobody has said what it is.
+    fn has_unknown_encoding(&self) -> bool {
+        !self.is_named && self.has_stand_ins
     }
 
     /// Whether `read` shows U+FFFD for parts of this file, unless it is given the encoding.
@@ -68,6 +61,10 @@ impl TextFile {
 
     /// Fails unless the file can hold `text` as it is.
     pub fn check_fits(&self, text: &str) -> Result<()> {
+        ensure!(
+            !self.has_unknown_encoding() || text.is_ascii(),
+            "the file is not UTF-8, so only ASCII can be put in it. Call again with its `encoding`"
+        );
         let is_taken = self.has_stand_ins && text.chars().any(|c| byte_of(c).is_some());
         let bytes = encode(self.encoding, text);
         ensure!(
@@ -79,15 +76,20 @@ impl TextFile {
         Ok(())
     }
 
-    /// Names an encoding that the file may really be in, and in which cutting the text at these
-    /// rising `offsets` would split a character.
-    pub fn split_in(&self, offsets: impl Iterator<Item = usize>) -> Option<&'static str> {
-        let mut start = 0;
-        offsets.take_while(|_| !self.rivals.is_empty()).find_map(|end| {
-            let piece = self.encode(self.text.get(std::mem::replace(&mut start, end)..end)?);
-            let rival = self.rivals.iter().find(|rival| decode_strictly(rival, &piece).is_none());
-            Some(rival?.name())
-        })
+    /// Whether this part of the text is the same whole characters in any encoding that the file
+    /// may be in.
+    pub fn is_certain(&self, span: Range<usize>) -> bool {
+        let before = self.text.get(..span.start).unwrap_or_default();
+        let part = self.text.get(span).unwrap_or_default();
+        if self.is_named {
+            true
+        } else if self.has_stand_ins {
+            let may_end_a_character = part.starts_with(|first| first >= LOWEST_TRAIL_BYTE)
+                && before.ends_with(|last: char| !last.is_ascii());
+            part.is_ascii() && !may_end_a_character
+        } else {
+            !self.has_shifts || !before.rsplit('\n').next().unwrap_or_default().contains('\x1b')
+        }
     }
 
     /// The text for people to read, with U+FFFD for each byte that is no character.
@@ -140,7 +142,7 @@ fn decode_strictly<'a>(encoding: &'static Encoding, bytes: &'a [u8]) -> Option<C
 /// Some characters have two spellings, so valid text does not always encode back to its bytes.
 fn decode_exactly(encoding: &'static Encoding, bytes: &[u8]) -> Option<String> {
     let text = decode_strictly(encoding, bytes)?;
-    (encode(encoding, &text) == bytes).then(|| text.into_owned())
+    if encode(encoding, &text) == bytes { Some(text.into_owned()) } else { None }
 }
 
 fn decode_with_stand_ins(encoding: &'static Encoding, bytes: &[u8]) -> String {
@@ -174,6 +176,7 @@ proptest::proptest! {
     #[test]
     fn any_bytes_come_back_unchanged(bytes: Vec<u8>, which in 0..5_usize) {
         let bytes = [b"a", &bytes[..], "\u{10ff41}".as_bytes()].concat();
+        use encoding_rs::{BIG5, GB18030, SHIFT_JIS};
         let stated = [None, Some(UTF_8), Some(SHIFT_JIS), Some(BIG5), Some(GB18030)][which];
         assert_eq!(TextFile::parse(&bytes, stated).unwrap().to_bytes(), bytes);
     }
@@ -181,6 +184,8 @@ proptest::proptest! {
 
 #[test]
 fn japanese_between_escape_sequences_is_not_taken_for_ascii() {
-    let bytes = ISO_2022_JP.encode("$1 こんにちは").0;
-    assert_eq!(TextFile::parse(&bytes, None).unwrap().text.matches('$').count(), 1);
+    let bytes = encoding_rs::ISO_2022_JP.encode("$1 こんにちは").0;
+    let file = TextFile::parse(&bytes, None).unwrap();
+    let dollars = file.text.match_indices('$').filter(|(at, _)| file.is_certain(*at..at + 1));
+    assert_eq!(dollars.count(), 1);
 }

@@ -1,11 +1,25 @@
 //! JSON as people write it.
 
+use jsonc_parser::ParseOptions;
+use jsonc_parser::errors::ParseError;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 /// Parses JSON that may have comments and trailing commas. An error has the line as written.
-pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
-    serde_json::from_slice(&blank_extras(text.as_bytes()))
+pub fn parse<T: DeserializeOwned>(text: &str) -> Result<T, ParseError> {
+    let options = ParseOptions {
+        allow_comments: true,
+        allow_trailing_commas: true,
+        allow_loose_object_property_names: false,
+        allow_missing_commas: false,
+        allow_single_quoted_strings: false,
+        allow_hexadecimal_numbers: false,
+        allow_unary_plus_numbers: false,
+        allow_bare_decimal_point_numbers: false,
+        allow_non_finite_numbers: false,
+        allow_extended_string_escapes: false,
+    };
+    jsonc_parser::parse_to_serde_value(text, &options)
 }
 
 /// Lays `layer` over `base`. Objects are joined, nulls change nothing, and other values replace.
@@ -30,47 +44,6 @@ pub fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
-/// Overwrites what JSON does not allow with spaces, so that nothing else moves.
-fn blank_extras(text: &[u8]) -> Vec<u8> {
-    let mut clean = text.to_vec();
-    let mut at = 0;
-    let mut comma = None;
-    while let Some(rest @ [first, ..]) = text.get(at..) {
-        let until = |end: &[u8]| memchr::memmem::find(&rest[2..], end).map(|n| n + 2 + end.len());
-        let comment = match rest {
-            [b'/', b'/', ..] => until(b"\n").or(Some(rest.len())),
-            [b'/', b'*', ..] => match until(b"*/") {
-                // The text is invalid, and searching on from each later `/*` would take very long.
-                None => break,
-                length => length,
-            },
-            _ => None,
-        };
-        if let Some(length) = comment {
-            clean[at..at + length].iter_mut().filter(|b| **b != b'\n').for_each(|b| *b = b' ');
-            at += length;
-            continue;
-        }
-        if let (b'}' | b']', Some(trailing)) = (first, comma) {
-            clean[trailing] = b' ';
-        }
-        if !first.is_ascii_whitespace() {
-            comma = (*first == b',').then_some(at);
-        }
-        at += if *first == b'"' { string_length(rest) } else { 1 };
-    }
-    clean
-}
-
-/// Measures a JSON string, including both quotes.
-fn string_length(text: &[u8]) -> usize {
-    let mut at = 1;
-    while let Some(byte) = text.get(at).filter(|byte| **byte != b'"') {
-        at += if *byte == b'\\' { 2 } else { 1 };
-    }
-    at + 1
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -80,7 +53,12 @@ mod tests {
 
     #[test]
     fn an_error_keeps_its_line() {
-        assert_eq!(parse::<Value>("/* a\nb */ {\n\"a\" 1}").unwrap_err().line(), 3);
+        assert_eq!(parse::<Value>("/* a\nb */ {\n\"a\" 1}").unwrap_err().line_display(), 3);
+    }
+
+    #[test]
+    fn deep_nesting_is_refused() {
+        assert!(parse::<Value>(&"[".repeat(1_000_000)).is_err());
     }
 
     proptest! {
@@ -90,7 +68,6 @@ mod tests {
         fn extras_are_dropped_and_strings_are_not_touched(text in r#"[/*,\]}"\\é]{0,12}"#) {
             let written = format!("// \"\n{{\"a\": [{}, /* ] */ ], }} //", json!(text));
             prop_assert_eq!(parse::<Value>(&written).unwrap(), json!({"a": [text]}));
-            prop_assert_eq!(blank_extras(text.as_bytes()).len(), text.len());
         }
     }
 }

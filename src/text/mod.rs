@@ -5,6 +5,7 @@ pub mod encoding;
 pub mod file;
 pub mod glob;
 pub mod human;
+mod hunk;
 pub mod json;
 pub mod json_schema;
 pub mod sanitise;

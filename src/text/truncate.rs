@@ -82,7 +82,9 @@ mod tests {
     #[test]
     fn a_long_stream_keeps_whole_lines_from_both_ends() {
         let mut kept = HeadTail::new(100);
-        (0..1000).for_each(|n| kept.push(format!("é{n}\n").as_bytes()));
+        for n in 0..1000 {
+            kept.push(format!("é{n}\n").as_bytes());
+        }
         let text = kept.text();
         assert!(text.len() <= 100 && text.starts_with("é0\né1\n") && text.ends_with("\né999\n"));
         assert!(text.contains("é5\n[... 5843 bytes omitted ...]\né996"), "{text}");

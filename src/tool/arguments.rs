@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Arguments;
+use crate::protocol::Note;
 use crate::protocol::tool_name::is_alike;
 use crate::text::truncate;
 
@@ -32,7 +33,7 @@ pub fn parse<T: DeserializeOwned>(arguments: Arguments) -> Result<T> {
         .map_err(|error| anyhow!("invalid arguments: {error}. Call again with them corrected."))
 }
 
-/// Mends what has only one meaning under `schema`: other names, nulls, and values sent as strings.
+/// Repairs what has only one meaning under `schema`: other names, nulls, and values sent as strings.
 pub fn conform(arguments: &mut Arguments, schema: &Value) {
     let properties = &schema["properties"];
     // Some models wrap the arguments in a second call.
@@ -40,7 +41,9 @@ pub fn conform(arguments: &mut Arguments, schema: &Value) {
         let is_ours = |inner: &&Arguments| inner.keys().any(|name| properties.get(name).is_some());
         let inner = arguments.get(wrapper).and_then(Value::as_object).filter(is_ours).cloned();
         let is_alone = arguments.keys().all(|name| properties.get(name).is_none());
-        if let Some(inner) = inner.filter(|_| is_alone) {
+        if let Some(inner) = inner
+            && is_alone
+        {
             *arguments = inner;
         }
     }
@@ -89,21 +92,26 @@ fn convert_positions(arguments: &mut Arguments, properties: &Value) {
     }
 }
 
-/// A line that names the arguments which the tool ignores, so that the model does not rely on them.
-pub fn note_unknown(arguments: &Arguments, schema: &Value) -> Option<String> {
+/// A note that names the arguments which the tool ignores, so that the model does not rely on them.
+pub fn note_unknown(arguments: &Arguments, schema: &Value) -> Option<Note> {
     let known = schema["properties"].as_object()?;
     let unknown =
         arguments.iter().filter(|(name, value)| !value.is_null() && !known.contains_key(*name));
     let unknown: Vec<_> = unknown.map(|(name, _)| format!("`{name}`")).collect();
-    let unknown = truncate::one_line(&unknown.join(", "), 200);
-    let known = known.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-    (!unknown.is_empty()).then(|| format!("[Ignored: {unknown}. The parameters are: {known}.]"))
+    if unknown.is_empty() {
+        return None;
+    }
+    Some(Note::IgnoredArguments {
+        ignored: truncate::one_line(&unknown.join(", "), 200),
+        parameters: known.keys().map(String::as_str).collect::<Vec<_>>().join(", "),
+    })
 }
 
 /// The one type besides null that `schema` takes, and the part of it that describes that.
 fn sole_type(schema: &Value) -> Option<(&str, &Value)> {
     fn only<'a>(mut items: impl Iterator<Item = &'a Value>) -> Option<&'a Value> {
-        items.next().filter(|_| items.next().is_none())
+        let first = items.next();
+        if items.next().is_none() { first } else { None }
     }
     match (&schema["type"], &schema["anyOf"]) {
         (Value::String(kind), _) => Some((kind, schema)),
@@ -133,7 +141,9 @@ fn conform_value(value: &mut Value, schema: &Value) {
             }
         }
         ("array", Value::Array(items)) => {
-            items.iter_mut().for_each(|item| conform_value(item, &schema["items"]));
+            for item in items.iter_mut() {
+                conform_value(item, &schema["items"]);
+            }
         }
         ("object", Value::Object(fields)) => conform(fields, schema),
         _ => {}

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Arguments, Context, Output, Prepared, Tool, arguments};
-use crate::protocol::{Answer, Event, Intent, Question, QuestionKind, Tier, ToolSpec};
+use crate::protocol::{Answer, Event, Intent, Question, QuestionKind, Tier, ToolKind, ToolSpec};
 use crate::text::truncate;
 
 const MAX_QUESTIONS: usize = 5;
@@ -55,6 +55,10 @@ impl Tool for Ask {
         });
         let description = "Ask the user 1 to 5 questions, when you cannot go on without an answer.";
         ToolSpec::new("ask", description, parameters)
+    }
+
+    fn kind(&self) -> ToolKind {
+        ToolKind::Ask
     }
 
     fn tier(&self) -> Tier {

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 
 use super::{Context, Output};
 use crate::host::{self, Folders, OrLog, file, lock};
+use crate::protocol::Note;
 use crate::text::{human, short_hash, truncate};
 
 const MAX_BUDGET_BYTES: usize = 40_000;
@@ -27,11 +28,12 @@ pub fn share(context_window: u64, calls: usize) -> usize {
 }
 
 pub fn fit(output: &mut Output, budget: usize, context: &Context) {
+    let budget = budget.saturating_sub(Note::after("", &output.notes).len() + 1).max(budget / 2);
     if output.paged || output.text.len() <= budget {
         return;
     }
     // Folding or cutting could split a key, and the spilled copy must not hold one.
-    output.text = context.mask_keys(std::mem::take(&mut output.text));
+    output.text = context.secrets.mask(std::mem::take(&mut output.text));
     // Output that was collected up to the cap has a line or two more, and is not cut twice.
     let whole = fold(&truncate::middle(&output.text, MAX_KEPT_BYTES + MIN_BUDGET_BYTES));
     let notice = match context.spill.save(&whole) {

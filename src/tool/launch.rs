@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::channel::Frontend;
 use crate::config::Config;
-use crate::frontend::Frontend;
 
 /// What a user's script or an MCP server is started with.
 #[derive(Clone)]

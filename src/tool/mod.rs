@@ -4,13 +4,11 @@
 pub mod arguments;
 mod ask;
 pub mod budget;
-mod cache;
+pub mod cache;
 mod files;
-pub mod keys;
 mod launch;
-pub mod mcp;
 mod registry;
-mod schema;
+pub mod schema;
 pub mod script;
 mod shell;
 mod todo;
@@ -22,7 +20,6 @@ use anyhow::Result;
 pub use files::target::Seen;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-pub use keys::hidden_variables;
 pub use launch::Launch;
 pub use registry::{Origin, Registered, Registry, Selection};
 use serde_json::{Map, Value};
@@ -31,13 +28,16 @@ pub use todo::checklist;
 use tokio_util::sync::CancellationToken;
 pub use web::Visits;
 
+use crate::channel::Frontend;
 use crate::config::Config;
-use crate::frontend::Frontend;
 use crate::gate::Gate;
 use crate::host::sandbox::Sandbox;
-use crate::protocol::{Detail, Image, Intent, Outcome, Tier, ToolSpec};
+use crate::jobs::Jobs;
+use crate::protocol::{
+    Detail, Image, Intent, Note, Outcome, Refusal, ShellCommand, Tier, ToolKind, ToolSpec,
+};
 use crate::provider::Model;
-use crate::workspace::jobs::Jobs;
+use crate::secrets::Secrets;
 
 /// A call's arguments.
 pub type Arguments = Map<String, Value>;
@@ -46,6 +46,11 @@ pub type Arguments = Map<String, Value>;
 pub trait Tool: Send + Sync {
     /// How it is described to the model.
     fn spec(&self) -> ToolSpec;
+
+    /// What it is for.
+    fn kind(&self) -> ToolKind {
+        ToolKind::Other
+    }
 
     /// The most that it can do. Calls of [`Tier::Read`] tools run side by side.
     fn tier(&self) -> Tier {
@@ -96,7 +101,9 @@ impl Prepared {
 /// What a call produced.
 #[derive(Debug, Clone, Default)]
 pub struct Output {
+    /// What the tool itself has to say. The notes follow it.
     pub(crate) text: String,
+    pub(crate) notes: Vec<Note>,
     pub(crate) images: Vec<Image>,
     pub(crate) outcome: Outcome,
     pub(crate) detail: Detail,
@@ -115,13 +122,49 @@ impl Output {
     }
 
     pub(crate) fn cancelled() -> Self {
-        Self::with_outcome(Outcome::Cancelled, "[stopped by the user]")
+        Self::of_note(Outcome::Cancelled, Note::Cancelled)
     }
 
-    fn with_gist(mut self, gist: String) -> Self {
+    pub(crate) fn of_note(outcome: Outcome, note: Note) -> Self {
+        Self { notes: vec![note], outcome, ..Self::default() }
+    }
+
+    pub(crate) fn refused(refusal: Refusal) -> Self {
+        let is_blocked = matches!(refusal, Refusal::Unattended(_));
+        let outcome = if is_blocked { Outcome::Blocked } else { Outcome::Refused };
+        Self::of_note(outcome, Note::Refused { refusal })
+    }
+
+    /// A tool's error names its cause in the first sentence, and then tells the model what to do.
+    pub(crate) fn of_error(error: anyhow::Error) -> Self {
+        let message = match error.downcast::<Refusal>() {
+            Ok(refusal) => return Self::refused(refusal),
+            Err(error) => format!("{error:#}"),
+        };
+        let mut output = Self::with_outcome(Outcome::Failed, format!("Error: {message}"));
+        let first_line = message.lines().next().unwrap_or_default();
+        output.detail.error = first_line.split_inclusive(". ").next().map(|it| it.trim().into());
+        output
+    }
+
+    /// The text with the notes, as the model will read them.
+    pub(crate) fn full_text(&self) -> String {
+        Note::after(&self.text, &self.notes)
+    }
+
+    pub(crate) fn with_gist(mut self, gist: String) -> Self {
         self.detail.gist = Some(gist);
         self
     }
+}
+
+/// What a run may do at most, whatever the mode allows.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Access {
+    Full,
+    /// It may change files, but its commands must only read.
+    EditsOnly,
+    ReadOnly,
 }
 
 /// What a call has to work with.
@@ -134,6 +177,10 @@ pub struct Context {
     pub(crate) spill: budget::Spill,
     pub(crate) visits: Visits,
     pub(crate) jobs: Jobs,
+    pub(crate) secrets: Secrets,
+    pub(crate) access: Access,
+    /// Whether the model gets the help for small models.
+    pub(crate) is_guided: bool,
     /// A tool asks this itself if it learns only on the way what else it must do.
     pub(crate) gate: Gate,
     pub(crate) call_id: String,
@@ -151,8 +198,9 @@ impl Context {
         &self.config.folders.cwd
     }
 
-    pub(crate) fn mask_keys(&self, text: String) -> String {
-        keys::mask(&self.model, &self.config, text)
+    /// A command that runs in `cwd`.
+    pub(crate) fn command(&self, script: &str, cwd: &std::path::Path) -> ShellCommand {
+        ShellCommand::new(script, cwd, self.config.folders.home.as_deref())
     }
 
     /// Ends when the run is stopped. A call that has not ended soon after is dropped.

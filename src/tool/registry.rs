@@ -11,9 +11,9 @@ use super::shell::{bash, wait};
 use super::{Arguments, Context, Prepared, Tool, arguments, ask, todo, web};
 use crate::config::Settings;
 use crate::context::Scope;
-use crate::gate::Refusal;
 use crate::guidance;
-use crate::protocol::{ToolCall, ToolSpec, tool_name};
+use crate::protocol::Refusal;
+use crate::protocol::{Note, ToolCall, ToolKind, ToolSpec, tool_name};
 use crate::text::did_you_mean;
 
 const CORE: [&str; 4] = ["bash", "read", "write", "edit"];
@@ -106,7 +106,9 @@ impl Registry {
             Arc::new(notebook::NotebookEdit),
         ];
         let mut registry = Self::default();
-        tools.into_iter().for_each(|tool| registry.add(tool, Origin::BuiltIn));
+        for tool in tools {
+            registry.add(tool, Origin::BuiltIn);
+        }
         registry
     }
 
@@ -118,11 +120,14 @@ impl Registry {
         self.tools.push(Arc::new(Registered { origin, spec, tool, size }));
     }
 
-    /// Asks the tool called `name` for its description again. It keeps its place.
-    pub fn describe_again(&mut self, name: &str) {
-        for tool in self.tools.iter_mut().filter(|tool| tool.spec.name == name) {
-            let spec = tool.tool.spec();
-            *tool = Arc::new(Registered { size: size_of(&spec), spec, ..Registered::clone(tool) });
+    /// Puts `tool` in the place of the built-in tool of its kind, if that is here.
+    pub fn replace(&mut self, tool: Arc<dyn Tool>) {
+        let is_it =
+            |old: &&mut Arc<Registered>| old.origin == Origin::BuiltIn && old.kind() == tool.kind();
+        if let Some(old) = self.tools.iter_mut().find(is_it) {
+            let spec = tool.spec();
+            *old =
+                Arc::new(Registered { origin: Origin::BuiltIn, size: size_of(&spec), spec, tool });
         }
     }
 
@@ -185,10 +190,17 @@ impl Registry {
             if tool.origin != Origin::BuiltIn {
                 return Some(tool.clone());
             }
-            let spec = guidance::simple_spec(&tool.spec.name)?;
+            if !CORE.contains(&tool.spec.name.as_str()) {
+                return None;
+            }
+            let spec = guidance::simple_spec(&tool.spec, tool.kind())?;
             Some(Arc::new(Registered { size: size_of(&spec), spec, ..Registered::clone(tool) }))
         };
         Self { tools: self.tools.iter().filter_map(simplify).collect(), ..self.clone() }
+    }
+
+    pub fn has(&self, kind: ToolKind) -> bool {
+        self.iter().any(|tool| tool.kind() == kind)
     }
 
     pub fn specs(&self) -> Vec<ToolSpec> {
@@ -213,7 +225,7 @@ impl Registry {
             None if self.tools.is_empty() => bail!("tools are switched off; answer in text."),
             None => {
                 let mut hint = did_you_mean(name, self.names());
-                if hint.is_empty() && named("bash").is_some() {
+                if hint.is_empty() && self.has(ToolKind::Shell) {
                     hint = " A command in `bash` may do it.".into();
                 }
                 bail!(
@@ -234,6 +246,10 @@ fn size_of(spec: &ToolSpec) -> usize {
 }
 
 impl Registered {
+    pub fn kind(&self) -> ToolKind {
+        self.tool.kind()
+    }
+
     pub fn prepare(&self, call: &ToolCall, context: &Context) -> Result<Prepared> {
         let mut arguments: Arguments = call.arguments.clone();
         if tool_name::is_alike(&call.name, "append_file") {
@@ -243,14 +259,8 @@ impl Registered {
         arguments::conform(&mut arguments, &schema);
         // Other people's tools may well take more than they describe.
         let is_ours = self.origin == Origin::BuiltIn;
-        let note = arguments::note_unknown(&arguments, &schema).filter(|_| is_ours);
-        let mut prepared = self.prepare_screened(arguments, context);
-        let is_guided = || context.model.needs_guidance(&context.config.settings);
-        let is_refused = prepared.as_ref().is_err_and(|error| error.is::<Refusal>());
-        if is_ours && self.spec.name == "edit" && !is_refused && is_guided() {
-            prepared = prepared.map_err(guidance::suggest_whole_file);
-        }
-        let mut prepared = match (prepared, note) {
+        let note = if is_ours { arguments::note_unknown(&arguments, &schema) } else { None };
+        let mut prepared = match (self.prepare_screened(arguments, context), note) {
             (Ok(prepared), Some(note)) => with_note(prepared, note),
             (Err(error), Some(note)) if !error.is::<Refusal>() => bail!("{error:#}\n{note}"),
             (prepared, _) => prepared?,
@@ -274,10 +284,10 @@ impl Registered {
     }
 }
 
-fn with_note(Prepared { intent, action, must_finish }: Prepared, note: String) -> Prepared {
+fn with_note(Prepared { intent, action, must_finish }: Prepared, note: Note) -> Prepared {
     let prepared = Prepared::new(intent, async move |context| {
         let mut output = action(context).await?;
-        output.text = format!("{}\n{note}", output.text);
+        output.notes.push(note);
         Ok(output)
     });
     Prepared { must_finish, ..prepared }

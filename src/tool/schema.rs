@@ -193,7 +193,7 @@ impl<'a> Inliner<'a> {
     /// A schema that contains itself, or one from elsewhere, takes anything at that point.
     fn follow(&mut self, reference: &'a str) -> Result<Map<String, Value>> {
         let target = reference.strip_prefix('#').and_then(|pointer| self.root.pointer(pointer));
-        let Some(target) = target.filter(|_| !self.open.contains(&reference)) else {
+        let (Some(target), false) = (target, self.open.contains(&reference)) else {
             return Ok(Map::new());
         };
         self.open.push(reference);
@@ -243,7 +243,9 @@ fn complete(schema: &mut Map<String, Value>) {
         let known = schema.get("properties").and_then(Value::as_object).into_iter().flatten();
         let names = known.map(|(name, _)| json!(name)).filter(|name| wanted.contains(name));
         let required: Vec<_> = names.collect();
-        schema.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
+        if !required.is_empty() {
+            schema.insert("required".into(), required.into());
+        }
     }
 }
 

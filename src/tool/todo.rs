@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Arguments, Context, Output, Prepared, Tool, arguments};
-use crate::protocol::{Intent, Tier, TodoItem, TodoStatus, ToolSpec};
+use crate::protocol::{Intent, Tier, TodoItem, TodoStatus, ToolKind, ToolSpec};
 use crate::text::truncate;
 
 const MAX_ITEMS: usize = 50;
@@ -44,6 +44,10 @@ impl Tool for Todo {
         let description =
             "Keep a checklist for a task of many steps. Give the whole list each time.";
         ToolSpec::new("todo", description, parameters)
+    }
+
+    fn kind(&self) -> ToolKind {
+        ToolKind::Todo
     }
 
     fn tier(&self) -> Tier {

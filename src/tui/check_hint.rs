@@ -15,7 +15,10 @@ pub fn start(config: &Config, inbox: UnboundedSender<News>) {
     let folder = config.folders.cwd.clone();
     let marker = config.folders.project_data().join("check-suggested");
     tokio::task::spawn_blocking(move || {
-        let Some(command) = test_command(&folder).filter(|_| !marker.exists()) else { return };
+        if marker.exists() {
+            return;
+        }
+        let Some(command) = test_command(&folder) else { return };
         let hint =
             format!("Tip: after `/check {command}`, a change is done only when that passes.");
         inbox.send(News::Notice(Level::Info, hint)).or_log("suggest a check");

@@ -46,7 +46,7 @@ impl Index {
         let name = |entry: ignore::DirEntry| {
             let path = entry.path().strip_prefix(root).ok()?.to_str()?;
             let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
-            (!path.is_empty()).then(|| [path, slash].concat())
+            if path.is_empty() { None } else { Some([path, slash].concat()) }
         };
         let entries = walk::builder(&folders.project, root).build().flatten();
         let paths: Vec<_> = entries.filter_map(name).take(MAX_PATHS).collect();

@@ -29,10 +29,11 @@ use tokio::sync::mpsc;
 
 use self::app::{App, Effect, News};
 use self::terminal::{Input, Keyboard, Terminal};
+use crate::channel::{Events, Handle};
 use crate::config::Config;
-use crate::frontend::{Events, Handle, console};
 use crate::host::OrLog;
 use crate::host::signal::{self, Signals, Stop};
+use crate::present::console;
 use crate::protocol::{Op, Status};
 use crate::session::prompts::Prompts;
 
@@ -82,7 +83,9 @@ pub async fn run(
         tui.take(problem).await;
     }
     tui.carry_out(Effect::ReadBranch).await;
-    first.into_iter().for_each(|op| tui.engine.send(op));
+    if let Some(op) = first {
+        tui.engine.send(op);
+    }
     check_hint::start(&tui.config, tui.inbox.clone());
     update_notice::start(&tui.config, tui.inbox.clone());
     let served = tui.serve(&mut events, &mut news).await;

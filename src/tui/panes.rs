@@ -10,7 +10,7 @@ use super::panel::Panel;
 use super::render::Look;
 use super::theme::Role;
 use super::transcript::todo_mark;
-use crate::frontend::progress;
+use crate::present::progress;
 use crate::protocol::{Event, Status, TodoStatus, WorkItem, WorkKind};
 
 /// The todo list, subagents and background jobs.

@@ -27,7 +27,11 @@ fn picture(word: &str) -> Option<PathBuf> {
         None => word.into(),
     };
     let extension = path.extension()?.to_str()?.to_lowercase();
-    (path.is_absolute() && EXTENSIONS.contains(&&*extension) && path.is_file()).then_some(path)
+    if path.is_absolute() && EXTENSIONS.contains(&&*extension) && path.is_file() {
+        Some(path)
+    } else {
+        None
+    }
 }
 
 /// Saves the picture on the clipboard. The file goes when the result is dropped.

@@ -35,11 +35,12 @@ pub fn app(config: &Config, history: Vec<String>) -> (App, Vec<News>) {
         problems.extend(rebound.err().map(|error| error.context(folders.show_from_home(&path))));
     }
 
-    let local_folders = variable("SSH_CONNECTION").is_none().then(|| Rc::new(folders.clone()));
+    let local_folders =
+        if variable("SSH_CONNECTION").is_none() { Some(Rc::new(folders.clone())) } else { None };
     let look = Look {
         theme,
         shade: Shade::default(),
-        linker: (!terminal::is_old()).then_some(Linker { folders: local_folders }),
+        linker: if !terminal::is_old() { Some(Linker { folders: local_folders }) } else { None },
         stop_key: keymap.name(Action::Interrupt),
         user_name: settings.user_display_name.clone(),
         expand_key: keymap.name(Action::Expand),

@@ -29,7 +29,9 @@ pub fn row(status: &Status, place: &Location, width: usize, look: &Look) -> Row 
         if used <= width + wrap::width(SEPARATOR) {
             break;
         }
-        items.iter_mut().for_each(|item| item.wordings.retain(|(until, _)| *until != rank));
+        for item in items.iter_mut() {
+            item.wordings.retain(|(until, _)| *until != rank);
+        }
     }
     let shown =
         items.iter().filter_map(|item| Some(look.span(item.role, &item.wordings.first()?.1)));
@@ -46,10 +48,13 @@ fn items(status: &Status, place: &Location, width: usize) -> Vec<Item> {
     let percent = status.context_tokens.saturating_mul(100) / status.context_window.max(1);
     let window = human::count(status.context_window).replace(".0", "");
     let has_tokens = status.usage.prompt() > 0 || status.usage.output > 0;
-    let cost =
-        (has_tokens && status.usage.cost.is_some()).then(|| (7, human::cost(status.usage.cost)));
+    let cost = if has_tokens && status.usage.cost.is_some() {
+        Some((7, human::cost(status.usage.cost)))
+    } else {
+        None
+    };
     let running = status.running_jobs();
-    let jobs = (running > 0).then(|| (10, human::plural(running, "job")));
+    let jobs = if running > 0 { Some((10, human::plural(running, "job"))) } else { None };
     vec![
         item(Role::Name, &[(5, model.to_string()), (u8::MAX, wrap::clip(&model, width / 3))]),
         item(

@@ -18,7 +18,10 @@ const MAX_FEED_BYTES: usize = 1_000_000;
 
 pub fn start(config: &Config, inbox: mpsc::UnboundedSender<News>) {
     let is_refused = variable("AGENT_NO_UPDATE_CHECK").is_some_and(|value| value != "0");
-    let Some(feed) = FEED.filter(|_| config.settings.update_check && !is_refused) else { return };
+    if is_refused || !config.settings.update_check {
+        return;
+    }
+    let Some(feed) = FEED else { return };
     let data = config.folders.data.clone();
     tokio::spawn(async move {
         if let Some(line) = check(feed, env!("CARGO_PKG_VERSION"), &data).await {
@@ -40,14 +43,18 @@ async fn check(feed: &str, current: &str, data: &Path) -> Option<String> {
     let request = http::client(&url).ok()?.get(url).timeout(Duration::from_secs(10));
     let mut response = request.send().await.ok()?;
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.ok()?.filter(|_| body.len() < MAX_FEED_BYTES) {
+    while let Some(chunk) = response.chunk().await.ok()?
+        && body.len() < MAX_FEED_BYTES
+    {
         body.extend(chunk);
     }
     let release: Value = serde_json::from_slice(&body).ok()?;
     let latest =
         release["version"].as_str().or(release["tag_name"].as_str())?.trim_start_matches('v');
-    (numbers(latest)? > numbers(current)?)
-        .then(|| format!("agent {latest} is out; this is {current}."))
+    if numbers(latest)? <= numbers(current)? {
+        return None;
+    }
+    Some(format!("agent {latest} is out; this is {current}."))
 }
 
 /// Returns `None` for a pre-release.

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Workspace;
 use super::checkpoint::mentions::{self, Mentioned};
 use super::checkpoint::{Findings, Writing};
+use crate::host::clock;
 use crate::host::{self, Cancelled, OrCancel, lock};
 use crate::protocol::{Coverage, FileChange, FileState, ShellCommand};
 use crate::text::human;
@@ -95,7 +96,7 @@ impl Workspace {
         let skip = lock(&self.skip_baseline).insert(CancellationToken::new()).clone();
         let mut scan = pin!(host::blocking(move || watcher.catch_up(&folders)));
         let wait = async {
-            if let Ok(scanned) = tokio::time::timeout(BASELINE_NOTICE_DELAY, &mut scan).await {
+            if let Ok(scanned) = clock::timeout(BASELINE_NOTICE_DELAY, &mut scan).await {
                 return Some(scanned);
             }
             let can_skip = self.frontend.is_attended();

@@ -128,7 +128,9 @@ impl Repository {
 /// `versions` holds the files of `HEAD` and of the index.
 fn compare(changes: &[FileChange], root: &Path, versions: &Path) -> Vec<Uncommitted> {
     let mut by_path = BTreeMap::<&Path, Vec<&FileChange>>::new();
-    changes.iter().for_each(|change| by_path.entry(&change.path).or_default().push(change));
+    for change in changes.iter() {
+        by_path.entry(&change.path).or_default().push(change);
+    }
     let judge = |(path, steps): (&Path, Vec<&FileChange>)| {
         let version = |name| Some(in_git(versions.join(name).join(path.strip_prefix(root).ok()?)));
         let head = version("head")?;

@@ -35,7 +35,8 @@ fn digest(path: &Path) -> blake3::Hash {
     for entry in walk.flatten().take(MAX_FILES_PER_PATH) {
         let Ok(metadata) = entry.metadata() else { continue };
         let Stat { inode, changed_ns, .. } = Stat::from(&metadata);
-        let target = entry.path_is_symlink().then(|| file::real_path(entry.path()));
+        let target =
+            if entry.path_is_symlink() { Some(file::real_path(entry.path())) } else { None };
         hasher.update(format!("{:?}", (entry.path(), target, inode, changed_ns)).as_bytes());
     }
     hasher.finalize()

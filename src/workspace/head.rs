@@ -23,8 +23,11 @@ pub fn read(project: &Path) -> Option<GitHead> {
         [40, 64].contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit())
     };
     let is_ref = |name: &str| name.starts_with("refs/") && !name.contains("..");
-    (branch.is_none_or(is_ref) && commit.iter().all(is_id))
-        .then(|| GitHead { branch: branch.map(String::from), commit })
+    if branch.is_none_or(is_ref) && commit.iter().all(is_id) {
+        Some(GitHead { branch: branch.map(String::from), commit })
+    } else {
+        None
+    }
 }
 
 fn commit_of(branch: &str, git: &Path) -> Result<Option<String>> {

@@ -1,12 +1,10 @@
-//! The files that the agent works on: what each call changed, taking that back, and the jobs that
-//! run among them.
+//! The files that the agent works on: what each call changed, and taking that back.
 
 mod change;
 pub mod checkpoint;
 pub mod commit;
 mod fingerprint;
 pub mod head;
-pub mod jobs;
 pub mod review;
 #[cfg(test)]
 mod tests;
@@ -21,16 +19,16 @@ pub use fingerprint::Fingerprints;
 use tokio_util::sync::CancellationToken;
 
 use self::checkpoint::{Checkpoints, Watcher};
-use self::jobs::Jobs;
+use crate::channel::Frontend;
 use crate::config::Controls;
-use crate::frontend::Frontend;
 use crate::host::{self, Folders, lock};
+use crate::jobs::Jobs;
 use crate::protocol::{FileChange, FileState};
 
 /// A run's changed lines are counted for this long. Later files are counted without their lines.
 const COUNTING_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Owns the checkpoints, the jobs and the watch on guarded files. An agent shares it with its
+/// Owns the checkpoints and the watch on guarded files. An agent shares it with its
 /// subagents, because they work on the same files.
 pub struct Workspace {
     /// The roots are read from here each time, because the user can add one.
@@ -62,7 +60,7 @@ pub struct Totals {
 }
 
 impl Workspace {
-    pub fn new(controls: Controls, frontend: Frontend, retention: Retention) -> Self {
+    pub fn new(controls: Controls, frontend: Frontend, jobs: Jobs, retention: Retention) -> Self {
         Self {
             controls,
             frontend,
@@ -70,12 +68,8 @@ impl Workspace {
             checkpoints: OnceLock::new(),
             skip_baseline: Mutex::default(),
             guarded: Mutex::default(),
-            jobs: Jobs::default(),
+            jobs,
         }
-    }
-
-    pub fn jobs(&self) -> &Jobs {
-        &self.jobs
     }
 
     fn folders(&self) -> Folders {
@@ -140,6 +134,9 @@ impl Workspace {
 
     /// Sums up a sequence of changes, in which a file may occur several times.
     pub async fn totals(&self, changes: &[FileChange]) -> Totals {
+        if changes.is_empty() {
+            return Totals::default();
+        }
         let changes = checkpoint::net(changes);
         let mut totals = Totals { files: self.file_names(&changes), ..Totals::default() };
         let store = self.watcher().store;

@@ -2,13 +2,18 @@ use std::fs;
 
 use super::checkpoint::plan::Obstacle;
 use super::*;
-use crate::frontend::Attendance;
+use crate::channel::Attendance;
 use crate::protocol::{Coverage, FileState};
 use crate::testing::TestProject;
 
 fn workspace(project: &TestProject) -> Workspace {
     let (frontend, _) = Frontend::new(Attendance::Unattended);
-    Workspace::new(Controls::new(project.config.clone()), frontend, Retention::Kept)
+    Workspace::new(
+        Controls::new(project.config.clone()),
+        frontend.clone(),
+        crate::jobs::Jobs::new(frontend),
+        Retention::Kept,
+    )
 }
 
 #[tokio::test]

@@ -93,7 +93,7 @@ pub fn worth_naming(changes: &[FileChange]) -> impl Iterator<Item = &FileChange>
     changes.iter().enumerate().filter_map(|(index, change)| {
         let holds_next =
             changes.get(index + 1).is_some_and(|next| next.path.starts_with(&change.path));
-        (!(change.is_of_folder() && holds_next)).then_some(change)
+        if !(change.is_of_folder() && holds_next) { Some(change) } else { None }
     })
 }
 

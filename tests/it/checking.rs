@@ -81,7 +81,9 @@ fn code_that_was_edited_and_never_run_is_pointed_out() {
     assert_has(&project.run(&["-p", "Do it", "-y"]).stderr, "nothing was run after the last edit");
     project.server.add([Reply::bash("echo >> a.c")]);
     assert_eq!(project.run(&["-p", "Do it", "-y", "--json"]).json()["untested"], true);
-    for script in [vec![edit("a.c", "2", "3"), Reply::bash("true")], vec![answer("old", "new")]] {
+    for script in
+        [vec![edit("a.c", "2", "3"), Reply::bash("sh -c true")], vec![answer("old", "new")]]
+    {
         project.server.add(script);
         assert_eq!(project.run(&["-p", "Do it", "-y", "--json"]).json()["untested"], false);
     }

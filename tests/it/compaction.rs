@@ -152,9 +152,9 @@ fn a_handoff_starts_a_fresh_context_and_so_does_a_plain_chat() {
     assert_has(&project.chat(&[], &["Forget me", command, "/todo", "Go"]), "[ ] Count the stripes");
     let first = project.server.sent("user").remove(0);
     assert!(first.starts_with("Pick this up."), "{first}");
-    ["Half way.", TASK, "Count the stripes", "\nran"]
-        .iter()
-        .for_each(|part| assert_has(&first, part));
+    for part in ["Half way.", TASK, "Count the stripes", "\nran"] {
+        assert_has(&first, part);
+    }
 
     let output = project.chat(&[], &["/handoff 'my chat.json'", "/handoff bad.json", "Go"]);
     assert_has(&output, "bad.json must be a snapshot");

@@ -171,7 +171,9 @@ fn mentions_attach_files_ranges_and_folders_and_leave_other_words_alone() {
         .map(|(name, text)| format!("\n\n<attachment name={name:?}>\n{text}\n</attachment>"));
     assert_eq!(project.server.sent("user"), [format!("{text}{}", attached.concat())]);
     let warnings = ["@src/lob.rs is not attached", "it has lines 1-4", "@blob is not attached"];
-    warnings.iter().for_each(|warning| assert_has(&stderr, warning));
+    for warning in warnings.iter() {
+        assert_has(&stderr, warning);
+    }
     assert_eq!(stderr.matches("warning").count(), 3, "{stderr}");
 }
 

@@ -38,7 +38,9 @@ fn read_errors_name_the_next_action() {
     let expected =
         ["mean main.rs?", "mean main.rs?", "directory", "not a regular", "binary", "(empty file)"];
     assert_eq!(results.len(), expected.len());
-    results.iter().zip(expected).for_each(|(result, part)| assert_has(result, part));
+    for (result, part) in results.iter().zip(expected) {
+        assert_has(result, part);
+    }
 }
 
 #[test]
@@ -68,7 +70,9 @@ fn write_refuses_what_would_lose_content() {
     ]);
     let project = project.file("f", &old).file("latin", b"caf\xe9");
     let results = project.results();
-    for (n, part) in [(0, "one page"), (1, "real content"), (2, "U+FFFD"), (5, "changed on disk")] {
+    for (n, part) in
+        [(0, "real content"), (1, "real content"), (2, "U+FFFD"), (5, "changed on disk")]
+    {
         assert_has(&results[n], part);
     }
     assert_eq!(project.read("f"), old + "more\n");
@@ -118,8 +122,7 @@ fn a_wrong_path_is_answered_with_what_is_there() {
 fn a_legacy_encoding_is_named_and_then_read_and_edited_properly() {
     let text = "// これは日本語のコメントです。設定ファイルを表示します。\npath = a\\b\n";
     let encoded = |text: &str| encoding_rs::SHIFT_JIS.encode(text).0.into_owned();
-    let edit =
-        |old, new| json!({"path": "f", "old_text": old, "new_text": new, "replace_all": true});
+    let edit = |old, new| json!({"path": "f", "old_text": old, "new_text": new, "replace_all": true, "encoding": "cp932"});
     let project = Project::new([
         read("f"),
         Reply::call("read", json!({"path": "f", "encoding": "cp932"})),
@@ -130,10 +133,7 @@ fn a_legacy_encoding_is_named_and_then_read_and_edited_properly() {
     ]);
     let project = project.file("f", encoded(text));
     let results = project.results();
-    assert_has(
-        results[0].lines().last().unwrap(),
-        "[this file is not UTF-8; it is probably Shift_JIS",
-    );
+    assert_has(results[0].lines().last().unwrap(), "[this file is not valid UTF-8");
     assert!(results[1].contains("設定") && !results[1].contains('['), "{}", results[1]);
     assert_has(&results[2], "`klingon` is no known encoding");
     assert_has(&results[3], "[not UTF-8, so only ASCII can match there: f]");
@@ -146,10 +146,10 @@ fn text_that_does_not_decode_is_flagged_to_the_model_and_refused_in_settings() {
     let latin = b"le caf\xe9 est pr\xeat\n";
     let project = Project::new([]).file("AGENTS.md", latin).file("a.txt", latin);
     project.run(&["-p", "See @a.txt"]);
-    assert_has(&project.server.sent("system")[0], "[this file is not UTF-8");
-    assert_has(&project.server.sent("user")[0], "[this file is not UTF-8");
+    assert_has(&project.server.sent("system")[0], "[this file is not valid UTF-8");
+    assert_has(&project.server.sent("user")[0], "[this file is not valid UTF-8");
     let project = project.file(".agents/config.toml", b"[tools]\ndeny = ['read(Priv\xe9/**)']\n");
-    assert_has(&project.run(&["-p", "Hello"]).stderr, "config.toml is not UTF-8");
+    assert_has(&project.run(&["-p", "Hello"]).stderr, "config.toml is not valid UTF-8");
 }
 
 #[cfg(target_os = "linux")]

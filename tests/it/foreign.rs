@@ -166,7 +166,9 @@ fn doctor_names_the_files_of_opencode_and_pi() {
         .file("../.config/opencode/AGENTS.md", "A")
         .file("../.pi/agent/AGENTS.md", "A");
     let report = project.run(&["doctor"]).stdout;
-    theirs.iter().for_each(|name| assert_has(&report, &format!("{name} is not used")));
+    for name in theirs.iter() {
+        assert_has(&report, &format!("{name} is not used"));
+    }
 }
 
 #[test]
@@ -191,7 +193,9 @@ fn a_skill_is_given_its_arguments_and_its_folder() {
     let project = Project::new([]).file(".claude/skills/fix/SKILL.md", text);
     project.run(&["-p", "/fix 12"]);
     let sent = project.server.sent("user").concat();
-    ["Fix 12 with /", ".claude/skills/fix/run"].iter().for_each(|part| assert_has(&sent, part));
+    for part in ["Fix 12 with /", ".claude/skills/fix/run"] {
+        assert_has(&sent, part);
+    }
     assert!(!project.server.sent("system").concat().contains("HIDDEN"));
 }
 
@@ -214,5 +218,7 @@ fn an_import_may_be_bold_linked_or_anchored() {
         .file("b.md", "LINKED")
         .file("c.md", "ANCHORED");
     let prompt = start(&project).0;
-    ["BOLD", "LINKED", "ANCHORED"].iter().for_each(|part| assert_has(&prompt, part));
+    for part in ["BOLD", "LINKED", "ANCHORED"] {
+        assert_has(&prompt, part);
+    }
 }

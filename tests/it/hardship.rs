@@ -47,5 +47,5 @@ fn a_closed_stdout_is_a_normal_end() {
 fn an_answer_that_a_full_disk_refuses_is_a_failure() {
     let finished = in_shell(&Project::new([]), r#""$0" -p Hi > /dev/full"#);
     assert_eq!(finished.status, 1);
-    assert_has(&finished.stderr, "cannot write the answer to stdout: No space left");
+    assert_has(&finished.stderr, "cannot write to stdout: No space left");
 }

@@ -31,7 +31,7 @@ fn each_event_arrives_as_json_and_output_reaches_the_model() {
     assert_eq!(log[4]["changed_files"], json!(["a.txt", "log"]));
     let said = project.server.sent("user");
     assert_has(&said[0], "<attachment name=\"session_start hook\">\nnoted");
-    assert_eq!(said[1], "noted");
+    assert_eq!(said[1], "[hook] noted");
     assert!(project.server.sent("tool")[0].ends_with("\n[hook] noted\n[hook] noted"));
 }
 

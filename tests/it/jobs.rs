@@ -58,14 +58,18 @@ fn the_model_is_told_once_of_a_job_that_the_user_killed() {
     let project = Project::new([job("sh j"), Reply::bash("touch go"), until("[ -e up ]")])
         .file("j", "until [ -e go ]; do sleep 0.01; done; echo up; touch up; sleep 600");
     let mut dialogue = project.line_mode(&["-y"]);
-    ["Go", "/jobs", "/jobs kill 1"].iter().for_each(|line| dialogue.say(line));
+    for line in ["Go", "/jobs", "/jobs kill 1"] {
+        dialogue.say(line);
+    }
     dialogue.expect("job  1  running  sh j");
     wait_until("it is listed as killed", || {
         dialogue.say("/jobs");
         dialogue.expect("job  1");
         dialogue.expect("sh j").contains("killed")
     });
-    ["Next", "Last"].iter().for_each(|line| dialogue.say(line));
+    for line in ["Next", "Last"] {
+        dialogue.say(line);
+    }
     dialogue.finish();
     let news = "[job 1 (sh j) ended: killed]\nup";
     assert_eq!(project.server.sent("user"), ["Go", news, "Next", "Last"]);

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 /// From the top down.
-const LAYERS: [&str; 22] = [
+const LAYERS: [&str; 27] = [
     "cli",
     "tui",
     "api",
@@ -13,10 +13,14 @@ const LAYERS: [&str; 22] = [
     "command",
     "engine",
     "agent",
+    "mcp",
     "tool",
     "gate",
     "workspace",
-    "frontend",
+    "jobs",
+    "secrets",
+    "present",
+    "channel",
     "provider",
     "session",
     "policy",
@@ -25,6 +29,7 @@ const LAYERS: [&str; 22] = [
     "hook",
     "oauth",
     "protocol",
+    "shell",
     "config",
     "host",
     "text",
@@ -38,7 +43,7 @@ const CONFINED: [(&str, &[&str]); 10] = [
     ("ratatui::", &["tui/"]),
     ("crossterm::", &["tui/"]),
     ("clap::", &["cli/"]),
-    ("rmcp::", &["tool/mcp"]),
+    ("rmcp::", &["mcp/"]),
     // `command/` has a `Command` of its own.
     ("Command::new(", &["host/", "command/"]),
     ("os::unix", UNIX_HOMES),
@@ -79,9 +84,23 @@ fn imports_go_down_the_layers() {
     assert_eq!(faults, [""; 0]);
 }
 
+/// The part from which the folder's `index` exports the type `name`, or else `name` itself.
+fn exporter<'a>(index: &'a str, name: &'a str) -> &'a str {
+    let exports = index.split("pub use ").skip(1).filter_map(|rest| rest.split(';').next());
+    let is_type = name.starts_with(char::is_uppercase);
+    for export in exports.filter_map(|export| export.trim_start_matches("self::").split_once("::"))
+    {
+        if is_type && export.1.split(|c: char| !c.is_alphanumeric()).any(|word| word == name) {
+            return export.0;
+        }
+    }
+    name
+}
+
 /// Finds the parts of `folder`, which are its files and subfolders, that each part imports.
 fn imports_between_parts(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(folder);
+    let index = fs::read_to_string(root.join("mod.rs")).unwrap();
     let mut imports = BTreeMap::<String, BTreeSet<String>>::new();
     for file in ignore::Walk::new(&root).map(|entry| entry.unwrap().into_path()) {
         let name = file.strip_prefix(&root).unwrap().to_str().unwrap();
@@ -92,6 +111,7 @@ fn imports_between_parts(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
         let part = module.split('/').next().unwrap();
         let absolute = format!("crate::{folder}::");
         let mut code = fs::read_to_string(&file).unwrap();
+        code.truncate(code.find("#[cfg(test)]\nmod tests {").unwrap_or(code.len()));
         if module == part {
             code = code.replace("super::", &absolute);
         }
@@ -99,8 +119,9 @@ fn imports_between_parts(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
             let is_name = |c: char| c.is_alphanumeric() || c == '_';
             let end =
                 if rest.starts_with('{') { rest.find('}') } else { rest.find(|c| !is_name(c)) };
-            let names = rest[..end.unwrap()].split(|c| !is_name(c)).filter(|name| *name != part);
-            imports.entry(part.into()).or_default().extend(names.map(String::from));
+            let names = rest[..end.unwrap()].split(|c| !is_name(c));
+            let used = names.map(|name| exporter(&index, name)).filter(|used| *used != part);
+            imports.entry(part.into()).or_default().extend(used.map(String::from));
         }
     }
     imports
@@ -108,14 +129,23 @@ fn imports_between_parts(folder: &str) -> BTreeMap<String, BTreeSet<String>> {
 
 #[test]
 fn parts_of_a_folder_do_not_import_each_other_in_a_circle() {
-    for folder in ["cli", "command", "engine", "provider"] {
+    let mut circles = Vec::new();
+    for folder in LAYERS {
         let mut imports = imports_between_parts(folder);
-        while let Some(leaf) = imports
-            .keys()
-            .find(|part| !imports[*part].iter().any(|used| imports.contains_key(used)))
-        {
-            imports.remove(&leaf.clone());
+        // A part is in no circle if it uses none of those that are left, or none of them uses it.
+        while let Some(end) = imports.keys().find(|part| {
+            !imports[*part].iter().any(|used| imports.contains_key(used))
+                || !imports.values().any(|used| used.contains(*part))
+        }) {
+            imports.remove(&end.clone());
         }
-        assert!(imports.is_empty(), "src/{folder} has a circle among {imports:?}");
+        let parts: BTreeSet<_> = imports.keys().cloned().collect();
+        for (part, used) in imports {
+            circles.push(format!(
+                "{folder}/{part} uses {:?}",
+                Vec::from_iter(used.intersection(&parts))
+            ));
+        }
     }
+    assert!(circles.is_empty(), "{circles:#?}");
 }

@@ -50,7 +50,7 @@ async fn a_run_is_watched_steered_and_cancelled_from_another_task() {
 async fn a_wrong_choice_is_named() {
     let project = Project::new([]);
     let error = async |builder: Builder| format!("{:#}", builder.build().await.unwrap_err());
-    assert_has(&error(builder(&project).setting("bash.timeout", 1)).await, "`timeout`");
+    assert_has(&error(builder(&project).setting("bash.timeout", 1)).await, "`bash.timeout`");
     assert_has(&error(builder(&project).built_in_tools("raed")).await, "Did you mean `read`?");
 }
 

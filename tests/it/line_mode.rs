@@ -24,7 +24,9 @@ fn an_approval_shows_the_diff_and_takes_yes_no_or_a_response() {
     let project = Project::new(["a", "b", "c", "d"].map(write));
     let mut dialogue = project.line_mode(&["Write", "them"]);
     assert_has(&dialogue.expect("type a response"), "+new line");
-    ["y", "n", "use another name"].iter().for_each(|line| dialogue.say(line));
+    for line in ["y", "n", "use another name"] {
+        dialogue.say(line);
+    }
     dialogue.finish();
     let written = ["a", "b", "c", "d"].map(|name| project.path(name).exists());
     assert_eq!(written, [true, false, false, false]);

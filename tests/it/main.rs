@@ -8,6 +8,7 @@ mod bash;
 mod checking;
 mod compaction;
 mod customising;
+mod facts;
 mod files;
 mod foreign;
 mod hardship;

@@ -77,7 +77,9 @@ fn a_flood_and_a_crash_harm_nothing_and_the_next_prompt_reconnects() {
     let mut dialogue = project.line_mode(&["-y"]);
     dialogue.say("Go");
     dialogue.expect("MCP server s failed: it exited with code 7");
-    ["/mcp", "Again"].iter().for_each(|line| dialogue.say(line));
+    for line in ["/mcp", "Again"] {
+        dialogue.say(line);
+    }
     assert_has(&dialogue.finish(), "stderr: 300000");
     let results = project.server.sent("tool");
     assert!(results[0].len() <= 40_000 && results[0].contains("truncated"));
@@ -105,7 +107,9 @@ fn a_timeout_and_a_cancel_reach_the_server() {
 fn reloading_and_quitting_leave_no_process() {
     let project = with_server([]);
     let mut dialogue = project.line_mode(&[]);
-    ["/mcp", "/reload"].iter().for_each(|line| dialogue.say(line));
+    for line in ["/mcp", "/reload"] {
+        dialogue.say(line);
+    }
     dialogue.expect("Reloaded");
     let pids = project.read("pids");
     let running = || pids.lines().map(is_running).collect::<Vec<_>>();
@@ -147,7 +151,7 @@ fn bad_entries_are_named_and_the_rest_work() {
     let project = project.file("../.agent/mcp.json", "{\"servers\":\n oops}");
     assert_has(
         &project.chat(&[], &["/mcp"]),
-        "Skipped ~/.agent/mcp.json: expected value at line 2",
+        "Skipped ~/.agent/mcp.json: Unexpected token on line 2",
     );
 }
 

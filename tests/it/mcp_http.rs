@@ -89,7 +89,9 @@ fn flawed_replies_lose_nothing_as_a_body_or_as_events() {
         });
         let project = using(&site, (0..cases.len()).map(|case| call("t", json!({"case": case}))));
         let results = project.results();
-        (0..cases.len()).for_each(|case| assert_has(&results[case], cases[case].1));
+        for case in 0..cases.len() {
+            assert_has(&results[case], cases[case].1);
+        }
         assert_has(&project.server.sent("system")[0], "ADVICE");
     }
 }

@@ -83,7 +83,9 @@ fn a_question_holds_the_command_and_its_timeout() {
     assert_has(&dialogue.expect("it connects to a.test"), twice);
     // The timeout has to pass while the question is open.
     std::thread::sleep(std::time::Duration::from_secs(4));
-    ["y", "n", "a"].iter().for_each(|answer| dialogue.say(answer));
+    for answer in ["y", "n", "a"] {
+        dialogue.say(answer);
+    }
     assert_eq!(dialogue.finish().matches("This needs approval").count(), 3);
     let results = project.server.sent("tool");
     assert!(results[0].ends_with("page of a.test\n[exit code 0]"), "{}", results[0]);

@@ -133,7 +133,7 @@ fn the_makers_variables_are_a_complete_set_up() {
     let url = project.server.url();
     let origin = project.server.origin();
     let project = project.env("OPENAI_BASE_URL", &url).env("OPENAI_API_KEY", KEY);
-    assert_eq!(project.run(&["-p", "Hi", "-m", "openai/gpt-oss-20b"]).status, 0);
+    assert_eq!(project.run(&["-p", "Hi", "-m", "openai/gpt-oss-20b", "--read-only"]).status, 0);
     assert_eq!(project.server.requests()[0]["model"], "openai/gpt-oss-20b");
     assert_eq!(last_key(&project.server), Some(format!("Bearer {KEY}")));
 
@@ -264,7 +264,7 @@ fn saving_a_profile_keeps_comments_and_unknown_fields_are_named() {
     for kept in ["// Mine.", "/* Beside. */", "// Within.", r#""other": {"modle": "x"}"#] {
         assert_has(&after, kept);
     }
-    project.run(&["-p", "Hi", "--profile", "work"]);
+    project.run(&["-p", "Hi", "--profile", "work", "--read-only"]);
     let sent = project.server.requests().pop().unwrap();
     assert_eq!(
         json!([sent["model"], sent["top_p"], sent["max_tokens"]]),

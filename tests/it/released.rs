@@ -104,7 +104,9 @@ fn stored_checkpoints_redo_and_undo() {
     let command = |line| assert_eq!(project.run(&["-c", "-p", line]).status, 0);
     command("/redo");
     assert_eq!(project.read("draft.txt"), "undone\n");
-    ["/undo"; 4].into_iter().for_each(command);
+    for item in ["/undo"; 4] {
+        command(item);
+    }
     assert!(!project.path("draft.txt").exists());
     assert_eq!(project.read("old.txt"), "kept by the checkpoint\n");
     assert_eq!(project.read("notes.txt"), "first\n");

@@ -45,7 +45,7 @@ fn cancel_ends_the_run_and_the_prompts_that_wait() {
     rpc.say(r#"{"type": "cancel", "id": "c"}"#);
     let results =
         [(); 3].map(|()| next(&mut rpc, "none")).map(|r| json!([r["id"], r["termination"]]));
-    assert_eq!(json!(results), json!([["second", "aborted"], ["c", "stop"], ["first", "aborted"]]));
+    assert_eq!(json!(results), json!([["c", "stop"], ["second", "aborted"], ["first", "aborted"]]));
 }
 
 #[test]

@@ -31,7 +31,9 @@ fn reload_takes_in_a_new_rule_and_asks_for_trust() {
     let settings =
         "[tools]\ndeny = ['write(a)']\n[[hooks]]\nevent = 'stop'\ncommand = 'touch hooked'";
     let project = project.file(".agents/config.toml", settings);
-    ["/reload", "yes", "Write"].iter().for_each(|line| dialogue.say(line));
+    for line in ["/reload", "yes", "Write"] {
+        dialogue.say(line);
+    }
     assert_has(&dialogue.finish(), "Added deny rule write(a)");
     assert_eq!(["a", "hooked"].map(|name| project.path(name).exists()), [false, true]);
 }

@@ -70,7 +70,9 @@ fn a_search_finds_the_code_and_not_the_secrets() {
         project.run(&["-p", "Go", "--mode", mode]);
         assert_unseen(&project);
         if crate::sandbox::outside().is_some() {
-            project.server.sent("tool").iter().for_each(|found| assert_has(found, "load()"));
+            for found in project.server.sent("tool").iter() {
+                assert_has(found, "load()");
+            }
         }
     }
 }

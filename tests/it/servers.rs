@@ -7,7 +7,7 @@ use crate::support::{Project, Reply, assert_has, wait_until};
 const READ: &str = r#"<tool_call>{"name": "read", "arguments": {"path": "a.txt"}}</tool_call>"#;
 
 fn answer(project: &Project, more: &[&str]) -> String {
-    let finished = project.run(&[&["-p", "Colour?"], more].concat());
+    let finished = project.run(&[&["-p", "Colour?", "--read-only"], more].concat());
     assert_eq!(finished.status, 0, "{finished:?}");
     finished.stdout.trim().into()
 }
@@ -111,11 +111,12 @@ fn a_proxy_is_used_for_all_but_this_computer() {
 #[test]
 fn refused_tools_fall_back_to_the_text_protocol() {
     let reply = Reply::text("Well. [RESPONSE]Green.[/RESPONSE][EOT]");
+    // It comes as a server error, which counts only if it repeats.
+    let refusal = Reply::recorded("llama-chat-tools-unsupported");
     let project =
-        Project::new([Reply::recorded("llama-chat-tools-unsupported"), Reply::text(READ), reply])
-            .file("a.txt", "green");
+        Project::new([refusal.clone(), refusal, Reply::text(READ), reply]).file("a.txt", "green");
     assert_eq!(answer(&project, &[]), "Green.");
-    assert!(project.server.requests()[1..].iter().all(|body| body.get("tools").is_none()));
+    assert!(project.server.requests()[2..].iter().all(|body| body.get("tools").is_none()));
     assert_has(&project.server.sent("system")[0], "- read {path: string}: View a file.");
     assert_has(&project.server.sent("user")[1], "<tool_result name=\"read\">\n     1\tgreen");
 }
@@ -160,7 +161,7 @@ fn ollama_is_recognised_and_never_left_to_truncate() {
         Project::new([Reply::recorded("ollama-native-reasoning")]).env("AGENT_MODEL", "smol");
     project.server.route("/v1/models", Reply::recorded("ollama-v1-models"));
     project.server.route("/api/show", Reply::recorded("ollama-show"));
-    assert_eq!(project.run(&["-p", "Hi", "--json"]).json()["usage"]["cost"], 0.0);
+    assert_eq!(project.run(&["-p", "Hi", "--json", "--read-only"]).json()["usage"]["cost"], 0.0);
     let body = project.server.requests().pop().unwrap();
     assert_eq!(
         json!([body["options"], body["truncate"], body["shift"]]),

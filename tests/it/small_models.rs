@@ -24,7 +24,7 @@ fn told(project: &Project) -> Vec<String> {
 #[test]
 fn the_first_prompt_comes_with_the_names_in_the_folder() {
     let project = small([]).file("src/b.txt", "").file(".gitignore", "*.log").file("c.log", "");
-    project.chat(&[], &["First", "Second"]);
+    project.chat(&["--read-only"], &["First", "Second"]);
     let first = "The working folder holds: a.txt, src/, .gitignore\n\nFirst";
     assert_eq!(project.server.sent("user"), [first, "Second"]);
     assert!(!project.server.sent("system")[0].contains(project.home().to_str().unwrap()));
@@ -64,7 +64,7 @@ fn a_broken_call_without_a_name_is_called_broken() {
 fn a_call_that_keeps_failing_is_not_shown_again() {
     let project = small(std::iter::repeat_n(call("read", json!({"path": "b.txt"})), 3));
     assert_eq!(told(&project).concat().matches("<tool_result").count(), 1);
-    assert_eq!(project.server.sent("assistant"), [""; 0]);
+    assert!(!project.server.sent("assistant").concat().contains("<tool_call>"));
 
     let project = small(std::iter::repeat_n(call("bash", json!({"command": "cat b.txt"})), 2));
     assert_eq!(told(&project).concat().matches("<tool_result").count(), 2);
@@ -109,28 +109,38 @@ fn a_small_model_gets_four_plain_tools_and_the_files_that_it_may_read() {
 
 #[test]
 fn a_reply_that_stops_short_is_sent_back_to_make_a_call() {
-    for words in ["Use:\n```\nred\n```", "I will edit it.", "", "edit(path='a.txt')"] {
-        let project = native([Reply::text(words), Reply::call("edit", make_red())]);
-        assert_eq!(
-            (project.run(&TASK).status, project.read("a.txt").as_str()),
-            (0, "red\n"),
-            "{words}"
-        );
-        let choices: Vec<_> =
-            project.server.requests().iter().map(|r| r["tool_choice"].clone()).collect();
-        assert_eq!(choices, [Value::Null, json!("required"), Value::Null]);
+    let yes = Some(Reply::text("**Yes.**"));
+    for (words, intent) in
+        [("Fertig.", yes.clone()), ("I will.", yes), ("edit(path='a.txt')", None)]
+    {
+        let script = [Some(Reply::text(words)), intent, Some(Reply::call("edit", make_red()))];
+        let project = native(script.into_iter().flatten());
+        assert_eq!((project.run(&TASK).status, project.read("a.txt").as_str()), (0, "red\n"));
+        let forced =
+            project.server.requests().into_iter().filter(|r| r["tool_choice"] == "required");
+        assert_eq!(forced.count(), 1, "{words}");
         assert_has(project.server.sent("user").last().unwrap(), &format!("The task: {}", TASK[1]));
+        assert!(!project.server.requests().pop().unwrap().to_string().contains("yes or no"));
     }
 }
 
 #[test]
-fn a_model_that_never_acts_fails_but_a_question_is_just_answered() {
+fn a_model_that_says_a_change_is_wanted_and_never_acts_fails() {
+    let project = native([Reply::text("Done."), Reply::text("yes")]);
+    assert_eq!((project.run(&TASK).status, project.server.requests().len()), (1, 4));
+}
+
+#[test]
+fn an_answer_to_a_question_stands_after_one_short_unforced_request() {
+    let project = native([Reply::text("42"), Reply::text("No, it is a question about")]);
+    let finished = project.run(&["-p", "Add 17 and 25."]);
+    assert_eq!((finished.status, finished.stdout.as_str()), (0, "42\n"));
+    let [_, question] = &project.server.requests()[..] else { panic!("not two requests") };
+    assert_eq!((&question["max_tokens"], &question["tool_choice"]), (&json!(16), &Value::Null));
+
     let project = native([]);
-    assert_eq!((project.run(&TASK).status, project.server.requests().len()), (1, 3));
-    for flags in [&["-p", "How would I make it red?"][..], &["-p", TASK[1], "--read-only"]] {
-        let project = native([Reply::text("```\nred\n```")]);
-        assert_eq!((project.run(flags).status, project.server.requests().len()), (0, 1));
-    }
+    project.run(&["-p", TASK[1], "--read-only"]);
+    assert_eq!(project.server.requests().len(), 1);
 }
 
 #[test]
@@ -200,10 +210,11 @@ fn a_file_that_is_left_broken_is_not_called_done() {
 
 #[test]
 fn a_write_that_erases_a_file_is_questioned_once_unless_that_was_asked_for() {
-    for (prompt, requests) in [("Add d to b.txt.", 3), ("Replace all of b.txt with d.", 2)] {
-        let project = native([write("b.txt", "d\n")]).file("b.txt", "a\nb\nc\n");
-        let status = project.run(&["-p", prompt, "-y"]).status;
-        assert_eq!((status, project.server.requests().len()), (0, requests), "{prompt}");
+    for (wants_removal, requests) in [("no", 4), ("yes", 3)] {
+        let script = [write("b.txt", "d\n"), Reply::text("Done."), Reply::text(wants_removal)];
+        let project = native(script).file("b.txt", "a\nb\nc\n");
+        let status = project.run(&["-p", "Put d in b.txt.", "-y"]).status;
+        assert_eq!((status, project.server.requests().len()), (0, requests), "{wants_removal}");
     }
 }
 
@@ -215,7 +226,7 @@ fn small_files_that_a_named_file_imports_are_shown_too() {
         .file("lib/c.py", "two = 2\n")
         .file("large.py", "unseen = 1\n".repeat(200))
         .file("other.py", "unseen = 2\n");
-    project.run(&["-p", "What does a.py do?"]);
+    project.run(&["-p", "What does a.py do?", "--read-only"]);
     let prompt = project.server.sent("user").pop().unwrap();
     assert_eq!(prompt.matches("import one").count(), 1);
     assert!(prompt.contains("two = 2") && !prompt.contains("unseen"), "{prompt}");

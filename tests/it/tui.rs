@@ -166,7 +166,9 @@ fn the_user_gets_words_of_their_own_and_sees_a_failed_pipeline() {
     let screen = project.screen(&["Go", "-y", "--deny", "bash(rm *)"]);
     screen.expect("Done.");
     let shown = ["└ Timed out after 100ms.", "└ Refused: ", "✓ [bash] yes | head -1"];
-    shown.iter().for_each(|text| screen.expect(text));
+    for text in shown.iter() {
+        screen.expect(text);
+    }
     screen.expect("! [bash] (exit 3) | cat · exit 3 inside the pipeline");
     let text = screen.text();
     assert!(!["retry", "larger", "unknown"].iter().any(|word| text.contains(word)));

@@ -65,7 +65,9 @@ fn what_the_user_changed_or_unticked_is_left_alone() {
     dialogue.expect("3 files changed");
     fs::write(project.path("a"), "mine").unwrap();
     fs::write(project.path("unrelated"), "mine").unwrap();
-    ["/undo", "/cancel", "/undo", "2"].iter().for_each(|line| dialogue.say(line));
+    for line in ["/undo", "/cancel", "/undo", "2"] {
+        dialogue.say(line);
+    }
     assert_has(&dialogue.finish(), "Left alone: a (changed since)");
     assert_eq!(
         ["a", "b", "c", "unrelated"].map(|n| project.read(n)),
@@ -79,7 +81,9 @@ fn an_edit_made_while_a_command_waits_for_approval_is_not_the_commands() {
     let mut dialogue = project.line_mode(&["Go"]);
     dialogue.expect("type a response");
     fs::write(project.path("mine"), "new").unwrap();
-    ["y", "/undo", ""].iter().for_each(|line| dialogue.say(line));
+    for line in ["y", "/undo", ""] {
+        dialogue.say(line);
+    }
     assert_has(&dialogue.finish(), "changed: made\n");
     assert_eq!((project.read("mine").as_str(), project.path("made").exists()), ("new", false));
 }

@@ -74,7 +74,9 @@ fn unusable_scripts_are_listed_with_the_reason_and_the_rest_work() {
     let output = project.chat(&["-y"], &["/tools", "Go"]);
     assert_has(&output, "warning: Skipped ~/.agent/tools/read: another tool is called `read`");
     let reasons = ["`describe` must print", "it is not executable", "Python tools need `no-such"];
-    reasons.iter().for_each(|reason| assert_has(&output, &format!("broken: {reason}")));
+    for reason in reasons.iter() {
+        assert_has(&output, &format!("broken: {reason}"));
+    }
     assert_has(&output, "timed out after 3s");
     assert!(output.contains("version 2") && !output.contains("README"));
     assert_eq!(project.server.sent("tool"), ["fine"]);

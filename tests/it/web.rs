@@ -60,7 +60,9 @@ fn each_failure_and_limit_is_named() {
         ("/file", "not an http or https URL"),
     ];
     let results = Project::new(cases.map(|(path, _)| fetch(&site, path))).results();
-    cases.iter().zip(results).for_each(|((_, words), result)| assert_has(&result, words));
+    for ((_, words), result) in cases.iter().zip(results) {
+        assert_has(&result, words);
+    }
 
     site.route("/slow", page("text/plain", "x").then_hang());
     let slow = Project::new([fetch(&site, "/slow")]).env("AGENT_FETCH_TIMEOUT", "0.2");
@@ -123,7 +125,9 @@ fn total_failure_lists_each_providers_reason() {
     site.route("/duck", Reply::raw(202, "prove that you are human"));
     let result = searching(&site).results().remove(0);
     let reasons = ["SearXNG: no results", "Tavily: the server says 401", "Brave: the reply is not"];
-    reasons.iter().for_each(|reason| assert_has(&result, reason));
+    for reason in reasons.iter() {
+        assert_has(&result, reason);
+    }
     assert_has(&result, "DuckDuckGo: the server says 202");
 
     let got = site.received();

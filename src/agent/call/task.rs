@@ -2,80 +2,64 @@
 
 use std::time::{Duration, Instant};
 
+use anyhow::anyhow;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::task::JoinError;
 
-use crate::agent::Agent;
-use crate::gate::Refusal;
 use crate::host::{Cancelled, OrCancel};
-use crate::protocol::{Event, Outcome, ToolCall};
-use crate::tool::{Context, Output, Prepared};
+use crate::protocol::{Event, Note, Outcome, Refusal, ToolCall};
+use crate::tool::{Context, Output, Prepared, Registry};
 
 /// A cancelled call has this long to end by itself and say what it had done.
 const CANCEL_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// The result of a call that did not get to run.
-pub struct NotRun {
-    outcome: Outcome,
-    text: String,
-}
+pub struct NotRun(pub Box<Output>);
 
-impl NotRun {
-    pub fn new(outcome: Outcome, text: impl Into<String>) -> Self {
-        Self { outcome, text: text.into() }
+impl From<Output> for NotRun {
+    fn from(output: Output) -> Self {
+        Self(Box::new(output))
     }
 }
 
 impl From<Cancelled> for NotRun {
     fn from(_: Cancelled) -> Self {
-        Self::new(Outcome::Cancelled, "Not run: the user stopped the task.")
+        Output::of_note(Outcome::Cancelled, Note::NotStarted).into()
     }
 }
 
 impl From<Refusal> for NotRun {
     fn from(refusal: Refusal) -> Self {
-        Self::new(refusal.outcome(), refusal.as_result())
+        Output::refused(refusal).into()
     }
 }
 
 impl From<anyhow::Error> for NotRun {
     fn from(error: anyhow::Error) -> Self {
-        match error.downcast::<Refusal>() {
-            Ok(refusal) => refusal.into(),
-            Err(error) => Self::new(Outcome::Failed, format!("Error: {error:#}")),
-        }
+        Output::of_error(error).into()
     }
 }
 
-impl From<JoinError> for NotRun {
-    fn from(error: JoinError) -> Self {
-        Self::new(Outcome::Failed, format!("Error: the tool crashed ({error}). Try another way."))
-    }
-}
-
-impl From<NotRun> for Output {
-    fn from(not_run: NotRun) -> Self {
-        Self::with_outcome(not_run.outcome, not_run.text)
-    }
+fn crashed(error: JoinError) -> Output {
+    Output::of_error(anyhow!("the tool crashed ({error}). Try another way."))
 }
 
 /// Has the tool check the call and say what it would do.
 pub async fn prepare(
-    agent: &Agent,
+    tools: &Registry,
     call: &ToolCall,
     context: &Context,
 ) -> Result<Prepared, NotRun> {
     if let Some(problem) = &call.malformed {
-        let text = format!("Error: the arguments are not a JSON object ({problem}). Call again.");
-        return Err(NotRun::new(Outcome::Failed, text));
+        return Err(anyhow!("the arguments are not a JSON object ({problem}). Call again.").into());
     }
-    let tool = agent.preamble().tools.find(&call.name)?;
+    let tool = tools.find(&call.name)?;
     let cancel = &context.cancel;
     let call = call.clone();
     let context = context.clone();
     let preparing = tokio::task::spawn_blocking(move || tool.prepare(&call, &context));
-    let prepared = preparing.or_cancel(cancel).await??;
+    let prepared = preparing.or_cancel(cancel).await?.map_err(crashed)?;
     Ok(prepared?)
 }
 
@@ -89,11 +73,11 @@ pub fn spawn(prepared: Prepared, context: Context) -> BoxFuture<'static, Output>
         let cancel = context.cancel.clone();
         let overdue = cancel.cancelled().then(|()| tokio::time::sleep(CANCEL_TIMEOUT));
         let mut output = tokio::select! {
-            output = action(context) => output.unwrap_or_else(|error| NotRun::from(error).into()),
-            () = overdue, if !must_finish => Output::with_outcome(Outcome::Cancelled, "interrupted, effects unknown"),
+            output = action(context) => output.unwrap_or_else(Output::of_error),
+            () = overdue, if !must_finish => Output::of_note(Outcome::Cancelled, Note::Interrupted),
         };
         output.detail.duration_ms = began.elapsed().as_millis() as u64;
         output
     });
-    task.map(|ended| ended.unwrap_or_else(|error| NotRun::from(error).into())).boxed()
+    task.map(|ended| ended.unwrap_or_else(crashed)).boxed()
 }

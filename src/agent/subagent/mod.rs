@@ -2,60 +2,88 @@
 //! mode and rules bind it and its approvals go to the same user. It only reads, unless its
 //! definition gives it more.
 
-mod equipment;
+mod tool_set;
 
 use std::fs::File;
 use std::io::Write;
 use std::pin::pin;
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
-pub use self::equipment::Equipment;
+pub use self::tool_set::ToolSet;
 use super::Agent;
-use super::run::run;
-use super::spec::{AgentSpec, Role};
+use super::conversation::{Conversation, Mail, Mailbox};
+use super::instructions::Instructions;
+use super::limits::{Allowance, Limits};
+use super::review::Reviewers;
+use super::run::RunSpec;
+use super::services::Services;
 use super::toolbox::{Sources, Toolbox};
-use crate::context::{Definition, Discovery};
-use crate::frontend::{Events, Frontend, Report};
+use crate::channel::{Events, Frontend, Report};
+use crate::context::Definition;
 use crate::host::{self, OrCancel, OrLog};
+use crate::mcp::search;
 use crate::protocol::{
-    Entry, Event, Format, Intent, Level, Message, Outcome, Source, Termination, Tier, ToolSpec,
-    UserMessage, WorkItem, WorkKind,
+    Entry, Event, Format, Intent, Level, Message, Note, Outcome, Source, Termination, Tier,
+    ToolKind, ToolSpec, UserMessage, WorkItem, WorkKind,
 };
 use crate::text::{human, truncate};
-use crate::tool::mcp::search;
-use crate::tool::{Arguments, Context, Output, Prepared, Registry, Selection, Tool, arguments};
+use crate::tool::{
+    Access, Arguments, Context, Output, Prepared, Registry, Selection, Tool, arguments,
+};
 
 const READER_PROMPT: &str = include_str!("reader.txt");
 const WRITER_PROMPT: &str = include_str!("writer.txt");
 const MAX_AT_ONCE: usize = 4;
 const MAX_NAMED: usize = 50;
 
-/// The tool that starts subagents.
-pub struct Task {
-    /// The link is weak because the parent owns this tool.
-    parent: OnceLock<Weak<Agent>>,
+/// What all of an agent's subagents share.
+#[derive(Clone)]
+pub struct Subagents {
+    pub allowance: Allowance,
     slots: Arc<Semaphore>,
 }
 
-impl Default for Task {
+impl Default for Subagents {
     fn default() -> Self {
-        Self { parent: OnceLock::new(), slots: Arc::new(Semaphore::new(MAX_AT_ONCE)) }
+        Self { allowance: Allowance::default(), slots: Arc::new(Semaphore::new(MAX_AT_ONCE)) }
     }
 }
 
-impl Task {
-    pub fn set_parent(&self, parent: &Arc<Agent>) {
-        self.parent.get_or_init(|| Arc::downgrade(parent));
+impl Subagents {
+    /// The `task` tool of a step that offers `tools`.
+    pub fn tool(
+        &self,
+        services: &Services,
+        instructions: &Instructions,
+        tools: &Registry,
+        mailbox: Mailbox,
+    ) -> Arc<dyn Tool> {
+        Arc::new(Task(Some(Arc::new(Parent {
+            services: services.clone(),
+            instructions: instructions.clone(),
+            tools: search::undo_fit(tools),
+            subagents: self.clone(),
+            mailbox,
+        }))))
     }
+}
 
-    fn parent(&self) -> Result<Arc<Agent>> {
-        self.parent.get().and_then(Weak::upgrade).context("the agent has ended")
-    }
+/// The tool that starts subagents. One that is only listed, and not offered, has no parent.
+#[derive(Default)]
+pub struct Task(Option<Arc<Parent>>);
+
+/// What a subagent is built from.
+struct Parent {
+    services: Services,
+    instructions: Instructions,
+    tools: Registry,
+    subagents: Subagents,
+    mailbox: Mailbox,
 }
 
 #[derive(Deserialize)]
@@ -74,11 +102,16 @@ impl Tool for Task {
         let mut description = "Have a read-only subagent research something and report back, to \
                                keep your context small. Several can run at once."
             .to_owned();
-        if self.parent().is_ok_and(|parent| !parent.instructions.library().subagents.is_empty()) {
+        if self.0.as_ref().is_some_and(|parent| !parent.instructions.library().subagents.is_empty())
+        {
             parameters["properties"]["agent"] = json!({"type": "string"});
             description += " `agent` names a specialised one, which may be able to write.";
         }
         ToolSpec::new("task", description, parameters)
+    }
+
+    fn kind(&self) -> ToolKind {
+        ToolKind::Subagent
     }
 
     /// Each of the subagent's own calls passes the gate, so starting one needs no approval.
@@ -90,140 +123,154 @@ impl Tool for Task {
         let mut arguments = arguments.clone();
         arguments::conform(&mut arguments, &self.spec().parameters);
         let name = arguments.get("agent").and_then(|name| name.as_str());
-        self.parent().is_ok_and(|parent| {
-            let definition = definition_called(&parent, name).ok().flatten();
-            Equipment::of(definition.as_ref(), &available_tools(&parent)).may_write
+        self.0.as_ref().is_some_and(|parent| {
+            let definition = parent.definition_called(name).ok().flatten();
+            ToolSet::of(definition.as_ref(), &parent.tools).may_write
         })
     }
 
     fn prepare(&self, arguments: Arguments, _: &Context) -> Result<Prepared> {
         let Call { prompt, agent } = arguments::parse(arguments)?;
         ensure!(!prompt.trim().is_empty(), "`prompt` is empty. Say what to find out.");
-        let parent = self.parent()?;
-        let definition = definition_called(&parent, agent.as_deref())?;
-        let slots = self.slots.clone();
+        let parent = self.0.clone().context("subagents are not offered here")?;
+        let definition = parent.definition_called(agent.as_deref())?;
         let label = definition.as_ref().map(|definition| format!("{}: ", definition.name));
         let title = label.unwrap_or_default() + &truncate::one_line(&prompt, 200);
         let prepared = Prepared::new(Intent::about(&title), async move |context| {
-            let Ok(_slot) = slots.acquire().or_cancel(&context.cancel).await else {
+            let Ok(_slot) = parent.subagents.slots.acquire().or_cancel(&context.cancel).await
+            else {
                 return Ok(Output::cancelled());
             };
-            let subagent = subagent_of(&parent, definition.as_ref(), &context.call_id)?;
-            Ok(delegate(&parent, subagent, title, prompt, &context).await)
+            let subagent = parent.subagent(definition.as_ref(), prompt, &context)?;
+            Ok(parent.delegate(subagent, title, &context).await)
         });
         // A command that was stopped has changed files too, and undo must hear of them.
         Ok(Prepared { must_finish: true, ..prepared })
     }
 }
 
-/// Returns `None` for the plain subagent, which some models ask for by another agent's name for it.
-fn definition_called(parent: &Agent, name: Option<&str>) -> Result<Option<Definition>> {
-    let library = parent.instructions.library();
-    let name = name.unwrap_or_default().trim();
-    let found = library.subagents.iter().find(|known| known.name.eq_ignore_ascii_case(name));
-    let known = library.subagents.iter().map(|known| known.name.clone());
-    ensure!(
-        found.is_some() || ["", "general-purpose"].contains(&name),
-        "there is no subagent `{name}`. Leave `agent` out, or name one of: [{}].",
-        human::some_of(known, MAX_NAMED)
-    );
-    Ok(found.cloned())
+/// A subagent that is ready to run.
+struct Subagent {
+    agent: Agent,
+    spec: RunSpec,
+    events: Events,
 }
 
-fn available_tools(parent: &Agent) -> Registry {
-    search::undo_fit(&parent.preamble().tools)
-}
-
-fn subagent_of(
-    parent: &Agent,
-    definition: Option<&Definition>,
-    call_id: &str,
-) -> Result<(Agent, Events)> {
-    let config = parent.config();
-    let (frontend, events) = Frontend::new(parent.frontend.attendance());
-    let Equipment { tools, may_write, may_run, .. } =
-        Equipment::of(definition, &available_tools(parent));
-    let may_write = may_write && !parent.is_read_only();
-    let frame = if may_write { WRITER_PROMPT } else { READER_PROMPT };
-    let mut prompt = frame.replace("{{cwd}}", &config.folders.cwd.to_string_lossy());
-    prompt.extend(definition.map(|definition| format!("\n{}", definition.prompt)));
-    let allowance = parent.subagent_allowance.clone();
-    let mut agent = Agent::new(AgentSpec {
-        role: Role::Subagent { call_id: call_id.into(), allowance, may_run },
-        controls: parent.controls.clone(),
-        gate: parent.gate.clone(),
-        workspace: parent.workspace.clone(),
-        conversation: parent.conversation.for_subagent(frontend.clone()),
-        toolbox: Toolbox::new(tools, Selection::All, Sources::default(), frontend.clone()),
-        model: equipment::model_for(definition, parent.model(), &config)?,
-        discovery: Discovery::Bare(prompt),
-        frontend,
-    });
-    agent.instructions.inherit(&parent.instructions);
-    agent.set_read_only(!may_write);
-    Ok((agent, events))
-}
-
-async fn delegate(
-    parent: &Agent,
-    (agent, mut events): (Agent, Events),
-    title: String,
-    prompt: String,
-    context: &Context,
-) -> Output {
-    let id = host::random_id();
-    let (path, mut transcript) = context.spill.create(&format!("task-{id}")).ok().unzip();
-    let mut item = WorkItem {
-        kind: WorkKind::Task,
-        id,
-        title,
-        ended: None,
-        transcript: path,
-        urls: Vec::new(),
-    };
-    parent.conversation.note_task(&item);
-    parent.publish_status();
-
-    let mut running = pin!(run(&agent, UserMessage::new(Source::Prompt, prompt), &context.cancel));
-    let report = loop {
-        tokio::select! {
-            report = &mut running => break report,
-            Some(event) = events.recv() => relay(event, parent, &context.call_id, transcript.as_mut()),
-        }
-    };
-    while let Some(event) = events.try_recv() {
-        relay(event, parent, &context.call_id, transcript.as_mut());
+impl Parent {
+    /// Returns `None` for the plain subagent, which some models ask for by another agent's name for it.
+    fn definition_called(&self, name: Option<&str>) -> Result<Option<Definition>> {
+        let definitions = &self.instructions.library().subagents;
+        let name = name.unwrap_or_default().trim();
+        let found = definitions.iter().find(|known| known.name.eq_ignore_ascii_case(name));
+        ensure!(
+            found.is_some() || ["", "general-purpose"].contains(&name),
+            "there is no subagent `{name}`. Leave `agent` out, or name one of: [{}].",
+            human::some_of(definitions.iter().map(|known| known.name.clone()), MAX_NAMED)
+        );
+        Ok(found.cloned())
     }
 
-    let mut output = output_of(report);
-    item.ended = Some(match output.outcome {
-        Outcome::Ok => "done".into(),
-        outcome => outcome.to_string(),
-    });
-    parent.conversation.note_task(&item);
-    output.detail.task = Some(item);
-    output
-}
+    fn subagent(
+        &self,
+        definition: Option<&Definition>,
+        task: String,
+        context: &Context,
+    ) -> Result<Subagent> {
+        let (frontend, events) = Frontend::new(self.services.frontend.attendance());
+        let ToolSet { tools, may_write, may_run, .. } = ToolSet::of(definition, &self.tools);
+        let (access, frame) = if !may_write || context.access == Access::ReadOnly {
+            (Access::ReadOnly, READER_PROMPT)
+        } else if may_run {
+            (Access::Full, WRITER_PROMPT)
+        } else {
+            (Access::EditsOnly, WRITER_PROMPT)
+        };
+        let mut prompt = frame.replace("{{cwd}}", &context.cwd().to_string_lossy());
+        prompt.extend(definition.map(|definition| format!("\n{}", definition.prompt)));
+        let services = self.services.for_subagent(frontend.clone());
+        let agent = Agent::new(
+            services.clone(),
+            Conversation::of_subagent(&services, context.spill.clone(), context.visits.clone()),
+            tool_set::model_for(definition, context.model.clone(), &context.config)?,
+            Toolbox::new(tools, Selection::All, Sources::default(), frontend.clone()),
+            self.instructions.for_subagent(prompt, frontend),
+        );
+        let spec = RunSpec {
+            prompt: UserMessage::new(Source::Prompt, task),
+            access,
+            limits: Limits::Subagent { allowance: self.subagents.allowance.clone(), charged: 0.0 },
+            reviewers: Reviewers::SmallModelOnly,
+            parent_call: Some(context.call_id.clone()),
+        };
+        Ok(Subagent { agent, spec, events })
+    }
 
-/// Shows the subagent's progress as output of the `task` call, writes its transcript, and logs its
-/// changes to files as part of its parent's turn.
-fn relay(event: Event, parent: &Agent, call_id: &str, transcript: Option<&mut File>) {
-    match event {
-        Event::ToolStart { intent, .. } => {
-            let text = format!("[{}] {}\n", intent.tool, intent.subject);
-            parent.frontend.emit(Event::ToolOutput { call_id: call_id.into(), text });
-        }
-        Event::Notice { level: Level::Warning, text } => parent.frontend.warn(text),
-        Event::Entry { record } if matches!(record.entry, Entry::Changes { .. }) => {
-            parent.conversation.append(record.entry.clone());
-        }
-        Event::Entry { record } => {
-            let text = record.message().map(transcript_text).unwrap_or_default();
-            if let Some(file) = transcript.filter(|_| !text.is_empty()) {
-                writeln!(file, "{text}\n").or_log("write a subagent's transcript");
+    async fn delegate(&self, subagent: Subagent, title: String, context: &Context) -> Output {
+        let Subagent { mut agent, spec, mut events } = subagent;
+        let id = host::random_id();
+        let (path, mut transcript) = context.spill.create(&format!("task-{id}")).ok().unzip();
+        let mut item = WorkItem {
+            kind: WorkKind::Task,
+            id,
+            title,
+            ended: None,
+            transcript: path,
+            urls: Vec::new(),
+        };
+        self.send(Mail::Task(item.clone()));
+
+        let model = agent.model().id;
+        let mut running = pin!(agent.run(spec, &context.cancel));
+        let report = loop {
+            tokio::select! {
+                biased;
+                Some(event) = events.recv() => self.relay(event, &context.call_id, transcript.as_mut()),
+                report = &mut running => break report,
             }
+        };
+        while let Some(event) = events.try_recv() {
+            self.relay(event, &context.call_id, transcript.as_mut());
         }
-        _ => {}
+
+        let mut output = output_of(report);
+        item.ended = Some(match output.outcome {
+            Outcome::Ok => "done".into(),
+            outcome => outcome.to_string(),
+        });
+        self.send(Mail::Task(item.clone()));
+        output.detail.task = Some(item);
+        output.detail.model = model;
+        output
+    }
+
+    /// Shows the subagent's progress as output of the `task` call, writes its transcript,
+    /// and logs its changes to files as part of its parent's turn.
+    fn relay(&self, event: Event, call_id: &str, transcript: Option<&mut File>) {
+        let frontend = &self.services.frontend;
+        match event {
+            Event::ToolStart { intent, .. } => {
+                let text = format!("[{}] {}\n", intent.tool, intent.subject);
+                frontend.emit(Event::ToolOutput { call_id: call_id.into(), text });
+            }
+            Event::Notice { level: Level::Warning, text } => frontend.warn(text),
+            Event::Entry { record } if matches!(record.entry, Entry::Changes { .. }) => {
+                self.send(Mail::Entry(record.entry.clone()));
+            }
+            Event::Entry { record } => {
+                let text = record.message().map(transcript_text).unwrap_or_default();
+                if let Some(file) = transcript
+                    && !text.is_empty()
+                {
+                    writeln!(file, "{text}\n").or_log("write a subagent's transcript");
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The parent waits for this call, so it is there to receive.
+    fn send(&self, mail: Mail) {
+        _ = self.mailbox.send(mail);
     }
 }
 
@@ -237,19 +284,19 @@ fn transcript_text(message: &Message) -> String {
     }
 }
 
-fn output_of(Report { termination, text: answer, error, usage, .. }: Report) -> Output {
+fn output_of(Report { termination, text: answer, error, usage, refused, .. }: Report) -> Output {
     let mut output = match termination {
         Termination::Stop => Output::text(answer),
         Termination::Aborted => Output::cancelled(),
         _ => {
-            let why = error.unwrap_or_default();
-            let text = format!("{answer}\n[the subagent did not finish, so go on yourself: {why}]");
+            let note = Note::SubagentUnfinished { error: error.unwrap_or_default() };
             let is_blocked = termination == Termination::Blocked;
             let outcome = if is_blocked { Outcome::Blocked } else { Outcome::Failed };
-            Output::with_outcome(outcome, text.trim_start())
+            Output { text: answer, ..Output::of_note(outcome, note) }
         }
     };
     output.detail.format = Format::Markdown;
     output.detail.usage = usage;
+    output.detail.refused = refused;
     output
 }

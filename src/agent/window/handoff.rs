@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::summary::{self, Briefing};
 use crate::agent::Agent;
 use crate::context::fill;
-use crate::host::file;
+use crate::host::{OrCancel, file};
 use crate::protocol::{
     AssistantMessage, Compaction, Entry, Message, Source, TodoItem, UserMessage,
 };
@@ -40,19 +41,20 @@ struct Snapshot {
 }
 
 /// Writes a snapshot of the conversation, which goes on as it was. Returns the file's path.
-pub async fn hand_off(agent: &Agent) -> Result<PathBuf> {
+pub async fn hand_off(agent: &mut Agent, cancel: &CancellationToken) -> Result<PathBuf> {
     let config = agent.config();
     let folders = &config.folders;
     let end = agent.conversation.session().history().items().len();
     ensure!(end > 0, "There is nothing to hand off yet.");
-    agent.inspect_model().await;
+    agent.inspect_model().or_cancel(cancel).await?;
     let instructions = project_text(agent, &HANDOFF_FILES, HANDOFF_INSTRUCTIONS);
-    let summary = summary::ask_model(agent, end, &instructions).await;
+    let summary = summary::ask_model(&mut agent.context(cancel), end, &instructions).await?;
+    let budget = agent.budget();
     let session = agent.conversation.session();
     let history = session.history();
     let summary = summary.unwrap_or_else(|why| {
-        agent.frontend.warn(format!("The summary failed: {why}. A list of the steps stands in."));
-        summary::digest(history, end, &agent.budget())
+        agent.frontend().warn(format!("The summary failed: {why}. A list of the steps stands in."));
+        summary::digest(history, end, &budget)
     });
     let task: Vec<_> =
         history.requests().1.iter().filter_map(|item| Some(&*item.user()?.text)).collect();
@@ -62,7 +64,7 @@ pub async fn hand_off(agent: &Agent) -> Result<PathBuf> {
         session: session.id().into(),
         task: task.join("\n\n"),
         summary: summary.text,
-        todo: agent.conversation.todo(),
+        todo: agent.conversation.log().todo(),
         changed_files: history.changed_files().iter().map(relative).collect(),
         messages: Vec::new(),
     };
@@ -74,9 +76,8 @@ pub async fn hand_off(agent: &Agent) -> Result<PathBuf> {
 }
 
 /// Starts a new session from a snapshot or a plain chat. A bad file changes nothing.
-pub fn take_over(agent: &Agent, path: &Path) -> Result<()> {
+pub fn take_over(agent: &mut Agent, path: &Path) -> Result<()> {
     let config = agent.config();
-    let conversation = &agent.conversation;
     let name = config.folders.show(path);
     let bytes =
         file::read(path, MAX_SNAPSHOT_BYTES).with_context(|| format!("cannot read {name}"))?;
@@ -89,7 +90,9 @@ pub fn take_over(agent: &Agent, path: &Path) -> Result<()> {
     let relay = project_text(agent, &["relay_instructions.txt"], RELAY_INSTRUCTIONS);
     agent.new_session()?;
     if !chat.is_empty() {
-        chat.into_iter().for_each(|message| conversation.append(message));
+        for message in chat {
+            agent.append(message);
+        }
         return Ok(());
     }
     let Snapshot { task, summary, todo, changed_files, .. } = snapshot;
@@ -97,7 +100,7 @@ pub fn take_over(agent: &Agent, path: &Path) -> Result<()> {
     let changed_files: Vec<_> = changed_files.iter().map(|path| project.join(path)).collect();
     // As a prompt, the task names the session and outlasts later summaries.
     if !task.is_empty() {
-        conversation.append(Message::User(UserMessage::new(Source::Prompt, &task)));
+        agent.append(Message::User(UserMessage::new(Source::Prompt, &task)));
     }
     let mut briefing = Briefing {
         introduction: "",
@@ -109,7 +112,7 @@ pub fn take_over(agent: &Agent, path: &Path) -> Result<()> {
     };
     // What the template has a place for is not repeated below it.
     let relay = fill(&relay, |name| match name {
-        "instructions" => Some(agent.preamble().parts.first()?.text.clone()),
+        "instructions" => Some(agent.step().preamble.parts.first()?.text.clone()),
         "summary" => {
             briefing.summary = "";
             Some(summary.clone())
@@ -122,11 +125,11 @@ pub fn take_over(agent: &Agent, path: &Path) -> Result<()> {
     });
     briefing.introduction = &relay;
     let text = briefing.render(&config.folders, &agent.budget());
-    let before = conversation.session().next_id();
+    let before = agent.session().next_id();
     let todo = Some(todo);
     let compaction =
         Compaction { before, summary, text, todo, changed_files, ..Compaction::default() };
-    conversation.append(Entry::Compact(Box::new(compaction)));
+    agent.append(Entry::Compact(Box::new(compaction)));
     Ok(())
 }
 
@@ -144,7 +147,10 @@ fn foreign_message(value: &Value) -> Option<Message> {
         }
         other => other.as_str()?.into(),
     };
-    Some(match value["role"].as_str().filter(|_| !text.trim().is_empty())? {
+    if text.trim().is_empty() {
+        return None;
+    }
+    Some(match value["role"].as_str()? {
         "user" | "human" => Message::User(UserMessage::new(Source::Prompt, text)),
         "assistant" | "model" => {
             Message::Assistant(AssistantMessage { text, ..AssistantMessage::default() })

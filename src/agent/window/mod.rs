@@ -1,6 +1,5 @@
 //! Keeps the conversation inside the model's context window.
 
-pub mod budget;
 pub mod compaction;
 pub mod handoff;
 mod plan;

@@ -1,6 +1,6 @@
 //! Decides how to make room, by the gentlest means that will do. These functions are pure.
 
-use super::budget::Budget;
+use crate::agent::budget::Budget;
 use crate::session::{History, Item};
 
 /// Past this share of the window, a plain digest is better than waiting for a summary to work.

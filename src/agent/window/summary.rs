@@ -1,16 +1,12 @@
 //! Writes the text that stands in for old messages. The model writes only the narrative. The user's
 //! words, the todo list and the changed files come from the log, so no summary can lose them.
 
-use std::iter::once_with;
 use std::path::PathBuf;
 
-use super::budget::Budget;
-use crate::agent::Agent;
-use crate::host::Folders;
-use crate::protocol::{
-    Compaction, Entry, Event, Message, Source, Termination, TodoItem, Usage, UserMessage,
-};
-use crate::provider::http::retry;
+use crate::agent::budget::Budget;
+use crate::agent::step::StepContext;
+use crate::host::{Cancelled, Folders};
+use crate::protocol::{Compaction, Entry, Message, Source, Termination, TodoItem, UserMessage};
 use crate::provider::{ErrorKind, Request, ToolChoice};
 use crate::session::{History, Item, Session, transcript};
 use crate::text::truncate;
@@ -37,7 +33,6 @@ pub struct Summary {
     pub text: String,
     /// This is empty if no model wrote the text.
     pub model: String,
-    pub usage: Usage,
 }
 
 /// What the model reads in place of messages that it no longer has.
@@ -52,32 +47,28 @@ pub struct Briefing<'a> {
 
 /// Asks the model about the history up to `end`, in a request that fits however full that is. The
 /// error is a clause that says why there is no summary.
-pub async fn ask_model(agent: &Agent, end: usize, instructions: &str) -> Result<Summary, String> {
-    let budget = agent.budget();
+pub async fn ask_model(
+    work: &mut StepContext<'_>,
+    end: usize,
+    instructions: &str,
+) -> Result<Result<Summary, String>, Cancelled> {
+    let budget = work.budget();
     let room = budget.room_bytes(SUMMARY_SHARE);
     let words = (room / 8).min(MAX_WORDS);
-    let instructions = format!("{}\nUse at most {words} words.", instructions.trim());
-    agent.frontend.working("Summarising the conversation");
-    let model = agent.model();
-    let retries = retry::Retries::new(agent.config().settings.retries).at_most(MAX_RETRIES);
-    let show_wait = |event| {
-        if matches!(event, Event::Retry { .. }) {
-            agent.frontend.emit(event);
-        }
-    };
-    let mut usage = Usage::default();
+    let instructions = work.services.secrets.mask(instructions.trim().into());
+    let instructions = format!("{instructions}\nUse at most {words} words.");
+    work.services.frontend.working("Summarising the conversation");
+    let retries = work.retries().at_most(MAX_RETRIES);
     let mut why = String::new();
-    let requests = extending(agent, &budget, &instructions).into_iter();
-    for request in requests.chain(once_with(|| standalone(agent, end, &budget, &instructions))) {
-        match retry::reply(&*model.provider, &request, retries, show_wait).await {
-            Ok(reply) => {
-                usage += reply.usage;
-                if !reply.text.trim().is_empty() && reply.calls.is_empty() {
-                    let text = truncate::middle(reply.text.trim(), room).into();
-                    return Ok(Summary { text, model: model.id, usage });
-                }
-                why = "the model did not write one".into();
+    let mut requests = Vec::from_iter(extending(work, &budget, &instructions));
+    requests.push(standalone(work, end, &budget, &instructions));
+    for request in requests {
+        match work.ask_aside(&request, retries).await? {
+            Ok(reply) if !reply.text.trim().is_empty() && reply.calls.is_empty() => {
+                let text = truncate::middle(reply.text.trim(), room).into();
+                return Ok(Ok(Summary { text, model: work.step.model.id.clone() }));
             }
+            Ok(_) => why = "the model did not write one".into(),
             Err(error) => {
                 why = error.message.trim_end_matches('.').into();
                 if !matches!(error.kind, ErrorKind::Overflow { .. } | ErrorKind::Fatal) {
@@ -86,28 +77,29 @@ pub async fn ask_model(agent: &Agent, end: usize, instructions: &str) -> Result<
             }
         }
     }
-    Err(why)
+    Ok(Err(why))
 }
 
 /// The conversation as it is, with the instructions added, so that the server reads only those.
 /// Returns `None` if that would leave no room for the summary.
-fn extending(agent: &Agent, budget: &Budget, instructions: &str) -> Option<Request> {
+fn extending(work: &StepContext, budget: &Budget, instructions: &str) -> Option<Request> {
     let summary = budget.room_share(SUMMARY_SHARE).min(History::tokens_in(MAX_WORDS * 8));
     let needed = budget.rough_total() + History::tokens_in(instructions.len()) + summary;
-    let has_too_many = budget.has_too_many_messages(agent.conversation.session().history());
-    (needed <= budget.window_share(1.0) && !has_too_many).then(|| {
-        let mut request = Request { tool_choice: ToolChoice::None, ..agent.request() };
-        let text = format!("Call no tool. {instructions}");
-        request.messages.push(Message::User(UserMessage::new(Source::Agent, text)).into());
-        request
-    })
+    let has_too_many = budget.has_too_many_messages(work.conversation.session().history());
+    if needed > budget.window_share(1.0) || has_too_many {
+        return None;
+    }
+    let mut request = Request { tool_choice: ToolChoice::None, ..work.request() };
+    let text = format!("Call no tool. {instructions}");
+    request.messages.push(Message::User(UserMessage::new(Source::Agent, text)).into());
+    Some(request)
 }
 
 /// A request with the history up to `end` as text, cut so that it fits.
-fn standalone(agent: &Agent, end: usize, budget: &Budget, instructions: &str) -> Request {
+fn standalone(work: &StepContext, end: usize, budget: &Budget, instructions: &str) -> Request {
     let room =
         History::bytes_in(budget.window_share(INPUT_SHARE)).saturating_sub(instructions.len());
-    let conversation = as_text(&agent.conversation.session().history().items()[..end], room);
+    let conversation = as_text(&work.conversation.session().history().items()[..end], room);
     let text = format!("<conversation>\n{conversation}\n</conversation>\n\n{instructions}");
     let message = Message::User(UserMessage::new(Source::Prompt, text));
     Request { system: SYSTEM.into(), messages: vec![message.into()], ..Request::default() }
@@ -130,24 +122,29 @@ pub fn digest(history: &History, end: usize, budget: &Budget) -> Summary {
 }
 
 /// Makes the entry that puts `summary` in place of the messages with an id below `before`.
-pub fn compaction(agent: &Agent, before: u64, summary: Summary) -> Compaction {
-    let budget = agent.budget();
-    let session = agent.conversation.session();
+pub fn compaction(work: &StepContext, before: u64, summary: Summary) -> Compaction {
+    let budget = work.budget();
+    let session = work.conversation.session();
     let (earlier, task) = session.history().requests();
-    let words = |item: &Item| Some(item.user().filter(|_| item.id < before)?.text.clone());
-    let task = task.iter().filter_map(words).collect::<Vec<_>>().join("\n\n");
+    let words = |item: &Item| Some(item.user()?.text.clone());
+    let task = task
+        .iter()
+        .filter(|item| item.id < before)
+        .filter_map(words)
+        .collect::<Vec<_>>()
+        .join("\n\n");
     let task_room = if is_answered(&session) { MAX_ANSWERED_TASK_BYTES } else { usize::MAX };
     let briefing = Briefing {
         introduction: INTRODUCTION,
         earlier_requests: &earlier_requests(earlier, before, &budget),
         task: &truncate::middle(&task, task_room),
         summary: &summary.text,
-        todo: &agent.conversation.todo(),
+        todo: &work.conversation.log().todo(),
         changed_files: &Vec::from_iter(session.history().changed_files().iter().cloned()),
     };
-    let text = briefing.render(&agent.config().folders, &budget);
-    let Summary { text: summary, model, usage } = summary;
-    Compaction { before, summary, text, model, usage, ..Compaction::default() }
+    let text = briefing.render(&work.step.config.folders, &budget);
+    let Summary { text: summary, model } = summary;
+    Compaction { before, summary, text, model, ..Compaction::default() }
 }
 
 /// Whether the run on the latest prompt has come to a good end.
@@ -165,10 +162,11 @@ fn is_answered(session: &Session) -> bool {
 fn earlier_requests(requests: &[Item], before: u64, budget: &Budget) -> String {
     let room = budget.room_bytes(EARLIER_REQUESTS_SHARE);
     let line = |item: &Item| {
-        let text = &item.user().filter(|_| item.id < before)?.text;
+        let text = &item.user()?.text;
         Some(format!("- {}", truncate::middle(text, room / 2)))
     };
-    let Some((first, rest)) = requests.split_first() else { return String::new() };
+    let replaced = &requests[..requests.partition_point(|item| item.id < before)];
+    let Some((first, rest)) = replaced.split_first() else { return String::new() };
     let first = line(first).unwrap_or_default();
     let mut used = 0;
     let fits = |line: &String| {

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use crate::agent::Equipment;
+use crate::agent::ToolSet;
 use crate::config::Config;
-use crate::context::{Discovery, Library, foreign};
+use crate::context::{Discovery, Library, OWN_PREFIX, foreign};
+use crate::mcp;
 use crate::policy::{Circumstances, Policy};
 use crate::text::human;
-use crate::tool::{Registry, mcp};
+use crate::tool::Registry;
 
 const MAX_NAMED: usize = 5;
 
@@ -24,7 +25,10 @@ pub fn notes(config: &Config, is_taken: fn(&str) -> bool) -> Vec<String> {
         }
     }
     for name in library.commands().map(|command| command.line).filter(|name| is_taken(name)) {
-        notes.push(format!("The built-in {name} hides your template or skill. Rename yours."));
+        notes.push(format!(
+            "The built-in {name} hides your template or skill, which is /{OWN_PREFIX}{}.",
+            name.trim_start_matches('/')
+        ));
     }
     let (servers, warnings) = mcp::config::load(config);
     notes.extend(warnings);
@@ -38,10 +42,13 @@ fn subagents(config: &Config, library: &Library) -> Vec<String> {
     let tools = Registry::built_in(&config.settings);
     let mut notes = Vec::new();
     let lacking = library.subagents.iter().filter_map(|definition| {
-        let mut unknown = Equipment::of(Some(definition), &tools).unknown;
+        let mut unknown = ToolSet::of(Some(definition), &tools).unknown;
         // No server is running here, so there is no telling which tools they have.
         unknown.retain(|name| !name.starts_with("mcp__"));
-        (!unknown.is_empty()).then(|| format!("{} ({})", definition.name, unknown.join(", ")))
+        if unknown.is_empty() {
+            return None;
+        }
+        Some(format!("{} ({})", definition.name, unknown.join(", ")))
     });
     let lacking = human::some_of(lacking, MAX_NAMED);
     if !lacking.is_empty() {

@@ -17,7 +17,7 @@ use crate::engine::Response;
 use crate::host::unix::Stat;
 use crate::host::{file, sandbox};
 use crate::provider::select::catalog;
-use crate::provider::{ProviderError, Remote, Route, Source};
+use crate::provider::{Inspector, ProviderError, Remote, Route, Source};
 use crate::text::{did_you_mean, human};
 
 pub const COMMANDS: &[Command] =
@@ -48,10 +48,10 @@ pub struct Diagnosis {
     checks: Vec<Finding>,
 }
 
-async fn command(agent: &Agent) -> Result<Response> {
+async fn command(agent: &mut Agent) -> Result<Response> {
     let config = agent.config();
     let remote = super::model::remote(agent)?;
-    agent.frontend.working("Checking");
+    agent.frontend().working("Checking");
     let (mut diagnosis, examined) = Diagnosis::make(&config, Ok((*remote).clone())).await;
     // In a session, /skills marks what a built-in command hides.
     diagnosis.check_files(&config, |_| false);
@@ -127,7 +127,9 @@ impl Diagnosis {
             }
             Ok(_) => self.add("settings", Severity::Ok, found.join(", ")),
         }
-        config.warnings.iter().for_each(|warning| self.add("settings", Severity::Warn, warning));
+        for warning in config.warnings.iter() {
+            self.add("settings", Severity::Warn, warning);
+        }
     }
 
     fn check_catalog(&mut self, config: &Config) {
@@ -165,14 +167,14 @@ impl Diagnosis {
         if self.add_found("key", key(route)) == Severity::Fail {
             return None;
         }
-        let listing = remote.list().await;
+        let listing = Inspector::new(&remote).list().await;
         let is_absent = listing.is_err();
         if self.add_found("endpoint", endpoint(config, &remote, listing)) == Severity::Fail
             && is_absent
         {
             return Some(remote);
         }
-        let examined = remote.clone().examine(config).await;
+        let examined = Inspector::new(&remote).examine(config).await;
         match examined.and_then(|remote| remote.check().map(|()| remote)) {
             Ok(remote) => {
                 self.add("route", Severity::Ok, remote.describe_route());

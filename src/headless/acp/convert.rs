@@ -7,9 +7,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crate::config::Settings;
 use crate::context::attach;
 use crate::host::image;
-use crate::protocol::{Attachment, Image, Op};
+use crate::mcp::{Server, Transport};
+use crate::protocol::{Attachment, Image, Op, UserMessage};
 use crate::text::encoding;
-use crate::tool::mcp::{Server, Transport};
 
 /// A prompt in the making.
 #[derive(Default)]
@@ -29,8 +29,8 @@ pub fn task(
     let mut prompt = Prompt::default();
     blocks.into_iter().try_for_each(|block| prompt.add(block))?;
     let Prompt { text, files, images } = prompt;
-    let mut text = text.trim().to_owned();
-    let starts_with_file = files.first().is_some_and(|(place, _)| text.starts_with(&place.name));
+    let text = text.trim().to_owned();
+    let mut attachments = Vec::new();
     let mut warnings = Vec::new();
     let limit = attach::limit(settings, window, files.len());
     for (place, mut content) in files {
@@ -39,11 +39,13 @@ pub fn task(
         let last = (first + content.lines().count()).saturating_sub(1);
         let cut = attach::cut(&mut content, limit, first, last);
         warnings.extend(cut.map(|cut| format!("{name} was {cut}.")));
-        text += &Attachment { name, text: content }.as_sent();
+        attachments.push(Attachment { name, text: content });
     }
     ensure!(!text.is_empty() || !images.is_empty(), "the prompt is empty");
-    let may_be_command = images.is_empty() && !starts_with_file;
-    Ok((if may_be_command { Op::task(text) } else { Op::Prompt { text, images } }, warnings))
+    if images.is_empty() && attachments.is_empty() {
+        return Ok((Op::task(text), warnings));
+    }
+    Ok((Op::Prompt(UserMessage { text, attachments, images, ..UserMessage::default() }), warnings))
 }
 
 impl Prompt {

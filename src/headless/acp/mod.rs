@@ -23,11 +23,12 @@ use tokio::task::JoinHandle;
 
 use self::session::{Hosted, Order};
 use super::stdin;
+use crate::channel::{Events, Handle};
 use crate::config::Config;
-use crate::frontend::{Events, Handle, console};
 use crate::host::signal::Signals;
 use crate::host::{OrLog, lock};
-use crate::tool::mcp;
+use crate::mcp;
+use crate::present::console;
 
 /// What the editor decides about a session.
 pub struct Opening {

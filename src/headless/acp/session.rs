@@ -10,9 +10,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::{Opened, convert, failure, updates};
+use crate::channel::{Events, Report, Requests, Update};
 use crate::config::{Mode, Settings};
-use crate::frontend::{Events, Report, Requests, Update, plain, progress};
 use crate::host::{Cancelled, OrLog};
+use crate::present::{plain, progress};
 use crate::protocol::{
     Answer, Approval, Event, Format, Message, Op, Question, QuestionKind, Reply, Status,
     Suggestion, Termination,
@@ -70,8 +71,14 @@ impl Hosted {
         let mut early = requests.catch_up(&mut events);
         early.retain(|event| !matches!(event, Event::Status(_)));
         let session = id.unwrap_or_else(|| requests.status().session_id.clone().into());
-        let bookmark = is_saved.then(|| Bookmark::new(&config.folders, &session.to_string()));
-        bookmark.iter().for_each(|bookmark| bookmark.follow(requests.status()));
+        let bookmark = if is_saved {
+            Some(Bookmark::new(&config.folders, &session.to_string()))
+        } else {
+            None
+        };
+        if let Some(bookmark) = &bookmark {
+            bookmark.follow(requests.status());
+        }
         Self {
             editor: Editor { connection, session },
             requests,
@@ -98,7 +105,9 @@ impl Hosted {
             self.editor.tell(updates::calls(message, &self.requests.status().cwd));
         }
         let todo = &self.requests.status().todo;
-        self.editor.tell((!todo.is_empty()).then(|| updates::plan(todo)));
+        if !todo.is_empty() {
+            self.editor.tell([updates::plan(todo)]);
+        }
     }
 
     pub fn id(&self) -> acp::SessionId {
@@ -112,7 +121,9 @@ impl Hosted {
 
     /// Ends, and ends the engine, when `orders` closes.
     pub async fn serve(mut self, mut orders: mpsc::UnboundedReceiver<Order>) {
-        std::mem::take(&mut self.early).into_iter().for_each(|event| self.relay(event));
+        for event in std::mem::take(&mut self.early) {
+            self.relay(event);
+        }
         self.ask_for_commands();
         let mut is_open = true;
         loop {
@@ -171,7 +182,7 @@ impl Hosted {
         match order {
             Order::Prompt(blocks, ticket) => self.submit(blocks, ticket),
             Order::SetMode(mode) => self.requests.engine().send(Op::SetMode(mode)),
-            Order::Cancel => self.requests.cancel().into_iter().for_each(conclude),
+            Order::Cancel => self.requests.cancel(),
         }
     }
 
@@ -205,8 +216,10 @@ impl Hosted {
 
     fn follow_session(&self, now: &Status) {
         let before = self.requests.status();
-        if now.session_id != before.session_id || now.session_path != before.session_path {
-            self.bookmark.iter().for_each(|bookmark| bookmark.follow(now));
+        let has_moved =
+            now.session_id != before.session_id || now.session_path != before.session_path;
+        if has_moved && let Some(bookmark) = &self.bookmark {
+            bookmark.follow(now);
         }
     }
 
@@ -233,9 +246,13 @@ impl Hosted {
                 SessionUpdate::ToolCallUpdate(updates::output(call_id, &shown))
             }
             Event::Status(now) => {
-                let mode = (now.mode != before.mode)
-                    .then(|| acp::CurrentModeUpdate::new(now.mode.to_string()));
-                let plan = (now.todo != before.todo).then(|| updates::plan(&now.todo));
+                let mode = if now.mode != before.mode {
+                    Some(acp::CurrentModeUpdate::new(now.mode.to_string()))
+                } else {
+                    None
+                };
+                let plan =
+                    if now.todo != before.todo { Some(updates::plan(&now.todo)) } else { None };
                 return mode
                     .map(SessionUpdate::CurrentModeUpdate)
                     .into_iter()

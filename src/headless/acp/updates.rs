@@ -5,8 +5,8 @@ use std::path::Path;
 use agent_client_protocol::v1::schema::{self as acp, SessionUpdate};
 
 use crate::protocol::{
-    Intent, Message, Outcome, Source, Suggestion, Tier, TodoItem, TodoStatus, ToolCall, ToolResult,
-    tool_name,
+    Intent, Message, Outcome, Source, Suggestion, Tier, TodoItem, TodoStatus, ToolCall, ToolKind,
+    ToolResult,
 };
 use crate::text::diff::Diff;
 use crate::text::truncate;
@@ -30,7 +30,7 @@ pub fn fenced(text: &str) -> String {
 
 /// The parts of a message that are streamed when it is new.
 pub fn spoken(message: &Message) -> Vec<SessionUpdate> {
-    let some = |text: &str| (!text.is_empty()).then(|| chunk(text));
+    let some = |text: &str| if text.is_empty() { None } else { Some(chunk(text)) };
     let parts = match message {
         Message::User(user) if user.source != Source::Agent => {
             [some(&user.text).map(SessionUpdate::UserMessageChunk), None]
@@ -54,14 +54,14 @@ pub fn calls(message: &Message, cwd: &Path) -> Vec<SessionUpdate> {
 }
 
 fn announced(call: &ToolCall) -> SessionUpdate {
-    let kind = match tool_name::canonical(&call.name) {
-        "read" | "notebook_read" => acp::ToolKind::Read,
-        "write" | "edit" | "notebook_edit" => acp::ToolKind::Edit,
-        "grep" | "glob" | "ls" => acp::ToolKind::Search,
-        "bash" | "wait" => acp::ToolKind::Execute,
-        "fetch" | "web_search" => acp::ToolKind::Fetch,
-        "todo" | "task" => acp::ToolKind::Think,
-        _ => acp::ToolKind::Other,
+    let kind = match call.kind {
+        ToolKind::Read => acp::ToolKind::Read,
+        ToolKind::Write | ToolKind::Edit => acp::ToolKind::Edit,
+        ToolKind::Search | ToolKind::List => acp::ToolKind::Search,
+        ToolKind::Shell | ToolKind::Job => acp::ToolKind::Execute,
+        ToolKind::Fetch | ToolKind::WebSearch => acp::ToolKind::Fetch,
+        ToolKind::Todo | ToolKind::Subagent => acp::ToolKind::Think,
+        ToolKind::Ask | ToolKind::ToolSearch | ToolKind::Other => acp::ToolKind::Other,
     };
     let input = serde_json::Value::Object(call.arguments.clone());
     SessionUpdate::ToolCall(
@@ -71,8 +71,9 @@ fn announced(call: &ToolCall) -> SessionUpdate {
 
 /// Everything that the call would do.
 pub fn described(call_id: &str, intent: &Intent, cwd: &Path) -> acp::ToolCallUpdate {
-    let line = intent.diff.as_ref().and_then(|diff| Some(diff.sides().first()?.line));
-    let paths = intent.paths.iter().filter(|_| intent.tier != Tier::Exec);
+    let line =
+        intent.diff.as_ref().and_then(|diff| Some(diff.hunks.list.first()?.new_start as u32 + 1));
+    let paths = if intent.tier == Tier::Exec { [].iter() } else { intent.paths.iter() };
     let locations =
         paths.map(|path| acp::ToolCallLocation::new(path.display().to_string()).line(line));
     let script = intent.command.iter().map(|command| fenced(&command.script).into());
@@ -111,9 +112,9 @@ fn hunks(diff: &Diff, cwd: &Path) -> Vec<acp::ToolCallContent> {
         (Some(inside), Some(home)) => home.join(inside),
         _ => cwd.join(&diff.path),
     };
-    let hunks = diff.sides().into_iter().map(|hunk| {
-        acp::Diff::new(path.display().to_string(), hunk.new)
-            .old_text(Some(hunk.old).filter(|old| !old.is_empty()))
+    let hunks = diff.hunks.list.iter().map(|hunk| {
+        acp::Diff::new(path.display().to_string(), hunk.new_text())
+            .old_text(Some(hunk.old_text()).filter(|old| !old.is_empty()))
     });
     hunks.map(Into::into).collect()
 }

@@ -31,7 +31,11 @@ impl Dialog {
             Topic::Approval(approval) => pose_approval(approval),
             Topic::Questions { questions, answers } => {
                 let Some(question) = questions.get(answers.len()) else { return String::new() };
-                self.hidden = (question.kind == QuestionKind::Secret).then(Hidden::begin);
+                self.hidden = if question.kind == QuestionKind::Secret {
+                    Some(Hidden::begin())
+                } else {
+                    None
+                };
                 pose_question(question)
             }
         }
@@ -69,7 +73,12 @@ impl Dialog {
 fn pose_approval(approval: &Approval) -> String {
     let Approval { intent, reason, .. } = approval;
     let subject = intent.command.as_ref().map_or(&intent.subject, |command| &command.script);
-    let diff = intent.diff.as_ref().map_or("", |diff| &diff.hunks).replace("\r\n", "\n");
+    let diff = intent
+        .diff
+        .as_ref()
+        .map(|diff| diff.hunks.to_string())
+        .unwrap_or_default()
+        .replace("\r\n", "\n");
     let always = approval.offer().map_or(String::new(), |rule| {
         format!("a: allow {rule} for this session, s: save that for this project, ")
     });

@@ -14,10 +14,11 @@ use tokio::sync::mpsc;
 use self::dialog::Dialog;
 use self::paste::Paste;
 use super::stdin;
-use crate::frontend::plain::{debug_state, reply_text};
-use crate::frontend::{Events, Handle, QuitGuard, clipboard, console, progress};
+use crate::channel::{Events, Handle};
 use crate::host::signal::{Signals, Stop};
 use crate::host::terminal::{self, BracketedPastes};
+use crate::present::plain::{debug_state, reply_text};
+use crate::present::{QuitGuard, clipboard, console, progress};
 use crate::protocol::{
     Entry, Event, Message, Op, Record, Reply, ScreenCommand, Status, Termination,
 };
@@ -210,8 +211,10 @@ impl LineMode {
         {
             console::out(&std::mem::take(&mut self.unfinished))?;
         }
-        let debug = progress::debug_line(&event).filter(|_| self.is_debugging);
-        debug.into_iter().chain(progress::line(&event)).for_each(|line| console::err(&line));
+        let debug = if self.is_debugging { progress::debug_line(&event) } else { None };
+        for line in debug.into_iter().chain(progress::line(&event)) {
+            console::err(&line);
+        }
         match event {
             Event::Session { records } => {
                 let messages = records.iter().filter_map(|record| record.message()).count();

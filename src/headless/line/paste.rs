@@ -1,7 +1,7 @@
 //! Joining the lines of a paste, which a terminal in line mode hands over one by one.
 
-use crate::frontend::paste::{self, MAX_PASTE_BYTES};
 use crate::host::terminal::BracketedPastes;
+use crate::present::paste::{self, MAX_PASTE_BYTES};
 use crate::text::sanitise;
 
 /// Linux drops the rest of a line that has this many bytes.

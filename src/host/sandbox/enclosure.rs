@@ -159,5 +159,7 @@ impl Drop for Shared {
 /// Kills what runs in any enclosure, and removes their temp folders.
 pub fn close_all() {
     let used = std::mem::take(&mut *lock(&USED));
-    used.iter().filter_map(Weak::upgrade).for_each(|shared| shared.close());
+    for shared in used.iter().filter_map(Weak::upgrade) {
+        shared.close();
+    }
 }

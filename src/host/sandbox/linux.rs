@@ -54,7 +54,7 @@ static HAS_MOUNTS: LazyLock<bool> = LazyLock::new(|| {
 /// The sandbox in a word, if there is one. Quick enough for start-up.
 pub fn name() -> Option<&'static str> {
     let has_seccomp = seccompiler::TargetArch::try_from(std::env::consts::ARCH).is_ok();
-    (*LANDLOCK_ABI >= OLDEST_ABI && has_seccomp).then_some("landlock")
+    if *LANDLOCK_ABI >= OLDEST_ABI && has_seccomp { Some("landlock") } else { None }
 }
 
 /// Whether a file can be hidden inside a writable folder. It starts a process to find out.
@@ -85,7 +85,8 @@ pub fn command(
     // Landlock is enough to keep a command from writing, and is quicker to set up.
     let wants_mounts = !sandbox.is_read_only() || !sandbox.blanked.is_empty();
     let has_mounts = wants_mounts && (facilities.network.is_some() || *HAS_MOUNTS);
-    let mounts = has_mounts.then(|| Mounts::plan(sandbox, &facilities.folders, cwd)).transpose()?;
+    let mounts =
+        if has_mounts { Some(Mounts::plan(sandbox, &facilities.folders, cwd)?) } else { None };
     confine(Command::new(program), sandbox, facilities, mounts)
 }
 

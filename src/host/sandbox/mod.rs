@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 pub use enclosure::{Enclosure, close_all};
 pub use forward::Forwarder;
+use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
 #[cfg(target_os = "linux")]
@@ -43,6 +44,31 @@ pub struct Sandbox {
     pub proxy_port: Option<u16>,
 }
 
+/// A way in which the sandbox may have stopped a command.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's sentence says it")]
+pub enum SandboxHint {
+    #[strum(to_string = "The read-only sandbox may have stopped this.")]
+    ReadOnly,
+    #[strum(to_string = "The sandbox lets a command signal only what it started itself.")]
+    Signal,
+    #[strum(
+        to_string = "The sandbox may have stopped this: it has no network, and allows writing \
+                         only in the project and temp folders."
+    )]
+    Offline,
+    #[strum(
+        to_string = "The sandbox may have stopped this: it allows writing only in the project \
+                         and temp folders."
+    )]
+    Write,
+    #[strum(to_string = "The sandbox may have stopped this: it has a localhost of its own, and \
+                         reaches other hosts only through $HTTPS_PROXY.")]
+    Network,
+}
+
 impl Sandbox {
     /// A read-only sandbox has no network, and can write only in a temp folder of its own.
     pub fn is_read_only(&self) -> bool {
@@ -53,9 +79,9 @@ impl Sandbox {
         self.hidden.iter().chain(&self.blanked)
     }
 
-    /// A note for the model, if `output` reads as if this sandbox got in the way. The kernel does
+    /// How this sandbox may have got in the way, if `output` reads so. The kernel does
     /// not say whether it did, so nothing else may depend on this.
-    pub fn hint(&self, output: &str) -> Option<&'static str> {
+    pub fn hint(&self, output: &str) -> Option<SandboxHint> {
         const FILE_SIGNS: [&str; 4] = [
             "read-only file system",
             "operation not permitted",
@@ -76,31 +102,20 @@ impl Sandbox {
         ];
         let output = output.to_lowercase();
         let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-        if self.is_read_only() {
-            return shows(&FILE_SIGNS[..3])
-                .then_some("[The read-only sandbox may have stopped this.]");
-        }
-        if output.lines().any(|line| line.contains("kill") && line.contains(FILE_SIGNS[1])) {
-            return Some(
-                "[The sandbox lets a command signal only what it started itself. Start a server with \
-                 `background`, and end it with `wait` and `kill`.]",
-            );
-        }
         let is_about_files = shows(&FILE_SIGNS);
-        (is_about_files || shows(&NETWORK_SIGNS)).then(|| match self.enclosure.has_network() {
-            false => {
-                "[The sandbox may have stopped this: it has no network, and allows writing only in \
-                 the project and temp folders. If so, use `outside_sandbox`.]"
-            }
-            true if is_about_files => {
-                "[The sandbox may have stopped this: it allows writing only in the project and temp \
-                 folders. If so, use `outside_sandbox`.]"
-            }
-            true => {
-                "[The sandbox may have stopped this: it has a localhost of its own, and reaches \
-                 other hosts only through $HTTPS_PROXY. If so, use `outside_sandbox`.]"
-            }
-        })
+        if self.is_read_only() {
+            if shows(&FILE_SIGNS[..3]) { Some(SandboxHint::ReadOnly) } else { None }
+        } else if output.lines().any(|line| line.contains("kill") && line.contains(FILE_SIGNS[1])) {
+            Some(SandboxHint::Signal)
+        } else if !is_about_files && !shows(&NETWORK_SIGNS) {
+            None
+        } else if !self.enclosure.has_network() {
+            Some(SandboxHint::Offline)
+        } else if is_about_files {
+            Some(SandboxHint::Write)
+        } else {
+            Some(SandboxHint::Network)
+        }
     }
 }
 

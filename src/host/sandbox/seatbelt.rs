@@ -27,7 +27,7 @@ const BASE: &str = r#"(version 1)
 "#;
 
 pub fn name() -> Option<&'static str> {
-    Path::new(PROGRAM).exists().then_some("seatbelt")
+    if Path::new(PROGRAM).exists() { Some("seatbelt") } else { None }
 }
 
 pub fn can_hide_anywhere() -> bool {

@@ -4,7 +4,10 @@ use super::*;
 
 fn in_folder(world: &World, folder: &str, script: &str) -> Intent {
     let cwd = crate::host::file::real_path(&world.folders.resolve(folder));
-    Intent { command: Some(ShellCommand::new(script, &cwd)), ..world.bash(script) }
+    Intent {
+        command: Some(ShellCommand::new(script, &cwd, world.folders.home.as_deref())),
+        ..world.bash(script)
+    }
 }
 
 #[test]
@@ -31,7 +34,9 @@ fn a_grant_covers_calls_like_the_one_shown_and_no_others() {
     ] {
         let policy = world.after_always("ask", &world.intent(approved), "ask");
         world.check(&policy, &[(covered, "run")]);
-        others.split('|').for_each(|call| world.check(&policy, &[(call, "ask")]));
+        for call in others.split('|') {
+            world.check(&policy, &[(call, "ask")]);
+        }
     }
 }
 

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::host::Folders;
+use crate::protocol::ShellCommand;
 
 fn list(text: &str) -> Vec<String> {
     text.lines().map(|line| line.replace('⏎', "\n")).collect()
@@ -66,7 +67,8 @@ impl World {
     }
 
     fn bash(&self, script: &str) -> Intent {
-        let command = Some(ShellCommand::new(script, &self.folders.cwd));
+        let command =
+            Some(ShellCommand::new(script, &self.folders.cwd, self.folders.home.as_deref()));
         Intent { tool: "bash".into(), subject: script.into(), command, ..Intent::default() }
     }
 

@@ -20,6 +20,8 @@ const MAX_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 #[serde(default)]
 pub struct Learned {
     since: Option<Timestamp>,
+    /// What was stored as `quirks` is not read, as it may have come from a passing error.
+    #[serde(rename = "refusals")]
     pub quirks: Quirks,
     /// Whether the probe got a native call.
     pub probed: Option<bool>,

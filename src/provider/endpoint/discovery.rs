@@ -7,7 +7,8 @@ use futures_util::future::join_all;
 use tokio::net::TcpStream;
 
 use crate::config::{Config, ModelFacts};
-use crate::provider::{Choice, Remote};
+use crate::host::clock;
+use crate::provider::{Choice, Inspector, Remote};
 
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -22,7 +23,7 @@ pub async fn find(config: &Config) -> Result<Option<Remote>> {
         choice.profile.model.clone_from(&config.settings.model);
         choice.profile.context_window = config.settings.context_window;
         let remote = Remote::new(config, choice)?;
-        let models = tokio::time::timeout(DISCOVERY_TIMEOUT, remote.list()).await;
+        let models = clock::timeout(DISCOVERY_TIMEOUT, Inspector::new(&remote).list()).await;
         anyhow::Ok(models.ok().and_then(Result::ok).map(|models| (remote, models)))
     };
     for answer in join_all(config.settings.discover.iter().map(try_at)).await {
@@ -58,7 +59,7 @@ impl Remote {
     async fn at_newer_port(self, config: &Config) -> Result<Self> {
         let mut choice = self.route.choice.clone();
         let newer = self.route.provider.as_ref().and_then(|entry| entry.newer_base_url.clone());
-        let Some(url) = newer.filter(|_| choice.profile.base_url.is_none()) else {
+        let (Some(url), None) = (newer, &choice.profile.base_url) else {
             return Ok(self);
         };
         choice.profile.base_url = Some(url);
@@ -70,7 +71,7 @@ impl Remote {
     async fn with_listed_model(self, config: &Config) -> Result<Self> {
         let advice = "Name one with --model or AGENT_MODEL.";
         let is_default = |model: &ModelFacts| model.is_called(&self.facts.id) && !model.is_cloud;
-        match self.list().await {
+        match Inspector::new(&self).list().await {
             Ok(models) if models.iter().any(is_default) => Ok(self),
             Ok(models) => match likeliest(&models) {
                 Some(model) => self.with_model(config, &model.id),

@@ -27,12 +27,15 @@ impl Remote {
         let mut outgoing = self.outgoing(request, &quirks);
         let mut lessons = Vec::new();
         let mut first_error = None;
+        // The number of lessons at the time of the latest server error.
+        let mut server_error = None;
         let transport = self.transport.in_conversation(wire::conversation_key(request));
         loop {
             let Body { fields, json } = &outgoing.body;
             let error = match transport.open(outgoing.url.clone(), Some(json)).await {
                 Ok(stream) => {
-                    self.learn(lessons, sink);
+                    // A server error may have been chance after all, so it binds only this session.
+                    self.learn(lessons, server_error.is_none(), sink);
                     return Ok((stream, outgoing));
                 }
                 Err(error) => error,
@@ -46,10 +49,19 @@ impl Remote {
                 (quirk, next)
             });
             let remedy = remedies.find(|(_, next)| next.differs_from(&outgoing));
-            let Some((quirk, next)) = remedy.filter(|_| lessons.len() < MAX_ADJUSTMENTS) else {
+            let (quirk, next) = match remedy {
+                Some(remedy) if lessons.len() < MAX_ADJUSTMENTS => remedy,
                 // A guess at the path that also misses says less than the first answer did.
-                return Err(first_error.filter(|_| error.is_not_found()).unwrap_or(error));
+                _ if error.is_not_found() => return Err(first_error.unwrap_or(error)),
+                _ => return Err(error),
             };
+            // A server error may pass by itself. Only one that repeats is a refusal.
+            if error.refusal.as_ref().is_some_and(|refusal| refusal.status >= 500)
+                && server_error.replace(lessons.len()) != Some(lessons.len())
+            {
+                tracing::debug!(error = error.message, "sending the same request again");
+                continue;
+            }
             tracing::debug!(?quirk, refusal = error.message, "adjusting the request");
             first_error.get_or_insert(error);
             quirks = quirks.with(quirk.clone());
@@ -59,12 +71,14 @@ impl Remote {
     }
 
     /// Only what led to success is learned.
-    fn learn(&self, lessons: Vec<Quirk>, sink: &mut Sink<'_>) {
-        let mut notices: Vec<_> = lessons.iter().filter_map(Quirk::notice).collect();
+    fn learn(&self, lessons: Vec<Quirk>, may_last: bool, sink: &mut Sink<'_>) {
+        let mut notices: Vec<_> = lessons.iter().map(Quirk::notice).collect();
         notices.dedup();
-        notices.into_iter().map(Delta::Notice).for_each(sink);
+        for notice in notices {
+            sink(Delta::Notice(notice));
+        }
         for quirk in lessons {
-            if quirk.lasts() {
+            if may_last && quirk.lasts() {
                 self.cache.update(|learned| learned.quirks = learned.quirks.with(quirk.clone()));
             }
             let mut quirks = lock(&self.quirks);
@@ -139,5 +153,8 @@ fn cost(price: &Price, usage: Usage) -> Option<f64> {
         (usage.cache_write, price.cache_write.unwrap_or(price.input)),
     ];
     let is_known = usage != Usage::default() || *price == Price::default();
-    is_known.then(|| items.iter().map(|(tokens, rate)| *tokens as f64 * rate / 1e6).sum())
+    if !is_known {
+        return None;
+    }
+    Some(items.iter().map(|(tokens, rate)| *tokens as f64 * rate / 1e6).sum())
 }

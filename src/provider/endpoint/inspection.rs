@@ -4,10 +4,11 @@ use std::num::NonZeroU64;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::remote::{Remote, ollama_window};
 use crate::config::{Adapter, Dialect, LocalServer, ModelFacts, Price};
+use crate::host::clock::timeout;
 use crate::provider::ProviderError;
 use crate::provider::quirks::Quirk;
 use crate::provider::wire::count;
@@ -42,56 +43,71 @@ enum ServerAnswer {
     Unreachable,
 }
 
-impl Remote {
+/// Asks the server of a [`Remote`] about its models. The remote itself only exchanges messages.
+#[derive(Clone, Copy)]
+pub struct Inspector<'a> {
+    pub(super) remote: &'a Remote,
+}
+
+impl<'a> Inspector<'a> {
+    pub fn new(remote: &'a Remote) -> Self {
+        Self { remote }
+    }
+
     /// The models that the endpoint offers.
     pub async fn list(&self) -> Result<Vec<ModelFacts>, ProviderError> {
-        self.wake().await.map_err(|error| self.advise(error))?;
+        self.remote.wake().await.map_err(|error| self.remote.advise(error))?;
         let late = |_| {
             ProviderError::transient(format!(
                 "{} did not list its models in time",
-                self.route.address
+                self.remote.route.address
             ))
         };
         let rows = timeout(LISTING_TIMEOUT, self.rows()).await.map_err(late)?;
         let rows = rows.map_err(|error| {
             if error.is_not_found() {
-                self.with_advice(error, "Check the base URL. Some servers list no models.")
+                self.remote.with_advice(error, "Check the base URL. Some servers list no models.")
             } else {
-                self.advise(error)
+                self.remote.advise(error)
             }
         })?;
         let mut models: Vec<_> = rows.iter().map(|row| self.with_catalog(describe(row))).collect();
         // Ollama names every model with a tag, and only its own listing says where each one runs.
-        if self.adapter() != Adapter::Ollama && models.iter().all(|model| model.id.contains(':')) {
+        if self.remote.adapter() != Adapter::Ollama
+            && models.iter().all(|model| model.id.contains(':'))
+        {
             let own = timeout(INSPECTION_TIMEOUT, self.ask("api/tags", None)).await;
             let own = own.ok().flatten().unwrap_or_default();
             for row in own["models"].as_array().into_iter().flatten().filter(|row| is_cloud(row)) {
                 let same = models.iter_mut().filter(|model| model.is_called(id_of(row)));
-                same.for_each(|model| model.is_cloud = true);
+                for model in same {
+                    model.is_cloud = true;
+                }
             }
         }
         Ok(models)
     }
 
     fn with_catalog(&self, model: ModelFacts) -> ModelFacts {
-        let mut packaged = self.route.provider.iter().flat_map(|entry| entry.packaged_models());
+        let mut packaged =
+            self.remote.route.provider.iter().flat_map(|entry| entry.packaged_models());
         let known = packaged.find(|known| known.id == model.id);
         model.or(known.unwrap_or_default())
     }
 
     async fn rows(&self) -> Result<Vec<Value>, ProviderError> {
-        let path = match self.adapter() {
+        let path = match self.remote.adapter() {
             Adapter::Ollama => "api/tags",
             Adapter::Anthropic => "models?limit=1000",
             Adapter::Gemini => "models?pageSize=1000",
             Adapter::Chat | Adapter::Responses => "models",
         };
-        let quirks = self.quirks();
-        let url = self.url(path, &quirks);
-        let other = self.url(path, &quirks.with(Quirk::OtherPrefix));
-        let listing = match self.transport.fetch(url.clone(), None).await {
+        let quirks = self.remote.quirks();
+        let url = self.remote.url(path, &quirks);
+        let other = self.remote.url(path, &quirks.with(Quirk::OtherPrefix));
+        let listing = match self.remote.transport.fetch(url.clone(), None).await {
             Err(error) if error.is_not_found() && other != url => {
-                self.transport.fetch(other, None).await.or(Err(error))
+                self.remote.transport.fetch(other, None).await.or(Err(error))
             }
             listing => listing,
         }?;
@@ -107,13 +123,13 @@ impl Remote {
     }
 
     /// The same model with what its server knows of it. A server that tells nothing is no failure.
-    pub async fn inspect(self) -> Self {
+    pub async fn inspect(&self) -> Remote {
         // The request that follows reports the failure.
-        if let Err(error) = self.wake().await {
+        if let Err(error) = self.remote.wake().await {
             tracing::debug!("could not reach the model: {error}");
-            return self;
+            return self.remote.clone();
         }
-        if self.is_unlisted {
+        if self.remote.is_unlisted {
             sleep(START_DELAY).await;
         }
         let began = Instant::now();
@@ -124,21 +140,23 @@ impl Remote {
                 Ok(ServerAnswer::Loading) if began.elapsed() < LOADING_TIMEOUT => {
                     sleep(LOADING_POLL_INTERVAL).await
                 }
-                Ok(ServerAnswer::Loading | ServerAnswer::Unreachable) => return self,
+                Ok(ServerAnswer::Loading | ServerAnswer::Unreachable) => {
+                    return self.remote.clone();
+                }
                 Err(_) => break (ModelFacts::default(), false),
             }
         };
         // A local server is asked every time, as it may have been restarted with other options.
-        let lasts = !reported.id.is_empty() && !self.route.address.is_nearby();
-        self.cache.update(|learned| {
+        let lasts = !reported.id.is_empty() && !self.remote.route.address.is_nearby();
+        self.remote.cache.update(|learned| {
             learned.is_unlisted = is_unlisted;
-            learned.reported = lasts.then(|| reported.clone());
+            learned.reported = if lasts { Some(reported.clone()) } else { None };
         });
-        self.knowing(reported)
+        self.remote.clone().knowing(reported)
     }
 
     async fn report(&self) -> ServerAnswer {
-        if self.adapter() == Adapter::Ollama {
+        if self.remote.adapter() == Adapter::Ollama {
             return self
                 .ask_ollama()
                 .await
@@ -158,12 +176,15 @@ impl Remote {
 
     /// Finds the model in a listing, and asks the kinds of server that can tell more.
     async fn identify(&self, rows: &[Value]) -> Option<ModelFacts> {
-        let is_it = |row: &&Value| describe(row).is_called(&self.facts.id);
+        let is_it = |row: &&Value| describe(row).is_called(&self.remote.facts.id);
         // llama.cpp serves its one model under any name.
         let only = rows.first().filter(|row| rows.len() == 1 && row["owned_by"] == "llamacpp");
         let row = rows.iter().find(is_it).or(only)?;
-        let is_nearby = self.route.address.is_nearby();
-        let local = ModelFacts { price: is_nearby.then(Price::default), ..ModelFacts::default() };
+        let is_nearby = self.remote.route.address.is_nearby();
+        let local = ModelFacts {
+            price: if is_nearby { Some(Price::default()) } else { None },
+            ..ModelFacts::default()
+        };
         let template = ModelFacts { dialect: Some(Dialect::Template), ..local.clone() };
         let own = match row["owned_by"].as_str() {
             Some("llamacpp") => Some(self.ask_llama().await.unwrap_or_default().or(template)),
@@ -178,7 +199,7 @@ impl Remote {
     }
 
     pub(in crate::provider) async fn ask(&self, path: &str, body: Option<&Value>) -> Option<Value> {
-        self.transport.fetch(self.route.address.root_url(path), body).await.ok()
+        self.remote.transport.fetch(self.remote.route.address.root_url(path), body).await.ok()
     }
 
     async fn ask_llama(&self) -> Option<ModelFacts> {
@@ -194,36 +215,37 @@ impl Remote {
 
     async fn ask_lm_studio(&self) -> Option<ModelFacts> {
         let listing = self.ask("api/v0/models", None).await?;
-        let row = listing["data"].as_array()?.iter().find(|row| id_of(row) == self.facts.id)?;
+        let row =
+            listing["data"].as_array()?.iter().find(|row| id_of(row) == self.remote.facts.id)?;
         Some(ModelFacts { vision: row["type"].as_str().map(|kind| kind == "vlm"), ..describe(row) })
     }
 
     async fn ask_ollama(&self) -> Option<ModelFacts> {
-        let shown = self.ask("api/show", Some(&json!({"model": self.facts.id}))).await?;
+        let shown = self.ask("api/show", Some(&json!({"model": self.remote.facts.id}))).await?;
         let info = &shown["model_info"];
         let trained =
             count(&info[format!("{}.context_length", info["general.architecture"].as_str()?)]);
         let mut parameters = shown["parameters"].as_str().unwrap_or_default().lines();
         let own = parameters.find_map(|line| line.strip_prefix("num_ctx")?.trim().parse().ok());
         // Its own API is used unless another was asked for, as the others cut long prompts silently.
-        let is_native = self.facts.adapter.is_none_or(|adapter| adapter == Adapter::Ollama);
+        let is_native = self.remote.facts.adapter.is_none_or(|adapter| adapter == Adapter::Ollama);
         let window = match own {
             Some(window) => window,
             None if is_cloud(&shown) => trained?,
             None if is_native => ollama_window(),
             None => self.ask_ollama_loaded().await.unwrap_or(OLLAMA_DEFAULT_WINDOW),
         };
-        let is_here = !is_cloud(&shown) && !ModelFacts::has_cloud_tag(&self.facts.id);
+        let is_here = !is_cloud(&shown) && !ModelFacts::has_cloud_tag(&self.remote.facts.id);
         let can = |what: &str| Some(shown["capabilities"].as_array()?.contains(&json!(what)));
         Some(ModelFacts {
             context_window: NonZeroU64::new(window.min(trained.unwrap_or(window))),
             parameters: count(&info["general.parameter_count"]),
-            server: is_here.then_some(LocalServer::Ollama),
+            server: if is_here { Some(LocalServer::Ollama) } else { None },
             tools: can("tools"),
             vision: can("vision"),
             reasoning: can("thinking"),
             price: Some(Price::default()),
-            adapter: is_native.then_some(Adapter::Ollama),
+            adapter: if is_native { Some(Adapter::Ollama) } else { None },
             ..ModelFacts::default()
         })
     }
@@ -233,15 +255,8 @@ impl Remote {
         let row = loaded["models"]
             .as_array()?
             .iter()
-            .find(|row| describe(row).is_called(&self.facts.id))?;
+            .find(|row| describe(row).is_called(&self.remote.facts.id))?;
         count(&row["context_length"])
-    }
-
-    /// Drops what was learned on earlier runs.
-    pub fn afresh(self) -> Self {
-        self.cache.update(|learned| *learned = Default::default());
-        let inspected = self.route.packaged.context_window.is_some();
-        Self { inspected, is_unlisted: false, probed: None, ..self }
     }
 }
 
@@ -265,7 +280,7 @@ fn describe(row: &Value) -> ModelFacts {
     let lists = |list: &Value, item: &str| Some(list.as_array()?.contains(&json!(item)));
     let rate = |name: &str| {
         let per_token: f64 = row["pricing"][name].as_str()?.parse().ok()?;
-        (per_token >= 0.0).then_some(per_token * 1e6)
+        if per_token >= 0.0 { Some(per_token * 1e6) } else { None }
     };
     let price = rate("prompt").zip(rate("completion")).map(|(input, output)| Price {
         input,
@@ -285,7 +300,7 @@ fn describe(row: &Value) -> ModelFacts {
         vision: lists(&row["architecture"]["input_modalities"], "image")
             .or(can["vision"].as_bool()),
         // Elsewhere than in Anthropic's listing, `max_tokens` may mean the window.
-        max_tokens: tokens(&row["max_tokens"]).filter(|_| row["type"] == "model"),
+        max_tokens: if row["type"] == "model" { tokens(&row["max_tokens"]) } else { None },
         price,
         is_cloud: is_cloud(row),
         ..ModelFacts::default()

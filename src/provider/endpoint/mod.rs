@@ -6,10 +6,10 @@ mod exchange;
 mod inspection;
 pub mod launcher;
 mod outgoing;
-mod preload;
 mod probe;
 pub(super) mod remote;
 
+pub use inspection::Inspector;
 pub(super) use inspection::is_cloud;
 pub use launcher::Launcher;
 pub use remote::Remote;

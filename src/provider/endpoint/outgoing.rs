@@ -42,7 +42,8 @@ impl Remote {
         let adapter = self.adapter_with(quirks);
         let is_written = calling == Calling::Text;
         let mut request = original.clone();
-        request.thinking = request.thinking.filter(|_| self.facts.reasoning != Some(false));
+        request.thinking =
+            if self.facts.reasoning != Some(false) { request.thinking } else { None };
         reshape::drop_empty_replies(&mut request);
         let aliases = fit_tools(&mut request, adapter, calling, quirks);
         // Ollama has no `tool_choice`, but a schema has the same effect.
@@ -139,7 +140,7 @@ impl Remote {
         let room = (window - free).saturating_sub(used.unwrap_or(0)).max(free);
         let own = self.facts.max_tokens.map(|limit| limit.get().min(room));
         let limit = self.route.stated.max_tokens.map(u64::from).or(own);
-        limit.into_iter().chain(quirks.max_tokens()).min()
+        [limit, request.max_tokens, quirks.max_tokens()].into_iter().flatten().min()
     }
 }
 

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use tokio::time::timeout;
 
-use super::inspection::LOADING_TIMEOUT;
+use super::inspection::{Inspector, LOADING_TIMEOUT};
 use crate::config::{Config, Strategy};
+use crate::host::clock::timeout;
 use crate::protocol::{Message, Source, StopReason, ToolSpec, UserMessage};
 use crate::provider::quirks::Quirk;
 use crate::provider::{Provider, ProviderError, Remote, Request, quirks};
@@ -16,16 +16,20 @@ const WORDINGS: [&str; 2] = [
     "Do not answer in text. Make one call to the function `echo`, with `word` set to \"ready\".",
 ];
 
-impl Remote {
+impl Inspector<'_> {
     /// Finds out all that can be: from the server, and by a probe if that leaves tools in doubt.
-    pub async fn examine(self, config: &Config) -> Result<Self> {
-        self.route.credential.check()?;
-        let mut remote = if self.inspected { self } else { self.inspect().await };
+    pub async fn examine(&self, config: &Config) -> Result<Remote> {
+        self.remote.route.credential.check()?;
+        let mut remote =
+            if self.remote.inspected { self.remote.clone() } else { self.inspect().await };
         if remote.facts.tools.is_none()
             && config.settings.capability_probe
             && remote.strategy != Strategy::Universal
         {
-            let works = remote.probe().await.context("the probe for native tools failed")?;
+            let works = Inspector::new(&remote)
+                .probe()
+                .await
+                .context("the probe for native tools failed")?;
             remote.probed = Some(works);
             remote.cache.update(|learned| learned.probed = Some(works));
         }
@@ -33,7 +37,7 @@ impl Remote {
     }
 
     async fn probe(&self) -> Result<bool, ProviderError> {
-        let mut native = self.clone();
+        let mut native = self.remote.clone();
         native.strategy = Strategy::NativeOpenai;
         let late = |_| ProviderError::transient("the model did not answer in time");
         for wording in WORDINGS {

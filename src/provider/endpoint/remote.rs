@@ -55,7 +55,9 @@ impl Remote {
             .fold(Quirks(known.collect()), |all, quirk| all.with(quirk));
         let facts = route.stated.clone().or(route.packaged.clone());
         let is_described = facts.context_window.is_some() && facts.tools.is_some();
-        route.credential.key().into_iter().for_each(|key| key.hide_from_log());
+        if let Some(key) = route.credential.key() {
+            key.hide_from_log();
+        }
         tracing::debug!(
             provider = route.provider_name(),
             model = route.model(),
@@ -72,16 +74,20 @@ impl Remote {
             strategy: settings.execution_strategy,
             parallel_calls: settings.parallel_tool_calls.0,
             transport: Transport::new(&route, settings),
-            launcher: route.choice.profile.autostart.then(|| Launcher::new(&config.folders)),
+            launcher: if route.choice.profile.autostart {
+                Some(Launcher::new(&config.folders))
+            } else {
+                None
+            },
             cache,
             quirks: Arc::new(Mutex::new(quirks)),
             encoder: Arc::default(),
             bindings: Arc::default(),
             route,
         };
-        Ok(match learned.reported.filter(|_| !is_described) {
-            Some(reported) => remote.knowing(reported),
-            None => remote,
+        Ok(match learned.reported {
+            Some(reported) if !is_described => remote.knowing(reported),
+            _ => remote,
         })
     }
 
@@ -89,6 +95,13 @@ impl Remote {
     pub(super) fn knowing(self, reported: ModelFacts) -> Self {
         let facts = self.route.stated.clone().or(reported).or(self.route.packaged.clone());
         Self { facts, inspected: true, ..self }
+    }
+
+    /// Drops what was learned on earlier runs.
+    pub fn afresh(self) -> Self {
+        self.cache.update(|learned| *learned = Default::default());
+        let inspected = self.route.packaged.context_window.is_some();
+        Self { inspected, is_unlisted: false, probed: None, ..self }
     }
 
     pub fn adapter(&self) -> Adapter {
@@ -142,7 +155,8 @@ impl Remote {
     pub(in crate::provider) fn url(&self, path: &str, quirks: &Quirks) -> Url {
         let address = &self.route.address;
         let adapter = self.adapter_with(quirks);
-        let other = address.other_url(adapter, path).filter(|_| quirks.has(&Quirk::OtherPrefix));
+        let other =
+            if quirks.has(&Quirk::OtherPrefix) { address.other_url(adapter, path) } else { None };
         other.unwrap_or_else(|| address.url(adapter, path))
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{ErrorKind, Trouble};
+use super::{Cause, ErrorKind};
 use crate::text::truncate;
 
 /// Parts of error codes that leave no doubt. The first that fits counts.
@@ -158,12 +158,12 @@ impl Evidence {
     }
 
     /// `after` is the wait that the headers asked for.
-    pub fn classify(&self, after: Option<Duration>) -> (ErrorKind, Trouble) {
+    pub fn classify(&self, after: Option<Duration>) -> (ErrorKind, Cause) {
         let retryable = || ErrorKind::Retryable { after: after.or_else(|| wait_in(&self.words)) };
         let kind = match self.class() {
-            Class::RejectedCall => return (ErrorKind::Retryable { after }, Trouble::RejectedCall),
-            Class::Busy => return (retryable(), Trouble::Busy),
-            Class::Filtered => return (ErrorKind::Fatal, Trouble::Filtered),
+            Class::RejectedCall => return (ErrorKind::Retryable { after }, Cause::RejectedCall),
+            Class::Busy => return (retryable(), Cause::Busy),
+            Class::Filtered => return (ErrorKind::Fatal, Cause::Filtered),
             Class::Passing => retryable(),
             Class::Auth => ErrorKind::Auth,
             Class::Final => ErrorKind::Fatal,
@@ -175,7 +175,7 @@ impl Evidence {
             }
             Class::Overflow => ErrorKind::Overflow { limit: window_in(&self.words) },
         };
-        (kind, Trouble::Other)
+        (kind, Cause::Other)
     }
 
     fn class(&self) -> Class {
@@ -213,10 +213,16 @@ impl Evidence {
 
 fn remove_echoes(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(remove_echoes),
+        Value::Array(items) => {
+            for item in items.iter_mut() {
+                remove_echoes(item);
+            }
+        }
         Value::Object(fields) => {
             fields.retain(|name, _| !ECHOES.contains(&name.as_str()));
-            fields.values_mut().for_each(remove_echoes);
+            for item in fields.values_mut() {
+                remove_echoes(item);
+            }
         }
         // Python servers end a validation error with the value that they were given.
         Value::String(text) => text.truncate(text.find("input_value=").unwrap_or(text.len())),
@@ -248,7 +254,7 @@ fn duration(text: &str) -> Option<Duration> {
     };
     let first = Duration::try_from_secs_f64(number.parse::<f64>().ok()? * seconds).ok()?;
     // Only hours and minutes have a smaller unit after them.
-    let more = (seconds > 1.0).then(|| duration(truncate::head(rest, 24))).flatten();
+    let more = if seconds > 1.0 { duration(truncate::head(rest, 24)) } else { None };
     first.checked_add(more.unwrap_or_default())
 }
 

@@ -23,12 +23,12 @@ pub struct ProviderError {
     pub message: String,
     /// This is set if the server refused the request outright.
     pub(super) refusal: Option<Refusal>,
-    pub(super) trouble: Trouble,
+    pub(super) cause: Cause,
 }
 
 /// What is behind a failure that may pass, which decides how it is tried again.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Trouble {
+pub(super) enum Cause {
     /// A rate limit or an overload.
     Busy,
     /// The server checks the model's calls, and this one was faulty.
@@ -43,6 +43,8 @@ pub(super) struct Refusal {
     pub status: u16,
     /// The body in lower case, without what it quotes from the model or the request.
     pub words: String,
+    /// The request's field at fault as a JSON pointer, if the server names one in `param`.
+    pub field: Option<String>,
 }
 
 /// What can be done about a [`ProviderError`].
@@ -72,7 +74,7 @@ pub enum ErrorKind {
 impl ProviderError {
     /// A failure of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), refusal: None, trouble: Trouble::Other }
+        Self { kind, message: message.into(), refusal: None, cause: Cause::Other }
     }
 
     pub(super) fn transient(message: impl Into<String>) -> Self {
@@ -86,11 +88,11 @@ impl ProviderError {
     pub(super) fn filtered(reason: &str) -> Self {
         let message =
             format!("the provider stopped the reply ({reason}). Reword it, or try another model.");
-        Self { trouble: Trouble::Filtered, ..Self::fatal(message) }
+        Self { cause: Cause::Filtered, ..Self::fatal(message) }
     }
 
     pub(crate) fn is_filtered(&self) -> bool {
-        self.trouble == Trouble::Filtered
+        self.cause == Cause::Filtered
     }
 
     pub(crate) fn is_not_found(&self) -> bool {
@@ -103,11 +105,15 @@ impl ProviderError {
         let message =
             format!("the server answered {status}: {}", truncate::head(&said, MAX_MESSAGE_BYTES));
         let evidence = Evidence::new(status, &json);
-        let (kind, trouble) = evidence.classify(after);
-        // Nothing about the request needs adjusting when it was the model that slipped.
-        let refusal =
-            (trouble != Trouble::RejectedCall).then_some(Refusal { status, words: evidence.words });
-        Self { kind, message, refusal, trouble }
+        let (kind, cause) = evidence.classify(after);
+        let param = json["error"]["param"].as_str().filter(|param| !param.is_empty());
+        let field = param.map(|param| format!("/{}", param.replace('.', "/")));
+        let refusal = match cause {
+            // Nothing about the request needs adjusting when it was the model that slipped.
+            Cause::RejectedCall => None,
+            _ => Some(Refusal { status, words: evidence.words, field }),
+        };
+        Self { kind, message, refusal, cause }
     }
 
     /// An error that came with a status of 200.
@@ -118,8 +124,8 @@ impl ProviderError {
         let said = said(event).unwrap_or_else(|| event.to_string());
         let message =
             format!("the server reported an error: {}", truncate::head(&said, MAX_MESSAGE_BYTES));
-        let (kind, trouble) = Evidence::new(status.unwrap_or(500) as u16, event).classify(None);
-        Self { kind, message, refusal: None, trouble }
+        let (kind, cause) = Evidence::new(status.unwrap_or(500) as u16, event).classify(None);
+        Self { kind, message, refusal: None, cause }
     }
 }
 

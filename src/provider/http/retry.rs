@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::protocol::{
     AssistantMessage, Event, Level, Message, Source, StopReason, Usage, UserMessage,
 };
-use crate::provider::error::Trouble;
+use crate::provider::error::Cause;
 use crate::provider::{Delta, ErrorKind, Provider, ProviderError, Request};
 
 const FIRST_DELAY: Duration = Duration::from_millis(500);
@@ -37,7 +37,7 @@ impl Retries {
     }
 
     fn waits_out(self, error: &ProviderError) -> bool {
-        self.stated.is_none() && error.trouble == Trouble::Busy
+        self.stated.is_none() && error.cause == Cause::Busy
     }
 }
 
@@ -52,29 +52,26 @@ impl std::fmt::Display for Retries {
     }
 }
 
-/// Gets one reply, and reports its progress as events.
+/// Gets one reply, and reports its progress as events. Empty replies are paid for too, and what
+/// they took is added to `wasted`.
 pub async fn reply(
     provider: &dyn Provider,
     original: &Request,
     allowed: Retries,
+    wasted: &mut Usage,
     mut report: impl FnMut(Event) + Send,
 ) -> Result<AssistantMessage, ProviderError> {
     let mut request = Cow::Borrowed(original);
     // Waiting out a busy server does not use up the tries for other failures.
     let mut busy_attempts = 0;
     let mut other_attempts = 0;
-    let mut wasted = Usage::default();
     loop {
         let error = match provider.reply(&request, &mut |delta| report(event(delta))).await {
             Ok(reply) if is_empty(&reply) && !request.accepts_empty => {
-                wasted += reply.usage;
+                *wasted += reply.usage;
                 ProviderError::transient("the reply was empty")
             }
-            Ok(mut reply) => {
-                // Empty replies are paid for too. Their tokens would falsify the prompt's size.
-                reply.usage.cost = reply.usage.cost.map(|cost| cost + wasted.cost.unwrap_or(0.0));
-                return Ok(reply);
-            }
+            Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
         let ErrorKind::Retryable { after } = error.kind else { return Err(error) };
@@ -94,7 +91,7 @@ pub async fn reply(
             let message = format!("{error} (it asks for a wait of {minutes} minutes)");
             return Err(ProviderError::new(ErrorKind::Quota, message));
         }
-        if error.trouble == Trouble::RejectedCall {
+        if error.cause == Cause::RejectedCall {
             request = Cow::Owned(with_rejection(original, &error));
         }
         *count += 1;

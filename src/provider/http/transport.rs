@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Method, Response, Url};
 use serde_json::Value;
-use tokio::time::timeout;
 
 use super::framing::{Frame, Frames, MAX_EVENT_BYTES};
 use super::recording::Recording;
 use crate::config::keys::{self, Key};
 use crate::config::{Adapter, Settings};
+use crate::host::clock::timeout;
 use crate::host::http;
 use crate::provider::select::{Issuer, Route};
 use crate::provider::{ErrorKind, ProviderError};
@@ -42,7 +42,7 @@ impl Transport {
     pub fn new(route: &Route, settings: &Settings) -> Self {
         let adapter = route.adapter();
         let version = ("anthropic-version".into(), "2023-06-01".into());
-        let version = (adapter == Adapter::Anthropic).then_some(version);
+        let version = if adapter == Adapter::Anthropic { Some(version) } else { None };
         let key_header = route.key_header.as_deref().unwrap_or(match adapter {
             Adapter::Anthropic => "x-api-key",
             Adapter::Gemini => "x-goog-api-key",
@@ -138,7 +138,9 @@ impl Transport {
         if status.is_success() {
             return Ok(stream);
         }
-        if let Some(location) = location.filter(|_| status.is_redirection()) {
+        if let Some(location) = location
+            && status.is_redirection()
+        {
             let location = String::from_utf8_lossy(location.as_bytes());
             return Err(ProviderError::fatal(self.mask(&format!(
                 "the server redirects to {location}. If you trust that address, make it the base URL."

@@ -35,8 +35,11 @@ impl Repository {
         let (id, quantisation) =
             text.split_once(':').map_or((text, None), |(id, q)| (id, Some(q.to_lowercase())));
         let (owner, name) = id.trim_end_matches('/').split_once('/')?;
-        (is_plain(owner) && is_plain(name))
-            .then(|| Self { id: format!("{owner}/{name}"), quantisation })
+        if is_plain(owner) && is_plain(name) {
+            Some(Self { id: format!("{owner}/{name}"), quantisation })
+        } else {
+            None
+        }
     }
 
     /// What the model is called in Ollama.

@@ -12,10 +12,11 @@ use tokio::io::AsyncReadExt;
 
 use super::{Progress, ProgressSink};
 use crate::config::{ModelFacts, variable};
+use crate::host::clock;
 use crate::host::{Folders, http};
-use crate::provider::Remote;
 use crate::provider::endpoint::is_cloud;
 use crate::provider::http::framing::Frame;
+use crate::provider::{Inspector, Remote};
 
 const CHUNK: usize = 1 << 20;
 const VERSION_TIMEOUT: Duration = Duration::from_secs(2);
@@ -25,17 +26,18 @@ pub struct Library(pub Remote);
 impl Library {
     /// Whether an Ollama server answers.
     pub async fn is_there(&self) -> bool {
-        let version = tokio::time::timeout(VERSION_TIMEOUT, self.0.ask("api/version", None)).await;
+        let version =
+            clock::timeout(VERSION_TIMEOUT, Inspector::new(&self.0).ask("api/version", None)).await;
         version.ok().flatten().is_some_and(|answer| answer["version"].is_string())
     }
 
     pub async fn has(&self, name: &str) -> bool {
-        self.0.ask("api/show", Some(&json!({"model": name}))).await.is_some()
+        Inspector::new(&self.0).ask("api/show", Some(&json!({"model": name}))).await.is_some()
     }
 
     /// Whether Ollama would pass the requests for `name` on to its cloud.
     pub async fn is_in_cloud(&self, name: &str) -> bool {
-        let shown = self.0.ask("api/show", Some(&json!({"model": name}))).await;
+        let shown = Inspector::new(&self.0).ask("api/show", Some(&json!({"model": name}))).await;
         ModelFacts::has_cloud_tag(name) || shown.as_ref().is_some_and(is_cloud)
     }
 
@@ -61,7 +63,9 @@ impl Library {
         // Ollama has no request that deletes a file, and keeps unused ones until it next starts.
         let usual = folders.home.as_ref().map(|home| home.join(".ollama/models"));
         let store = variable("OLLAMA_MODELS").map(PathBuf::from).or(usual);
-        if let Some(store) = store.filter(|_| self.0.route.address.is_loopback()) {
+        if let Some(store) = store
+            && self.0.route.address.is_loopback()
+        {
             let blob = |digest: &String| store.join("blobs").join(digest.replace(':', "-"));
             uploaded.retain(|digest| std::fs::remove_file(blob(digest)).is_err());
         }
@@ -111,7 +115,7 @@ impl Library {
             let chunks =
                 futures_util::stream::try_unfold(File::open(path).await?, |mut file| async {
                     let chunk = read_chunk(&mut file).await?;
-                    std::io::Result::Ok((!chunk.is_empty()).then_some((chunk, file)))
+                    std::io::Result::Ok(if chunk.is_empty() { None } else { Some((chunk, file)) })
                 });
             let status = client.post(url).body(Body::wrap_stream(chunks)).send().await?.status();
             ensure!(

@@ -84,7 +84,7 @@ impl Quirk {
     }
 
     /// What the user should be told on its being learned.
-    pub fn notice(&self) -> Option<String> {
+    pub fn notice(&self) -> String {
         let consequence = match self {
             Self::NoTools => "native tools, so they are described in the prompt".into(),
             Self::NoImages => "images, so the model is not shown them".into(),
@@ -94,16 +94,43 @@ impl Quirk {
                 format!("more than {count} tools, so the last are left out")
             }
             Self::Without { field, .. } if SAMPLING.contains(&field.as_str()) => {
-                format!("`{}`, so that setting is left out", field.rsplit('/').next()?)
+                format!(
+                    "`{}`, so that setting is left out",
+                    field.rsplit('/').next().unwrap_or(field)
+                )
             }
             Self::Without { field, .. }
                 if has_any(field, &["think", "effort"]) || field == "/reasoning" =>
             {
                 "this level of thinking, so the model's default applies".into()
             }
-            _ => return None,
+            Self::Without { field, .. } => {
+                format!("`{}`, so that field is left out", field.trim_start_matches('/'))
+            }
+            Self::MaxTokensAtMost(count) => {
+                format!("replies this long, so they are limited to {count} tokens")
+            }
+            Self::NoMaxEffort | Self::AlwaysThinks | Self::ThinksBetweenTools => {
+                "this level of thinking, so the nearest one applies".into()
+            }
+            Self::ReasoningRefused | Self::RefusedSeals(_) | Self::BoundThinking => {
+                "the model's earlier reasoning, so that is left out".into()
+            }
+            Self::NoCacheMarks => "cache marks, so requests may cost more".into(),
+            Self::NoSchema => "a schema for the reply, so none is sent".into(),
+            Self::OtherPrefix => "this path, so the one with or without `/v1` is used".into(),
+            Self::MaxCompletionTokens
+            | Self::OtherThinking
+            | Self::ReasoningRequired
+            | Self::CacheKey
+            | Self::AdditionalTools
+            | Self::PlainPropertyNames
+            | Self::NoLargeBounds
+            | Self::ShortIds
+            | Self::AlternatingRoles
+            | Self::NoSystemRole => "the usual form of a request, so another is used".into(),
         };
-        Some(format!("The server refuses {consequence}."))
+        format!("The server refuses {consequence}.")
     }
 }
 

@@ -1,5 +1,7 @@
 //! Tells from a refusal which quirks could be behind it.
 
+use std::path::Path;
+
 use serde_json::Value;
 
 use super::{Quirk, seal_id};
@@ -35,8 +37,9 @@ const ALWAYS_THINKS: [&str; 9] = [
     "supported values",
     "one of",
 ];
-/// Fields that a request can do without, and other words by which a refusal may mean them.
-const OPTIONAL: [(&str, &[&str]); 21] = [
+/// Fields that a request can do without, and other words by which a refusal may mean them. `store`
+/// is not one, since without it the provider would keep the user's conversations.
+const OPTIONAL: [(&str, &[&str]); 20] = [
     (CACHE_KEY, &[]),
     ("/tool_stream", &[]),
     ("/thinking/clear_thinking", &[]),
@@ -56,7 +59,6 @@ const OPTIONAL: [(&str, &[&str]); 21] = [
     ("/think", &[]),
     ("/generationConfig/thinkingConfig", &["thinking"]),
     ("/include", &["encrypted"]),
-    ("/store", &[]),
     ("/cache_control", &[]),
 ];
 const UNSUPPORTED: [&str; 13] = [
@@ -172,7 +174,6 @@ pub fn suspects(refusal: &Refusal, request: &Request, body: &Value) -> Vec<Quirk
             Quirk::OtherThinking,
         ),
     ];
-    let cued = cues.into_iter().filter_map(|(applies, quirk)| applies.then_some(quirk));
     // A crash or an overflow may name a field too, without refusing it.
     let is_about_fields = refusal.status < 500 || unsupported;
     let is_overflow = says(&[
@@ -182,21 +183,42 @@ pub fn suspects(refusal: &Refusal, request: &Request, body: &Value) -> Vec<Quirk
         "context size",
         "context limit",
     ]);
-    let optional = OPTIONAL.into_iter().chain(SAMPLING.map(|field| (field, &[][..])));
-    let without =
-        optional.filter(|_| is_about_fields && !is_overflow).filter_map(|(field, cues)| {
-            let name = field.rsplit('/').next()?.to_lowercase();
-            let is_named = words.contains(&name) || says(cues);
-            let value = body.pointer(field).filter(|_| is_named)?;
-            let value = (field != CACHE_KEY).then(|| value.clone());
-            Some(Quirk::Without { field: field.into(), value })
-        });
-    let lower_limit =
-        if is_overflow { limit_that_fits(words, body) } else { lower_limit(words, body) };
-    let lower_limit = lower_limit.filter(|_| is_about_fields);
-    let fewer_tools = number_after(words, "maximum length").filter(|_| names_tools);
-    let fewer_tools = fewer_tools.map(|count| Quirk::ToolsAtMost(count as usize));
-    fewer_tools.into_iter().chain(cued).chain(lower_limit).chain(without).collect()
+    let mut suspects = Vec::new();
+    if names_tools && let Some(count) = number_after(words, "maximum length") {
+        suspects.push(Quirk::ToolsAtMost(count as usize));
+    }
+    for (applies, quirk) in cues {
+        if applies {
+            suspects.push(quirk);
+        }
+    }
+    if is_about_fields && is_overflow {
+        suspects.extend(limit_that_fits(words, body));
+    } else if is_about_fields {
+        suspects.extend(lower_limit(words, body));
+        suspects.extend(refused_fields(refusal, body));
+    }
+    suspects
+}
+
+/// The optional fields of `body` that the refusal is about. Its words count only if it does not
+/// name one of the request's fields outright.
+fn refused_fields(refusal: &Refusal, body: &Value) -> Vec<Quirk> {
+    let stated = refusal.field.as_deref().filter(|field| body.pointer(field).is_some());
+    let words: Vec<_> = refusal.words.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    let mut quirks = Vec::new();
+    for (field, cues) in OPTIONAL.into_iter().chain(SAMPLING.map(|field| (field, &[][..]))) {
+        let name = field.rsplit('/').next().unwrap_or_default().to_lowercase();
+        let is_meant = match stated {
+            Some(stated) => Path::new(stated).starts_with(field),
+            None => words.contains(&name.as_str()) || has_any(&refusal.words, cues),
+        };
+        if is_meant && let Some(value) = body.pointer(field) {
+            let value = if field == CACHE_KEY { None } else { Some(value.clone()) };
+            quirks.push(Quirk::Without { field: field.into(), value });
+        }
+    }
+    quirks
 }
 
 fn seals(request: &Request) -> Vec<u64> {
@@ -210,20 +232,26 @@ fn seals(request: &Request) -> Vec<u64> {
 /// Some servers refuse a prompt that fits, because the longest reply would not fit beside it.
 fn limit_that_fits(words: &str, body: &Value) -> Option<Quirk> {
     let sent = LIMIT_FIELDS.iter().find_map(|field| body[field].as_u64())?;
-    let window = window_in(words).filter(|_| numbers(words).any(|number| number == sent))?;
+    if !numbers(words).any(|number| number == sent) {
+        return None;
+    }
+    let window = window_in(words)?;
     let largest = numbers(words).filter(|number| ![sent, window].contains(number)).max()?;
     // A number above both is the sum of the prompt and the limit.
     let prompt = if largest > window.max(sent) { largest - sent } else { largest };
     let room = window.checked_sub(prompt)?;
     // With less room than this, it is the prompt that has to shrink.
     let least = (window / 8).max(MIN_REPLY_TOKENS);
-    (room >= least).then(|| Quirk::MaxTokensAtMost((room / 2).max(least)))
+    if room < least {
+        return None;
+    }
+    Some(Quirk::MaxTokensAtMost((room / 2).max(least)))
 }
 
 /// Reads the limit from a refusal such as `max_tokens: 32000 > 8192`.
 fn lower_limit(words: &str, body: &Value) -> Option<Quirk> {
-    let mut fields = LIMIT_FIELDS.into_iter();
-    let sent = fields.find_map(|field| body[field].as_u64().filter(|_| words.contains(field)))?;
+    let mut named = LIMIT_FIELDS.into_iter().filter(|field| words.contains(field));
+    let sent = named.find_map(|field| body[field].as_u64())?;
     numbers(words)
         .filter(|number| (MIN_REPLY_TOKENS..sent).contains(number))
         .max()
@@ -252,7 +280,7 @@ proptest::proptest! {
         words in "(context length is |max_tokens |can only afford |8000 |[0-9]{1,6} |[0-9]{20} ){0,8}",
     ) {
         let body = serde_json::json!({"max_tokens": 8000});
-        for quirk in suspects(&Refusal { status, words }, &Request::default(), &body) {
+        for quirk in suspects(&Refusal { status, words, field: None }, &Request::default(), &body) {
             assert!(!matches!(quirk, Quirk::MaxTokensAtMost(..900)), "{quirk:?}");
         }
     }

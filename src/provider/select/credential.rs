@@ -91,8 +91,10 @@ impl Credential {
             Some(url) => Address::parse(&url).is_ok_and(|own| own.is_same_server(address)),
             None => choice.owns_agent_key,
         };
-        let mut implied: Vec<_> =
-            owns_agent_key.then(|| Source::Variable(AGENT_KEY.into())).into_iter().collect();
+        let mut implied = Vec::new();
+        if owns_agent_key {
+            implied.push(Source::Variable(AGENT_KEY.into()));
+        }
         implied.extend(provided);
         implied.extend(stored(config, &owner));
         let mut variables = vec![AGENT_KEY.to_owned()];
@@ -113,13 +115,16 @@ impl Credential {
             profile.api_key.clone().filter(|key| !key.is_empty()).zip(Some(Source::Profile));
         let mut found = choice.entered_key.clone().zip(Some(Source::Entered)).or(in_profile);
         // An issuer gives way only to a key that the user has named for this endpoint.
-        for source in named.into_iter().chain(implied.into_iter().filter(|_| issuer.is_none())) {
+        if issuer.is_some() {
+            implied.clear();
+        }
+        for source in named.into_iter().chain(implied) {
             if found.is_none() {
                 found = source.read()?.zip(Some(source));
             }
         }
-        let issuer = issuer.filter(|_| found.is_none());
-        let expected = expected.filter(|_| issuer.is_none());
+        let issuer = if found.is_none() { issuer } else { None };
+        let expected = if issuer.is_none() { expected } else { None };
         Ok(Self { found, issuer, expected, file, variables })
     }
 

@@ -124,7 +124,7 @@ impl Route {
         let may_name_provider = choice.is_inferred
             && !self.model().contains('/')
             && self.provider.as_ref().is_some_and(|entry| entry.settings.default_model.is_some());
-        let prefixed = name.split_once('/').filter(|_| may_name_provider);
+        let prefixed = if may_name_provider { name.split_once('/') } else { None };
         choice.profile.model = Some(name.into());
         if let Some((entry, id)) =
             prefixed.and_then(|(name, id)| Some((catalog::find(&config.settings, name).ok()?, id)))
@@ -161,7 +161,9 @@ fn redirection(entry: &CatalogProvider) -> Option<Result<Address>> {
     // OLLAMA_HOST is often a bare host.
     let usual_port =
         entry.settings.base_url.as_ref().and_then(|url| url::Url::parse(url).ok()?.port());
-    if let Some(port) = usual_port.filter(|_| !text.contains([':', '/'])) {
+    if let Some(port) = usual_port
+        && !text.contains([':', '/'])
+    {
         text = format!("{text}:{port}");
     }
     Some(Address::parse(&text).with_context(|| format!("{name} is wrong")))
@@ -209,7 +211,7 @@ fn facts(
     let of_provider = ModelFacts {
         adapter: entry.settings.adapter.or(address.usual_adapter),
         dialect: entry.settings.dialect,
-        price: (entry.billing != Billing::Tokens).then(Price::default),
+        price: if entry.billing == Billing::Tokens { None } else { Some(Price::default()) },
         ..ModelFacts::default()
     };
     (stated.or(find(&entry.settings.models)), find(&entry.packaged_models()).or(of_provider))

@@ -17,9 +17,18 @@ const UNCLOSED_TAG: &str = "a tag is not closed";
 const UNCLOSED_JSON: &str = "the JSON is missing or not closed";
 
 /// Reads the calls at the start of `text`, and returns them with the text that follows.
-pub fn take(mut text: &str) -> (Vec<ToolCall>, &str) {
+/// This is the one reader of calls in text. Its callers decide how sure they must be that one is meant.
+pub fn take(text: &str) -> (Vec<ToolCall>, &str) {
+    if is_tagged(text) { take_tagged(text) } else { take_bare(text) }
+}
+
+pub fn is_tagged(text: &str) -> bool {
+    STARTS.iter().any(|start| text.starts_with(start))
+}
+
+fn take_tagged(mut text: &str) -> (Vec<ToolCall>, &str) {
     let mut calls = Vec::new();
-    while STARTS.iter().any(|start| text.starts_with(start)) {
+    while is_tagged(text) {
         let body = [OPEN, MISTRAL].iter().find_map(|start| text.strip_prefix(start));
         let body = body.unwrap_or(text).trim_start();
         let read = match (body.strip_prefix(FUNCTION), body.strip_prefix(NAMED)) {
@@ -38,16 +47,17 @@ pub fn take(mut text: &str) -> (Vec<ToolCall>, &str) {
     (calls, text)
 }
 
-/// The calls that `text` consists of, if it is nothing but their JSON.
-pub fn bare(text: &str) -> Option<Vec<ToolCall>> {
+/// Without a tag, only JSON that is wholly a call counts as one.
+fn take_bare(mut text: &str) -> (Vec<ToolCall>, &str) {
     let mut calls = Vec::new();
-    let mut rest = text.trim();
-    while !rest.is_empty() {
-        let (value, after) = json::split_value(rest)?;
-        calls.extend(from_value(json::parse(value).ok()?).ok()?);
-        rest = after.trim_start();
+    while let Some((value, rest)) = json::split_value(text)
+        && let Ok(value) = json::parse(value)
+        && let Ok(found) = from_value(value)
+    {
+        calls.extend(found);
+        text = rest.trim_start().trim_start_matches(',').trim_start();
     }
-    Some(calls).filter(|calls| !calls.is_empty())
+    (calls, text)
 }
 
 type Read<'a> = Result<(Vec<ToolCall>, &'a str), String>;
@@ -79,7 +89,7 @@ fn from_named(body: &str) -> Read<'_> {
     Ok((vec![call(name, arguments)], rest))
 }
 
-pub(super) fn from_value(value: Value) -> Result<Vec<ToolCall>, String> {
+fn from_value(value: Value) -> Result<Vec<ToolCall>, String> {
     let one = |value: Value| {
         let mut fields = json::object(value)?;
         if fields.get("function").is_some_and(Value::is_object) {

@@ -1,4 +1,4 @@
-//! JSON as models write it. Only slips with one possible meaning are mended, and what is cut off
+//! JSON as models write it. Only slips with one possible meaning are repaired, and what is cut off
 //! is never completed: half a command is another command.
 
 use serde_json::{Map, Value};
@@ -7,7 +7,7 @@ pub type Object = Map<String, Value>;
 
 pub fn parse(text: &str) -> serde_json::Result<Value> {
     serde_json::from_str(text)
-        .or_else(|error| serde_json::from_str(&mend(unfence(text))).or(Err(error)))
+        .or_else(|error| serde_json::from_str(&repair(unfence(text))).or(Err(error)))
 }
 
 /// The arguments of a call. There is more than one object when a server ran calls together.
@@ -71,7 +71,7 @@ pub fn unfence(text: &str) -> &str {
 }
 
 /// Drops trailing commas. In strings, escapes raw control characters and stray backslashes.
-fn mend(text: &str) -> String {
+fn repair(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     let mut chars = text.chars();
     let mut in_string = false;
@@ -100,7 +100,7 @@ fn mend(text: &str) -> String {
 fn escape(rest: &str) -> (&str, usize) {
     let unit = |text: &str| {
         let digits = text.strip_prefix('u')?.get(..4)?;
-        u16::from_str_radix(digits, 16).ok().filter(|_| !digits.starts_with('+'))
+        if !digits.starts_with('+') { u16::from_str_radix(digits, 16).ok() } else { None }
     };
     let next = || unit(rest.get(5..)?.strip_prefix('\\')?);
     let length = match unit(rest) {
@@ -141,7 +141,7 @@ mod tests {
         #[test]
         fn valid_json_is_untouched_and_a_cut_is_never_completed(value in r#"[\\"u{}\],d\né🦀]{0,12}"#) {
             let text = json!({"command": value}).to_string();
-            prop_assert_eq!(&mend(&text), &text);
+            prop_assert_eq!(&repair(&text), &text);
             for (at, _) in text.char_indices().skip(1) {
                 prop_assert!(arguments(text.split_at(at).0).is_err());
             }

@@ -113,7 +113,9 @@ pub fn retry_schema(request: &Request) -> Option<Value> {
     let mut failed = Vec::new();
     let reply = request.messages.iter().rev().find_map(|message| match &**message {
         Message::Tool(result) => {
-            failed.extend((result.outcome == Outcome::Failed).then_some(&result.call_id));
+            if result.outcome == Outcome::Failed {
+                failed.push(&result.call_id);
+            }
             None
         }
         Message::Assistant(reply) => Some(Some(reply)),
@@ -121,7 +123,10 @@ pub fn retry_schema(request: &Request) -> Option<Value> {
     })??;
     let is_faulty =
         |call: &&ToolCall| failed.contains(&&call.id) && !calls::is_valid(call, &request.tools);
-    let faulty = reply.calls.iter().find(is_faulty).filter(|_| !request.tools.is_empty())?;
+    if request.tools.is_empty() {
+        return None;
+    }
+    let faulty = reply.calls.iter().find(is_faulty)?;
     let any = || any_call_schema(&request.tools);
     Some(calls::spec_of(faulty, &request.tools).map_or_else(any, call_schema))
 }

@@ -2,7 +2,6 @@
 //! there is no doubt about it, but a small model that writes one anywhere means it to be run.
 
 use super::calls::{self, STARTS};
-use super::json;
 use crate::protocol::{ToolCall, ToolSpec};
 
 /// Each start may be read to the end of the text, so their number is bounded.
@@ -28,7 +27,10 @@ pub fn find<'a>(text: &'a str, tools: &[ToolSpec]) -> Option<Written<'a>> {
     for (before, from) in starts.map(|(at, _)| text.split_at(at)) {
         let line = before.rsplit('\n').next().unwrap_or_default();
         let is_inline_code = line.replace("```", "").matches('`').count() % 2 == 1;
-        let Some((calls, rest)) = read(from).filter(|_| !is_inline_code) else { continue };
+        if is_inline_code {
+            continue;
+        }
+        let (calls, rest) = calls::take(from);
         let is_offered = |call: &ToolCall| calls::spec_of(call, tools).is_some();
         if !calls.iter().any(is_offered) {
             continue;
@@ -42,7 +44,10 @@ pub fn find<'a>(text: &'a str, tools: &[ToolSpec]) -> Option<Written<'a>> {
         let source = from.strip_suffix(rest).unwrap_or(from).trim_end();
         return Some(Written::Calls { before: without_wrappers(before), source, calls });
     }
-    text.lines().any(|line| looks_like_call(line, tools)).then_some(Written::Broken)
+    if !text.lines().any(|line| looks_like_call(line, tools)) {
+        return None;
+    }
+    Some(Written::Broken)
 }
 
 /// Where a call may be starting in a reply that is still arriving.
@@ -57,21 +62,6 @@ pub fn possible_start(text: &str) -> Option<usize> {
     starts.find(|at| {
         OPENINGS.iter().chain(&STARTS).any(|opening| may_open(text.split_at(*at).1, opening))
     })
-}
-
-fn read(text: &str) -> Option<(Vec<ToolCall>, &str)> {
-    if STARTS.iter().any(|start| text.starts_with(start)) {
-        return Some(calls::take(text));
-    }
-    let mut found = Vec::new();
-    let mut rest = text;
-    while let Some((value, after)) = json::split_value(rest)
-        && let Some(more) = json::parse(value).ok().and_then(|value| calls::from_value(value).ok())
-    {
-        found.extend(more);
-        rest = after.trim_start().trim_start_matches(',').trim_start();
-    }
-    Some((found, rest))
 }
 
 fn without_wrappers(text: &str) -> &str {

@@ -304,14 +304,12 @@ impl<'a> Scanner<'a> {
     fn take_calls(&mut self) -> bool {
         let held = self.rest();
         let tools = self.tools;
-        let is_tagged = STARTS.iter().any(|start| held.starts_with(start));
+        let is_tagged = calls::is_tagged(held);
         let (found, rest) = match self.calling {
-            _ if is_tagged => calls::take(held),
-            Calling::Native => (calls::bare(held).unwrap_or_default(), ""),
-            Calling::Text => {
-                let held = held.trim_end().trim_end_matches(END_OF_TURN);
-                (calls::bare(json::unfence(held)).unwrap_or_default(), "")
+            Calling::Text if !is_tagged => {
+                calls::take(json::unfence(held.trim_end().trim_end_matches(END_OF_TURN)))
             }
+            _ => calls::take(held),
         };
         let is_meant = match self.calling {
             // Prose after a call makes it an example.
@@ -320,7 +318,8 @@ impl<'a> Scanner<'a> {
             }
             // A faulty call is passed on too, so that the model is told what is wrong with it.
             Calling::Text => {
-                is_tagged || found.iter().all(|call| calls::spec_of(call, tools).is_some())
+                let is_offered = |call| calls::spec_of(call, tools).is_some();
+                is_tagged || (rest.is_empty() && found.iter().all(is_offered))
             }
         };
         if found.is_empty() || !is_meant {

@@ -71,7 +71,9 @@ impl Wire for Anthropic {
     /// Where the last request ended, and where this one does.
     fn mark_end(&self, ask: &WireRequest, turns: &mut [Value]) {
         let asked = turns.iter_mut().rev().filter(|turn| turn["role"] == "user").take(2);
-        asked.for_each(|turn| mark_for_cache(ask, &mut turn["content"]));
+        for turn in asked {
+            mark_for_cache(ask, &mut turn["content"]);
+        }
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -85,7 +87,9 @@ fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
 
 fn mark_for_cache(ask: &WireRequest, blocks: &mut Value) {
     let last = blocks.as_array_mut().and_then(|blocks| blocks.last_mut());
-    if let Some(last) = last.filter(|_| !ask.quirks.has(&Quirk::NoCacheMarks)) {
+    if let Some(last) = last
+        && !ask.quirks.has(&Quirk::NoCacheMarks)
+    {
         last["cache_control"] = json!({"type": "ephemeral"});
     }
 }
@@ -122,7 +126,8 @@ fn content(text: &str, images: &[Image]) -> Vec<Value> {
         let source = json!({"type": "base64", "media_type": media_type, "data": data});
         json!({"type": "image", "source": source})
     };
-    let text = (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}));
+    let text =
+        if !text.trim().is_empty() { Some(json!({"type": "text", "text": text})) } else { None };
     images.iter().map(image).chain(text).collect()
 }
 
@@ -155,9 +160,9 @@ impl Decoder for Events {
             }
             "message" => {
                 take_usage(&event["usage"], builder);
-                (0..)
-                    .zip(items(&event["content"]))
-                    .for_each(|(index, block)| self.open(index, block, builder));
+                for (index, block) in (0..).zip(items(&event["content"])) {
+                    self.open(index, block, builder);
+                }
                 return self.stop(&event["stop_reason"], builder);
             }
             _ => {}

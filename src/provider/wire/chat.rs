@@ -36,7 +36,9 @@ impl Wire for Chat {
             set(&mut body, "tool_choice", ask.tool_choice());
             set(&mut body, "parallel_tool_calls", ask.parallel_calls);
             // Otherwise Z.ai is silent until a call is whole.
-            set(&mut body, "tool_stream", (ask.dialect == Some(Dialect::Zai)).then_some(true));
+            if ask.dialect == Some(Dialect::Zai) {
+                body["tool_stream"] = true.into();
+            }
         }
         let renamed = ask.quirks.has(&Quirk::MaxCompletionTokens);
         set(
@@ -52,7 +54,9 @@ impl Wire for Chat {
         if ask.dialect == Some(Dialect::Openrouter) && is_claude {
             body["cache_control"] = json!({"type": "ephemeral"});
         }
-        set(&mut body, "return_progress", ask.reports_progress.then_some(true));
+        if ask.reports_progress {
+            body["return_progress"] = true.into();
+        }
         add_thinking(&mut body, ask);
         ask.add_sampling(&mut body);
         ask.add_cache_key(&mut body);
@@ -107,11 +111,15 @@ fn add_thinking(body: &mut Value, ask: &WireRequest) {
         },
         Some(Dialect::Deepseek) => {
             body["thinking"] = switch;
-            set(body, "reasoning_effort", ask.effort().filter(|_| is_on));
+            if is_on {
+                set(body, "reasoning_effort", ask.effort());
+            }
         }
         Some(Dialect::Template) => {
             body["chat_template_kwargs"] = json!({"enable_thinking": is_on});
-            set(body, "reasoning_effort", ask.effort().filter(|_| is_on));
+            if is_on {
+                set(body, "reasoning_effort", ask.effort());
+            }
         }
         Some(Dialect::Openrouter) => body["reasoning"] = json!({"effort": ask.effort()}),
         Some(Dialect::Budget) | None => set(body, "reasoning_effort", ask.effort()),
@@ -148,7 +156,7 @@ fn assistant(ask: &WireRequest, reply: &AssistantMessage) -> Value {
         } else if parts.iter().any(|part| part == CONTENT) {
             let part = |text: &str| json!({"type": "text", "text": text});
             let thought = json!({"type": "thinking", "thinking": [part(&reply.reasoning)]});
-            let said = (!reply.text.is_empty()).then(|| part(&reply.text));
+            let said = if reply.text.is_empty() { None } else { Some(part(&reply.text)) };
             message[CONTENT] = std::iter::once(thought).chain(said).collect();
         } else if let Some(field) = parts.iter().find_map(Value::as_str) {
             message[field] = reply.reasoning.as_str().into();
@@ -214,7 +222,8 @@ impl Chunks {
         // Some servers send the same text under two names.
         let field = REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty());
         let has_chunks = items(&delta[CONTENT]).any(|part| part["type"] == "thinking");
-        if let Some(place) = field.or(has_chunks.then_some(CONTENT))
+        let place = if has_chunks { field.or(Some(CONTENT)) } else { field };
+        if let Some(place) = place
             && !std::mem::replace(&mut self.has_reasoned, true)
         {
             builder.sealed.push(place.into());
@@ -266,7 +275,9 @@ fn take_content(content: &Value, builder: &mut ReplyBuilder) {
     builder.text(text(content));
     for part in items(content) {
         builder.reasoning(text(&part["thinking"]));
-        items(&part["thinking"]).for_each(|inner| builder.reasoning(text(&inner["text"])));
+        for inner in items(&part["thinking"]) {
+            builder.reasoning(text(&inner["text"]));
+        }
         builder.text(part.as_str().unwrap_or(text(&part["text"])));
     }
 }

@@ -90,7 +90,7 @@ impl Fragments {
             // Two calls of one tool, side by side.
             has_new_index && (piece.is_empty() || (piece.starts_with('{') && !has_id(&position)))
         };
-        (!starts).then_some(position)
+        if starts { None } else { Some(position) }
     }
 }
 

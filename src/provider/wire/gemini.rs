@@ -96,7 +96,7 @@ fn response(ask: &WireRequest, result: &ToolResult, asked: Option<&AssistantMess
 
 fn thinking(ask: &WireRequest) -> Option<Value> {
     let Some(level) = ask.thinking() else {
-        return ask.reasons.then(|| json!({"includeThoughts": true}));
+        return if ask.reasons { Some(json!({"includeThoughts": true})) } else { None };
     };
     let (field, value) = match level {
         _ if ask.thinks_by_budget() => ("thinkingBudget", json!(budget(level))),
@@ -110,7 +110,11 @@ fn thinking(ask: &WireRequest) -> Option<Value> {
 fn content(text: String, images: &[Image]) -> Vec<Value> {
     let image =
         |image: &Image| json!({"inlineData": {"mimeType": image.media_type, "data": image.data}});
-    images.iter().map(image).chain((!text.is_empty()).then(|| json!({"text": text}))).collect()
+    let mut parts: Vec<_> = images.iter().map(image).collect();
+    if !text.is_empty() {
+        parts.push(json!({"text": text}));
+    }
+    parts
 }
 
 fn model_parts(ask: &WireRequest, reply: &AssistantMessage) -> Vec<Value> {
@@ -118,7 +122,7 @@ fn model_parts(ask: &WireRequest, reply: &AssistantMessage) -> Vec<Value> {
         let mut fields = ask.call_fields(reply, position);
         let mut part = json!({"functionCall": {"name": call.name, "args": call.arguments}});
         set(&mut part["functionCall"], "id", fields.remove("id"));
-        let stand_in = (position == 0).then(|| NO_SIGNATURE.into());
+        let stand_in = if position == 0 { Some(NO_SIGNATURE.into()) } else { None };
         set(&mut part, SIGNATURE, fields.remove(SIGNATURE).or(stand_in));
         part
     };
@@ -148,7 +152,9 @@ impl Decoder for Chunks {
             builder.usage = usage_within(&counts["promptTokenCount"], output, cached, None);
         }
         let candidate = &event["candidates"][0];
-        items(&candidate["content"]["parts"]).for_each(|part| self.take_part(part, builder));
+        for part in items(&candidate["content"]["parts"]) {
+            self.take_part(part, builder);
+        }
         match text(&candidate["finishReason"]) {
             "" | "FINISH_REASON_UNSPECIFIED" => return Ok(()),
             reason @ ("STOP" | "MAX_TOKENS" | "CONTINUATION") => builder.end(reason != "STOP"),

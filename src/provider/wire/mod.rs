@@ -154,7 +154,8 @@ impl WireRequest<'_> {
     }
 
     fn add_cache_key(&self, body: &mut Value) {
-        let key = conversation_key(self.request).filter(|_| self.quirks.has(&Quirk::CacheKey));
+        let key =
+            if self.quirks.has(&Quirk::CacheKey) { conversation_key(self.request) } else { None };
         set(body, "prompt_cache_key", key);
     }
 
@@ -182,7 +183,10 @@ impl WireRequest<'_> {
 
 /// Names the conversation to a server, which need not learn the session's id.
 pub fn conversation_key(request: &Request) -> Option<String> {
-    (!request.conversation.is_empty()).then(|| short_hash(&request.conversation, 32))
+    if request.conversation.is_empty() {
+        return None;
+    }
+    Some(short_hash(&request.conversation, 32))
 }
 
 fn budget(level: Thinking) -> u64 {

@@ -140,14 +140,17 @@ impl<'a, 'sink> ReplyBuilder<'a, 'sink> {
         }
         let sorted = self.scanner.finish(!calls.is_empty(), self.sink);
         calls.extend(sorted.calls);
-        calls.iter_mut().for_each(|call| call.name = legal_name(&call.name));
+        for call in calls.iter_mut() {
+            call.name = legal_name(&call.name);
+        }
         let is_sealed = !sealed.parts.is_empty() || !sealed.calls.is_empty();
         Ok(AssistantMessage {
             text: sorted.text,
             reasoning: self.reasoning + &sorted.reasoning,
             raw: sorted.raw,
+            fault: None,
             calls,
-            sealed: is_sealed.then_some(sealed),
+            sealed: if is_sealed { Some(sealed) } else { None },
             model: model.into(),
             stop,
             usage: self.usage,

@@ -10,7 +10,9 @@ const TOO_LARGE: &str = "\n[an image was left out, as the request was too large 
 
 pub fn drop_images(request: &mut Request) {
     let with_images = request.messages.iter_mut().filter(|message| !message.images().is_empty());
-    with_images.for_each(|message| replace_images(message, UNSEEN));
+    for message in with_images {
+        replace_images(message, UNSEEN);
+    }
 }
 
 /// Keeps the newest images that fit into `room` bytes.

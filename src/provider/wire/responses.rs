@@ -221,7 +221,9 @@ impl Events {
             let has_calls = !builder.calls.is_empty();
             let output = items(&response["output"])
                 .filter(|item| !has_calls || item["type"] != "function_call");
-            output.for_each(|item| self.finish_item(item, builder));
+            for item in output {
+                self.finish_item(item, builder);
+            }
         }
         if self.parts.iter().any(|part| part["type"] == "reasoning" || part["phase"].is_string()) {
             builder.sealed = std::mem::take(&mut self.parts);

@@ -52,7 +52,10 @@ impl Aliases {
                 }
             }
         });
-        for message in request.messages.iter_mut().filter(|_| !aliases.is_empty()) {
+        if aliases.is_empty() {
+            return Self(aliases);
+        }
+        for message in &mut request.messages {
             if matches!(&**message, Message::Assistant(reply) if !reply.calls.is_empty())
                 && let Message::Assistant(reply) = Arc::make_mut(message)
             {
@@ -81,17 +84,25 @@ fn alias(name: &str) -> Option<String> {
 fn rename_arguments(reply: &mut AssistantMessage, names: &BTreeMap<String, String>) {
     fn rename_within(value: &mut Value, names: &BTreeMap<String, String>) {
         match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| rename_within(item, names)),
+            Value::Array(items) => {
+                for item in items.iter_mut() {
+                    rename_within(item, names);
+                }
+            }
             Value::Object(object) => {
                 rename_keys(object, names);
-                object.values_mut().for_each(|inner| rename_within(inner, names));
+                for inner in object.values_mut() {
+                    rename_within(inner, names);
+                }
             }
             _ => {}
         }
     }
     for call in &mut reply.calls {
         rename_keys(&mut call.arguments, names);
-        call.arguments.values_mut().for_each(|value| rename_within(value, names));
+        for value in call.arguments.values_mut() {
+            rename_within(value, names);
+        }
     }
 }
 
@@ -104,12 +115,18 @@ fn rename_keys(object: &mut Object, names: &BTreeMap<String, String>) {
 
 /// Visits the schema of each tool, and every schema within it.
 fn each_schema(request: &mut Request, mut change: impl FnMut(&mut Object)) {
-    request.tools.iter_mut().for_each(|tool| visit(&mut tool.parameters, &mut change));
+    for tool in request.tools.iter_mut() {
+        visit(&mut tool.parameters, &mut change);
+    }
 }
 
 fn visit(schema: &mut Value, change: &mut dyn FnMut(&mut Object)) {
     match schema {
-        Value::Array(schemas) => schemas.iter_mut().for_each(|schema| visit(schema, change)),
+        Value::Array(schemas) => {
+            for schema in schemas.iter_mut() {
+                visit(schema, change);
+            }
+        }
         Value::Object(schema) => {
             change(schema);
             for (keyword, value) in schema {
@@ -118,7 +135,9 @@ fn visit(schema: &mut Value, change: &mut dyn FnMut(&mut Object)) {
                     ("default" | "enum" | "const" | "examples", _) => {}
                     // The keys of these are names, and not keywords.
                     ("properties" | "$defs" | "definitions", Value::Object(named)) => {
-                        named.values_mut().for_each(|schema| visit(schema, change));
+                        for schema in named.values_mut() {
+                            visit(schema, change);
+                        }
                     }
                     (_, value) => visit(value, change),
                 }

@@ -39,7 +39,9 @@ fn replay(adapter: Adapter, recording: &str, size: usize) -> String {
     let outcome = if status == 200 {
         let mut frames = Frames::default();
         let mut all = Vec::new();
-        body.as_bytes().chunks(size).for_each(|chunk| frames.push(chunk, &mut all).unwrap());
+        for chunk in body.as_bytes().chunks(size) {
+            frames.push(chunk, &mut all).unwrap();
+        }
         frames.finish(&mut all).unwrap();
         assemble(adapter, all)
     } else {
@@ -106,7 +108,13 @@ impl Label {
     fn of(self, call: usize, part: usize) -> Option<usize> {
         match self {
             Self::Absent => None,
-            Self::OnFirst => (part == 0).then_some(call),
+            Self::OnFirst => {
+                if part == 0 {
+                    Some(call)
+                } else {
+                    None
+                }
+            }
             Self::OnEvery => Some(call),
             Self::AlwaysTheSame => Some(0),
             Self::AlwaysNew => Some(call * 100 + part),

@@ -5,6 +5,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use crate::protocol::{Outcome, ToolResult, UserMessage};
 use crate::session::Session;
 use crate::session::transcript::{self, Block};
+use crate::text::diff::Sign;
 use crate::text::sanitise;
 
 const STYLE: &str = include_str!("page.css");
@@ -62,16 +63,20 @@ fn call(result: &ToolResult) -> String {
         let class = if result.outcome == Outcome::Ok { "" } else { " class=\"failed\"" };
         return folded(class, &heading, &pre(&result.text));
     };
-    let lines = diff.hunks.lines().map(|line| {
-        let class = match line.chars().next() {
-            Some('+') => "added",
-            Some('-') => "removed",
-            Some('@') => "hunk",
-            _ => "same",
-        };
-        format!("<span class=\"{class}\">{}</span>", escape(line))
-    });
-    folded(" open", &heading, &format!("<pre class=\"diff\">{}</pre>", lines.collect::<String>()))
+    let span = |class: &str, text: &str| format!("<span class=\"{class}\">{}</span>", escape(text));
+    let mut html = String::new();
+    for hunk in &diff.hunks.list {
+        html += &span("hunk", &hunk.header());
+        for line in &hunk.lines {
+            let class = match line.sign {
+                Sign::Added => "added",
+                Sign::Removed => "removed",
+                Sign::Same => "same",
+            };
+            html += &span(class, &format!("{}{}", line.sign, line.without_ending()));
+        }
+    }
+    folded(" open", &heading, &format!("<pre class=\"diff\">{html}</pre>"))
 }
 
 /// Markdown as HTML. Tags in it stay text, pictures become links, and links lead only to the web.

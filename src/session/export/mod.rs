@@ -61,7 +61,7 @@ fn markdown(session: &Session) -> String {
         Block::Answer(text) => format!("## Assistant\n\n{text}"),
         Block::Call(result) => {
             let body = match &result.detail.diff {
-                Some(diff) => fenced("diff", &diff.hunks),
+                Some(diff) => fenced("diff", &diff.hunks.to_string()),
                 None => fenced("", &result.text),
             };
             let heading = transcript::call_line(result);

@@ -3,6 +3,7 @@
 pub(super) mod edit;
 pub(super) mod notebook;
 pub(super) mod page;
+mod placeholder;
 pub(super) mod read;
 pub(super) mod screen;
 pub(super) mod search;

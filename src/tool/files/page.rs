@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use crate::protocol::Note;
 use crate::text::human;
 use crate::tool::Output;
 
@@ -44,11 +45,11 @@ impl Page {
             shown.push(row);
         }
         let mut gist = human::plural(shown.len(), noun);
+        let mut notes = Vec::new();
         if rows.peek().is_some() {
-            let next = self.skip + shown.len() + 1;
-            shown.push(format!("[there is more; continue with offset={next}]"));
+            notes.push(Note::MoreRows { offset: self.skip + shown.len() + 1 });
             gist += ", and more";
         }
-        Ok(Output { paged: true, ..Output::text(shown.join("\n")).with_gist(gist) })
+        Ok(Output { paged: true, notes, ..Output::text(shown.join("\n")).with_gist(gist) })
     }
 }

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::target::{Target, stated_encoding};
 use crate::guidance;
 use crate::host::image;
-use crate::protocol::{Tier, ToolSpec};
-use crate::text::{encoding, human};
+use crate::protocol::{Note, Tier, ToolKind, ToolSpec};
+use crate::text::human;
 use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments};
 
 const MAX_LINES: usize = 2000;
@@ -51,6 +51,10 @@ impl Tool for Read {
         )
     }
 
+    fn kind(&self) -> ToolKind {
+        ToolKind::Read
+    }
+
     fn tier(&self) -> Tier {
         Tier::Read
     }
@@ -89,9 +93,7 @@ impl Tool for Read {
             let (text, used, is_lossy) = stated.unwrap_or(encoding_rs::UTF_8).decode(&bytes);
             let mut output = page(&text, &window, &target)?;
             if is_lossy {
-                let wrong = || format!("[this file is not all valid {}]", used.name());
-                let notice = encoding::notice(&bytes).filter(|_| used == encoding_rs::UTF_8);
-                output.text += &format!("\n{}", notice.unwrap_or_else(wrong));
+                output.notes.push(Note::Undecodable { encoding: used.name().into() });
             }
             output.detail.seen = Some(target.version(&bytes));
             Ok(output)
@@ -134,13 +136,10 @@ fn page(text: &str, window: &Window, target: &Target) -> Result<Output> {
         count if count == total => human::plural(total, "line"),
         _ => format!("lines {first}-{last} of {total}"),
     };
-    if last < total {
-        let next = last + 1;
-        rows.push(format!(
-            "[showing lines {first}-{last} of {total}; continue with offset={next}]"
-        ));
-    }
     let mut output = Output { paged: true, ..Output::text(rows.join("\n")) };
+    if last < total {
+        output.notes.push(Note::MoreLines { first, last, total });
+    }
     output.detail.gist = Some(gist);
     Ok(output)
 }

@@ -1,13 +1,16 @@
 //! `write`: a whole file, or more at its end.
 
-use anyhow::{Context as _, Result, ensure};
+use std::path::Path;
+
+use anyhow::{Context as _, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::target::Target;
+use super::placeholder;
+use super::target::{Target, stated_encoding};
 use crate::config::keys;
 use crate::guidance;
-use crate::protocol::{Tier, ToolSpec};
+use crate::protocol::{Tier, ToolKind, ToolSpec};
 use crate::text::diff::Diff;
 use crate::text::encoding::{line_ending, with_line_ending};
 use crate::text::file::TextFile;
@@ -22,6 +25,7 @@ struct Call {
     content: String,
     #[serde(default)]
     append: bool,
+    encoding: Option<String>,
 }
 
 impl Tool for Write {
@@ -32,10 +36,15 @@ impl Tool for Write {
                 "path": {"type": "string"},
                 "content": {"type": "string"},
                 "append": {"type": "boolean"},
+                "encoding": {"type": "string"},
             },
             "required": ["path", "content"],
         });
         ToolSpec::new("write", "Create a file, or replace all of one.", parameters)
+    }
+
+    fn kind(&self) -> ToolKind {
+        ToolKind::Write
     }
 
     fn tier(&self) -> Tier {
@@ -43,13 +52,14 @@ impl Tool for Write {
     }
 
     fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
-        let Call { path, content, append } = arguments::parse(arguments)?;
+        let Call { path, content, append, encoding } = arguments::parse(arguments)?;
         ensure!(!path.ends_with('/'), "{path} names a folder. Name a file in it.");
         let target = Target::new(&path, &context.config.folders)?;
         let old = target.read_if_present()?;
         let refused = || format!("{} was not written", target.shown);
         let bytes = old.as_deref().unwrap_or_default();
-        let mut file = TextFile::parse(bytes, None).with_context(refused)?;
+        let encoding = stated_encoding(encoding.as_deref())?;
+        let mut file = TextFile::parse(bytes, encoding).with_context(refused)?;
         if !append && old.is_some() {
             ensure!(
                 !context.seen.is_stale(&target.real, bytes),
@@ -57,16 +67,16 @@ impl Tool for Write {
                 target.shown
             );
             let is_unread = !bytes.is_empty() && !context.seen.has(&target.real);
-            if is_unread && context.model.needs_guidance(&context.config.settings) {
+            if is_unread && context.is_guided {
                 return Err(guidance::refuse_unread_replacement(&target.shown));
             }
         }
-        check_whole(&content, &file).with_context(refused)?;
+        check_not_misread(&content, &file).with_context(refused)?;
         let text = with_line_ending(&content, line_ending(file.text.as_bytes()).unwrap_or("\n"));
         file.check_fits(&text).with_context(refused)?;
         let before = file.readable().into_owned();
         if !append {
-            check_not_lazy(&content, &file).with_context(refused)?;
+            check_not_lazy(&target.real, &content, &file).with_context(refused)?;
             check_keys_kept(&content, &file, context).with_context(refused)?;
             file.text.clear();
         }
@@ -79,16 +89,7 @@ impl Tool for Write {
     }
 }
 
-/// Refuses content that is only what `read` showed of the file.
-fn check_whole(content: &str, file: &TextFile) -> Result<()> {
-    let old = &file.text;
-    let is_page_end = |line: &&str| {
-        line.starts_with("[showing lines ") && line.contains("; continue with offset=")
-    };
-    ensure!(
-        content.lines().filter(is_page_end).all(|line| old.contains(line)),
-        "the content is one page from `read`, not the whole file. Use `edit` to change a part."
-    );
+fn check_not_misread(content: &str, file: &TextFile) -> Result<()> {
     ensure!(
         !(file.is_misread() && content.contains(char::REPLACEMENT_CHARACTER)),
         "the content has U+FFFD, which `read` showed in place of bytes that are not UTF-8. \
@@ -101,7 +102,7 @@ fn check_whole(content: &str, file: &TextFile) -> Result<()> {
 fn check_keys_kept(content: &str, file: &TextFile, context: &Context) -> Result<()> {
     let old = &file.text;
     ensure!(
-        !content.contains(keys::MASK) || context.mask_keys(old.clone()) == *old,
+        !content.contains(keys::MASK) || context.secrets.mask(old.clone()) == *old,
         "`{}` stands for a key that would be lost. Use `edit` on the other lines.",
         keys::MASK
     );
@@ -109,40 +110,11 @@ fn check_keys_kept(content: &str, file: &TextFile, context: &Context) -> Result<
 }
 
 /// Refuses content that stands for the rest of the file with a remark.
-fn check_not_lazy(content: &str, file: &TextFile) -> Result<()> {
-    let old = &file.text;
-    let remark = content.lines().map(str::trim).find(|l| is_placeholder(l) && !old.contains(l));
-    match remark {
-        Some(remark) if content.len() < old.len() => anyhow::bail!(
+fn check_not_lazy(path: &Path, content: &str, file: &TextFile) -> Result<()> {
+    if let Some(remark) = placeholder::find(path, &file.text, content) {
+        bail!(
             "`{remark}` would replace real content. Use `edit` to change a part, or write it all."
-        ),
-        _ => Ok(()),
+        );
     }
-}
-
-fn is_placeholder(line: &str) -> bool {
-    const OPENERS: [&str; 10] = ["#", "//", "/*", "<!--", "--", "{/*", "...", "…", "[", "("];
-    const PARTS: [&str; 6] = ["rest of", "remaining", "remainder", "existing", "previous", "other"];
-    const CLAIMS: [&str; 5] = ["unchanged", "the same", "as before", "omitted", "goes here"];
-    let line = line.to_lowercase();
-    let has = |words: &[&str]| words.iter().any(|word| line.contains(word));
-    let signs = [has(&PARTS), has(&CLAIMS), has(&["...", "…"])];
-    OPENERS.iter().any(|opener| line.starts_with(opener))
-        && signs.into_iter().filter(|sign| *sign).count() >= 2
-}
-
-#[cfg(test)]
-mod tests {
-    use super::is_placeholder;
-
-    #[test]
-    fn placeholders_are_told_from_comments() {
-        for line in ["// ... existing code ...", "# rest of file unchanged", "<!-- … omitted -->"]
-        {
-            assert!(is_placeholder(line), "{line}");
-        }
-        for line in ["// Skip the rest of the line.", "# loading...", "keep(existing, ...rest)"] {
-            assert!(!is_placeholder(line), "{line}");
-        }
-    }
+    Ok(())
 }

@@ -40,10 +40,10 @@ pub enum State {
 }
 
 /// The scripts that were found. Those not in the cache are described in the background.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scripts {
     all: watch::Sender<Vec<Script>>,
-    _describing: Option<DropGuard>,
+    _describing: Option<Arc<DropGuard>>,
 }
 
 impl Scripts {
@@ -53,13 +53,16 @@ impl Scripts {
         let mut scripts = list(config);
         let runner = LazyCell::new(|| run::runner(config));
         for script in scripts.iter_mut().filter(|script| script.is_describing()) {
-            let known = script.cache(config).get::<(Stamp, State)>().filter(|_| !afresh);
+            let known = if !afresh { script.cache(config).get::<(Stamp, State)>() } else { None };
             let known = known.filter(|(stamp, _)| Some(stamp) == script.stamp(config).as_ref());
             let unfit = if run::is_python(&script.path) {
                 runner.as_ref().err().map(ToString::to_string)
             } else {
-                (!unix::is_executable(&script.path))
-                    .then(|| "it is not executable; run chmod +x on it".into())
+                if !unix::is_executable(&script.path) {
+                    Some("it is not executable; run chmod +x on it".into())
+                } else {
+                    None
+                }
             };
             if let Some(state) = unfit.map(State::Broken).or(known.map(|(_, state)| state)) {
                 script.state = state;
@@ -79,7 +82,7 @@ impl Scripts {
             publish.send_replace(scripts);
             launch.tools_changed();
         }));
-        Self { all, _describing: Some(stop.drop_guard()) }
+        Self { all, _describing: Some(Arc::new(stop.drop_guard())) }
     }
 
     pub fn all(&self) -> Vec<Script> {
@@ -90,7 +93,10 @@ impl Scripts {
     pub fn pending(&self) -> Option<impl Future<Output = ()> + use<>> {
         let settled = |scripts: &Vec<Script>| !scripts.iter().any(Script::is_describing);
         let mut all = self.all.subscribe();
-        (!settled(&self.all.borrow())).then_some(async move { drop(all.wait_for(settled).await) })
+        if settled(&self.all.borrow()) {
+            return None;
+        }
+        Some(async move { drop(all.wait_for(settled).await) })
     }
 
     pub fn register(&self, registry: &mut Registry) {
@@ -146,7 +152,11 @@ impl Script {
 /// The project's come first, so that they win a clash with the user's.
 fn list(config: &Config) -> Vec<Script> {
     let project = config.folders.project_settings().join("tools");
-    let project = (project.is_dir() && config.is_trusted()).then_some((Scope::Project, project));
+    let project = if project.is_dir() && config.is_trusted() {
+        Some((Scope::Project, project))
+    } else {
+        None
+    };
     let mut scripts = Vec::new();
     for (scope, folder) in project.into_iter().chain([(Scope::User, manage::folder(config))]) {
         for (folder, state) in

@@ -12,11 +12,11 @@ use crate::config::Config;
 use crate::context::Scope;
 use crate::host::capture::{self, Captured};
 use crate::host::process;
+use crate::protocol::Note;
 use crate::protocol::{Intent, Outcome, Tier, ToolSpec};
+use crate::secrets::hidden_variables;
 use crate::text::{json, truncate};
-use crate::tool::{
-    Arguments, Context, Launch, Output, Prepared, Tool, budget, hidden_variables, schema,
-};
+use crate::tool::{Arguments, Context, Launch, Output, Prepared, Tool, budget, schema};
 
 const MAX_MANIFEST_BYTES: usize = 200_000;
 
@@ -33,7 +33,10 @@ pub struct Manifest {
 impl Manifest {
     pub fn version(&self) -> Option<String> {
         let version = json::as_text(&self.version);
-        (!self.version.is_null()).then(|| format!("version {}", truncate::one_line(&version, 40)))
+        if self.version.is_null() {
+            return None;
+        }
+        Some(format!("version {}", truncate::one_line(&version, 40)))
     }
 }
 
@@ -128,8 +131,8 @@ fn report(Captured { code, stdout, stderr }: Captured) -> Output {
         return Output::text(if stdout.is_empty() { "(no output)".into() } else { stdout });
     }
     let said = format!("{stdout}\n{stderr}");
-    let text = format!("{}\n[exit code {code}]", said.trim());
-    let mut output = Output::with_outcome(Outcome::Failed, text.trim_start());
+    let mut output = Output::with_outcome(Outcome::Failed, said.trim());
+    output.notes.push(Note::ExitCode { code });
     output.detail.exit_code = Some(code);
     output
 }

@@ -5,17 +5,18 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use super::{job, pipeline};
 use crate::config::Seconds;
 use crate::gate::Confinement;
 use crate::host::process::{self, Progress, Running};
-use crate::host::{OrCancel, capture, file, sandbox};
-use crate::protocol::{Event, Intent, Outcome, ShellCommand, ToolSpec};
+use crate::host::{OrCancel, capture, clock, file, sandbox};
+use crate::protocol::{Event, Intent, Note, Outcome, ShellCommand, ToolKind, ToolSpec};
+use crate::secrets;
 use crate::text::sanitise;
 use crate::text::truncate::HeadTail;
-use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget, keys};
+use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget};
 
 /// The status of a shell that found a program and could not run it.
 const NOT_EXECUTABLE: i32 = 126;
@@ -61,6 +62,10 @@ impl Tool for Bash {
         ToolSpec::new("bash", description, parameters)
     }
 
+    fn kind(&self) -> ToolKind {
+        ToolKind::Shell
+    }
+
     fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
         let call: Call = arguments::parse(arguments)?;
         ensure!(!call.command.trim().is_empty(), "`command` is empty. Give one to run.");
@@ -75,7 +80,7 @@ impl Tool for Bash {
             !["", "false", "no", "none", "null"].contains(&&*text.trim().to_lowercase())
         };
         let outside_sandbox = call.outside_sandbox.filter(is_reason);
-        let command = ShellCommand { script: call.command.clone(), cwd, outside_sandbox };
+        let command = ShellCommand { outside_sandbox, ..context.command(&call.command, &cwd) };
         let intent =
             Intent { subject: call.command, command: Some(command.clone()), ..Intent::default() };
         if call.background {
@@ -94,15 +99,14 @@ pub fn start(
     let Context { gate, call_id, model, config, .. } = context;
     let confine = |sandbox| Confinement::new(gate, call_id, shell, sandbox);
     let confinement = context.sandbox.clone().map(confine).transpose().context(NO_SANDBOX)?;
-    let shell = &ShellCommand { script: script.into(), ..shell.clone() };
     let command = match &confinement {
         Some(confinement) => {
-            let command = confinement.command(shell).context(NO_SANDBOX)?;
-            capture::without(command, &keys::hidden_in_sandbox(model, config))
+            let command = confinement.command(script, &shell.cwd).context(NO_SANDBOX)?;
+            capture::without(command, &secrets::hidden_in_sandbox(model, config))
         }
         None => {
-            let command = process::shell(&shell.script, &shell.cwd);
-            capture::without(command, &keys::hidden_variables(model, config))
+            let command = process::shell(script, &shell.cwd);
+            capture::without(command, &secrets::hidden_variables(model, config))
         }
     };
     Ok((Running::start(command).context("cannot start the shell")?, confinement))
@@ -122,13 +126,13 @@ pub async fn run_script(shell: ShellCommand, limit: Duration, context: Context) 
 
 /// Runs a script, and leaves it to the caller to choose what a model sees of the output.
 pub async fn run_uncut(shell: ShellCommand, limit: Duration, context: &Context) -> Result<Output> {
-    let (mut running, confinement) = start(&shell, &pipeline::watched(&shell.script), context)?;
+    let (mut running, confinement) = start(&shell, &pipeline::watched(&shell), context)?;
     let mut output = HeadTail::new(budget::MAX_KEPT_BYTES);
     let mut live = Live { unsent: Vec::new(), due: Instant::now() + LIVE_INTERVAL };
     let mut timeout = std::pin::pin!(async {
         match &confinement {
             Some(confinement) => confinement.run_out(limit).await,
-            None => sleep(limit).await,
+            None => clock::run_out(limit).await,
         }
     });
     let (ending, rest) = loop {
@@ -141,51 +145,40 @@ pub async fn run_uncut(shell: ShellCommand, limit: Duration, context: &Context) 
                 Progress::Exited { code, rest } => break (Ending::Exited(code), rest),
             },
             () = sleep_until(live.due), if !live.unsent.is_empty() => live.send(context),
-            () = &mut timeout => {
-                // It may have finished in time while this program was suspended.
-                let ending = running.exit_code().map_or(Ending::TimedOut(limit), Ending::Exited);
-                break (ending, running.end().await);
-            }
+            () = &mut timeout => break (Ending::TimedOut(limit), running.end().await),
             () = context.cancel.cancelled() => break (Ending::Cancelled, running.end().await),
         }
     };
     output.push(&rest);
     let mut printed = output.text();
     let failed_pipeline = pipeline::take_failure(&mut printed);
-    let mut text = sanitise::terminal_output(&printed).trim_end().to_owned();
-    let mut lacked_approval = false;
+    let mut output = Output::text(sanitise::terminal_output(&printed).trim_end());
+    output.detail.pipeline = failed_pipeline.unwrap_or_default();
     if let Some(confinement) = &confinement {
         // A program may give up on a connection before the user has answered.
         _ = confinement.answered().or_cancel(&context.cancel).await;
         // A script that lacks its execute bit is "Permission denied" too, with or without a sandbox.
-        let evidence = if matches!(ending, Ending::Exited(NOT_EXECUTABLE)) { "" } else { &text };
-        let notes = confinement.take_notes(evidence, !matches!(ending, Ending::Exited(0)));
-        text.extend(notes.iter().flat_map(|note| ["\n", note]));
-        lacked_approval = confinement.lacked_approval();
+        let evidence =
+            if matches!(ending, Ending::Exited(NOT_EXECUTABLE)) { "" } else { &output.text };
+        output.notes = confinement.take_notes(evidence, !matches!(ending, Ending::Exited(0)));
     }
-    let mut output = report(&text, ending);
-    output.detail.pipeline = failed_pipeline.unwrap_or_default();
-    if lacked_approval && output.outcome == Outcome::Failed {
-        output.outcome = Outcome::Blocked;
-    }
-    Ok(output)
-}
-
-fn report(output: &str, ending: Ending) -> Output {
-    let (outcome, last_line) = match ending {
-        Ending::Exited(0) => (Outcome::Ok, "exit code 0".into()),
-        Ending::Exited(code) => (Outcome::Failed, format!("exit code {code}")),
-        Ending::TimedOut(limit) => {
-            (Outcome::Failed, format!("killed after {limit:?}; pass a larger `timeout` if needed"))
-        }
-        Ending::Cancelled => (Outcome::Cancelled, "stopped by the user".into()),
+    let lacked_approval =
+        output.notes.iter().any(|note| matches!(note, Note::ConnectionUnapproved { .. }));
+    output.outcome = match ending {
+        Ending::Exited(0) => Outcome::Ok,
+        Ending::Cancelled => Outcome::Cancelled,
+        _ if lacked_approval => Outcome::Blocked,
+        _ => Outcome::Failed,
     };
-    let text = format!("{output}\n[{last_line}]");
-    let mut output = Output::with_outcome(outcome, text.trim_start_matches('\n'));
-    if let Ending::Exited(code) = ending {
-        output.detail.exit_code = Some(code);
-    }
-    output
+    output.notes.push(match ending {
+        Ending::Exited(code) => {
+            output.detail.exit_code = Some(code);
+            Note::ExitCode { code }
+        }
+        Ending::TimedOut(limit) => Note::TimedOut { after_ms: limit.as_millis() as u64 },
+        Ending::Cancelled => Note::Cancelled,
+    });
+    Ok(output)
 }
 
 /// Output on its way to the screen.
@@ -203,7 +196,7 @@ impl Live {
     fn send(&mut self, context: &Context) {
         let mut text = String::from_utf8_lossy(&std::mem::take(&mut self.unsent)).into_owned();
         pipeline::take_failure(&mut text);
-        let text = context.mask_keys(text);
+        let text = context.secrets.mask(text);
         context.frontend.emit(Event::ToolOutput { call_id: context.call_id.clone(), text });
         self.due = Instant::now() + LIVE_INTERVAL;
     }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::bash;
-use crate::protocol::{Outcome, ShellCommand};
+use crate::host::clock;
+use crate::jobs::{Confined, Ending, Job};
+use crate::protocol::{Note, Outcome, ShellCommand};
 use crate::tool::{Context, Output};
-use crate::workspace::jobs::{Confined, Ending, Job};
 
 /// A server that cannot start has usually died by then.
 const START_TIMEOUT: Duration = Duration::from_secs(1);
@@ -19,17 +20,19 @@ pub async fn start(shell: ShellCommand, context: Context) -> Result<Output> {
         enclosure: context.gate.enclosure().clone(),
         notes: Box::new(move |output, has_failed| confinement.take_notes(output, has_failed)),
     });
-    let job = context.jobs.follow(running, &shell.script, confined, context.frontend.clone())?;
-    context.cancel.run_until_cancelled(tokio::time::timeout(START_TIMEOUT, job.ended())).await;
-    let started = format!("Started job {}. You will be told when it ends.", job.id());
-    Ok(report(&job, &started))
+    let job = context.jobs.follow(running, &shell.script, confined)?;
+    context.cancel.run_until_cancelled(clock::timeout(START_TIMEOUT, job.ended())).await;
+    Ok(report(&job, Note::JobStarted { job: job.id() }))
 }
 
-/// The job's new output, and then how it ended, or else the line `running`.
-pub fn report(job: &Job, running: &str) -> Output {
-    let (unread, ending) = job.take_output();
-    let status = ending.map_or(running.into(), |ending| format!("[job {}: {ending}]", job.id()));
-    let mut output = Output::text(format!("{unread}\n{status}").trim_start_matches('\n'));
+/// The job's new output, and then how it ended, or else the note `running`.
+pub fn report(job: &Job, running: Note) -> Output {
+    let (text, mut notes, ending) = job.take_output();
+    notes.push(match ending {
+        Some(ending) => Note::JobEnded { job: job.id(), exit_code: ending.exit_code() },
+        None => running,
+    });
+    let mut output = Output { notes, ..Output::text(text) };
     if let Some(Ending::Exited(code @ 1..)) = ending {
         output.outcome = Outcome::Failed;
         output.detail.exit_code = Some(code);

@@ -3,6 +3,9 @@
 
 use std::borrow::Cow;
 
+use crate::protocol::ShellCommand;
+use crate::shell::Part;
+
 /// It is on the script's first line, so that line numbers in errors stay right.
 const TRAP: &str = r#"[ -z "$BASH" ] || trap '{ printf "\033]agent-pipeline;%s\007" "${PIPESTATUS[*]}"; } 2>/dev/null' EXIT; "#;
 const REPORT_START: &str = "\x1b]agent-pipeline;";
@@ -10,9 +13,9 @@ const REPORT_START: &str = "\x1b]agent-pipeline;";
 const BROKEN_PIPE: i32 = 141;
 
 /// The script, made to report as it exits. With `exec`, the report might end up in a file.
-pub fn watched(script: &str) -> Cow<'_, str> {
-    let mut words = script.split(|c: char| !c.is_alphanumeric());
-    if script.replace("||", "").contains('|') && !words.any(|word| word == "exec") {
+pub fn watched(command: &ShellCommand) -> Cow<'_, str> {
+    let ShellCommand { script, parsed, .. } = command;
+    if parsed.has_pipeline && !parsed.parts.iter().any(Part::is_exec) {
         format!("{TRAP}{script}").into()
     } else {
         script.into()
@@ -30,7 +33,7 @@ pub fn take_failure(output: &mut String) -> Option<Vec<i32>> {
     let codes: Vec<i32> = report.split(' ').flat_map(str::parse).collect();
     *output = format!("{before}{after}");
     let has_failed = codes.iter().any(|code| ![0, BROKEN_PIPE].contains(code));
-    (has_failed && codes.last() == Some(&0)).then_some(codes)
+    if has_failed && codes.last() == Some(&0) { Some(codes) } else { None }
 }
 
 #[cfg(test)]

@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::job::report;
 use crate::config::Seconds;
-use crate::protocol::{Intent, Tier, ToolSpec};
+use crate::host::clock;
+use crate::protocol::{Intent, Note, Tier, ToolKind, ToolSpec};
 use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments};
 
 const DEFAULT_WAIT: Duration = Duration::from_secs(30);
@@ -37,6 +38,10 @@ impl Tool for Wait {
         ToolSpec::new("wait", description, parameters)
     }
 
+    fn kind(&self) -> ToolKind {
+        ToolKind::Job
+    }
+
     /// It touches nothing but a command that was already allowed.
     fn tier(&self) -> Tier {
         Tier::Read
@@ -56,10 +61,13 @@ impl Tool for Wait {
             if kill {
                 job.kill();
             }
-            let limit = timeout.filter(|_| !kill).map_or(DEFAULT_WAIT, |seconds| seconds.0);
-            let waiting = tokio::time::timeout(limit, job.ended());
+            let limit = match timeout {
+                Some(seconds) if !kill => seconds.0,
+                _ => DEFAULT_WAIT,
+            };
+            let waiting = clock::timeout(limit, job.ended());
             Ok(match context.cancel.run_until_cancelled(waiting).await {
-                Some(_) => report(&job, &format!("[job {}: still running]", job.id())),
+                Some(_) => report(&job, Note::JobRunning { job: job.id() }),
                 None => Output::cancelled(),
             })
         }))

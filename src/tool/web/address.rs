@@ -67,7 +67,10 @@ impl Visits {
             return None;
         }
         let concern = if is_private { Concern::Private } else { Concern::NewHost };
-        (!known.approved.contains(&(url.origin(), concern))).then_some(concern)
+        if known.approved.contains(&(url.origin(), concern)) {
+            return None;
+        }
+        Some(concern)
     }
 }
 
@@ -96,7 +99,13 @@ fn urls_in(text: &str) -> Vec<Url> {
     let words = text.split(|c: char| c.is_whitespace() || "<>\"`".contains(c));
     let starts = words.filter_map(|word| match word.find("http://").or(word.find("https://")) {
         Some(start) => word.get(start..),
-        None => looks_like_address(word).then_some(word),
+        None => {
+            if looks_like_address(word) {
+                Some(word)
+            } else {
+                None
+            }
+        }
     });
     let shorter = |word| str::strip_suffix(word, |c| ".,;:!?)]'*".contains(c));
     let readings =

@@ -3,7 +3,6 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use reqwest::Response;
@@ -14,10 +13,11 @@ use url::Url;
 
 use super::address::{self, Concern};
 use super::{body, cause, html};
-use crate::gate::Refusal;
 use crate::host::address::{as_resolved, look_up};
+use crate::host::clock;
 use crate::host::{http, lock};
-use crate::protocol::{Format, Intent, Tier, ToolSpec};
+use crate::protocol::Refusal;
+use crate::protocol::{Format, Intent, Tier, ToolKind, ToolSpec};
 use crate::text::encoding;
 use crate::tool::files::page::Page;
 use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget};
@@ -51,6 +51,10 @@ impl Tool for Fetch {
             "required": ["url"],
         });
         ToolSpec::new("fetch", "Get a web page as Markdown.", parameters)
+    }
+
+    fn kind(&self) -> ToolKind {
+        ToolKind::Fetch
     }
 
     fn tier(&self) -> Tier {
@@ -110,10 +114,16 @@ async fn get(first: &Url, mut granted: Option<Concern>, context: &Context) -> Re
             authorize(intent.clone(), context).await?;
             remember(&url, concern, &intent, context);
         }
-        let response = request(&url, &addresses, limit).await?;
-        let location =
-            response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
-        let Some(location) = location else { return read(response, url).await };
+        let late = |_| anyhow!("no answer in {limit:?}; try another source");
+        let response = clock::timeout(limit, request(&url, &addresses)).await.map_err(late)??;
+        let location = if response.status().is_redirection() {
+            response.headers().get(LOCATION)
+        } else {
+            None
+        };
+        let Some(location) = location else {
+            return clock::timeout(limit, read(response, url)).await.map_err(late)?;
+        };
         let next = address::parse(&String::from_utf8_lossy(location.as_bytes()), Some(&url))?;
         visits.redirected(&url, &next);
         url = next;
@@ -128,27 +138,27 @@ struct Stopped(Box<Output>);
 
 async fn authorize(intent: Intent, context: &Context) -> Result<(), Stopped> {
     let stopped = |refusal: Refusal| {
-        let text = format!("Stopped before {}: {refusal}", intent.subject);
-        Stopped(Box::new(Output::with_outcome(refusal.outcome(), text)))
+        let text = format!("Stopped before {}.", intent.subject);
+        Stopped(Box::new(Output { text, ..Output::refused(refusal) }))
     };
     context.gate.authorize(&context.call_id, &intent, None).await.map(drop).map_err(stopped)
 }
 
 /// Only the user's own yes counts for the whole host. A rule or a mode covers what it covers.
 fn remember(url: &Url, granted: Option<Concern>, judged: &Intent, context: &Context) {
-    if let Some(concern) = granted.filter(|_| context.gate.would_ask(judged)) {
+    if let Some(concern) = granted
+        && context.gate.would_ask(judged)
+    {
         context.visits.approve(url, concern);
     }
 }
 
-async fn request(url: &Url, addresses: &[SocketAddr], limit: Duration) -> Result<Response> {
+async fn request(url: &Url, addresses: &[SocketAddr]) -> Result<Response> {
     let pinned = http::builder(url).resolve_to_addrs(url.host_str().unwrap_or_default(), addresses);
-    let client = pinned.timeout(limit).build().map_err(cause)?;
+    let client = pinned.build().map_err(cause)?;
     client.get(url.clone()).header(ACCEPT, ACCEPTED).send().await.map_err(|error| {
         if addresses.is_empty() {
             anyhow!("the host was not found; check its name")
-        } else if error.is_timeout() {
-            anyhow!("no answer in {limit:?}; try another source")
         } else {
             anyhow!("{}; check the address, or try another source", cause(error))
         }

@@ -1,14 +1,12 @@
 //! Web pages as text.
 
 use anyhow::{Result, ensure};
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 use htmd::element_handler::{Element, HandlerResult, Handlers};
 use htmd::node::Node;
 use htmd::options::{BulletListMarker, Options};
 use htmd::{HtmlToMarkdown, HtmlToMarkdownBuilder};
 use url::Url;
-
-use crate::text::encoding::guess;
 
 /// The converter recurses, and a thread's stack holds this many levels with room to spare.
 const MAX_DEPTH: usize = 200;
@@ -19,12 +17,12 @@ const UNREADABLE: [&str; 11] = [
     "select",
 ];
 
-/// By byte-order mark, else the header, else the page's own word, else a guess.
+/// By byte-order mark, else the header, else the page's own word, else UTF-8.
 pub fn decode(bytes: &[u8], content_type: &str) -> String {
     let start = String::from_utf8_lossy(bytes.get(..MAX_PRESCAN_BYTES).unwrap_or(bytes));
-    let own = || charset(&start).filter(|_| content_type.contains("html"));
-    let encoding = charset(content_type).or_else(|| own().map(Encoding::output_encoding));
-    encoding.unwrap_or_else(|| guess(bytes)).decode(bytes).0.into_owned()
+    let own = if content_type.contains("html") { charset(&start) } else { None };
+    let encoding = charset(content_type).or(own.map(Encoding::output_encoding));
+    encoding.unwrap_or(UTF_8).decode(bytes).0.into_owned()
 }
 
 fn charset(text: &str) -> Option<&'static Encoding> {
@@ -81,7 +79,9 @@ pub fn nodes<'a>(root: &Node<'a>) -> impl Iterator<Item = (Node<'a>, usize)> + u
     let mut pending = vec![(root.clone(), 0)];
     std::iter::from_fn(move || {
         let (node, depth) = pending.pop()?;
-        pending.extend(node.next_sibling().filter(|_| depth > 0).map(|next| (next, depth)));
+        if depth > 0 {
+            pending.extend(node.next_sibling().map(|next| (next, depth)));
+        }
         pending.extend(node.first_child().map(|child| (child, depth + 1)));
         Some((node, depth))
     })

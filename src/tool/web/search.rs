@@ -10,8 +10,9 @@ use url::Url;
 
 use super::{body, cause, html};
 use crate::config::{self, variable};
+use crate::host::clock;
 use crate::host::http;
-use crate::protocol::{Format, Intent, Tier, ToolSpec};
+use crate::protocol::{Format, Intent, Tier, ToolKind, ToolSpec};
 use crate::text::{human, truncate};
 use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments};
 
@@ -57,6 +58,10 @@ impl Tool for WebSearch {
         ToolSpec::new("web_search", "Search the web.", parameters)
     }
 
+    fn kind(&self) -> ToolKind {
+        ToolKind::WebSearch
+    }
+
     fn tier(&self) -> Tier {
         Tier::Read
     }
@@ -87,13 +92,15 @@ async fn search(query: &str, settings: &config::WebSearch) -> Result<Output> {
     let mut reasons = String::new();
     for (provider, endpoint) in chain(settings) {
         let asking = async {
-            let request = provider.request(endpoint, query)?.timeout(settings.timeout.0);
+            let request = provider.request(endpoint, query)?;
             let response = request.send().await.map_err(cause)?;
             // DuckDuckGo answers 202 with a puzzle when it takes the caller for a robot.
             ensure!(response.status() == 200, "the server says {}", response.status());
             provider.hits(&body(response).await?)
         };
-        match asking.await.and_then(|hits| report(&provider, hits)) {
+        let hits = clock::timeout(settings.timeout.0, asking).await;
+        match hits.unwrap_or_else(|late| Err(late.into())).and_then(|hits| report(&provider, hits))
+        {
             Ok(output) => return Ok(output),
             Err(error) => reasons += &format!("\n- {provider}: {error:#}"),
         }
@@ -149,7 +156,9 @@ fn duckduckgo_hits(page: &str) -> Result<Vec<Hit>> {
         if has_class(&node, "result__a") {
             let url = node.attr("href").and_then(|href| destination(&href));
             hits.push(Hit { title: Some(html::text(&node)), url, content: None });
-        } else if let Some(hit) = hits.last_mut().filter(|_| has_class(&node, "result__snippet")) {
+        } else if let Some(hit) = hits.last_mut()
+            && has_class(&node, "result__snippet")
+        {
             hit.content = Some(html::text(&node));
         }
     }
@@ -161,7 +170,7 @@ fn destination(href: &str) -> Option<String> {
     let link = Url::parse("https://duckduckgo.com").ok()?.join(href).ok()?;
     let wrapped = link.query_pairs().find(|(name, _)| name == "uddg");
     let url = wrapped.map_or(Some(link.clone()), |(_, url)| Url::parse(&url).ok())?;
-    (url.host_str() != Some("duckduckgo.com")).then(|| url.into())
+    if url.host_str() != Some("duckduckgo.com") { Some(url.into()) } else { None }
 }
 
 fn report(provider: &Provider, hits: Vec<Hit>) -> Result<Output> {

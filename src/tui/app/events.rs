@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{App, Effect};
-use crate::frontend::QuitGuard;
-use crate::frontend::plain::debug_state;
+use crate::present::QuitGuard;
+use crate::present::plain::debug_state;
 use crate::protocol::{Entry, Event, Level, Message, Op, Reply, ScreenCommand};
 use crate::tui::activity::Activity;
 use crate::tui::composer::Query;
@@ -59,7 +59,9 @@ impl App {
             Event::Session { records } => {
                 self.overlays.retain(|open| !matches!(open, Overlay::Find(_)));
                 self.latest_session = None;
-                self.effects.extend(records.is_empty().then_some(Effect::FindLatestSession));
+                if records.is_empty() {
+                    self.effects.push(Effect::FindLatestSession);
+                }
                 self.send(Op::Describe);
             }
             Event::Ready => {

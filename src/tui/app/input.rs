@@ -75,7 +75,9 @@ impl App {
             Action::Interrupt => self.interrupt(),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Debug => self.debug.is_open ^= true,
-            Action::WorkPanel => self.work = self.work.is_none().then(WorkPane::default),
+            Action::WorkPanel => {
+                self.work = if self.work.is_none() { Some(WorkPane::default()) } else { None }
+            }
             Action::Expand => {
                 self.look.expanded ^= true;
                 self.restyle();
@@ -186,7 +188,7 @@ impl App {
             if !self.composer.completion.items.is_empty() {
                 return self.composer.completion.step(step);
             }
-            let work = self.work.as_mut().filter(|_| self.composer.is_empty());
+            let work = if self.composer.is_empty() { self.work.as_mut() } else { None };
             if work.is_some_and(|work| work.step(step, &self.status))
                 || self.composer.editor.move_row(step, panel::field_width(self.width))
             {

@@ -19,7 +19,7 @@ use super::status_line::Location;
 use super::terminal::Input;
 use super::theme::Theme;
 use super::transcript::{Content, LatestSession, Selection, Transcript, Welcome};
-use crate::frontend::QuitGuard;
+use crate::present::QuitGuard;
 use crate::protocol::{Event, Level, Op, Overview, Status, Suggestion};
 
 /// Above this many bytes a second, nobody is reading along.
@@ -173,7 +173,9 @@ impl App {
             News::Dropped { paths, .. }
                 if self.overlays.is_empty() && !self.composer.expects_path() =>
             {
-                paths.iter().for_each(|path| self.composer.mention(path));
+                for path in paths.iter() {
+                    self.composer.mention(path);
+                }
             }
             News::Dropped { text, .. } => self.on_input(Input::Paste(text)),
             News::Picture(path) => self.composer.mention(&path),
@@ -190,8 +192,8 @@ impl App {
     /// When the picture will next change by itself. `None` when idle, so that nothing wakes us.
     pub fn next_change(&self) -> Option<Instant> {
         let is_waiting = self.activity.is_some() && !self.overlays.iter().any(Overlay::is_awaited);
-        let tick = is_waiting.then(|| self.now + activity::TICK);
-        let calm = self.look.is_flooded.then_some(self.flooded_until);
+        let tick = if is_waiting { Some(self.now + activity::TICK) } else { None };
+        let calm = if self.look.is_flooded { Some(self.flooded_until) } else { None };
         let scroll = self.transcript.selection.next_scroll(&self.transcript.viewport);
         [tick, calm, scroll].into_iter().flatten().min()
     }
@@ -229,7 +231,9 @@ impl App {
 
     fn restyle(&mut self) {
         self.transcript.selection = Selection::default();
-        self.transcript.viewport.cells.iter_mut().for_each(|cell| cell.restyle());
+        for cell in self.transcript.viewport.cells.iter_mut() {
+            cell.restyle();
+        }
     }
 
     fn count_inflow(&mut self, bytes: usize) {

@@ -38,7 +38,9 @@ impl App {
         selection.follow(viewport, &self.look);
         self.transcript.has_unseen &= self.transcript.viewport.is_pinned();
         if let Some(Overlay::Find(find)) = self.overlays.last() {
-            rows.iter_mut().for_each(|row| find.mark(row, &self.look));
+            for row in rows.iter_mut() {
+                find.mark(row, &self.look);
+            }
         }
         rows.resize(height.into(), Row::default());
         let mut screen = Panel::new(area.width);
@@ -132,7 +134,8 @@ impl App {
         let is_running = self.activity.as_ref().is_some_and(|activity| activity.is_run);
         let first = |status| todo.iter().position(|item| item.status == status);
         let current = first(TodoStatus::InProgress).or(first(TodoStatus::Pending));
-        let current = current.filter(|_| self.is_todo_current && is_running && self.work.is_none());
+        let current =
+            if self.is_todo_current && is_running && self.work.is_none() { current } else { None };
         current.map(|at| format!("{}/{} {}", at + 1, todo.len(), todo[at].text)).unwrap_or_default()
     }
 
@@ -145,7 +148,7 @@ impl App {
             false => format!("↓ more below ({})  ", self.keymap.name(Action::End)),
         };
         let is_asking = self.overlays.iter().any(Overlay::is_awaited);
-        let activity = self.activity.as_ref().filter(|_| !is_asking);
+        let activity = if !is_asking { self.activity.as_ref() } else { None };
         let (mark, text) = match activity.and_then(|activity| activity.line(self.now)) {
             Some((spinner, text)) => (format!("{below}{spinner} "), text),
             None => (below, String::new()),

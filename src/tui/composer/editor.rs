@@ -144,7 +144,8 @@ impl Editor {
         // The end of a wrapped row is the start of the next.
         let is_wrapped = rows.get(index + 1).is_some_and(|next| next.start == rows[index].end);
         let starts = text.grapheme_indices(true).map(|(at, _)| at);
-        let stops = starts.chain((!is_wrapped).then_some(text.len()));
+        let end = if is_wrapped { None } else { Some(text.len()) };
+        let stops = starts.chain(end);
         let stop = stops.take_while(|at| wrap::width(text.split_at(*at).0) <= column).last();
         self.caret = start + stop.unwrap_or(0);
         true
@@ -186,7 +187,9 @@ mod tests {
     #[test]
     fn keys_work_on_graphemes_and_words_and_can_be_undone() {
         let mut editor = Editor::default();
-        "one two e\u{301}👨‍👩‍👧".chars().for_each(|c| editor.insert(&c.to_string()));
+        for c in "one two e\u{301}👨‍👩‍👧".chars() {
+            editor.insert(&c.to_string());
+        }
         let mut after = |action| {
             editor.apply(action);
             editor.text().to_owned()

@@ -110,7 +110,7 @@ impl Composer {
             return self.remember(text.into());
         }
         self.set(format!("{text}\n{draft}").trim_end());
-        self.restored = draft.is_empty().then(|| self.text());
+        self.restored = if draft.is_empty() { Some(self.text()) } else { None };
     }
 
     /// Moves a restored draft that was not edited into the history, so that a command typed after

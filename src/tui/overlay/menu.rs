@@ -61,7 +61,13 @@ impl Picker {
     fn filled(&self, command: &str) -> Option<String> {
         match self.matches.get(self.chosen) {
             Some(index) => Some(command.replace("{}", &self.menu.items[*index].value)),
-            None => (!command.contains("{}")).then(|| command.into()),
+            None => {
+                if !command.contains("{}") {
+                    Some(command.into())
+                } else {
+                    None
+                }
+            }
         }
     }
 

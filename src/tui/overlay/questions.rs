@@ -91,7 +91,9 @@ impl QuestionDialog {
         panel.rule(&title, Role::Warning, look);
         let mut lines = text.lines();
         panel.text(plain(lines.next().unwrap_or_default()));
-        lines.for_each(|line| panel.text(look.span(Role::Muted, line)));
+        for line in lines {
+            panel.text(look.span(Role::Muted, line));
+        }
         let for_options = options.len().min(6) + 2;
         panel.rows.truncate(usize::from(room.height).saturating_sub(for_options).max(2));
 
@@ -103,7 +105,8 @@ impl QuestionDialog {
         let labels: Vec<_> = options.iter().enumerate().map(label).collect();
         let items: Vec<_> = labels.iter().map(|label| (label.as_str(), "")).collect();
         let max_rows = usize::from(room.height.saturating_sub(panel.height() + 2)).max(1);
-        panel.list(&items, self.field.text().is_empty().then_some(self.chosen), max_rows, look);
+        let chosen = if self.field.text().is_empty() { Some(self.chosen) } else { None };
+        panel.list(&items, chosen, max_rows, look);
         if has_field(kind) {
             let secret = if kind == QuestionKind::Secret { 0..usize::MAX } else { 0..0 };
             panel.field(&self.field, 3, secret, look);
@@ -115,8 +118,10 @@ impl QuestionDialog {
             (true, ("Enter", "confirm")),
             (true, ("Esc", "decline")),
         ];
-        let keys: Vec<_> =
-            keys.into_iter().filter_map(|(shown, key)| shown.then_some(key)).collect();
+        let keys: Vec<_> = keys
+            .into_iter()
+            .filter_map(|(shown, key)| if shown { Some(key) } else { None })
+            .collect();
         panel.keys(&keys, look);
         panel
     }

@@ -56,7 +56,7 @@ impl Review {
 
     /// The command that fetches the changes again, if a revert has outdated them.
     pub fn take_refresh(&mut self) -> Option<String> {
-        std::mem::take(&mut self.is_stale).then(|| self.fetch())
+        if std::mem::take(&mut self.is_stale) { Some(self.fetch()) } else { None }
     }
 
     /// With no changes left there will be no diffs in reply, so the old ones go now.
@@ -140,7 +140,7 @@ impl Review {
     }
 
     fn change(&mut self, command: Option<String>) -> OverlayResponse {
-        let Some(command) = command.filter(|_| !self.is_stale) else {
+        let (Some(command), false) = (command, self.is_stale) else {
             return OverlayResponse::Stay;
         };
         self.is_stale = true;
@@ -151,7 +151,8 @@ impl Review {
         match (gesture, self.comment.take(), self.chosen()) {
             (Gesture::Action(Action::Escape), ..) => {}
             (Gesture::Action(Action::Submit), Some(field), Some(diff)) => {
-                let quote = match diff.first_line().filter(|_| self.hunk.is_some()) {
+                let line = if self.hunk.is_some() { diff.first_line() } else { None };
+                let quote = match line {
                     Some(line) => {
                         format!("{}:{line}\n```diff\n{}```\n", diff.path, diff.hunks)
                     }
@@ -174,7 +175,8 @@ impl Review {
         let height = room.height.saturating_sub(foot.height() + 1).max(1);
         let scope = if self.scope == Scope::Turn { "the last turn" } else { "this session" };
         let mut panel = Panel::new(room.width);
-        match self.hunk.as_mut().filter(|_| !self.files.is_empty()) {
+        let open = if self.files.is_empty() { None } else { self.hunk.as_mut() };
+        match open {
             Some(OpenHunk { index, count, viewport, .. }) => {
                 let rows = viewport.rows(Size { height, ..room }, look);
                 let more = if viewport.is_pinned() { " · ↓ more" } else { "" };

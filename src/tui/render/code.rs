@@ -116,7 +116,11 @@ impl Parser {
     fn colour(&mut self, line: &str, theme: &Theme) -> Row {
         let Self(state, scopes) = self;
         let ended = format!("{line}\n");
-        let parsed = (line.len() <= MAX_LINE_LENGTH).then(|| state.parse_line(&ended, &SYNTAXES));
+        let parsed = if line.len() <= MAX_LINE_LENGTH {
+            Some(state.parse_line(&ended, &SYNTAXES))
+        } else {
+            None
+        };
         let Some(Ok(changes)) = parsed else { return line.to_owned().into() };
         let mut spans: Vec<Span> = Vec::new();
         for (text, change) in ScopeRegionIterator::new(&changes, &ended) {

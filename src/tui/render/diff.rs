@@ -10,7 +10,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::code::Listing;
 use super::{Body, Look, Margin, Piece, Row};
-use crate::text::diff::{Diff, hunk_start};
+use crate::text::diff::{Diff, Hunk, Line, Sign};
 use crate::text::sanitise;
 use crate::tui::theme::{Role, Tint};
 
@@ -37,50 +37,61 @@ pub struct ChangedLine {
 /// A hunk may start inside a string or a comment, whose end would then be read as a start. So each
 /// line of context, and each run of added or removed lines, is highlighted as a block of its own.
 pub fn pieces<'a>(diff: &'a Diff, look: &'a Look) -> impl Iterator<Item = Piece> + 'a {
-    let lines: Vec<_> = diff.hunks.lines().collect();
-    let last_hunk = lines.iter().rev().find_map(|line| hunk_start(line));
-    let digits =
-        last_hunk.map_or(1, |(old, new)| (old.max(new) as usize + lines.len()).to_string().len());
+    let hunks = &diff.hunks.list;
+    let last_line = hunks.last().map_or(0, |hunk| hunk.old_range().end.max(hunk.new_range().end));
+    let digits = last_line.to_string().len();
     let language = diff.path.rsplit(['/', '.']).next().unwrap_or_default();
+    hunks.iter().enumerate().flat_map(move |(index, hunk)| {
+        let gap = Margin::bar(look.span(Role::Muted, format!("{:>digits$}", "⋮")));
+        let gap = if index > 0 { Some(Piece::line(gap, "")) } else { None };
+        gap.into_iter().chain(hunk_pieces(hunk, language, digits, look))
+    })
+}
+
+fn hunk_pieces<'a>(
+    hunk: &'a Hunk,
+    language: &'a str,
+    digits: usize,
+    look: &'a Look,
+) -> impl Iterator<Item = Piece> + 'a {
     let tints = [Role::Removed, Role::Added].map(|role| look.theme.tint(role, look.shade));
-    let mut next_old = 0;
-    let mut next_new = 0;
+    let mut old_number = hunk.old_start;
+    let mut new_number = hunk.new_start;
     let mut block = Block::default();
-    (0..lines.len()).filter_map(move |index| {
-        let line = lines[index];
-        if let Some((old, new)) = hunk_start(line) {
-            next_old = old as usize;
-            next_new = new as usize;
-            let gap = Margin::bar(look.span(Role::Muted, format!("{:>digits$}", "⋮")));
-            return (index > 0).then(|| Piece::line(gap, ""));
-        }
-        let (line_number, change) = match line.chars().next() {
-            Some('-') => (next_old, Some(("- ", Role::Removed, tints[0]))),
-            Some('+') => (next_new, Some(("+ ", Role::Added, tints[1]))),
-            Some(' ') => (next_new, None),
-            _ => {
-                let remark = look.span(Role::Muted, sanitise::reveal(line));
-                return Some(Piece::line(Margin::default(), remark));
-            }
+    hunk.lines.iter().enumerate().flat_map(move |(index, line)| {
+        old_number += usize::from(line.sign != Sign::Added);
+        new_number += usize::from(line.sign != Sign::Removed);
+        let (line_number, change) = match line.sign {
+            Sign::Removed => (old_number, Some(("- ", Role::Removed, tints[0]))),
+            Sign::Added => (new_number, Some(("+ ", Role::Added, tints[1]))),
+            Sign::Same => (new_number, None),
         };
-        next_old += usize::from(!line.starts_with('+'));
-        next_new += usize::from(!line.starts_with('-'));
         if !block.lines.contains(&index) {
-            block = Block::starting_at(index, &lines, language);
+            block = Block::starting_at(index, &hunk.lines, language);
         }
         let listing = block.listing.clone();
         let number = index - block.lines.start;
         let label = look.span(Role::Muted, format!("{line_number:>digits$} "));
-        let Some((sign, role, tint)) = change else {
-            let margin = Margin::hanging(label).then(Margin::bar("  ".into()));
-            return Some(Piece::new(margin, Body::Code(listing, number)));
-        };
-        let [label, sign] = [label, look.span(role, sign)].map(|span| {
-            let style = tint.map_or(span.style, |tint| tint.under(span.style));
-            Margin::hanging(span.style(style))
-        });
-        let line = ChangedLine { listing, number, role, tint, opposite: block.opposite.clone() };
-        Some(Piece::new(label.then(sign), Body::Changed(Box::new(line))))
+        let mut pieces = vec![match change {
+            None => {
+                let margin = Margin::hanging(label).then(Margin::bar("  ".into()));
+                Piece::new(margin, Body::Code(listing, number))
+            }
+            Some((sign, role, tint)) => {
+                let [label, sign] = [label, look.span(role, sign)].map(|span| {
+                    let style = tint.map_or(span.style, |tint| tint.under(span.style));
+                    Margin::hanging(span.style(style))
+                });
+                let opposite = block.opposite.clone();
+                let line = ChangedLine { listing, number, role, tint, opposite };
+                Piece::new(label.then(sign), Body::Changed(Box::new(line)))
+            }
+        }];
+        if line.lacks_ending() {
+            let remark = look.span(Role::Muted, "\\ No newline at end of file");
+            pieces.push(Piece::line(Margin::default(), remark));
+        }
+        pieces
     })
 }
 
@@ -94,20 +105,20 @@ struct Block {
 }
 
 impl Block {
-    fn starting_at(start: usize, lines: &[&str], language: &str) -> Self {
+    fn starting_at(start: usize, lines: &[Line], language: &str) -> Self {
         let (before, rest) = lines.split_at(start);
-        let (own, opposite) = match rest[0].chars().next() {
-            Some('-') => {
-                let removed = run_of('-', rest.iter());
-                let added = run_of('+', rest[removed.len()..].iter());
+        let (own, opposite) = match rest[0].sign {
+            Sign::Removed => {
+                let removed = run_of(Sign::Removed, rest.iter());
+                let added = run_of(Sign::Added, rest[removed.len()..].iter());
                 (removed, added)
             }
-            Some('+') => {
-                let mut removed = run_of('-', before.iter().rev());
+            Sign::Added => {
+                let mut removed = run_of(Sign::Removed, before.iter().rev());
                 removed.reverse();
-                (run_of('+', rest.iter()), removed)
+                (run_of(Sign::Added, rest.iter()), removed)
             }
-            _ => (run_of(' ', rest.iter().take(1)), Vec::new()),
+            Sign::Same => (run_of(Sign::Same, rest.iter().take(1)), Vec::new()),
         };
         let listing = Listing::default();
         listing.update(language, &(own.join("\n") + "\n"));
@@ -115,10 +126,10 @@ impl Block {
     }
 }
 
-/// The text of the first `lines` that start with `sign`, after any remark about a missing line end.
-fn run_of<'a>(sign: char, lines: impl Iterator<Item = &'a &'a str>) -> Vec<String> {
-    let lines = lines.skip_while(|line| line.starts_with('\\'));
-    lines.map_while(|line| Some(sanitise::reveal(line.strip_prefix(sign)?).into_owned())).collect()
+/// The text of the first `lines` that have `sign`.
+fn run_of<'a>(sign: Sign, lines: impl Iterator<Item = &'a Line>) -> Vec<String> {
+    let run = lines.take_while(|line| line.sign == sign);
+    run.map(|line| sanitise::reveal(line.without_ending()).into_owned()).collect()
 }
 
 impl ChangedLine {
@@ -191,7 +202,10 @@ impl Comparison {
         }
         let all = ours.iter().chain(&theirs).filter(|word| !word.trim().is_empty()).count();
         let similarity = (2 * shared) as f32 / all.max(1) as f32;
-        (similarity >= MIN_SIMILARITY).then_some(Self { similarity, new_words })
+        if similarity < MIN_SIMILARITY {
+            return None;
+        }
+        Some(Self { similarity, new_words })
     }
 }
 

@@ -38,13 +38,13 @@ impl Linker {
 
     fn target(&self, word: &str) -> Option<Url> {
         if is_url(word) {
-            return word.parse().ok().filter(|_| !word.contains('…'));
+            return if word.contains('…') { None } else { word.parse().ok() };
         }
         // What follows `:` or `#` is a place in the file.
         let name = word.trim_start_matches('@').split([':', '#']).next()?;
         let path = self.folders.as_ref()?.resolve(name);
         let is_file = name.contains(char::is_alphanumeric) && path.exists();
-        Url::from_file_path(path).ok().filter(|_| is_file)
+        if is_file { Url::from_file_path(path).ok() } else { None }
     }
 }
 

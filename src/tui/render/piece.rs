@@ -115,7 +115,8 @@ impl Piece {
         let room = usize::from(width) - indent;
         let (mut lines, is_final) = self.logical_lines(room, look);
         lines.resize(lines.len().max(1), Row::default());
-        let mut layout = Layout { width: is_final.then_some(width), ..Layout::default() };
+        let mut layout =
+            Layout { width: if is_final { Some(width) } else { None }, ..Layout::default() };
         let has_columns = matches!(self.body, Body::LastColumn(_));
         if has_columns && indent == 0 {
             lines[0].spans.splice(..0, self.margin.first.clone());
@@ -142,7 +143,9 @@ impl Piece {
             layout.text.push('\n');
         }
         layout.text.pop();
-        if let Some(first) = layout.extents.first_mut().filter(|_| has_columns) {
+        if let Some(first) = layout.extents.first_mut()
+            && has_columns
+        {
             *first = Extent { indent: 0, bytes: 0..first.bytes.end };
         }
         layout

@@ -10,8 +10,8 @@ use terminput::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::input::Input;
 use super::sequences::{self, ESC};
-use crate::frontend::paste::{self, MAX_PASTE_BYTES};
 use crate::host::terminal::BracketedPastes;
+use crate::present::paste::{self, MAX_PASTE_BYTES};
 
 /// More text than this in one read may be the start of a paste without brackets.
 const MAX_TYPED_BYTES: usize = 64;
@@ -82,7 +82,11 @@ impl Decoder {
         }
         self.end_burst();
         match unread[..] {
-            [ESC] | [ESC, ESC] => unread.iter().for_each(|_| self.press(KeyCode::Esc.into())),
+            [ESC] | [ESC, ESC] => {
+                for _ in unread.iter() {
+                    self.press(KeyCode::Esc.into());
+                }
+            }
             // Keys such as Alt+] send what a longer sequence starts with.
             [ESC, key] if key.is_ascii() => {
                 self.press(KeyEvent::new(KeyCode::Char(key.into())).modifiers(KeyModifiers::ALT));
@@ -103,7 +107,13 @@ impl Decoder {
                     self.end_burst();
                     Some(rest)
                 }
-                None => (!text.is_empty()).then_some(rest),
+                None => {
+                    if text.is_empty() {
+                        None
+                    } else {
+                        Some(rest)
+                    }
+                }
             };
         }
         let (text, rest) = bytes.split_at(bytes.iter().take_while(|byte| is_text(byte)).count());
@@ -180,7 +190,9 @@ mod tests {
 
     fn decode<'a>(pastes: Pastes, chunks: impl IntoIterator<Item = &'a [u8]>) -> Vec<String> {
         let mut decoder = Decoder::new(pastes);
-        chunks.into_iter().for_each(|chunk| _ = decoder.feed(chunk));
+        for chunk in chunks {
+            _ = decoder.feed(chunk);
+        }
         decoder.pause();
         let show = |input| match input {
             Input::Key(key) => key.to_string(),

@@ -25,7 +25,7 @@ pub fn length(bytes: &[u8]) -> Option<usize> {
 }
 
 fn length_by_form(bytes: &[u8]) -> Option<usize> {
-    let fixed = |length| (bytes.len() >= length).then_some(length);
+    let fixed = |length| if bytes.len() >= length { Some(length) } else { None };
     match bytes {
         [ESC] | [ESC, ESC | b']' | b'P' | b'_'] | [ESC, ESC, b'['] => None,
         // These are Alt with an arrow, F1 to F5 on the Linux console, and Shift with a key in rxvt.
@@ -114,7 +114,7 @@ fn base_layout_key(text: &str) -> Option<(&str, &str)> {
     let (codes, modifiers) = text.strip_suffix('u')?.split_once(';')?;
     let mut codes = codes.split(':');
     let is_ascii = codes.next()?.parse::<u32>().ok()? < 128;
-    Some((codes.nth(1).filter(|_| !is_ascii)?, modifiers))
+    if is_ascii { None } else { Some((codes.nth(1)?, modifiers)) }
 }
 
 /// Reads `rgb:RRRR/GGGG/BBBB`, in which the first digit of each level is precise enough.

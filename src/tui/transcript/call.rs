@@ -3,8 +3,8 @@
 use ratatui::style::Style;
 use ratatui::text::Span;
 
-use crate::frontend::wording::{self, Retelling};
-use crate::protocol::{Format, Intent, Outcome, TodoItem, TodoStatus, ToolResult};
+use crate::present::notes;
+use crate::protocol::{Format, Intent, Outcome, TodoItem, TodoStatus, ToolKind, ToolResult};
 use crate::session::transcript;
 use crate::text::{human, sanitise, truncate};
 use crate::tui::render::{Look, Margin, Piece, diff, markdown, plain};
@@ -17,18 +17,16 @@ const DIFF_LINES: usize = 30;
 const LINE_BYTES: usize = 200;
 const MAX_NAMED_LOOKUPS: usize = 6;
 /// The tools that only look at files, with how a run of their calls is counted.
-const LOOKUPS: [(&[&str], &str, &str); 3] = [
-    (&["read"], "read", "file"),
-    (&["grep", "glob"], "searched for", "pattern"),
-    (&["ls"], "listed", "folder"),
+const LOOKUPS: [(ToolKind, &str, &str); 3] = [
+    (ToolKind::Read, "read", "file"),
+    (ToolKind::Search, "searched for", "pattern"),
+    (ToolKind::List, "listed", "folder"),
 ];
 
 pub fn running(intent: &Intent, text: &str, look: &Look) -> Vec<Piece> {
     let line = title(&intent.tool, &intent.subject, look);
     let title = Piece::line(Margin::hanging(look.span(Role::Accent, "● ")), line);
-    // A subagent's output has the results of its own calls.
-    let text = wording::of_output(text).output;
-    std::iter::once(title).chain(output(&text, OUTPUT_LINES, look)).collect()
+    std::iter::once(title).chain(output(text, OUTPUT_LINES, look)).collect()
 }
 
 /// The line that says what the call was, and how it went.
@@ -52,14 +50,13 @@ pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
     let detail = &result.detail;
     let is_ok = result.outcome == Outcome::Ok;
     let mut pieces = vec![headline(result, look)];
-    let Retelling { output: text, notes, is_for_model } = wording::of_result(result);
-    let text = text.as_str();
+    let text = result.output();
     pieces.extend(match &detail.diff {
         Some(change) if is_ok => {
             let indented = diff::pieces(change, look).map(|p| p.within(Margin::bar("  ".into())));
             head(indented, DIFF_LINES, look)
         }
-        _ if is_for_model && !look.expanded => Vec::new(),
+        _ if detail.error.is_some() && !look.expanded => Vec::new(),
         _ if !is_ok => output(text, FAILURE_LINES, look),
         _ if detail.todo.is_some() => {
             detail.todo.iter().flatten().map(|item| todo_line(item, look)).collect()
@@ -71,7 +68,7 @@ pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
         _ if detail.gist.is_some() && !look.expanded => Vec::new(),
         _ => output(text, OUTPUT_LINES, look),
     });
-    for note in notes {
+    for note in notes::of_result(result) {
         pieces.push(Piece::line(
             Margin::hanging(look.span(Role::Muted, "  └ ")),
             look.message(&note, Style::new()),
@@ -89,7 +86,7 @@ pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
 }
 
 pub fn is_lookup(result: &ToolResult) -> bool {
-    LOOKUPS.iter().any(|(tools, ..)| tools.contains(&result.tool.as_str()))
+    LOOKUPS.iter().any(|(kind, ..)| *kind == result.kind)
 }
 
 /// A run of reads and searches is one entry until the user expands.
@@ -99,9 +96,9 @@ pub fn lookups(results: &[&ToolResult], look: &Look) -> Vec<Piece> {
     }
     let mut counts = Vec::new();
     let mut rows = Vec::new();
-    for (tools, verb, noun) in LOOKUPS {
+    for (kind, verb, noun) in LOOKUPS {
         let mut subjects = Vec::new();
-        for result in results.iter().filter(|result| tools.contains(&result.tool.as_str())) {
+        for result in results.iter().filter(|result| result.kind == kind) {
             let subject = truncate::one_line(&result.detail.subject, 60);
             if !subjects.contains(&subject) {
                 subjects.push(subject);
@@ -191,6 +188,8 @@ pub fn head(mut all: impl Iterator<Item = Piece>, shown: usize, look: &Look) -> 
     let mut pieces: Vec<_> =
         all.by_ref().take(if look.expanded { usize::MAX } else { shown }).collect();
     let rest = all.count();
-    pieces.extend((rest > 0).then(|| folded(rest, look)));
+    if rest > 0 {
+        pieces.push(folded(rest, look));
+    }
     pieces
 }

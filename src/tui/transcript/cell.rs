@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ratatui::style::Style;
 
 use super::{Welcome, call};
-use crate::frontend::wording;
+use crate::present::notes;
 use crate::protocol::{
     Entry, Format, Intent, Level, Message, Record, Source, ToolResult, UserMessage,
 };
@@ -115,15 +115,15 @@ impl Content {
             | Self::Text(text, _)
             | Self::Notice(_, text) => vec![text],
             Self::Running { intent, output } => vec![&intent.subject, output],
-            Self::Diffs(diffs) => diffs.iter().map(|diff| diff.hunks.as_str()).collect(),
+            Self::Diffs(diffs) => diffs.iter().flat_map(changed_lines).collect(),
             Self::Lookups(records) => results(records)
                 .flat_map(|result| [&*result.detail.subject, &result.text])
                 .collect(),
             Self::Record(record) => match record.message() {
                 Some(Message::User(user)) => vec![&user.text, user.shell_output().unwrap_or("")],
                 Some(Message::Tool(result)) => {
-                    let hunks = result.detail.diff.as_ref().map_or("", |diff| &diff.hunks);
-                    vec![&result.detail.subject, &result.text, hunks]
+                    let lines = result.detail.diff.iter().flat_map(changed_lines);
+                    [&*result.detail.subject, &result.text].into_iter().chain(lines).collect()
                 }
                 _ => vec![],
             },
@@ -187,6 +187,10 @@ fn notice(level: Level, text: &str, look: &Look) -> Vec<Piece> {
     text.lines().map(|line| Piece::line(margin.take(), look.message(line, style))).collect()
 }
 
+fn changed_lines(diff: &Diff) -> impl Iterator<Item = &str> {
+    diff.hunks.list.iter().flat_map(|hunk| &hunk.lines).map(|line| line.text.as_str())
+}
+
 /// An entry that is no message.
 fn event(record: &Record, look: &Look) -> Vec<Piece> {
     let error = if let Entry::RunEnd(run) = &record.entry { run.error.as_deref() } else { None };
@@ -199,7 +203,7 @@ fn event(record: &Record, look: &Look) -> Vec<Piece> {
 fn user(message: &UserMessage, look: &Look) -> Vec<Piece> {
     const SHOWN_LINES: usize = 20;
     if message.source == Source::Agent {
-        let words = wording::of_message(message);
+        let words = notes::of_message(message);
         let (news, output) = words.split_once('\n').unwrap_or((&words, ""));
         let news = look.message(news, look.theme[Role::Muted]);
         let news = Piece::line(Margin::hanging(look.span(Role::Muted, "· ")), news);
@@ -212,7 +216,11 @@ fn user(message: &UserMessage, look: &Look) -> Vec<Piece> {
     if let Some(output) = message.shell_output() {
         return pieces.into_iter().chain(call::output(output, SHOWN_LINES, look)).collect();
     }
-    let images = (!message.images.is_empty()).then(|| human::plural(message.images.len(), "image"));
+    let images = if message.images.is_empty() {
+        None
+    } else {
+        Some(human::plural(message.images.len(), "image"))
+    };
     let attached = message.attachments.iter().map(|attachment| attachment.name.clone());
     for name in attached.chain(images) {
         pieces.push(Piece::line(margin.take(), look.span(Role::Muted, format!("+ {name}"))));

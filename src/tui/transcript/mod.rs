@@ -16,7 +16,7 @@ pub use viewport::{Place, Stretch, Viewport};
 pub use welcome::{LatestSession, Welcome};
 
 use super::render::markdown::Document;
-use crate::frontend::wording;
+use crate::present::notes;
 use crate::protocol::{AssistantMessage, Event, Message, Outcome, Record, Source};
 use crate::session::transcript;
 use crate::text::truncate;
@@ -56,7 +56,9 @@ impl Transcript {
             checklist: None,
             has_begun: false,
         };
-        records.iter().for_each(|record| transcript.add_record(record));
+        for record in records.iter() {
+            transcript.add_record(record);
+        }
         transcript
     }
 
@@ -106,7 +108,9 @@ impl Transcript {
             Event::Entry { record } => self.add_record(record),
             Event::Notice { level, text } => _ = self.push(Content::Notice(*level, text.clone())),
             Event::Request { .. } | Event::Retry { .. } => {
-                [self.reasoning.take(), self.answer.take()].into_iter().for_each(|c| self.erase(c));
+                for c in [self.reasoning.take(), self.answer.take()] {
+                    self.erase(c);
+                }
             }
             Event::Text { text } => match self.answer.map(|cell| self.content(cell)) {
                 Some(Content::Answer(document)) => document.push(text),
@@ -138,7 +142,9 @@ impl Transcript {
             Event::Ready => {
                 self.reasoning = None;
                 self.answer = None;
-                std::mem::take(&mut self.running).into_values().for_each(|c| self.erase(Some(c)));
+                for c in std::mem::take(&mut self.running).into_values() {
+                    self.erase(Some(c));
+                }
             }
             _ => {}
         }
@@ -179,7 +185,7 @@ impl Transcript {
                 }
             }
             Some(Message::User(user))
-                if user.source == Source::Agent && wording::of_message(user).is_empty() =>
+                if user.source == Source::Agent && notes::of_message(user).is_empty() =>
             {
                 return;
             }

@@ -43,8 +43,20 @@ impl Drag {
     /// The rows to scroll by, if the pointer is at an edge.
     fn pull(&self, viewport: &Viewport) -> Option<isize> {
         match self.pointer.y.checked_sub(viewport.height()) {
-            Some(beyond) => viewport.is_pinned().then_some(1 + beyond as isize),
-            None => (self.pointer.y == 0 && self.has_changed_row).then_some(-1),
+            Some(beyond) => {
+                if viewport.is_pinned() {
+                    Some(1 + beyond as isize)
+                } else {
+                    None
+                }
+            }
+            None => {
+                if self.pointer.y == 0 && self.has_changed_row {
+                    Some(-1)
+                } else {
+                    None
+                }
+            }
         }
     }
 }
@@ -92,13 +104,16 @@ impl Selection {
             self.last_press.filter(|last| last.at == at && now < last.time + DOUBLE_CLICK);
         let count = earlier.map_or(1, |last| last.count + 1);
         *self = Self { last_press: Some(Press { at, time: now, count }), ..Self::default() };
-        let character = viewport.character_at(at, look).filter(|_| at.y < viewport.height())?;
+        if at.y >= viewport.height() {
+            return None;
+        }
+        let character = viewport.character_at(at, look)?;
         let anchor = match count {
             1 => character,
             2 => viewport.word_at(character.start, look).unwrap_or(character),
             _ => character.start.whole_piece(),
         };
-        self.text = (count > 1).then(|| anchor.clone());
+        self.text = if count > 1 { Some(anchor.clone()) } else { None };
         self.drag = Some(Drag { anchor, pointer: at, has_changed_row: false, scrolled: now });
         Some(())
     }
@@ -120,7 +135,9 @@ impl Selection {
     /// Scrolls if that is due. It comes before the rows of a frame are laid out.
     pub fn scroll(&mut self, now: Instant, viewport: &mut Viewport, look: &Look) {
         let is_due = self.next_scroll(viewport).is_some_and(|due| due <= now);
-        if let Some(drag) = self.drag.as_mut().filter(|_| is_due) {
+        if let Some(drag) = self.drag.as_mut()
+            && is_due
+        {
             viewport.scroll(drag.pull(viewport).unwrap_or(0), look);
             drag.scrolled = now;
         }

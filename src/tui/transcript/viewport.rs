@@ -34,7 +34,7 @@ impl Point {
 fn part_of(text: &Range<Point>, cell: usize, piece: usize) -> Option<Range<usize>> {
     let start = text.start.max(Point { cell, piece, offset: 0 });
     let end = text.end.min(Point { cell, piece, offset: usize::MAX });
-    (start <= end).then_some(start.offset..end.offset)
+    if start <= end { Some(start.offset..end.offset) } else { None }
 }
 
 /// Part of a row in view.
@@ -189,7 +189,9 @@ impl Viewport {
         let mut rows = Vec::new();
         self.shown.clear();
         let mut next = self.settle(top, look);
-        while let Some(place) = next.filter(|_| rows.len() < self.size.height.into()) {
+        while let Some(place) = next
+            && rows.len() < self.size.height.into()
+        {
             rows.extend(self.piece_rows(place, look).get(place.row).cloned());
             self.shown.push(place);
             next = self.after(place, look);

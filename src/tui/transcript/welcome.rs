@@ -60,7 +60,9 @@ impl Welcome {
             [("instructions", instructions), ("skills", skills), ("MCP servers", servers)]
         {
             let listed = plain(human::some_of(names.iter().cloned(), MAX_NAMES));
-            pieces.extend((!names.is_empty()).then(|| row(label, vec![listed])));
+            if !names.is_empty() {
+                pieces.push(row(label, vec![listed]));
+            }
         }
         if let Some(LatestSession { id, description }) = &self.latest {
             let command = look.span(Role::Code, format!("/resume {id}"));

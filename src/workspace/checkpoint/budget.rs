@@ -77,7 +77,13 @@ impl Budget {
             used.plus(Load { entries: 1, bytes: saved_bytes(stat.size) }).fits(IGNORED_LIMIT)
         };
         let can_watch = self.0[Cover::Watched as usize].entries < MAX_WATCHED;
-        fits.then_some(Cover::Ignored).or(can_watch.then_some(Cover::Watched))
+        if fits {
+            Some(Cover::Ignored)
+        } else if can_watch {
+            Some(Cover::Watched)
+        } else {
+            None
+        }
     }
 }
 

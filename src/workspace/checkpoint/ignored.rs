@@ -94,7 +94,7 @@ pub fn shared_files(root: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 fn rules_of(folder: &Path, is_root: bool) -> Gitignore {
-    let files = is_root.then(|| shared_files(folder)).into_iter().flatten();
+    let files = if is_root { Vec::from_iter(shared_files(folder)) } else { Vec::new() }.into_iter();
     let mut builder = GitignoreBuilder::new(folder);
     // Opening a FIFO would wait for ever.
     for file in files.chain([folder.join(IGNORE_FILE)]).filter(|file| file.is_file()) {

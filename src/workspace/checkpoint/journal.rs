@@ -56,7 +56,9 @@ fn resume(store: &Store, roots: &[PathBuf], note: &Note) -> Option<Restoration> 
     let record = session.all_records().iter().rfind(|record| record.id == note.record)?;
     let changes = record.entry.changes();
     let folders: HashSet<_> = changes.iter().filter_map(|change| change.path.parent()).collect();
-    folders.into_iter().for_each(file::sweep_temps_in);
+    for folder in folders {
+        file::sweep_temps_in(folder);
+    }
     Some(restore::apply(store, roots, changes.to_vec(), drop))
 }
 

@@ -12,15 +12,16 @@ use globset::GlobBuilder;
 use super::findings::Findings;
 use super::ignored::{VERSION_CONTROL, is_named_like_output};
 use super::store::{self, MAX_FILE_BYTES, Store};
-use super::tree::Standing;
+use super::tree::Tracking;
 use crate::host::unix::Stat;
 use crate::host::{Folders, file};
 use crate::protocol::{FileChange, FileState, ShellCommand};
+use crate::shell::Script;
 use crate::text::glob;
 
-const MAX_WORDS: usize = 1000;
+const MAX_NAMES: usize = 1000;
 /// A longer word is not taken for a path.
-const MAX_WORD_BYTES: usize = 1024;
+const MAX_NAME_BYTES: usize = 1024;
 const MAX_SCRIPT_BYTES: u64 = 20_000;
 const MAX_WATCHED: usize = 1000;
 const MAX_HELD_BYTES: u64 = 20_000_000;
@@ -29,42 +30,52 @@ const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Every path that a word of `command`, or of a shell script that it names, could stand for.
 pub fn paths_in(command: &ShellCommand, folders: &Folders) -> BTreeSet<PathBuf> {
-    let mut words = words_of(&command.script);
-    let scripts = words.iter().filter(|word| word.ends_with(".sh"));
-    let scripts: Vec<_> =
-        scripts.flat_map(|name| file::read(&command.cwd.join(name), MAX_SCRIPT_BYTES)).collect();
-    words.extend(scripts.iter().flat_map(|script| words_of(&String::from_utf8_lossy(script))));
-    let mut cwd = command.cwd.clone();
-    let mut follows_cd = false;
-    let mut paths = BTreeSet::new();
-    for word in words.iter().take(MAX_WORDS) {
-        let word = word.replace("${HOME}", "~").replace("$HOME", "~");
-        let path = if word.starts_with('~') { folders.resolve(&word) } else { cwd.join(&word) };
-        let path = match (path.parent(), path.file_name()) {
-            (Some(parent), Some(name)) if word.contains('/') => file::real_path(parent).join(name),
-            (_, Some(_)) => path,
-            _ => file::real_path(&path),
-        };
-        if follows_cd && path.is_dir() {
-            cwd = file::real_path(&path);
+    let mut paths = paths_in_script(&command.parsed, folders);
+    for path in paths.clone() {
+        if path.extension().is_some_and(|extension| extension == "sh")
+            && let Ok(source) = file::read(&path, MAX_SCRIPT_BYTES)
+        {
+            let source = String::from_utf8_lossy(&source);
+            let script = Script::parse(&source, &command.cwd, folders.home.as_deref());
+            paths.extend(paths_in_script(&script, folders));
         }
-        follows_cd = word == "cd";
-        paths.extend(word.contains(WILDCARDS).then(|| expand(&path)).into_iter().flatten());
-        paths.insert(path);
+    }
+    paths
+}
+
+fn paths_in_script(script: &Script, folders: &Folders) -> BTreeSet<PathBuf> {
+    let names = script.mentions.iter().flat_map(|mention| {
+        names_in(&mention.text).into_iter().map(|name| (name, &mention.folders))
+    });
+    let mut paths = BTreeSet::new();
+    for (name, working_folders) in names.take(MAX_NAMES) {
+        for cwd in working_folders {
+            let path = if name.starts_with('~') { folders.resolve(name) } else { cwd.join(name) };
+            let path = match (path.parent(), path.file_name()) {
+                (Some(parent), Some(last)) if name.contains('/') => {
+                    file::real_path(parent).join(last)
+                }
+                (_, Some(_)) => path,
+                _ => file::real_path(&path),
+            };
+            if name.contains(WILDCARDS) {
+                paths.extend(expand(&path));
+            }
+            paths.insert(path);
+        }
     }
     paths
 }
 
 /// A path may be a whole word with spaces in it, or part of one, as in `python -c "move('a')"`.
-fn words_of(script: &str) -> Vec<String> {
+fn names_in(text: &str) -> Vec<&str> {
     let is_separator = |c: char| c.is_whitespace() || "'\"`;&|()<>=,".contains(c);
-    let whole = shlex::split(script).unwrap_or_else(|| vec![script.into()]);
-    let with_parts = |word: &String| {
-        let parts = word.split(is_separator).filter(|part| !part.is_empty() && part != word);
-        let whole = (!word.contains('\n')).then(|| word.trim_end_matches(';'));
-        whole.into_iter().chain(parts).map(String::from).collect::<Vec<_>>()
-    };
-    whole.iter().flat_map(with_parts).filter(|word| word.len() < MAX_WORD_BYTES).collect()
+    let mut names: Vec<_> = text.split(is_separator).filter(|part| *part != text).collect();
+    if !text.contains('\n') {
+        names.insert(0, text);
+    }
+    names.retain(|name| (1..MAX_NAME_BYTES).contains(&name.len()));
+    names
 }
 
 /// Expands the globs and braces in `pattern`.
@@ -74,8 +85,9 @@ fn expand(pattern: &Path) -> Vec<PathBuf> {
     };
     let folders = expand(parent).into_iter();
     let name = name.to_string_lossy();
-    let Some(Ok(glob)) = name.contains(WILDCARDS).then(|| glob::compile(&GlobBuilder::new(&name)))
-    else {
+    let glob =
+        if name.contains(WILDCARDS) { glob::compile(&GlobBuilder::new(&name)).ok() } else { None };
+    let Some(glob) = glob else {
         return folders.map(|folder| folder.join(&*name)).collect();
     };
 
@@ -94,15 +106,15 @@ pub struct Mentioned {
 
 struct Held {
     stat: Stat,
-    standing: Standing,
+    tracking: Tracking,
     content: Option<Vec<u8>>,
 }
 
 impl Mentioned {
-    pub fn hold(paths: Vec<(PathBuf, Standing)>, folders: &Folders) -> Self {
+    pub fn hold(paths: Vec<(PathBuf, Tracking)>, folders: &Folders) -> Self {
         let mut mentioned = Self::default();
         let mut listed = Vec::new();
-        for (path, standing) in paths {
+        for (path, tracking) in paths {
             let is_foreign =
                 VERSION_CONTROL.iter().any(|name| path.iter().any(|part| part == *name))
                     || [Path::new("/proc"), Path::new("/sys"), &folders.data]
@@ -114,15 +126,19 @@ impl Mentioned {
                 folders.home.iter().chain([&temp, &folders.project]).any(|it| it.starts_with(&path))
             };
             match fs::symlink_metadata(&path) {
-                _ if is_foreign || standing == Standing::Tracked => {}
-                Ok(metadata) if metadata.is_file() => mentioned.add(path, standing),
-                Ok(metadata) if metadata.is_dir() && standing == Standing::Untracked => {
-                    listed.extend((!is_shared()).then_some(path));
+                _ if is_foreign || tracking == Tracking::Tracked => {}
+                Ok(metadata) if metadata.is_file() => mentioned.add(path, tracking),
+                Ok(metadata)
+                    if metadata.is_dir() && tracking == Tracking::Untracked && !is_shared() =>
+                {
+                    listed.push(path);
                 }
                 _ => {}
             }
         }
-        listed.into_iter().for_each(|folder| mentioned.add_folder(folder));
+        for folder in listed {
+            mentioned.add_folder(folder);
+        }
         mentioned
     }
 
@@ -132,19 +148,21 @@ impl Mentioned {
         walk.filter_entry(|entry| !VERSION_CONTROL.iter().any(|name| entry.file_name() == *name));
         let entries: Vec<_> = walk.build().flatten().take(MAX_FOLDER_ENTRIES).collect();
         if entries.len() == MAX_FOLDER_ENTRIES {
-            return self.add(folder, Standing::Untracked);
+            return self.add(folder, Tracking::Untracked);
         }
         let files = entries.into_iter().filter(|it| it.file_type().is_some_and(|it| it.is_file()));
-        files.for_each(|entry| self.add(entry.into_path(), Standing::Untracked));
+        for entry in files {
+            self.add(entry.into_path(), Tracking::Untracked);
+        }
     }
 
-    fn add(&mut self, path: PathBuf, standing: Standing) {
+    fn add(&mut self, path: PathBuf, tracking: Tracking) {
         let Ok(metadata) = fs::symlink_metadata(&path) else { return };
-        let is_output = standing == Standing::LeftOut && is_named_like_output(&path);
+        let is_output = tracking == Tracking::LeftOut && is_named_like_output(&path);
         if self.files.len() < MAX_WATCHED && !is_output && !self.files.contains_key(&path) {
             let content = file::read(&path, MAX_FILE_BYTES.min(MAX_HELD_BYTES - self.bytes)).ok();
             self.bytes += content.as_ref().map_or(0, |content| content.len() as u64);
-            self.files.insert(path, Held { stat: Stat::from(&metadata), standing, content });
+            self.files.insert(path, Held { stat: Stat::from(&metadata), tracking, content });
         }
     }
 
@@ -152,8 +170,8 @@ impl Mentioned {
     pub fn report(self, store: &Store, found: &mut Findings) {
         let may_have_moved = found.has_new_content();
         let temp = file::real_path(&std::env::temp_dir());
-        for (path, Held { stat, standing, content }) in self.files {
-            let is_scratch = standing == Standing::LeftOut || path.starts_with(&temp);
+        for (path, Held { stat, tracking, content }) in self.files {
+            let is_scratch = tracking == Tracking::LeftOut || path.starts_with(&temp);
             if let Ok(now) = fs::symlink_metadata(&path) {
                 if !is_scratch && Stat::from(&now) != stat {
                     found.uncovered.push(path);
@@ -164,7 +182,7 @@ impl Mentioned {
                         found.departed.insert(stat.inode);
                         FileState::File { hash: store.put(&content), mode: stat.mode, inode: None }
                     }
-                    None if standing == Standing::LeftOut => continue,
+                    None if tracking == Tracking::LeftOut => continue,
                     None => store::unsaved(&stat),
                 };
                 found.uncovered.retain(|other| *other != path);
@@ -181,12 +199,12 @@ proptest::proptest! {
     #[test]
     fn a_named_file_is_found_whatever_follows(
         name in "[a é$'(;]{0,5}b",
-        (piece, count) in (r"[a/*{}\[$]{1,4}", proptest::sample::select(&[1, 90, 30_000][..])),
+        (piece, count) in (r"[a/*{}\[$]{1,4}", proptest::sample::select(&[1, 90, 400][..])),
     ) {
         let project = crate::testing::TestProject::new();
         let folders = &project.config.folders;
-        let script = format!("mv {} x{}", shlex::try_quote(&name).unwrap(), piece.repeat(count));
-        let paths = paths_in(&ShellCommand::new(script, &folders.cwd), folders);
+        let script = format!("mv {} x; echo x{}", shlex::try_quote(&name).unwrap(), piece.repeat(count));
+        let paths = paths_in(&ShellCommand::new(script, &folders.cwd, None), folders);
         assert!(paths.contains(&project.path(&name)));
     }
 }

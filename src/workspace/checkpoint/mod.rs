@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::findings::Findings;
 use self::mentions::Mentioned;
 pub use self::store::{Store, peek};
-use self::tree::{Standing, Tree};
+use self::tree::{Tracking, Tree};
 pub use self::writers::{Writer, Writing};
 use crate::host::{Folders, file, lock};
 use crate::protocol::{FileChange, FileState};
@@ -61,7 +61,7 @@ impl Checkpoints {
     pub fn new(folders: &Folders, keep: bool) -> Self {
         let kept = kept_store(folders);
         let usable = keep && file::create_private_dir(kept.folder()).is_ok();
-        let temporary = (!usable).then(|| TempDir::with_prefix("agent-").ok()).flatten();
+        let temporary = if usable { None } else { TempDir::with_prefix("agent-").ok() };
         let watcher = Watcher {
             store: temporary
                 .as_ref()
@@ -140,8 +140,8 @@ impl Watcher {
     pub fn hold(&self, paths: &BTreeSet<PathBuf>, folders: &Folders) -> Mentioned {
         let baselines = lock(&self.baselines);
         let with_standing = |path: &PathBuf| {
-            let standing = baselines.values().rev().flatten().find_map(|it| it.standing_of(path));
-            (path.clone(), standing.unwrap_or(Standing::Untracked))
+            let tracking = baselines.values().rev().flatten().find_map(|it| it.tracking_of(path));
+            (path.clone(), tracking.unwrap_or(Tracking::Untracked))
         };
         Mentioned::hold(paths.iter().map(with_standing).collect(), folders)
     }
@@ -170,7 +170,9 @@ impl Watcher {
     /// Claims `changes` as ours, and makes their old contents the last to be dropped.
     pub fn keep(&self, changes: &[FileChange]) {
         self.writer.claim(changes);
-        changes.iter().for_each(|change| self.store.touch(&change.before));
+        for change in changes.iter() {
+            self.store.touch(&change.before);
+        }
     }
 }
 

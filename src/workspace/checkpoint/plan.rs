@@ -119,7 +119,10 @@ impl Present {
         let expected = if will_stay { &FileState::Unknown } else { &last.after };
         let (now, is_as_left) = store.preserve(&last.path, expected);
         let is_back = !is_as_left && stretches[0].before.matches(&now);
-        (!is_back).then(|| Self { stretches: stretches.to_vec(), now, is_as_left })
+        if is_back {
+            return None;
+        }
+        Some(Self { stretches: stretches.to_vec(), now, is_as_left })
     }
 
     /// The earliest state that can be reached, and what stands in the way of going further.

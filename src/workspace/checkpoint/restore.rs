@@ -110,7 +110,10 @@ fn clear(change: &FileChange) -> Result<(), Obstacle> {
 
 fn create(store: &Store, links: &mut Links, change: &FileChange) -> Result<(), Obstacle> {
     let FileChange { path, before, after, .. } = change;
-    let Some(parent) = path.parent().filter(|_| *after != FileState::Absent) else { return Ok(()) };
+    if *after == FileState::Absent {
+        return Ok(());
+    }
+    let Some(parent) = path.parent() else { return Ok(()) };
     let now = store::peek(path);
     if now == FileState::Absent {
         if file::is_behind_link(path) {
@@ -204,8 +207,10 @@ impl Links {
     fn find(roots: &[PathBuf], changes: &[FileChange]) -> Self {
         let wanted: HashSet<_> = changes.iter().filter_map(|it| inode_of(&it.after)).collect();
         let mut links = Self::default();
-        let roots = roots.iter().filter(|_| !wanted.is_empty());
-        for entry in roots.flat_map(|root| walk::builder(root, root).build()).flatten() {
+        if wanted.is_empty() {
+            return links;
+        }
+        for entry in roots.iter().flat_map(|root| walk::builder(root, root).build()).flatten() {
             if let Some(inode) = entry.ino().filter(|inode| wanted.contains(inode)) {
                 links.names.entry(inode).or_default().push(entry.into_path());
             }

@@ -67,7 +67,7 @@ impl Index {
 
     fn recorded(&self, path: &Path, stamp: Stamp) -> Option<String> {
         let (known, hash) = self.files.get(path)?;
-        (*known == stamp).then(|| hash.to_hex().to_string())
+        if *known == stamp { Some(hash.to_hex().to_string()) } else { None }
     }
 
     /// It is only a cache, so what cannot be read is left out.

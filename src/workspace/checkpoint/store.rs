@@ -149,7 +149,7 @@ impl Store {
     pub fn open(&self, hash: &str) -> Option<File> {
         let open_in = |store: &Path| {
             let mut file = file::open(&path_in(store, hash)?).ok()?;
-            (hash_of(&file).ok()? == hash && file.rewind().is_ok()).then_some(file)
+            if hash_of(&file).ok()? == hash && file.rewind().is_ok() { Some(file) } else { None }
         };
         let list =
             || file::entries(&self.0.projects).map(|project| project.join(FOLDER_NAME)).collect();
@@ -161,7 +161,7 @@ impl Store {
     pub fn get(&self, hash: &str) -> Option<Vec<u8>> {
         let mut content = Vec::new();
         let size = self.open(hash)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).ok()?;
-        (size as u64 <= MAX_FILE_BYTES).then_some(content)
+        if size as u64 <= MAX_FILE_BYTES { Some(content) } else { None }
     }
 
     pub fn can_restore(&self, state: &FileState) -> bool {
@@ -252,8 +252,12 @@ fn describe(path: &Path, metadata: &Metadata, hash: impl FnOnce() -> Option<Stri
     } else if metadata.is_symlink() {
         path.read_link().ok().map(|to| FileState::Link { target: protocol::path::to_text(&to) })
     } else {
-        let inode = (links > 1).then_some(inode);
-        metadata.is_file().then(hash).flatten().map(|hash| FileState::File { hash, mode, inode })
+        let inode = if links > 1 { Some(inode) } else { None };
+        if metadata.is_file() {
+            hash().map(|hash| FileState::File { hash, mode, inode })
+        } else {
+            None
+        }
     };
     state.unwrap_or(FileState::Unknown)
 }

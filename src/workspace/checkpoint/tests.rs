@@ -66,7 +66,7 @@ impl Bench {
     fn picture(&self) -> BTreeMap<PathBuf, String> {
         let describe = |path: PathBuf| {
             let metadata = path.symlink_metadata().unwrap();
-            let bytes = metadata.is_file().then(|| fs::read(&path).unwrap());
+            let bytes = if metadata.is_file() { Some(fs::read(&path).unwrap()) } else { None };
             (path.clone(), format!("{:o} {:?} {bytes:?}", metadata.mode(), path.read_link().ok()))
         };
         let walk = ignore::WalkBuilder::new(&self.root).standard_filters(false).build();

@@ -65,7 +65,7 @@ impl Node {
 
 /// What a tree knows about a path.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Standing {
+pub enum Tracking {
     Tracked,
     /// It is build output, or lies in it.
     LeftOut,
@@ -133,16 +133,16 @@ impl Tree {
     }
 
     /// `None` if `path` is not under the root.
-    pub fn standing_of(&self, path: &Path) -> Option<Standing> {
+    pub fn tracking_of(&self, path: &Path) -> Option<Tracking> {
         if path == self.root {
-            return Some(Standing::Tracked);
+            return Some(Tracking::Tracked);
         }
         path.ancestors().find_map(|entry| {
             let folder = self.folders.get(entry.parent()?)?;
             Some(match entry.file_name()? {
-                name if folder.left_out.contains(name) => Standing::LeftOut,
-                _ if entry == path => Standing::Tracked,
-                _ => Standing::Untracked,
+                name if folder.left_out.contains(name) => Tracking::LeftOut,
+                _ if entry == path => Tracking::Tracked,
+                _ => Tracking::Untracked,
             })
         })
     }
@@ -164,13 +164,15 @@ impl Tree {
         let since = std::mem::replace(&mut self.looked, SystemTime::now());
         let folders: Vec<_> = self.folders.iter().collect();
         let moved = parallel::map(&folders, self.budget.entries(), |(path, folder)| {
-            (!folder.is_unchanged(path)).then(|| path.to_path_buf())
+            if !folder.is_unchanged(path) { Some(path.to_path_buf()) } else { None }
         });
         let mut look = self.list(moved.into_iter().flatten().collect())?;
         let unread = std::mem::take(&mut look.unread);
         let states = self.read(&unread, &Index::default());
         for ((path, old), (stamp, after)) in unread.into_iter().zip(states) {
-            old.iter().for_each(|old| look.note_departure(old));
+            if let Some(old) = &old {
+                look.note_departure(old);
+            }
             let is_same_inode = old.as_ref().is_some_and(|old| old.stamp.inode == stamp.inode);
             let before = match old {
                 Some(old)
@@ -201,7 +203,9 @@ impl Tree {
         let root = self.root.clone();
         let own = self.own.clone();
         let mut rules = Rules::new(&root, &own);
-        while let Some(path) = look.queue.pop().filter(|_| !self.stop.is_cancelled()) {
+        while let Some(path) = look.queue.pop()
+            && !self.stop.is_cancelled()
+        {
             self.list_folder(&path, &mut rules, &mut look);
             self.budget.check()?;
         }
@@ -220,7 +224,8 @@ impl Tree {
         let stamp = Some(Stamp::of(&stat)).filter(|stamp| stamp.is_settled(self.looked));
         let mut new = Folder { stamp, is_ignored: old.is_ignored, ..Folder::default() };
         let is_new = |name| !old.entries.contains_key(name) && !old.left_out.contains(name);
-        let kind_of = names.iter().any(is_new).then(|| rules.within(path, new.is_ignored));
+        let kind_of =
+            if names.iter().any(is_new) { Some(rules.within(path, new.is_ignored)) } else { None };
         for name in names {
             let path = path.join(&name);
             let before = old.entries.remove(&name);
@@ -271,11 +276,15 @@ impl Tree {
             Some(old) if old.is_folder() && !is_listed => self.forget_inside(&path, look),
             _ => {}
         }
-        old.iter().for_each(|old| self.budget.remove(cover, old.bytes()));
+        if let Some(old) = &old {
+            self.budget.remove(cover, old.bytes());
+        }
         if is_listed {
             entry.state = FileState::Folder { mode: stat.mode };
             if !old.as_ref().is_some_and(Node::is_folder) {
-                old.iter().for_each(|old| look.note_departure(old));
+                if let Some(old) = &old {
+                    look.note_departure(old);
+                }
                 let is_ignored = cover == Cover::Ignored;
                 self.folders.insert(path.clone(), Folder { is_ignored, ..Folder::default() });
                 look.queue.push(path.clone());
@@ -314,14 +323,17 @@ impl Tree {
         known: &Index,
     ) -> Vec<(Stamp, FileState)> {
         let states = parallel::map(files, files.len() * 20, |(path, _)| {
-            let metadata = fs::symlink_metadata(path).ok().filter(|_| !self.stop.is_cancelled())?;
+            if self.stop.is_cancelled() {
+                return None;
+            }
+            let metadata = fs::symlink_metadata(path).ok()?;
             let node = self.folders.get(path.parent()?)?.entries.get(path.file_name()?)?;
             if node.cover == Cover::Watched {
                 return Some(super::store::unsaved(&Stat::from(&metadata)));
             }
             let is_saved =
                 metadata.is_file() && budget::saved_bytes(metadata.len()) == metadata.len();
-            let hash = is_saved.then(|| known.hash_of(path, node.stamp, &self.store)).flatten();
+            let hash = if is_saved { known.hash_of(path, node.stamp, &self.store) } else { None };
             Some(self.store.snapshot_as(path, &metadata, hash))
         });
         let mut found = Vec::with_capacity(files.len());

@@ -47,7 +47,7 @@ impl Writer {
         {
             offset = 0;
         }
-        let marker = (!self.is_silent).then(|| self.mark(&named).ok()).flatten();
+        let marker = if self.is_silent { None } else { self.mark(&named).ok() };
         Writing { writer: self.clone(), named, offset, _marker: marker }
     }
 

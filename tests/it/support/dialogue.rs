@@ -38,7 +38,9 @@ impl Project {
     #[track_caller]
     pub fn chat(&self, args: &[&str], lines: &[&str]) -> String {
         let mut dialogue = self.line_mode(args);
-        lines.iter().for_each(|line| dialogue.say(line));
+        for line in lines.iter() {
+            dialogue.say(line);
+        }
         dialogue.finish()
     }
 }

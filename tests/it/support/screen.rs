@@ -34,7 +34,9 @@ impl Project {
         command.cwd(self.path(""));
         command.env_clear();
         command.env("TERM", "xterm-256color");
-        self.env.iter().for_each(|(name, value)| command.env(name, value));
+        for (name, value) in self.env.iter() {
+            command.env(name, value);
+        }
         let child = slave.spawn_command(command).unwrap();
         let keyboard = master.take_writer().unwrap();
         let blank = vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0);

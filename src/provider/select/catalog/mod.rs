@@ -101,7 +101,7 @@ impl CatalogProvider {
     }
 
     pub fn packaged_models(&self) -> Vec<ModelFacts> {
-        let rows = PRICE_LIST.models.get(self.name.as_str()).filter(|_| self.packaged);
+        let rows = if self.packaged { PRICE_LIST.models.get(self.name.as_str()) } else { None };
         rows.and_then(|rows| serde_json::from_str(rows.get()).ok()).unwrap_or_default()
     }
 
@@ -116,7 +116,7 @@ impl CatalogProvider {
             self.token_env = None;
         }
         // A cloud serves only what the account has deployed, so the user's own list goes first.
-        let deployed = new.models.first().filter(|_| !self.families.is_empty());
+        let deployed = if !self.families.is_empty() { new.models.first() } else { None };
         let deployed = deployed.map(|model| model.id.clone());
         self.settings = ProviderSettings {
             base_url: new.base_url.or(old.base_url),

@@ -190,7 +190,7 @@ fn candidate_regions(text: &str, old: &str) -> Vec<Range<usize>> {
     words.sort_by_key(|word| Reverse(word.len()));
     let rare = words.iter().take(WORDS_TRIED).find_map(|word| {
         let places: Vec<_> = starts(text, word).take(MAX_REGIONS + 1).collect();
-        (places.len() <= MAX_REGIONS).then_some(places)
+        if places.len() <= MAX_REGIONS { Some(places) } else { None }
     });
     let Some(places) = rare else { return Vec::from_iter(Some(0..text.len())) };
     let reach = old.matches('\n').count() + 1;

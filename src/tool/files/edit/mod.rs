@@ -8,7 +8,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::target::{Target, stated_encoding};
-use crate::protocol::{Tier, ToolSpec};
+use crate::guidance;
+use crate::protocol::{Tier, ToolKind, ToolSpec};
 use crate::text::diff::Diff;
 use crate::text::file::TextFile;
 use crate::text::{human, line_at};
@@ -55,51 +56,56 @@ impl Tool for Edit {
         ToolSpec::new("edit", description, parameters)
     }
 
+    fn kind(&self) -> ToolKind {
+        ToolKind::Edit
+    }
+
     fn tier(&self) -> Tier {
         Tier::Write
     }
 
     fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
-        let Call { path, old_text, new_text, replace_all, mut edits, encoding } =
-            arguments::parse(arguments)?;
-        match (old_text, new_text) {
-            // Some models fill in every parameter, the unused ones with nothing.
-            (old, _) if old.as_deref().is_none_or(str::is_empty) && !edits.is_empty() => {}
-            (Some(old_text), Some(new_text)) => {
-                let single = Replacement { old_text, new_text };
-                if !edits.contains(&single) {
-                    edits.insert(0, single);
-                }
-            }
-            _ => bail!(
-                "give both `old_text` and `new_text`, or a list of `edits`. To move or delete a file, \
-                 use `bash`."
-            ),
-        }
-        let target = Target::new(&path, &context.config.folders)?;
-        let old = target.read(&context.config.folders)?;
-        let encoding = stated_encoding(encoding.as_deref())?;
-        target.require_text(&old, encoding)?;
-        let unchanged = || format!("{} is unchanged", target.shown);
-        let mut file = TextFile::parse(&old, encoding).with_context(unchanged)?;
-        let before = file.readable().into_owned();
-        let mut places = 0;
-        for (edit, number) in edits.iter().zip(1..) {
-            places += apply(&mut file, edit, replace_all).with_context(|| match edits.len() {
-                1 => unchanged(),
-                count => format!("{}, as edit {number} of {count} failed", unchanged()),
-            })?;
-        }
-        let new = file.to_bytes();
-        ensure!(new != old, "{}: new_text is what the file has already.", unchanged());
-        let mut report = format!("Edited {} in {}.", human::plural(places, "place"), target.shown);
-        let adds_non_ascii = edits.iter().any(|edit| !edit.new_text.is_ascii());
-        if file.is_misread() && encoding.is_none() && adds_non_ascii {
-            report += &format!(" Its encoding was guessed to be {}.", file.encoding_name());
-        }
-        let diff = Diff::new(&target.shown, &before, &file.readable());
-        Ok(target.change(Some(old), new, diff, report))
+        let prepared = prepare(arguments, context);
+        if context.is_guided { prepared.map_err(guidance::suggest_whole_file) } else { prepared }
     }
+}
+
+fn prepare(arguments: Arguments, context: &Context) -> Result<Prepared> {
+    let Call { path, old_text, new_text, replace_all, mut edits, encoding } =
+        arguments::parse(arguments)?;
+    match (old_text, new_text) {
+        // Some models fill in every parameter, the unused ones with nothing.
+        (old, _) if old.as_deref().is_none_or(str::is_empty) && !edits.is_empty() => {}
+        (Some(old_text), Some(new_text)) => {
+            let single = Replacement { old_text, new_text };
+            if !edits.contains(&single) {
+                edits.insert(0, single);
+            }
+        }
+        _ => bail!(
+            "give both `old_text` and `new_text`, or a list of `edits`. To move or delete a file, \
+                 use `bash`."
+        ),
+    }
+    let target = Target::new(&path, &context.config.folders)?;
+    let old = target.read(&context.config.folders)?;
+    let encoding = stated_encoding(encoding.as_deref())?;
+    target.require_text(&old, encoding)?;
+    let unchanged = || format!("{} is unchanged", target.shown);
+    let mut file = TextFile::parse(&old, encoding).with_context(unchanged)?;
+    let before = file.readable().into_owned();
+    let mut places = 0;
+    for (edit, number) in edits.iter().zip(1..) {
+        places += apply(&mut file, edit, replace_all).with_context(|| match edits.len() {
+            1 => unchanged(),
+            count => format!("{}, as edit {number} of {count} failed", unchanged()),
+        })?;
+    }
+    let new = file.to_bytes();
+    ensure!(new != old, "{}: new_text is what the file has already.", unchanged());
+    let report = format!("Edited {} in {}.", human::plural(places, "place"), target.shown);
+    let diff = Diff::new(&target.shown, &before, &file.readable());
+    Ok(target.change(Some(old), new, diff, report))
 }
 
 /// Returns the number of places that it changed.
@@ -109,20 +115,18 @@ fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<u
         "old_text is empty. To insert, give a line of the file as old_text, and that line with the \
          addition as new_text. To add to the end, call `write` with \"append\": true."
     );
-    let name = file.encoding_name();
     let has_replacement = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
     ensure!(
         !(file.is_misread()
             && (has_replacement(&edit.old_text) || has_replacement(&edit.new_text))),
         "U+FFFD is not in the file: `read` showed it for bytes that are not UTF-8. Leave those \
-         characters out, or read the file with its `encoding` (perhaps {name}) and use the real ones."
+         characters out, or read the file with its `encoding` and use the real ones."
     );
     let mut matches = find::matches(&file.text, &edit.old_text);
     if matches.is_empty() {
-        let taken_as =
-            if file.is_misread() { format!(" in the file as {name}") } else { "".into() };
+        let hint = if file.is_misread() { " Check the file's `encoding` too." } else { "" };
         let advice = find::nearest_lines(&file.readable(), &edit.old_text);
-        bail!("old_text was not found{taken_as}. {advice}");
+        bail!("old_text was not found.{hint} {advice}");
     }
     if matches.len() > 1 && !replace_all {
         let line =
@@ -136,13 +140,11 @@ fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<u
         );
     }
     matches.dedup_by(|later, earlier| later.span.start < earlier.span.end);
-    let cuts = matches.iter().flat_map(|found| [found.span.start, found.span.end]);
-    if let Some(rival) = file.split_in(cuts) {
-        bail!(
-            "the file is not UTF-8. It is probably {name}, but if it is {rival}, old_text matches \
-             only part of a character. Call again with `encoding`."
-        );
-    }
+    ensure!(
+        matches.iter().all(|found| file.is_certain(found.span.clone())),
+        "the file is not UTF-8, so old_text may match only part of a character. Call again with \
+         its `encoding`."
+    );
     file.check_fits(&edit.new_text)?;
     splice::splice(&mut file.text, &matches, &edit.old_text, &edit.new_text);
     Ok(matches.len())

@@ -20,8 +20,8 @@ fn each_step_of_leniency_gives_the_files_own_style() {
         (b"a\n b\n", "  a\n   b", "  a\n   c", b"a\n c\n"),
         (b"\ta\n\t\tb\n", "  a\n    b", "  a\n    c", b"\ta\n\t\tc\n"),
         ("“a”\nb – c\n".as_bytes(), "\"a\"\nb - c", "\"a\"\nd", "“a”\nd\n".as_bytes()),
-        (b"\xc3\xa9\xff = 1\n", "= 1", "= é", b"\xc3\xa9\xff = \xc3\xa9\n"),
-        (b"le caf\xe9 est pr\xeat\n", "café", "thé", b"le th\xe9 est pr\xeat\n"),
+        (b"\xc3\xa9\xff = 1\n", "= 1", "= 2", b"\xc3\xa9\xff = 2\n"),
+        (b"le caf\xe9 est pr\xeat\n", "est", "fut", b"le caf\xe9 fut pr\xeat\n"),
         (b"\xff\xfea\0\n\0", "a", "é", b"\xff\xfe\xe9\0\n\0"),
     ];
     for (before, old, new, after) in cases {
@@ -38,7 +38,7 @@ fn doubt_is_an_error_that_helps() {
     assert!(error(b" a\n b\n\ta\n\tb\n", "a\nb", "c").contains("at lines 1, 3"));
     assert!(error(b"foobar\n", "foo ", "x").contains("not found"));
     assert!(error(b"a\nlet total = 1;\n", "let totl = 1;", "").ends_with("2\tlet total = 1;"));
-    assert!(error(b"le caf\xe9 est pr\xeat\n", "est", "中").contains("lacks some"));
+    assert!(error(b"le caf\xe9 est pr\xeat\n", "est", "中").contains("only ASCII"));
     assert!(error(b"caf\xe9 = 1\n", "caf\u{fffd} = 1", "x").contains("U+FFFD is not in the file"));
     assert!(error(b"\xe9ONE", "ONE", "").contains("part of a character"));
     assert!(error(b"'\xc4\xe0'\n", "'Ок'", "'OK'").contains("not found"));
@@ -72,7 +72,7 @@ proptest! {
         prop_assert_eq!(String::from_utf8_lossy(middle.unwrap()).replace("\r\n", "\n"), new);
     }
 
-    /// With the encoding stated the edit is exact. With a guess, it is exact or refused.
+    /// With the encoding stated the edit is exact. Without it, the edit is exact or refused.
     #[test]
     fn legacy_text_is_matched_by_whole_characters(
         (label, letters) in prop::sample::select(vec![
@@ -98,7 +98,7 @@ proptest! {
         if apply(&mut file, &edit, true).is_ok() {
             let bytes = file.to_bytes();
             let result = encoding.decode_without_bom_handling(&bytes).0;
-            // A wrong guess can hide a match inside what it takes for a character.
+            // A match can be hidden inside what looks like a UTF-8 character.
             let restored = result.replace('/', &old);
             prop_assert_eq!(&restored, &text);
             prop_assert!(!is_stated || result == text.replace(&old, "/"));

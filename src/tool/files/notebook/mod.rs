@@ -11,7 +11,7 @@ use self::file::Notebook;
 use super::page::Page;
 use super::target::Target;
 use crate::host;
-use crate::protocol::{Tier, ToolSpec};
+use crate::protocol::{Tier, ToolKind, ToolSpec};
 use crate::text::diff::Diff;
 use crate::text::encoding;
 use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget};
@@ -35,6 +35,10 @@ impl Tool for NotebookRead {
             "required": ["path"],
         });
         ToolSpec::new("notebook_read", "View an .ipynb file as numbered cells.", parameters)
+    }
+
+    fn kind(&self) -> ToolKind {
+        ToolKind::Read
     }
 
     fn tier(&self) -> Tier {
@@ -113,6 +117,10 @@ impl Tool for NotebookEdit {
             "required": ["path", "cell"],
         });
         ToolSpec::new("notebook_edit", "Change one cell of an .ipynb file.", parameters)
+    }
+
+    fn kind(&self) -> ToolKind {
+        ToolKind::Edit
     }
 
     fn tier(&self) -> Tier {

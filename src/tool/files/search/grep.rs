@@ -17,7 +17,7 @@ use serde_json::json;
 use super::utf8_check::Utf8Check;
 use super::{Search, matcher};
 use crate::host::{OrLog, lock};
-use crate::protocol::{Intent, Tier, ToolSpec};
+use crate::protocol::{Intent, Note, Tier, ToolKind, ToolSpec};
 use crate::text::human;
 use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
 
@@ -61,6 +61,10 @@ impl Tool for Grep {
             "required": ["pattern"],
         });
         ToolSpec::new("grep", "Search the text of files.", parameters)
+    }
+
+    fn kind(&self) -> ToolKind {
+        ToolKind::Search
     }
 
     fn tier(&self) -> Tier {
@@ -132,15 +136,13 @@ impl Tool for Grep {
                     if files_only && !sink.rows.is_empty() { vec![name] } else { sink.rows }
                 }
             })?;
-            output.text.extend(encoding_notice(&lock(not_utf8)));
+            let names = human::some_of(lock(not_utf8).iter().cloned(), 1);
+            if !names.is_empty() {
+                output.notes.push(Note::SearchedAsAscii { names });
+            }
             Ok(output)
         }))
     }
-}
-
-fn encoding_notice(files: &BTreeSet<String>) -> Option<String> {
-    let names = human::some_of(files.iter().cloned(), 1);
-    (!files.is_empty()).then(|| format!("\n[not UTF-8, so only ASCII can match there: {names}]"))
 }
 
 fn regex(call: &Call) -> Result<RegexMatcher> {
@@ -166,7 +168,11 @@ impl Rows<'_> {
     /// Returns whether to go on.
     fn add(&mut self, mark: char, number: Option<u64>, line: &[u8]) -> bool {
         let line = line.trim_ascii_end();
-        let found = (line.len() > MAX_SHOWN_BYTES).then(|| self.regex.find(line).ok().flatten());
+        let found = if line.len() > MAX_SHOWN_BYTES {
+            Some(self.regex.find(line).ok().flatten())
+        } else {
+            None
+        };
         let start =
             found.flatten().map_or(0, |found| found.start().saturating_sub(MAX_SHOWN_BYTES / 2));
         let end = line.len().min(start + MAX_SHOWN_BYTES);

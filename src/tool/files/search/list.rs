@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Search, is_folder, matcher};
-use crate::protocol::{Intent, Tier, ToolSpec};
+use crate::protocol::{Intent, Tier, ToolKind, ToolSpec};
 use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
 
 pub struct Glob;
@@ -32,6 +32,10 @@ impl Tool for Glob {
         ToolSpec::new("glob", "Find files by name.", parameters)
     }
 
+    fn kind(&self) -> ToolKind {
+        ToolKind::Search
+    }
+
     fn tier(&self) -> Tier {
         Tier::Read
     }
@@ -52,7 +56,7 @@ impl Tool for Glob {
         Ok(Prepared::blocking(intent, move |context| {
             let visit = |entry: &DirEntry| {
                 let wanted = !is_folder(entry) && glob.is_match(search.inside(entry.path()));
-                Vec::from_iter(wanted.then(|| context.config.folders.show(entry.path())))
+                if wanted { vec![context.config.folders.show(entry.path())] } else { Vec::new() }
             };
             search.run(&context, "file", || visit)
         }))
@@ -87,6 +91,10 @@ impl Tool for Ls {
         ToolSpec::new("ls", "List a folder.", parameters)
     }
 
+    fn kind(&self) -> ToolKind {
+        ToolKind::List
+    }
+
     fn tier(&self) -> Tier {
         Tier::Read
     }
@@ -100,8 +108,8 @@ impl Tool for Ls {
         Ok(Prepared::blocking(root.intent(), move |context| {
             let visit = |entry: &DirEntry| {
                 let mark = if entry.path().is_dir() { "/" } else { "" };
-                let row = || format!("{}{mark}", search.inside(entry.path()).display());
-                Vec::from_iter((entry.depth() > 0).then(row))
+                let row = format!("{}{mark}", search.inside(entry.path()).display());
+                if entry.depth() > 0 { vec![row] } else { Vec::new() }
             };
             search.run(&context, "name", || visit)
         }))

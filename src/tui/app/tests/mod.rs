@@ -19,9 +19,12 @@ fn at_work(width: u16, height: u16) -> Rig {
     rig.entry(json!({"role": "assistant", "reasoning": "First see what fails.\nThen why."}));
     let detail = json!({"subject": "cargo test", "exit_code": 101, "duration_ms": 1200});
     let text = "left: 3\nright: 2.5\n[exit code 101]";
-    rig.entry(json!({"role": "tool", "tool": "bash", "outcome": "failed", "text": text, "detail": detail}));
+    rig.entry(json!({
+        "role": "tool", "tool": "bash", "outcome": "failed", "detail": detail,
+        "text": text, "output_bytes": 18, "notes": [{"kind": "exit_code", "code": 101}],
+    }));
     let detail = json!({"subject": "src/lib.rs", "gist": "2 lines", "duration_ms": 1});
-    rig.entry(json!({"role": "tool", "tool": "read", "text": "folded away", "detail": detail}));
+    rig.entry(json!({"role": "tool", "tool": "read", "kind": "read", "text": "folded away", "detail": detail}));
     rig
 }
 
@@ -87,7 +90,9 @@ fn a_menu_is_searched_and_its_actions_wait_for_enter() {
     let menu = json!({"kind": "menu", "title": "Sessions", "items": items, "command": "/resume {}", "actions": actions});
     rig.event(json!({"type": "reply", "reply": menu}));
     assert_snapshot!(rig.screen());
-    ["/", "test", "\t", "r", "Tests"].iter().for_each(|keys| rig.press(keys));
+    for keys in ["/", "test", "\t", "r", "Tests"] {
+        rig.press(keys);
+    }
     assert_eq!(rig.sent(), []);
     rig.press("\r");
     assert_eq!(rig.sent(), [Op::Input { text: "/rename c3 Tests".into() }]);
@@ -137,7 +142,9 @@ fn a_sentence_is_a_response_and_a_rule_takes_enter() {
         let mut rig = at_work(80, 24);
         ask_approval(&mut rig);
         rig.wait(2000);
-        typed.chars().for_each(|key| rig.press(&key.to_string()));
+        for key in typed.chars() {
+            rig.press(&key.to_string());
+        }
         assert_eq!(rig.sent(), []);
         rig.press("\r");
         assert_eq!(rig.sent(), [Op::Answer { id: 7, answer }]);
@@ -233,9 +240,13 @@ fn a_command_typed_after_a_restored_prompt_is_not_part_of_it() {
     let mut rig = Rig::new(80, 24);
     let restore = json!({"type": "reply", "reply": {"kind": "draft", "text": "Write a file"}});
     rig.event(restore.clone());
-    ["/", "undo", "\r"].iter().for_each(|keys| rig.press(keys));
+    for keys in ["/", "undo", "\r"] {
+        rig.press(keys);
+    }
     rig.event(restore);
-    [" ", "/", "tmp", "\r"].iter().for_each(|keys| rig.press(keys));
+    for keys in [" ", "/", "tmp", "\r"] {
+        rig.press(keys);
+    }
     let sent = ["/undo", "Write a file /tmp"].map(|text| Op::Input { text: text.into() });
     assert_eq!(rig.sent(), sent);
 }
@@ -276,8 +287,11 @@ fn lookups_fold_and_only_the_latest_checklist_shows() {
     for (tool, subject) in [("read", "src/main.rs"), ("grep", "mean"), ("read", "src/lib.rs")] {
         let intent = json!({"tool": tool, "subject": subject});
         rig.event(json!({"type": "tool_start", "call_id": "c", "intent": intent}));
+        let kind = if tool == "read" { "read" } else { "search" };
         let detail = json!({"subject": subject, "gist": "9 lines"});
-        rig.entry(json!({"role": "tool", "call_id": "c", "tool": tool, "detail": detail}));
+        rig.entry(
+            json!({"role": "tool", "call_id": "c", "tool": tool, "kind": kind, "detail": detail}),
+        );
     }
     for (subject, first) in [("0 of 2 done", "in_progress"), ("1 of 2 done", "done")] {
         let todo = json!([{"text": "Read", "status": first}, {"text": "Fix"}]);
@@ -334,7 +348,9 @@ fn a_folded_paste_opens_for_editing_and_still_is_not_typed() {
     let paste = "@line\n".repeat(12);
     rig.press(&format!("see \x1b[200~{paste}\x1b[201~"));
     assert!(rig.screen().contains("─ Ctrl+T opens the paste ─"));
-    ["\x14", "\x7f", "\x7f", "\r"].iter().for_each(|key| rig.press(key));
+    for key in ["\x14", "\x7f", "\x7f", "\r"] {
+        rig.press(key);
+    }
     let text = format!("see {}@lin", "@line\n".repeat(11));
     assert_eq!(rig.sent(), [Op::NotTyped { text: paste }, Op::Input { text }]);
 }
@@ -343,7 +359,8 @@ fn a_folded_paste_opens_for_editing_and_still_is_not_typed() {
 fn a_tools_error_shows_its_cause_and_a_commands_error_shows_whole() {
     let mut rig = Rig::new(80, 24);
     let text = "Error: there is no tool `frob`. Use another.";
-    rig.entry(json!({"role": "tool", "tool": "frob", "outcome": "failed", "text": text}));
+    let detail = json!({"error": "there is no tool `frob`."});
+    rig.entry(json!({"role": "tool", "tool": "frob", "outcome": "failed", "text": text, "detail": detail}));
     assert!(rig.screen().contains("✗ [frob] · failed\n   └ there is no tool frob.\n\n"));
     rig.press("\x0f");
     assert!(rig.screen().contains(text));

@@ -78,7 +78,9 @@ impl Rig {
         let mut decoder = Decoder::default();
         decoder.feed(bytes.as_bytes());
         decoder.pause();
-        decoder.ready.into_iter().for_each(|input| self.news(News::Input(input)));
+        for input in decoder.ready {
+            self.news(News::Input(input));
+        }
     }
 
     pub fn wait(&mut self, ms: u64) {

@@ -1,0 +1,57 @@
+//! Tells the model its mode, the date and the branch. They are appended to the conversation, and not
+//! put in the system prompt, so that a change leaves the server's cache whole.
+
+use crate::agent::instructions;
+use crate::agent::step::StepContext;
+use crate::config::Mode;
+use crate::context::project;
+use crate::protocol::{Message, Note, UserMessage};
+
+const PLAN: &str = "You can only read and run read-only commands. Investigate, then end with a plan: \
+                    the files to change, the steps, and how to check the result.";
+const ASK: &str = "Edits, and commands that are not read-only, need approval.";
+const AUTO_WITHOUT_SANDBOX: &str = "Edits in the project need no approval. Commands that are not \
+                                    read-only do, as there is no sandbox.";
+const AUTO: &str = "Commands run in a sandbox that can write only in the project and temp folders.";
+const NETWORK: &str = "It has its own localhost, and reaches other hosts through a proxy once the \
+                       user allows them. Installing packages works.";
+const NO_NETWORK: &str = "It has no network, not even localhost. For that, use outside_sandbox.";
+const FULL: &str = "Nothing needs approval.";
+
+/// What goes with the next prompt, unless the model was last told the same.
+pub fn update(work: &StepContext) -> Option<String> {
+    let step = &work.step;
+    if step.is_bare {
+        return None;
+    }
+    let mut now = describe_mode(work);
+    if instructions::audience(&step.config, &step.model, &step.preamble.tools).takes_full_prompt() {
+        now = format!("{} {now}", project::environment(&step.config.folders.project));
+    }
+    if work.conversation.session().history().environment() == Some(&now) { None } else { Some(now) }
+}
+
+/// Tells the model during a run that the user has changed the mode.
+pub fn tell_of_new_mode(work: &mut StepContext, mode: Mode) {
+    if let Some(environment) = update(work) {
+        let mut message = UserMessage::of_notes(vec![Note::ModeChanged { mode }]);
+        message.environment = Some(environment);
+        work.conversation.append(Message::User(message));
+    }
+}
+
+fn describe_mode(work: &StepContext) -> String {
+    let services = work.services;
+    let mode = services.config().settings.mode;
+    let meaning = match mode {
+        Mode::Plan => PLAN.into(),
+        Mode::Ask => ASK.into(),
+        Mode::Auto if services.gate.policy().sandbox_gap().is_some() => AUTO_WITHOUT_SANDBOX.into(),
+        Mode::Auto if services.gate.enclosure().has_network() => format!("{AUTO} {NETWORK}"),
+        Mode::Auto => format!("{AUTO} {NO_NETWORK}"),
+        Mode::Full => FULL.into(),
+    };
+    let alone =
+        if services.frontend.is_attended() { "" } else { " Nobody is here to answer or approve." };
+    format!("Mode: {mode}. {meaning}{alone}")
+}

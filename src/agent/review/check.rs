@@ -1,0 +1,223 @@
+//! The user's check: a command that must pass before a run is done.
+
+use super::{Decision, excerpt};
+use crate::agent::activity::Activity;
+use crate::agent::limits::Halt;
+use crate::agent::step::StepContext;
+use crate::config::Mode;
+use crate::context::project::is_test;
+use crate::host::Cancelled;
+use crate::protocol::{
+    CheckStatus, CheckSummary, FileState, Level, Note, Outcome, ShellCommand, Termination, ToolKind,
+};
+use crate::text::truncate;
+use crate::tool::{self, Access, Output};
+use crate::workspace::{Reach, checkpoint};
+
+const MAX_EXCERPT_BYTES: usize = 8000;
+/// A small model reads slowly, and loses the point of a long output.
+const MAX_GUIDED_EXCERPT_BYTES: usize = 2000;
+
+/// Runs the check for one attempt, and remembers how it went.
+pub struct Check {
+    /// The id of the attempt's first record.
+    since: u64,
+    /// Whether it runs even in a chat turn that has changed nothing.
+    is_required: bool,
+    latest: Option<Checked>,
+    retries: u32,
+}
+
+struct Checked {
+    command: String,
+    /// The id of the first record that came after it.
+    until: u64,
+    failure: Option<Failure>,
+}
+
+/// A check that did not pass.
+pub struct Failure {
+    command: String,
+    /// How it ended: `exit code 1`.
+    ending: String,
+    excerpt: String,
+    /// The one line of the output that says most.
+    gist: String,
+}
+
+/// The command is looked up each time, because `/check` may change it during a run.
+fn command(work: &StepContext) -> Option<String> {
+    work.services.config().settings.check_command().map(String::from)
+}
+
+/// Whether there is a check, and the mode lets it run.
+pub fn applies(work: &StepContext) -> bool {
+    command(work).is_some() && work.services.config().settings.mode != Mode::Plan
+}
+
+impl Check {
+    pub fn new(since: u64, is_required: bool) -> Self {
+        Self { since, is_required, latest: None, retries: 0 }
+    }
+
+    /// Sends the model back while the check fails and retries are left.
+    pub async fn review(&mut self, work: &mut StepContext<'_>) -> Result<Decision, Halt> {
+        self.verify(work).await?;
+        let Some(failure) = self.failure(work) else { return Ok(Decision::Accept) };
+        let notes = vec![failure.note()];
+        if self.retries < work.services.config().settings.check_retries {
+            self.retries += 1;
+            return Ok(Decision::SendBack(notes));
+        }
+        // The user sees the failure this way, and the model does if the conversation goes on.
+        work.conversation.tell_model(notes);
+        let error = format!("The check {}", failure.line());
+        Ok(Decision::Fail(Halt::new(Termination::CheckFailed, error)))
+    }
+
+    pub fn status(&self, work: &StepContext) -> CheckStatus {
+        let Some(latest) = &self.latest else { return CheckStatus::NotRun };
+        let later = Activity::since(work.conversation, latest.until);
+        // A command may have changed files that are not watched.
+        let is_stale =
+            later.may_have_changed_files() || later.has_run(|it| it.kind == ToolKind::Shell);
+        if command(work).as_ref() != Some(&latest.command) {
+            CheckStatus::NotRun
+        } else if latest.failure.is_some() {
+            CheckStatus::Failed
+        } else if is_stale {
+            CheckStatus::NotRun
+        } else {
+            CheckStatus::Passed
+        }
+    }
+
+    /// Runs the check if it is due.
+    pub async fn verify(&mut self, work: &mut StepContext<'_>) -> Result<(), Halt> {
+        let Some(command) = command(work) else { return Ok(()) };
+        let is_chat = work.services.frontend.is_attended()
+            && !self.is_required
+            && !Activity::since(work.conversation, self.since).may_have_changed_files();
+        if !applies(work) || is_chat || self.status(work) == CheckStatus::Passed {
+            tracing::debug!(is_chat, "the check is not due");
+            return Ok(());
+        }
+        let output = execute(work, &command).await?;
+        let mut failure = None;
+        if output.outcome != Outcome::Ok {
+            let Failure { ending, .. } = failure.insert(Failure::of(work, &command, output));
+            work.services.frontend.notify(Level::Info, format!("The check failed: {ending}."));
+        }
+        let until = work.conversation.session().next_id();
+        self.latest = Some(Checked { command, until, failure });
+        Ok(())
+    }
+
+    /// The latest failure, unless the user has since switched the check off.
+    pub fn failure(&self, work: &StepContext) -> Option<&Failure> {
+        if !applies(work) || self.status(work) != CheckStatus::Failed {
+            return None;
+        }
+        self.latest.as_ref()?.failure.as_ref()
+    }
+
+    /// `changed_files` are those that the model's own calls changed.
+    pub fn summary(
+        &self,
+        work: &StepContext,
+        attempts: u32,
+        changed_files: &[String],
+    ) -> Option<CheckSummary> {
+        let command = command(work)?;
+        let folders = &work.step.config.folders;
+        let shell = ShellCommand::new(&command, &folders.cwd, folders.home.as_deref());
+        let is_the_check = |name: &str| {
+            let mut words = shell.parsed.mentions.iter().map(|it| it.text.trim_start_matches("./"));
+            ["check", "verify", "test"].iter().any(|hint| name.contains(hint))
+                && words.any(|word| word == name)
+        };
+        let mut changed_tests = Vec::new();
+        for change in checkpoint::net(Activity::since(work.conversation, self.since).changes()) {
+            let name = folders.show(&change.path);
+            if let Ok(in_project) = change.path.strip_prefix(&folders.project)
+                && change.before != FileState::Absent
+                && changed_files.contains(&name)
+                && (is_test(&in_project.to_string_lossy()) || is_the_check(&name))
+            {
+                changed_tests.push(name);
+            }
+        }
+        Some(CheckSummary { command, status: self.status(work), attempts, changed_tests })
+    }
+}
+
+/// What the check writes is logged like the changes of a call, so that undo takes it back too.
+async fn execute(work: &mut StepContext<'_>, command: &str) -> Result<Output, Halt> {
+    let services = work.services;
+    let change = services.workspace.begin_change(&[], Reach::Anything, work.cancel).await?;
+    services.frontend.working(format!("Running the check: {}", truncate::one_line(command, 80)));
+    let mut context = work.tool_context("check", 1, Access::Full);
+    context.sandbox = services.gate.sandbox_for_check();
+    let shell = context.command(command, context.cwd());
+    let ran = tool::run_uncut(shell, context.config.settings.check_timeout.0, &context).await;
+    work.conversation.append_changes(change.finish().await);
+    match ran {
+        Ok(output) if output.outcome == Outcome::Cancelled => Err(Cancelled.into()),
+        Ok(output) => Ok(output),
+        Err(error) => Err(Halt::error(format!("The check could not be run: {error:#}."))),
+    }
+}
+
+impl Failure {
+    fn of(work: &StepContext, command: &str, mut output: Output) -> Self {
+        let ending = match output.detail.exit_code {
+            Some(code) => format!("exit code {code}"),
+            None => format!("timed out after {:?}", work.step.config.settings.check_timeout.0),
+        };
+        output.notes.retain(|note| !matches!(note, Note::ExitCode { .. } | Note::TimedOut { .. }));
+        let printed = work.services.secrets.mask(output.full_text());
+        let room = if work.step.is_guided { MAX_GUIDED_EXCERPT_BYTES } else { MAX_EXCERPT_BYTES };
+        let room = room.min(tool::budget::share(work.budget().window, 2));
+        let mut excerpt = excerpt::excerpt(&printed, room);
+        if printed.len() > room
+            && let Ok(path) = work.conversation.spill().save(&printed)
+        {
+            excerpt += &format!("\n[The whole output is in {}]", path.display());
+        }
+        Self { command: command.into(), ending, excerpt, gist: excerpt::gist(&printed) }
+    }
+
+    fn note(&self) -> Note {
+        Note::CheckFailed {
+            command: self.command.clone(),
+            ending: self.ending.clone(),
+            output: self.excerpt.clone(),
+        }
+    }
+
+    /// The failure in one line.
+    pub fn line(&self) -> String {
+        let Self { command, ending, gist, .. } = self;
+        let colon = if gist.is_empty() { "." } else { ": " };
+        format!("`{command}` failed ({ending}){colon}{gist}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::agent::testing::Rig;
+
+    #[tokio::test]
+    async fn a_failing_check_sends_the_model_back_until_its_retries_are_used() {
+        let mut rig = Rig::new(json!({"check": "cat done", "check_retries": 1}), &[]);
+        let mut check = Check::new(1, false);
+        assert!(matches!(check.review(&mut rig.context()).await, Ok(Decision::SendBack(_))));
+        assert!(matches!(check.review(&mut rig.context()).await, Ok(Decision::Fail(_))));
+        std::fs::write(rig.project.path("done"), "").unwrap();
+        assert!(matches!(check.review(&mut rig.context()).await, Ok(Decision::Accept)));
+        assert_eq!(check.status(&rig.context()), CheckStatus::Passed);
+    }
+}

@@ -1,0 +1,271 @@
+//! Keeps a small model at work: takes the calls that it writes as text, and sends it back when it
+//! stops short. It goes by facts, and asks the model where the user's intent matters.
+
+use super::Decision;
+use crate::agent::activity::Activity;
+use crate::agent::call::syntax::SyntaxChecker;
+use crate::agent::limits::Halt;
+use crate::agent::step::StepContext;
+use crate::config::Mode;
+use crate::guidance::{self, IntentQuestion};
+use crate::host::Cancelled;
+use crate::protocol::{
+    AssistantMessage, Message, Note, Shortfall, Source, StopReason, Tier, ToolKind, ToolResult,
+    UserMessage,
+};
+use crate::provider::text_protocol::rescue::{self, Written};
+use crate::provider::{Request, ToolChoice};
+use crate::text::truncate;
+use crate::workspace::checkpoint;
+
+const MAX_RETURNS: usize = 2;
+const MAX_TASK_BYTES: usize = 500;
+/// One word is enough, and a plain question must not wait for a second long answer. Some servers
+/// take no lower limit than this.
+const MAX_ANSWER_TOKENS: u64 = 16;
+/// A model that reasons first does so for one word too.
+const MAX_REASONED_ANSWER_TOKENS: u64 = 300;
+
+/// Watches the replies from a prompt, from steering or from a failed check onwards.
+pub struct SmallModelReview {
+    /// The id of the first record that counts as work on the task.
+    since: u64,
+    /// Whether the task asks for a change, once that is known.
+    wants_change: Option<bool>,
+    has_asked_about_removal: bool,
+    returns: usize,
+    /// What was wrong with the form of the latest reply.
+    fault: Option<Shortfall>,
+    has_reasoned: bool,
+    tool_choice: ToolChoice,
+}
+
+/// What the model said to an [`IntentQuestion`].
+enum Said {
+    Yes,
+    No,
+    Calls(Box<AssistantMessage>),
+}
+
+impl SmallModelReview {
+    /// After a failed check, the task is known to need a change.
+    pub fn new(since: u64, has_failed_check: bool) -> Self {
+        Self {
+            since,
+            wants_change: if has_failed_check { Some(true) } else { None },
+            has_asked_about_removal: false,
+            returns: 0,
+            fault: None,
+            has_reasoned: false,
+            tool_choice: ToolChoice::Auto,
+        }
+    }
+
+    /// Whether the next reply must be a call. That is only ever demanded of one reply at a time.
+    pub fn take_tool_choice(&mut self) -> ToolChoice {
+        std::mem::take(&mut self.tool_choice)
+    }
+
+    /// Takes the calls that a reply has as text, or marks it as faulty, before it is logged.
+    pub fn repair(&mut self, work: &StepContext, reply: &mut AssistantMessage) {
+        if work.step.is_guided && reply.calls.is_empty() && reply.stop != StopReason::Length {
+            take_written_calls(work, reply);
+        }
+        self.fault = reply.fault;
+        self.has_reasoned = !reply.reasoning.is_empty();
+    }
+
+    pub async fn review(
+        &mut self,
+        work: &mut StepContext<'_>,
+        may_write: bool,
+    ) -> Result<Decision, Cancelled> {
+        if let Some(fault) = self.fault {
+            let is_owed = fault == Shortfall::BrokenCall || self.wants_change == Some(true);
+            return Ok(self.send_back(work, fault, Vec::new(), is_owed));
+        }
+        let activity = Activity::since(work.conversation, self.since);
+        if !work.step.is_guided || !may_write || !may_act(work, &activity) {
+            return Ok(Decision::Accept);
+        }
+        let checker = SyntaxChecker::new(work.services, &work.step);
+        let broken = checker.check(&checkpoint::net(activity.changes()), work.cancel).await;
+        if !broken.is_empty() {
+            return Ok(self.send_back(work, Shortfall::BrokenFile, broken, true));
+        }
+        // The loss may be meant, so it is questioned only once.
+        if activity.ends_with_erasure() && !self.has_asked_about_removal && self.may_return() {
+            self.has_asked_about_removal = true;
+            match self.ask(work, IntentQuestion::Removal).await? {
+                Said::Yes => {}
+                Said::No => {
+                    return Ok(self.send_back(work, Shortfall::ErasedFile, Vec::new(), true));
+                }
+                Said::Calls(reply) => return Ok(self.resume(work, Shortfall::ErasedFile, reply)),
+            }
+        }
+        self.review_progress(work, &activity).await
+    }
+
+    /// Sends back a model that has not acted on a request for a change, or that ends on a failure.
+    async fn review_progress(
+        &mut self,
+        work: &mut StepContext<'_>,
+        activity: &Activity,
+    ) -> Result<Decision, Cancelled> {
+        let has_acted = has_acted(work, activity);
+        let failure = activity.last_failure();
+        let shortfall = match failure {
+            Some(_) => Shortfall::FailedCall,
+            None if has_acted => return Ok(Decision::Accept),
+            None => Shortfall::NoChange,
+        };
+        if self.wants_change.is_none() && !has_acted {
+            match self.ask(work, IntentQuestion::Change).await? {
+                Said::Calls(reply) => {
+                    self.wants_change = Some(true);
+                    return Ok(self.resume(work, shortfall, reply));
+                }
+                said => self.wants_change = Some(matches!(said, Said::Yes)),
+            }
+        }
+        if self.wants_change == Some(true) && !has_acted {
+            return Ok(self.send_back(work, shortfall, Vec::new(), true));
+        }
+        // A command that fails may be just what a question was about. A tool's error tells nothing.
+        let is_stranded = failure.is_some_and(|result| {
+            result.detail.error.is_some() || activity.may_have_changed_files()
+        });
+        if is_stranded && self.returns == 0 {
+            return Ok(self.send_back(work, shortfall, Vec::new(), false));
+        }
+        Ok(Decision::Accept)
+    }
+
+    fn may_return(&self) -> bool {
+        self.returns < MAX_RETURNS
+    }
+
+    /// A forced call does harm where none is wanted, so only one that `is_owed` is demanded.
+    fn send_back(
+        &mut self,
+        work: &StepContext,
+        shortfall: Shortfall,
+        details: Vec<Note>,
+        is_owed: bool,
+    ) -> Decision {
+        tracing::debug!(?shortfall, is_owed, self.returns, "a small model stopped short");
+        if !self.may_return() {
+            let advice = "Give it a hint, or try another model.";
+            return Decision::Fail(Halt::error(format!("{} {advice}", verdict(shortfall))));
+        }
+        if is_owed {
+            self.tool_choice = ToolChoice::Required;
+        }
+        Decision::SendBack(self.notes(work, shortfall, details))
+    }
+
+    fn resume(
+        &mut self,
+        work: &StepContext,
+        shortfall: Shortfall,
+        reply: Box<AssistantMessage>,
+    ) -> Decision {
+        Decision::Resume(self.notes(work, shortfall, Vec::new()), reply)
+    }
+
+    /// A small model takes our message for a new request, and forgets the user's unless it is repeated.
+    fn notes(&mut self, work: &StepContext, shortfall: Shortfall, details: Vec<Note>) -> Vec<Note> {
+        self.returns += 1;
+        [vec![Note::SentBack { shortfall }], details, vec![Note::Task { text: task(work) }]]
+            .concat()
+    }
+
+    /// The question and its answer stay out of the conversation, since a small model would copy them.
+    async fn ask(
+        &self,
+        work: &mut StepContext<'_>,
+        question: IntentQuestion,
+    ) -> Result<Said, Cancelled> {
+        let limit = if self.has_reasoned { MAX_REASONED_ANSWER_TOKENS } else { MAX_ANSWER_TOKENS };
+        let mut request =
+            Request { max_tokens: Some(limit), accepts_empty: true, ..work.request() };
+        let message = UserMessage::new(Source::Agent, question.about(&task(work)));
+        request.messages.push(Message::User(message).into());
+        let asked = work.ask_aside(&request, work.retries().at_most(0)).await?;
+        tracing::debug!(?question, answer = ?asked.as_ref().map(|reply| &reply.text), "asked");
+        Ok(match asked {
+            Ok(reply) if !reply.calls.is_empty() && reply.stop != StopReason::Length => {
+                Said::Calls(Box::new(reply))
+            }
+            // A model that starts on a call finds that there is something left to do.
+            Ok(reply) if !reply.calls.is_empty() && question == IntentQuestion::Change => Said::Yes,
+            Ok(reply) if guidance::is_yes(&reply.text) => Said::Yes,
+            _ => Said::No,
+        })
+    }
+}
+
+fn take_written_calls(work: &StepContext, reply: &mut AssistantMessage) {
+    let tools = work.step.preamble.tools.specs();
+    let written = if tools.is_empty() { None } else { rescue::find(&reply.text, &tools) };
+    match written {
+        Some(Written::Calls { source, .. }) if is_quotation(work, source) => {}
+        Some(Written::Calls { before, calls, .. }) => {
+            let before = before.to_owned();
+            reply.calls = calls;
+            reply.raw = std::mem::replace(&mut reply.text, before);
+        }
+        Some(Written::Broken) => {
+            reply.raw = std::mem::take(&mut reply.text);
+            reply.fault = Some(Shortfall::BrokenCall);
+        }
+        None if reply.text.trim().is_empty() => reply.fault = Some(Shortfall::EmptyReply),
+        None => {}
+    }
+}
+
+/// A call that the model only repeats from a file or a page is not the model's own.
+fn is_quotation(work: &StepContext, source: &str) -> bool {
+    work.conversation.session().history().items().iter().any(|item| match &*item.message {
+        Message::Tool(result) => result.text.contains(source),
+        Message::User(user) => user.full_text().contains(source),
+        Message::Assistant(_) => false,
+    })
+}
+
+fn task(work: &StepContext) -> String {
+    let session = work.conversation.session();
+    let (_, task) = session.history().requests();
+    let words: Vec<_> = task.iter().filter_map(|item| Some(item.user()?.text.as_str())).collect();
+    truncate::middle(&words.join("\n"), MAX_TASK_BYTES).into()
+}
+
+/// A model that may not act is not pressed to.
+fn may_act(work: &StepContext, activity: &Activity) -> bool {
+    work.services.config().settings.mode != Mode::Plan
+        && work.step.preamble.tools.iter().any(|tool| tool.tool.tier() != Tier::Read)
+        && activity.refused().is_empty()
+}
+
+/// Whether a file has changed, or a call has succeeded that may have done the work.
+fn has_acted(work: &StepContext, activity: &Activity) -> bool {
+    let is_action = |result: &ToolResult| {
+        let tool = work.step.preamble.tools.find(&result.tool);
+        tool.is_ok_and(|tool| tool.tool.tier() != Tier::Read)
+            && (result.kind != ToolKind::Shell || activity.has_run_a_writing_command())
+    };
+    activity.may_have_changed_files() || activity.has_run(is_action)
+}
+
+/// What the user is told if this is the model's last word.
+fn verdict(shortfall: Shortfall) -> &'static str {
+    match shortfall {
+        Shortfall::EmptyReply => "The model's replies are empty.",
+        Shortfall::BrokenCall => "The model keeps writing calls that cannot be read.",
+        Shortfall::BrokenFile => "The model left a file that does not parse.",
+        Shortfall::ErasedFile => "The model erased most of a file.",
+        Shortfall::FailedCall => "The model gave up after a failed call.",
+        Shortfall::NoChange => "The model was asked for a change and made none.",
+    }
+}

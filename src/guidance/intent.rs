@@ -1,0 +1,29 @@
+//! What the user meant cannot be read from the words of a request, in any language. Where it
+//! matters, the model is asked, and answers in one word.
+
+/// A question to the model about the user's request.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum IntentQuestion {
+    /// Whether it asks for a change to files.
+    Change,
+    /// Whether it asks for content to be taken out of a file.
+    Removal,
+}
+
+impl IntentQuestion {
+    pub fn about(self, task: &str) -> String {
+        let question = match self {
+            Self::Change => "Does this request ask for a file to be created, changed or deleted?",
+            Self::Removal => {
+                "Does this request ask for existing content to be removed or replaced?"
+            }
+        };
+        format!("The request was:\n{task}\n\n{question} Answer with one word: yes or no.")
+    }
+}
+
+/// Whether `answer` starts with the word that was asked for, however it is dressed up.
+pub fn is_yes(answer: &str) -> bool {
+    let mut words = answer.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.next().is_some_and(|word| word.eq_ignore_ascii_case("yes"))
+}

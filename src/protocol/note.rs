@@ -1,0 +1,343 @@
+//! What the agent itself says to the model, as data. [`Note`]'s `Display` is the wording for the
+//! model, and `present::notes` has the one for people.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Mode;
+use crate::host::sandbox::SandboxHint;
+use crate::text::{encoding, human};
+
+/// One fact that the agent adds to a result, or sends as a message of its own.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's text covers its fields")]
+pub enum Note {
+    /// The call was not allowed to run.
+    Refused { refusal: Refusal },
+    /// The model's output limit cut the call off, so it did not run.
+    CutOff,
+    /// The user stopped the task before the call began.
+    NotStarted,
+    /// The user stopped the call.
+    Cancelled,
+    /// The call was cut short, and what it did is not known.
+    Interrupted,
+    /// The command ended with this status.
+    ExitCode { code: i32 },
+    /// The command was killed at its time limit.
+    TimedOut { after_ms: u64 },
+    /// The command goes on as a job.
+    JobStarted { job: usize },
+    /// The job has not ended yet.
+    JobRunning { job: usize },
+    /// The job that the call was about has ended. One without an exit code was killed.
+    JobEnded { job: usize, exit_code: Option<i32> },
+    /// The sandbox may have been in the command's way.
+    Sandbox { hint: SandboxHint },
+    /// The sandbox did not let the command reach `host`.
+    ConnectionRefused { host: String, refusal: Refusal },
+    /// Reaching `host` needed approval, which `flag` would have given.
+    ConnectionUnapproved { host: String, flag: String },
+    /// `host` was allowed, and did not answer.
+    Unreachable { host: String, error: String },
+    /// Secret or denied paths were hidden from a search.
+    PathsHidden { count: usize },
+    /// A file changed that sandboxed commands must leave alone.
+    ProtectedFileChanged { name: String },
+    /// The model has made this call with this result several times.
+    Repeated,
+    /// A file does not parse. `error` is left out if the model may not read the file.
+    BrokenSyntax { name: String, is_new: bool, error: Option<SyntaxError> },
+    /// A hook printed this for the model.
+    HookOutput { text: String },
+    /// An `after_tool` hook objects to a call that has run.
+    HookObjection { reason: String },
+    /// The tool ignored some arguments.
+    IgnoredArguments { ignored: String, parameters: String },
+    /// Only some lines of the file are shown.
+    MoreLines { first: usize, last: usize, total: usize },
+    /// The list goes on at `offset`.
+    MoreRows { offset: usize },
+    /// The file has bytes that are not valid in `encoding`.
+    Undecodable { encoding: String },
+    /// A search met files that are not UTF-8.
+    SearchedAsAscii { names: String },
+    /// The subagent stopped before it had finished.
+    SubagentUnfinished { error: String },
+
+    /// These are the names in the working folder.
+    FolderListing { names: String },
+    /// The message's attachments are the instructions of further folders.
+    FolderInstructions,
+    /// The user has changed the mode.
+    ModeChanged { mode: Mode },
+    /// A job has ended while no call was waiting for it. `output` is the end of what it printed.
+    JobFinished { job: usize, title: String, exit_code: Option<i32>, output: String },
+    /// A small model's reply left the work undone.
+    SentBack { shortfall: Shortfall },
+    /// The user's request, said again.
+    Task { text: String },
+    /// A `stop` hook does not let the run end.
+    StopHookObjection { reason: String },
+    /// The user's check failed. `ending` says how: `exit code 1`.
+    CheckFailed { command: String, ending: String, output: String },
+    /// The last attempt was undone, because of this `failure` of the check.
+    AttemptUndone { failure: String },
+    /// The answer does not fit the output schema.
+    SchemaMismatch { problem: String },
+    /// A later version wrote this.
+    #[serde(other)]
+    Unknown,
+}
+
+/// Where a file stops parsing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct SyntaxError {
+    /// The line, from 1.
+    pub line: usize,
+    /// What the parser said.
+    pub message: String,
+    /// The numbered lines around it.
+    pub excerpt: String,
+}
+
+/// Why a call or a connection was not allowed. It displays as a clause for the model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(tag = "cause", content = "text", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Refusal {
+    /// A rule or the mode denies it, for this reason.
+    #[error("{0}.")]
+    Denied(String),
+    /// The user said no.
+    #[error("the user said no. Do not retry it.")]
+    Declined,
+    /// The user said this instead.
+    #[error("the user says: {0}")]
+    Redirected(String),
+    /// It needs approval for this reason, and the run is not interactive.
+    #[error("{0}, and nobody is here to approve that.")]
+    Unattended(String),
+    /// A hook refused it, for this reason.
+    #[error("{0}")]
+    Hook(String),
+    /// The task may only read.
+    #[error("that is not known to be read-only, as it must be in this task.")]
+    NotReadOnly,
+}
+
+/// A way in which a small model's reply leaves the work undone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Shortfall {
+    /// It has no text and no call.
+    EmptyReply,
+    /// It has a call that cannot be read.
+    BrokenCall,
+    /// A file that the model changed does not parse.
+    BrokenFile,
+    /// The last `write` took most of a file away.
+    ErasedFile,
+    /// The last call failed.
+    FailedCall,
+    /// The task asks for a change, and none was made.
+    NoChange,
+}
+
+impl Note {
+    /// Whether it says that something was not allowed.
+    pub(crate) fn is_refusal(&self) -> bool {
+        matches!(
+            self,
+            Self::Refused { .. }
+                | Self::ConnectionRefused { .. }
+                | Self::ConnectionUnapproved { .. }
+        )
+    }
+
+    /// `text`, and then a line for each of `notes`.
+    pub(crate) fn after(text: &str, notes: &[Self]) -> String {
+        let mut all = text.to_owned();
+        for note in notes {
+            if !all.is_empty() {
+                all.push('\n');
+            }
+            all += &note.to_string();
+        }
+        all
+    }
+}
+
+/// How a job ended, in a few words.
+pub(crate) fn job_ending(exit_code: Option<i32>) -> String {
+    exit_code.map_or("killed".into(), |code| format!("exit code {code}"))
+}
+
+/// What has become of a file's syntax, as a verb.
+pub(crate) fn syntax_verb(is_new: bool) -> &'static str {
+    if is_new { "does not parse" } else { "no longer parses" }
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Refused { refusal } => match refusal {
+                Refusal::Denied(_) => write!(f, "Refused: {refusal} Do not retry it."),
+                Refusal::Hook(_) => write!(f, "Refused by a hook: {refusal}"),
+                Refusal::NotReadOnly => {
+                    write!(f, "Refused: {refusal} Say in your answer what should be done.")
+                }
+                _ => write!(f, "Not run: {refusal}"),
+            },
+            Self::CutOff => f.write_str(
+                "Not run: your output limit cut this call off. Send it again in smaller pieces, \
+                 such as `write` and then `write` with \"append\": true.",
+            ),
+            Self::NotStarted => f.write_str("Not run: the user stopped the task."),
+            Self::Cancelled => f.write_str("[stopped by the user]"),
+            Self::Interrupted => f.write_str("interrupted, effects unknown"),
+            Self::ExitCode { code } => write!(f, "[exit code {code}]"),
+            Self::TimedOut { after_ms } => {
+                let limit = Duration::from_millis(*after_ms);
+                write!(f, "[killed after {limit:?}; pass a larger `timeout` if needed]")
+            }
+            Self::JobStarted { job } => {
+                write!(f, "Started job {job}. You will be told when it ends.")
+            }
+            Self::JobRunning { job } => write!(f, "[job {job}: still running]"),
+            Self::JobEnded { job, exit_code } => {
+                write!(f, "[job {job}: {}]", job_ending(*exit_code))
+            }
+            Self::Sandbox { hint } => {
+                let advice = match hint {
+                    SandboxHint::ReadOnly => "",
+                    SandboxHint::Signal => {
+                        " Start a server with `background`, and end it with `wait` and `kill`."
+                    }
+                    _ => " If so, use `outside_sandbox`.",
+                };
+                write!(f, "[{hint}{advice}]")
+            }
+            Self::ConnectionRefused { host, refusal } => {
+                write!(f, "[The sandbox stopped a connection to {host}: {refusal}]")
+            }
+            Self::ConnectionUnapproved { host, flag } => write!(
+                f,
+                "[The sandbox stopped a connection to {host}: nobody is here to approve it. The \
+                 user can allow it with {flag}.]"
+            ),
+            Self::Unreachable { host, error } => {
+                write!(f, "[{host} is allowed, but cannot be reached: {error}.]")
+            }
+            Self::PathsHidden { count } => {
+                let paths = human::plural(*count, "secret or denied path");
+                write!(f, "[The search did not see {paths}.]")
+            }
+            Self::ProtectedFileChanged { name } => {
+                write!(f, "[{name} is protected. The user was told that it changed.]")
+            }
+            Self::Repeated => f.write_str(
+                "[You keep making this call and getting this result. Do not repeat it: try \
+                 something else, or give your answer now.]",
+            ),
+            Self::BrokenSyntax { name, is_new, error } => {
+                write!(f, "[{name} {}.", syntax_verb(*is_new))?;
+                match error {
+                    Some(SyntaxError { line, message, excerpt }) => {
+                        write!(
+                            f,
+                            " Line {line}: {message}. The change was made; fix it.]\n{excerpt}"
+                        )
+                    }
+                    None => f.write_str("]"),
+                }
+            }
+            Self::HookOutput { text } => write!(f, "[hook] {text}"),
+            Self::HookObjection { reason } => {
+                write!(f, "[The call ran, but a hook objects] {reason}")
+            }
+            Self::IgnoredArguments { ignored, parameters } => {
+                write!(f, "[Ignored: {ignored}. The parameters are: {parameters}.]")
+            }
+            Self::MoreLines { first, last, total } => {
+                let next = last + 1;
+                write!(f, "[showing lines {first}-{last} of {total}; continue with offset={next}]")
+            }
+            Self::MoreRows { offset } => {
+                write!(f, "[there is more; continue with offset={offset}]")
+            }
+            Self::Undecodable { encoding } => f.write_str(&encoding::notice_for(encoding)),
+            Self::SearchedAsAscii { names } => {
+                write!(f, "[not UTF-8, so only ASCII can match there: {names}]")
+            }
+            Self::SubagentUnfinished { error } => {
+                write!(f, "[the subagent did not finish, so go on yourself: {error}]")
+            }
+            Self::FolderListing { names } => write!(f, "The working folder holds: {names}"),
+            Self::FolderInstructions => f.write_str("Follow these within their folders."),
+            Self::ModeChanged { mode } => write!(f, "The mode is now {mode}."),
+            Self::JobFinished { job, title, exit_code, output } => {
+                write!(f, "[job {job} ({title}) ended: {}]", job_ending(*exit_code))?;
+                if output.is_empty() { Ok(()) } else { write!(f, "\n{output}") }
+            }
+            Self::SentBack { shortfall } => f.write_str(shortfall.instruction()),
+            Self::Task { text } => write!(f, "The task: {text}"),
+            Self::StopHookObjection { reason } => {
+                write!(f, "You are not done yet. A hook says:\n{reason}")
+            }
+            Self::CheckFailed { command, ending, output } => {
+                let output = if output.is_empty() { "It printed nothing." } else { output };
+                write!(
+                    f,
+                    "The task is not done: the check `{command}` failed ({ending}).\n{output}\n\
+                     Find the cause and fix it, without weakening the check."
+                )
+            }
+            Self::AttemptUndone { failure } => write!(
+                f,
+                "An earlier attempt at this task was undone, because the check {failure}\n\
+                 Do the task again."
+            ),
+            Self::SchemaMismatch { problem } => write!(
+                f,
+                "That answer does not fit the schema: {problem}. Answer again, with nothing but \
+                 the JSON."
+            ),
+            Self::Unknown => Ok(()),
+        }
+    }
+}
+
+impl Shortfall {
+    fn instruction(self) -> &'static str {
+        match self {
+            Self::EmptyReply => "Your reply was empty. Call a tool, or give your answer.",
+            Self::BrokenCall => {
+                "You then wrote a tool call that was not valid, so it did not run. Make it again \
+                 now, with its arguments as JSON."
+            }
+            Self::BrokenFile => {
+                "The task is not done, because a file is broken. Call `write` with the whole \
+                 corrected file."
+            }
+            Self::ErasedFile => {
+                "Your `write` erased what was in the file. Call `write` again with all of the old \
+                 content and your change together."
+            }
+            Self::FailedCall => {
+                "The last call failed, so the task is not done. Read its error, and call a tool to \
+                 try another way."
+            }
+            Self::NoChange => {
+                "No file has changed. If the task needs a change, make it now: call `write` with \
+                 the whole new file, or `edit`."
+            }
+        }
+    }
+}
