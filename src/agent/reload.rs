@@ -40,8 +40,7 @@ impl Agent {
         self.toolbox.start_servers(self.view.config(), self.model.get(), Duration::ZERO);
         self.toolbox.installed().wait_for_servers().await;
         self.refresh_step();
-        self.gate().warn_of_rules(&self.step().installed.tools.names());
-        Ok(())
+        self.check_rules(&self.config())
     }
 
     pub fn reload_instructions(&mut self) {
@@ -63,7 +62,8 @@ async fn reload_settings(services: &Services) -> Result<()> {
     if fresh.as_ref().is_ok_and(|fresh| fresh.awaits_trust) && ask_for_trust(services).await? {
         fresh = services.config().reread();
     }
-    match fresh {
+    // A deny rule that no longer reads must not take the place of one that held.
+    match fresh.and_then(|fresh| services.gate.check_rules(&fresh, None).map(|()| fresh)) {
         Ok(fresh) => {
             services.frontend.warn_once(fresh.warnings.clone());
             services.controls.update(|config| config.take_reloadable(fresh));

@@ -29,10 +29,11 @@ impl Services {
         let controls = Controls::new(config);
         let jobs = Jobs::new(frontend.clone());
         let workspace = Workspace::new(controls.clone(), frontend.clone(), jobs.clone(), retention);
+        let secrets = Secrets::new(controls.clone());
         Self {
-            gate: Gate::new(controls.clone(), frontend.clone()),
+            gate: Gate::new(controls.clone(), frontend.clone(), secrets.clone()),
             workspace: Arc::new(workspace),
-            secrets: Secrets::new(controls.clone()),
+            secrets,
             steering: Steering::new(frontend.clone()),
             untyped: Untyped::default(),
             jobs,

@@ -96,9 +96,17 @@ impl Agent {
         // A script that has never been asked may turn out to have any name.
         if !self.toolbox.is_describing_scripts() {
             self.toolbox.check_selection()?;
-            self.gate().warn_of_rules(&self.step().installed.tools.names());
         }
-        Ok(())
+        self.check_rules(&self.config())
+    }
+
+    /// A rule may name a built-in tool that this agent was made without.
+    pub(super) fn check_rules(&self, config: &Config) -> Result<()> {
+        let step = self.step();
+        let built_in = Registry::built_in(&config.settings);
+        let tools = [step.installed.tools.names(), built_in.names(), vec!["task"]].concat();
+        let are_known = !self.toolbox.is_describing_scripts();
+        self.gate().check_rules(config, if are_known { Some(&tools) } else { None })
     }
 }
 

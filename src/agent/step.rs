@@ -15,6 +15,7 @@ use crate::host::{Cancelled, OrCancel};
 use crate::protocol::{AssistantMessage, Entry, Event, ToolKind, Usage};
 use crate::provider::http::retry::{self, Retries};
 use crate::provider::{Model, ProviderError, Request};
+use crate::secrets::Secrets;
 use crate::session::History;
 use crate::tool::{self, Access};
 
@@ -53,11 +54,11 @@ impl Step {
     }
 
     /// What the model would be sent now.
-    pub fn request(&self, log: &Log) -> Request {
+    pub fn request(&self, log: &Log, secrets: &Secrets) -> Request {
         let session = log.session();
         Request {
             conversation: session.id().into(),
-            system: self.preamble.system_prompt.clone(),
+            system: secrets.mask(self.preamble.system_prompt.clone()),
             messages: session.history().messages(),
             tools: self.preamble.tools.specs(),
             thinking: self.config.settings.thinking,
@@ -101,7 +102,7 @@ pub enum Purpose {
 
 impl StepContext<'_> {
     pub fn request(&self) -> Request {
-        self.step.request(self.conversation.log())
+        self.step.request(self.conversation.log(), &self.services.secrets)
     }
 
     pub fn budget(&self) -> Budget {

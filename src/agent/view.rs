@@ -77,7 +77,7 @@ impl View {
 
     /// What the model would be sent now.
     pub fn request(&self) -> Request {
-        self.step().request(&self.log)
+        self.step().request(&self.log, &self.services.secrets)
     }
 
     pub fn budget(&self) -> Budget {

@@ -12,7 +12,8 @@ use crate::context::Scope;
 use crate::mcp::config::{self, Configured};
 use crate::mcp::{Account, edit};
 use crate::present::console;
-use crate::text::{human, truncate};
+use crate::secrets::Secrets;
+use crate::text::{credentials, human, truncate};
 
 const RETRUST: &str = "The project's servers have changed, so run `agent trust`.";
 
@@ -76,7 +77,11 @@ impl Action {
             }
             Self::Add(add) => {
                 let scope = if add.project { Scope::Project } else { Scope::User };
-                ("Added", &add.name, edit::add(folders, scope, &add.name, add.entry()?)?, scope)
+                let entry = add.entry()?;
+                if add.project {
+                    refuse_secrets(&config, &entry)?;
+                }
+                ("Added", &add.name, edit::add(folders, scope, &add.name, entry)?, scope)
             }
             Self::Remove { name } => {
                 let (path, scope) = edit::remove(folders, name)?;
@@ -123,6 +128,31 @@ impl Add {
         }
         Ok(entry)
     }
+}
+
+/// A project's file is shared, so a token in it would be committed.
+fn refuse_secrets(config: &Config, entry: &Value) -> Result<()> {
+    let tables = ["env", "headers"].into_iter().filter_map(|field| entry[field].as_object());
+    let mut settings: Vec<(String, String)> = Vec::new();
+    for (name, value) in tables.flatten() {
+        settings.push((name.clone(), value.as_str().unwrap_or_default().into()));
+    }
+    if let Some(url) = entry["url"].as_str().and_then(|url| Url::parse(url).ok()) {
+        settings.extend(url.query_pairs().map(|(name, value)| (format!("-{name}"), value.into())));
+    }
+    let words = entry["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let words: Vec<_> = words.flat_map(|word| word.splitn(2, '=')).collect();
+    let options =
+        words.windows(2).filter(|pair| pair[0].starts_with('-') && !pair[1].starts_with('-'));
+    settings.extend(options.map(|pair| (pair[0].into(), pair[1].into())));
+    let is_named =
+        settings.iter().any(|(name, value)| credentials::in_setting(name, value).is_some());
+    ensure!(
+        !is_named && !Secrets::of(config).mask_json(&mut entry.clone()),
+        "this server's entry holds a secret, which git would take with the project's file. Write \
+         '${{NAME}}' in its place and set that variable, or leave out --project."
+    );
+    Ok(())
 }
 
 fn list(config: &Config) -> Result<u8> {

@@ -8,8 +8,10 @@ use jiff::civil::Date;
 
 use super::args::{Args, SessionArgs, one_of};
 use super::dialog::{self, DefaultAnswer};
+use crate::config::Config;
 use crate::host::{Folders, file};
 use crate::present::console;
+use crate::secrets::Secrets;
 use crate::session::export::Format;
 use crate::session::store::{self, Scope, Stored};
 use crate::session::usage::Ledger;
@@ -139,6 +141,9 @@ impl Export {
         }
         let output = self.output.as_deref().filter(|path| *path != Path::new("-"));
         let text = self.format.or_else(|| Format::of(output?)).unwrap_or_default().render(&session);
+        // Broken settings must not stand in the way of an export.
+        let bare = |_| Config::bare(folders.clone(), Default::default());
+        let text = Secrets::of(&Config::load(args.overrides()).unwrap_or_else(bare)).mask(text);
         match output {
             Some(path) => file::replace(&folders.resolve(path), text.as_bytes())
                 .with_context(|| format!("cannot write {}", path.display()))?,

@@ -5,7 +5,7 @@ use strum::VariantNames;
 
 use super::definition::{Command, menu, split, typed_path};
 use crate::agent::View;
-use crate::config::Mode;
+use crate::config::{Mode, remembered};
 use crate::engine::Handler::Now;
 use crate::engine::Response;
 use crate::policy::Origin;
@@ -52,6 +52,10 @@ fn mode(view: &View, name: &str) -> Result<Response> {
 fn permissions(view: &View, arguments: &str) -> Result<Response> {
     match split(arguments) {
         ("" | "list", "") => Response::text(listing(view)?),
+        ("remove", "auto") if remembered::starts_in_auto(&view.config().folders) => {
+            remembered::forget_auto(&view.config().folders)?;
+            Response::text("This project no longer starts in auto.")
+        }
         ("remove", rule) if !rule.is_empty() => {
             view.gate().remove_grant(rule)?;
             Response::text(format!("Removed {rule}."))
@@ -68,6 +72,13 @@ fn listing(view: &View) -> Result<String> {
         let row = |rule: &String| [list.into(), rule.clone(), config.source_of_rule(list, rule)];
         rows.extend(rules.iter().map(row));
     }
+    for denial in &config.foreign_deny {
+        rows.push(["deny".into(), denial.rule.clone(), config.folders.show(&denial.file)]);
+    }
+    let starts_in_auto = remembered::starts_in_auto(&config.folders);
+    if starts_in_auto {
+        rows.push(["mode".into(), "auto".into(), "saved for this project".into()]);
+    }
     let grants = view.gate().grants()?;
     for (Granted { rule, origin }, source) in &grants {
         let is_unconfined = *origin != Origin::Answer && rule.starts_with("bash");
@@ -78,8 +89,11 @@ fn listing(view: &View) -> Result<String> {
     if rows.is_empty() {
         return Ok(format!("The mode is {mode}. There are no rules or grants."));
     }
-    let hint =
-        if grants.is_empty() { "" } else { "\n/permissions remove RULE takes a grant back." };
+    let hint = if grants.is_empty() && !starts_in_auto {
+        ""
+    } else {
+        "\n/permissions remove RULE takes a grant back."
+    };
     Ok(format!("The mode is {mode}.\n{}{hint}", human::columns(rows)))
 }
 

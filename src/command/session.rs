@@ -11,6 +11,7 @@ use crate::engine::Handler::{Idle, Look, Now};
 use crate::engine::Response;
 use crate::host::{self, file};
 use crate::protocol::{Entry, Menu, MenuAction, MenuItem, QuestionKind, Reply};
+use crate::secrets::Secrets;
 use crate::session::export::Format;
 use crate::session::store::{self, Scope, Stored};
 use crate::session::usage::Ledger;
@@ -213,8 +214,8 @@ fn export(view: &View, session: &Session, to: &str) -> Result<Response> {
         ensure!(!path.exists(), "{to} exists already; name another file.");
     }
     let shown = view.config().folders.show(&path);
-    file::replace(&path, format.render(session).as_bytes())
-        .with_context(|| format!("cannot write {shown}"))?;
+    let text = Secrets::of(&view.config()).mask(format.render(session));
+    file::replace(&path, text.as_bytes()).with_context(|| format!("cannot write {shown}"))?;
     Response::text(format!("Wrote {shown}"))
 }
 

@@ -99,6 +99,14 @@ fn read_into(layer: &mut Value, path: &Path, warnings: &mut Vec<String>) -> Resu
         match serde_path_to_error::deserialize::<_, Settings>(noting) {
             Ok(known) => {
                 for path in unknown {
+                    if written.iter().any(|name| is_meant_to_deny(name)) {
+                        let error = anyhow!(
+                            "{}: `{}` would deny nothing. Write it as `deny = [...]` under [tools].",
+                            locate(&path),
+                            written.join(".")
+                        );
+                        outcome = outcome.and(Err(error));
+                    }
                     let warning = format!("{}: {}", locate(&path), describe_unknown(&path, &known));
                     if !warnings.contains(&warning) {
                         warnings.push(warning);
@@ -121,6 +129,13 @@ fn read_into(layer: &mut Value, path: &Path, warnings: &mut Vec<String>) -> Resu
         }
     }
     outcome
+}
+
+/// A guard that is misplaced or misspelt must not be passed over with a warning.
+fn is_meant_to_deny(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["deny", "denied", "disallow"].iter().any(|word| name.contains(word))
+        || strsim::damerau_levenshtein(&name, "deny") <= 1
 }
 
 fn names_in(path: &serde_ignored::Path) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! Settings, from the user's file up to the flags.
 
 mod controls;
+mod foreign_rules;
 mod hooks;
 mod key;
 pub mod keys;
@@ -8,6 +9,7 @@ mod layers;
 mod profiles;
 mod providers;
 mod quantities;
+pub mod remembered;
 mod settings;
 pub mod themes;
 mod tools;
@@ -26,10 +28,11 @@ pub use providers::{
 };
 pub use quantities::{Limit, Seconds};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 pub use settings::{Mode, Settings, Thinking};
 pub use tools::{Fetch, UserTools, WebSearch};
 
+use self::foreign_rules::ForeignRule;
 use self::trust::Review;
 use crate::host::{Folders, file};
 use crate::text::json_schema::Schema;
@@ -60,6 +63,10 @@ pub struct Config {
     pub allow_dangerous: bool,
     /// A command with one of these in it is exempt from `bash.blocked_substrings`.
     pub allowlist: Vec<String>,
+    /// What other agents' settings forbid.
+    pub foreign_deny: Vec<ForeignRule>,
+    /// The server that the project's settings name, if they are ignored for lack of trust.
+    pub ignored_base_url: Option<String>,
     /// Some of the project's files are ignored until the user trusts them.
     pub awaits_trust: bool,
     /// What the answer of every run must fit.
@@ -105,16 +112,27 @@ impl Config {
             }
             None => (None, false),
         };
+        let ignored_base_url =
+            if trusted.is_none() { project["base_url"].as_str().map(String::from) } else { None };
         let (project, allowlist) = match trusted {
             Some(_) => (keys::with_project_key(project, &folders), trust::allowlist(&folders)?),
             None => (trust::harmless_settings(&project), Vec::new()),
         };
-        let all =
-            [user.clone(), project.clone(), layers::environment()?, overrides.settings.clone()];
+        let answered =
+            if remembered::starts_in_auto(&folders) { json!({"mode": "auto"}) } else { json!({}) };
+        let all = [
+            user.clone(),
+            project.clone(),
+            answered,
+            layers::environment()?,
+            overrides.settings.clone(),
+        ];
         let settings = layers::combine(all)?;
         let output_schema = overrides.output_schema.map(|path| folders.resolve(path));
         let mut config = Self {
             output_schema: output_schema.as_deref().map(load_schema).transpose()?,
+            foreign_deny: foreign_rules::load(&folders, &mut warnings),
+            ignored_base_url,
             warnings,
             allow_dangerous: overrides.allow_dangerous,
             allowlist,
@@ -159,6 +177,8 @@ impl Config {
             warnings: Vec::new(),
             allow_dangerous: false,
             allowlist: Vec::new(),
+            foreign_deny: Vec::new(),
+            ignored_base_url: None,
             awaits_trust: false,
             output_schema: None,
             trusted: None,
@@ -172,6 +192,7 @@ impl Config {
     /// may have changed since the start are kept.
     pub fn take_reloadable(&mut self, fresh: Self) {
         self.allowlist = fresh.allowlist;
+        self.foreign_deny = fresh.foreign_deny;
         self.user_layer = fresh.user_layer;
         self.project_layer = fresh.project_layer;
         self.settings.tools.allow = fresh.settings.tools.allow;
@@ -199,6 +220,18 @@ impl Config {
         } else {
             format!("AGENT_TOOLS_{}", list.to_uppercase())
         }
+    }
+
+    /// Whether the user answers for this rule in `tools.deny`. A stranger's project must not be able
+    /// to keep the agent from starting.
+    pub fn is_users_deny_rule(&self, rule: &str) -> bool {
+        let has = |layer: &Value| {
+            layer["tools"]["deny"].as_array().is_some_and(|all| all.contains(&rule.into()))
+        };
+        self.trusted.is_some()
+            || !has(&self.project_layer)
+            || has(&self.user_layer)
+            || has(&self.flags)
     }
 
     pub fn is_project_hook(&self, hook: &Hook) -> bool {

@@ -20,6 +20,7 @@ use crate::host::{self, lock};
 use crate::policy::grants::{self, Granted};
 use crate::policy::{Circumstances, Decision, Policy, Verdict};
 use crate::protocol::{Intent, Refusal};
+use crate::secrets::Secrets;
 
 /// The only place that acts on a [`Verdict`]. Clones share their state, so an agent and its
 /// subagents obey the same mode and the same grants, and ask the same user.
@@ -27,6 +28,7 @@ use crate::protocol::{Intent, Refusal};
 pub struct Gate {
     controls: Controls,
     frontend: Frontend,
+    secrets: Secrets,
     enclosure: Enclosure,
     state: Arc<Mutex<State>>,
 }
@@ -61,10 +63,10 @@ pub struct Grant {
 }
 
 impl Gate {
-    pub fn new(controls: Controls, frontend: Frontend) -> Self {
+    pub fn new(controls: Controls, frontend: Frontend, secrets: Secrets) -> Self {
         let folders = &controls.config().folders;
         let enclosure = Enclosure::new(folders.home.clone(), folders.project_data().join("caches"));
-        Self { controls, frontend, enclosure, state: Arc::default() }
+        Self { controls, frontend, secrets, enclosure, state: Arc::default() }
     }
 
     /// What the agent's sandboxed commands share.
@@ -109,6 +111,7 @@ impl Gate {
 
     pub fn forget_grants(&self) {
         self.change(|state| state.grants.clear());
+        self.secrets.conceal();
     }
 
     pub fn set_readable(&self, folders: Vec<PathBuf>) {
@@ -165,6 +168,26 @@ impl Gate {
         intent: &Intent,
         doubt: Option<&str>,
     ) -> Result<Grant, Refusal> {
+        let grant = self.obtain_grant(call_id, intent, doubt).await?;
+        if grant.read_only {
+            self.reveal_secrets(intent);
+        }
+        Ok(grant)
+    }
+
+    /// A secret file that the user has agreed to show is shown as it is.
+    fn reveal_secrets(&self, intent: &Intent) {
+        for path in self.policy().secrets_shown_by(intent) {
+            self.secrets.reveal(&path);
+        }
+    }
+
+    async fn obtain_grant(
+        &self,
+        call_id: &str,
+        intent: &Intent,
+        doubt: Option<&str>,
+    ) -> Result<Grant, Refusal> {
         let decision = self.decide(intent).await;
         let mut question = Question::about(call_id, intent, &decision);
         match (&decision.verdict, doubt) {
@@ -174,16 +197,22 @@ impl Gate {
                 return Ok(Grant { reason, sandbox, read_only, was_asked: false });
             }
             (Verdict::Allow, Some(doubt)) => question.reason = doubt.into(),
-            (Verdict::Ask(_), _) => {}
+            (Verdict::Ask(_), _) => question.offers_auto = self.offers_auto(intent).await,
         }
-        self.ask(question, || self.flag_that_allows(intent)).await?;
+        let offers_auto = question.offers_auto;
+        self.ask(question, || self.flag_that_allows(intent, &decision)).await?;
         // The user may have switched to a stricter mode while the question was open.
         let now = self.decide(intent).await;
         if now.verdict == Verdict::Deny {
             return Err(Refusal::Denied(now.reason));
         }
         // A secret may have appeared meanwhile, so the newer sandbox is the better one.
-        let sandbox = decision.sandbox.map(|shown| now.sandbox.unwrap_or(shown));
+        let sandbox = match decision.sandbox {
+            Some(shown) => Some(now.sandbox.unwrap_or(shown)),
+            // The answer may have been to go on in `auto`.
+            None if offers_auto => now.sandbox,
+            None => None,
+        };
         let place = if decision.leaves_sandbox { " outside the sandbox" } else { "" };
         let reason = format!("you approved it{place}");
         Ok(Grant { reason, sandbox, read_only: decision.read_only, was_asked: true })
@@ -205,17 +234,46 @@ impl Gate {
             Verdict::Ask(_) if typed && !is_secret() => true,
             Verdict::Ask(_) => {
                 let question = Question::about("attachment", intent, &decision);
-                self.ask(question, || self.flag_that_allows(intent)).await.is_ok()
+                self.ask(question, || self.flag_that_allows(intent, &decision)).await.is_ok()
             }
             Verdict::Deny => false,
         };
-        if is_allowed { Ok(()) } else { Err(decision.reason) }
+        if !is_allowed {
+            return Err(decision.reason);
+        }
+        self.reveal_secrets(intent);
+        Ok(())
     }
 
-    fn flag_that_allows(&self, intent: &Intent) -> String {
-        let auto_allows = self.mode() != Mode::Auto
-            && self.policy().in_mode(Mode::Auto).decide(intent).verdict == Verdict::Allow;
-        format!("--mode {}", if auto_allows { Mode::Auto } else { Mode::Full })
+    /// The narrowest flags with which the call would run unasked.
+    fn flag_that_allows(&self, intent: &Intent, decision: &Decision) -> String {
+        let mut ways = Vec::new();
+        if let Verdict::Ask(rules) = &decision.verdict {
+            let flags =
+                rules.iter().map(|rule| format!("--allow '{}'", rule.replace('\'', r"'\''")));
+            ways.push(flags.collect::<Vec<_>>().join(" "));
+        }
+        if self.mode() != Mode::Auto && self.in_auto(intent).verdict == Verdict::Allow {
+            ways.push("--mode auto".into());
+        }
+        ways.join(" or ")
+    }
+
+    fn in_auto(&self, intent: &Intent) -> Decision {
+        self.policy().in_mode(Mode::Auto).decide(intent)
+    }
+
+    /// A command that asks here runs unconfined, so `auto` is both quieter and safer for it.
+    async fn offers_auto(&self, intent: &Intent) -> bool {
+        if self.mode() != Mode::Ask || intent.command.is_none() || !self.frontend.is_attended() {
+            return false;
+        }
+        let (gate, intent) = (self.clone(), intent.clone());
+        host::blocking(move || {
+            let Decision { verdict, sandbox, .. } = gate.in_auto(&intent);
+            verdict == Verdict::Allow && sandbox.is_some() && gate.enclosure.has_network()
+        })
+        .await
     }
 
     fn mode(&self) -> Mode {

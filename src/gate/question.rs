@@ -1,6 +1,7 @@
 //! Asking the user, and keeping what they answer.
 
 use super::Gate;
+use crate::config::{Mode, remembered};
 use crate::policy::grants::{self, Granted};
 use crate::policy::{ALL_EDITS, Decision, Origin, Verdict};
 use crate::protocol::{Answer, Approval, Event, Intent, Refusal};
@@ -13,6 +14,8 @@ pub struct Question<'a> {
     /// What an answer of "always" adds.
     rules: &'a [String],
     origin: Origin,
+    /// Whether the user may answer by switching to `auto`.
+    pub offers_auto: bool,
 }
 
 impl<'a> Question<'a> {
@@ -22,7 +25,7 @@ impl<'a> Question<'a> {
             _ => &[],
         };
         let origin = if decision.leaves_sandbox { Origin::AnswerOutside } else { Origin::Answer };
-        Self { call_id, intent, reason: decision.reason.clone(), rules, origin }
+        Self { call_id, intent, reason: decision.reason.clone(), rules, origin, offers_auto: false }
     }
 
     fn approval(&self) -> Approval {
@@ -39,6 +42,7 @@ impl<'a> Question<'a> {
             reason: self.reason.clone(),
             rule,
             rule_in_words,
+            offers_auto: self.offers_auto,
         }
     }
 }
@@ -51,15 +55,19 @@ impl Gate {
         flag: impl FnOnce() -> String,
     ) -> Result<(), Refusal> {
         let approval = Box::new(question.approval());
-        let Question { reason, rules, origin, .. } = question;
+        let Question { reason, rules, origin, offers_auto, .. } = question;
         let granted: Vec<_> =
             rules.iter().map(|rule| Granted { rule: rule.clone(), origin }).collect();
         match self.frontend.ask(|id| Event::Approval { id, approval }).await {
             Some(Answer::Yes) => {}
             Some(Answer::Always) => self.grant(&granted),
             Some(Answer::Save) => self.save(&granted),
+            Some(Answer::Auto) if offers_auto => self.set_mode(Mode::Auto),
+            Some(Answer::SaveAuto) if offers_auto => self.save_auto(),
             Some(Answer::Respond(text)) => return Err(Refusal::Redirected(text)),
-            Some(Answer::No | Answer::Choices(_)) => return Err(Refusal::Declined),
+            Some(Answer::No | Answer::Choices(_) | Answer::Auto | Answer::SaveAuto) => {
+                return Err(Refusal::Declined);
+            }
             None => {
                 let flag = flag();
                 self.frontend
@@ -72,6 +80,13 @@ impl Gate {
 
     fn grant(&self, granted: &[Granted]) {
         self.change(|state| grants::merge(&mut state.grants, granted));
+    }
+
+    fn save_auto(&self) {
+        self.set_mode(Mode::Auto);
+        if let Err(error) = remembered::remember_auto(&self.controls.config().folders) {
+            self.frontend.warn(format!("{error:#}. The mode holds for this session."));
+        }
     }
 
     fn save(&self, granted: &[Granted]) {

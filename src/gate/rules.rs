@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 
 use super::Gate;
+use crate::config::Config;
 use crate::host::lock;
-use crate::policy::Policy;
+use crate::policy;
 use crate::policy::grants::{self, Granted};
 
 /// Where a grant is kept.
@@ -36,12 +37,12 @@ impl Gate {
         Ok(())
     }
 
-    /// Tells the user about rules that cannot be read, or that name none of `tools`.
-    pub fn warn_of_rules(&self, tools: &[&str]) {
-        let config = self.controls.config();
+    /// Fails if a deny rule would not hold, and warns of other rules that match none of `tools`.
+    pub fn check_rules(&self, config: &Config, tools: Option<&[&str]>) -> Result<()> {
         let broken = grants::saved(&config.folders).err().map(|error| format!("{error:#}"));
-        for warning in Policy::check_rules(&config, tools).into_iter().chain(broken) {
-            self.frontend.warn(warning);
-        }
+        self.frontend.warn_once(
+            policy::check_rules(config, tools)?.into_iter().chain(broken).collect::<Vec<_>>(),
+        );
+        Ok(())
     }
 }

@@ -6,7 +6,10 @@ use crate::testing::TestProject;
 
 fn gate(project: &TestProject, attendance: Attendance) -> (Gate, Events) {
     let (frontend, events) = Frontend::new(attendance);
-    (Gate::new(Controls::new(project.config.clone()), frontend), events)
+    (
+        Gate::new(Controls::new(project.config.clone()), frontend, Secrets::of(&project.config)),
+        events,
+    )
 }
 
 fn write(project: &TestProject) -> Intent {

@@ -4,7 +4,7 @@ use super::Policy;
 use super::command::Case;
 use super::rule::{self, Origin, Rule};
 use crate::shell::Access;
-use crate::shell::{Part, destructive};
+use crate::shell::{Family, Part, destructive};
 
 impl Policy {
     /// The rule that spells the whole command out, if one of `rules` does.
@@ -56,11 +56,21 @@ impl Policy {
 
     fn covers(&self, rule: &Rule, tool: &str, part: &Part) -> bool {
         let matches = |text: String| rule.matches(tool, &text);
+        let family = part.family();
+        let matches_family = || family.iter().flat_map(Family::spellings).any(matches);
         part.is_plain()
             && match rule.origin {
-                Origin::Written => matches(part.text()) || matches(part.source()),
-                _ if rule.has_wildcard() => matches(part.text()) && self.is_ordinary(part),
-                _ => matches(part.source()) && self.is_in_working_folder(part),
+                Origin::Written => {
+                    matches(part.text()) || matches(part.source()) || matches_family()
+                }
+                // An answer reaches no further than one that would be offered today, even if an
+                // earlier version saved it in wider words.
+                _ if rule.has_wildcard() => family.as_ref().is_some_and(|family| {
+                    (matches(part.text()) || matches_family())
+                        && family.unusual_options().iter().all(|option| rule.spells_out(option))
+                        && self.is_ordinary(part)
+                }),
+                _ => matches(part.source()) && !part.is_fed && self.is_in_working_folder(part),
             }
     }
 
@@ -90,10 +100,14 @@ impl Policy {
             if !part.is_plain() {
                 None
             } else if self.is_ordinary(part)
-                && let Some(general) = rule::for_commands_like(part)
+                && let Some(family) = part.family()
+                && !family
+                    .unusual_options()
+                    .iter()
+                    .any(|option| option.contains(char::is_whitespace))
             {
-                Some(general)
-            } else if self.is_in_working_folder(part) {
+                Some(rule::for_family(case.tool, &family))
+            } else if !part.is_fed && self.is_in_working_folder(part) {
                 Some(rule::exact(case.tool, &part.source()))
             } else {
                 None

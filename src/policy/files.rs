@@ -1,6 +1,6 @@
 //! Judging the files that a call uses.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Policy;
 use super::places::Concern;
@@ -49,7 +49,7 @@ impl Policy {
             let concern = self.places.concern(name, access)?;
             // `read*` was not written with ~/.ssh in mind, so a rule must aim at such a place.
             let settles = |rule: &Rule| {
-                let aims = rule.aims(&self.config.folders);
+                let aims = rule.aims();
                 self.is_about(rule, tool, name, access)
                     && aims.iter().any(|aim| self.places.concern(aim, access) == Some(concern))
             };
@@ -128,6 +128,19 @@ impl Policy {
 
     pub(super) fn allows_reading_secret(&self, path: &Path) -> bool {
         self.places.is_secret(path) && self.objection_to_loading(path).is_none()
+    }
+
+    /// The secret files that the user agrees to show the model if this call, which only reads, runs.
+    pub fn secrets_shown_by(&self, intent: &Intent) -> Vec<PathBuf> {
+        let files =
+            intent.command.as_ref().map_or_else(|| files_in(intent), |it| it.parsed.files());
+        let is_approved = |file: &FileUse| {
+            // In `full` nobody is asked, so only a rule can have agreed.
+            file.access == Access::Read
+                && file.names().into_iter().any(|name| self.places.is_secret(name))
+                && (self.mode() != Mode::Full || self.concern(&intent.tool, file).is_none())
+        };
+        files.into_iter().filter(is_approved).map(|file| file.real).collect()
     }
 
     /// Why the file at `path` must not be loaded as instructions, in any mode, if it must not.

@@ -30,7 +30,7 @@ fn own_path(folders: &Folders) -> PathBuf {
 }
 
 /// The origins have a file of their own, so that the list stays one that people can edit. A rule
-/// that has none there was written by hand, or saved by version 0.1.
+/// leaves the sandbox only if that file says that its question was about that.
 fn origins_path(list: &Path) -> PathBuf {
     list.with_file_name("allowed-origins.json")
 }
@@ -42,7 +42,10 @@ pub fn saved(folders: &Folders) -> Result<Vec<Granted>> {
         return Ok(Vec::new());
     }
     let origins: BTreeMap<String, Origin> = read(&origins_path(&path), "a JSON table of rules")?;
-    let granted = |rule| Granted { origin: origins.get(&rule).copied().unwrap_or_default(), rule };
+    let granted = |rule| match origins.get(&rule) {
+        Some(Origin::AnswerOutside) => Granted { rule, origin: Origin::AnswerOutside },
+        _ => Granted { rule, origin: Origin::Answer },
+    };
     Ok(rules.into_iter().map(granted).collect())
 }
 
@@ -51,7 +54,6 @@ pub fn update(folders: &Folders, change: impl FnOnce(&mut Vec<Granted>)) -> Resu
     let mut all = saved(folders)?;
     change(&mut all);
     let path = own_path(folders);
-    // The origins go first, since a rule without one would reach further.
     let origins: BTreeMap<_, _> = all.iter().map(|saved| (&saved.rule, saved.origin)).collect();
     write(&origins_path(&path), &origins)?;
     write(&path, &all.iter().map(|saved| &saved.rule).collect::<Vec<_>>())

@@ -5,10 +5,14 @@ mod command;
 mod coverage;
 mod files;
 pub mod grants;
+mod guarded;
 mod network;
+mod path_pattern;
 mod places;
 mod rule;
+mod rule_check;
 mod search;
+pub mod secret_files;
 #[cfg(test)]
 mod tests;
 
@@ -20,11 +24,11 @@ use self::grants::Granted;
 use self::places::Places;
 use self::rule::Rule;
 pub use self::rule::{ALL_EDITS, Origin};
+pub use self::rule_check::check_rules;
 use crate::config::{Config, Mode};
 use crate::host::sandbox::{Enclosure, Sandbox};
 use crate::protocol::{Intent, Tier};
 use crate::shell::git::Listing;
-use crate::text::did_you_mean;
 
 /// The policy's answer about one call.
 #[derive(Debug, Clone)]
@@ -101,16 +105,27 @@ pub struct Policy {
 impl Policy {
     pub fn new(config: Arc<Config>, circumstances: Circumstances) -> Self {
         let tools = &config.settings.tools;
+        let mut places = Places::new(&config, &circumstances);
         let written = tools.allow.iter().filter_map(|text| Rule::parse(text).ok());
         let granted = circumstances.grants.iter().filter_map(|granted| {
             let mut rule = Rule::parse(&granted.rule).ok()?;
             rule.origin = granted.origin;
             Some(rule)
         });
+        let mut allow: Vec<_> = written.chain(granted).collect();
+        let deny = tools.deny.iter().chain(config.foreign_deny.iter().map(|denial| &denial.rule));
+        let mut deny: Vec<_> =
+            deny.filter_map(|text| Some(Rule::parse(text).ok()?.forbidding())).collect();
+        for rule in allow.iter_mut().chain(&mut deny) {
+            rule.locate(&config.folders, &places);
+        }
+        // This is how an install gets to the login for a private registry.
+        let reading = allow.iter().filter(|rule| rule.names("read") && !rule.has_wildcard());
+        places.allowed_keys = reading.flat_map(Rule::aims).filter(|aim| aim.is_file()).collect();
         Self {
-            allow: written.chain(granted).collect(),
-            deny: tools.deny.iter().filter_map(|text| Rule::parse(text).ok()).collect(),
-            places: Arc::new(Places::new(&config, &circumstances)),
+            allow: allow.into(),
+            deny: deny.into(),
+            places: places.into(),
             config,
             circumstances,
         }
@@ -207,28 +222,5 @@ impl Policy {
     /// What a sandboxed command must not change in the project.
     pub fn guarded(&self) -> Vec<PathBuf> {
         self.places.guarded()
-    }
-
-    /// Warnings about rules that can match nothing among `tools`.
-    pub fn check_rules(config: &Config, tools: &[&str]) -> Vec<String> {
-        let check = |text: &String| match Rule::parse(text) {
-            Err(error) => Some(format!("The rule `{text}` is ignored: {error}.")),
-            // Servers connect later, so their tools are not known yet.
-            Ok(_) if text.starts_with("mcp_") => None,
-            Ok(rule) if rule.names(rule::NET) => None,
-            Ok(rule) => {
-                if !tools.iter().any(|tool| rule.names(tool)) {
-                    Some({
-                        let name = text.split('(').next().unwrap_or_default();
-                        let hint = did_you_mean(name, tools.iter().copied());
-                        format!("The rule `{text}` names no tool.{hint}")
-                    })
-                } else {
-                    None
-                }
-            }
-        };
-        let rules = &config.settings.tools;
-        rules.allow.iter().chain(&rules.deny).filter_map(check).collect()
     }
 }

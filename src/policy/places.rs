@@ -2,36 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
-use super::Circumstances;
+use super::{Circumstances, guarded, secret_files};
 use crate::config::{self, Config};
 use crate::host::file::{entries, real_path};
 use crate::host::git::GitFolders;
 use crate::host::sandbox::{self, Enclosure, Sandbox};
+use crate::host::{git_hooks, spelling};
 use crate::shell::{Access, FileUse};
 
-#[rustfmt::skip]
-const SECRET_NAMES: &[&str] = &[
-    "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk", ".netrc",
-    ".pgpass", ".pypirc", ".git-credentials", ".envrc", ".env",
-];
-const SECRET_ENDINGS: &[&str] = &["pem", "key", "p12", "pfx", "ppk", "jks", "keystore", "env"];
-/// `.env.example` and its like hold no real values.
-const SAMPLE_ENDINGS: &[&str] = &["example", "sample", "template", "dist", "defaults"];
-const HOME_SECRETS: [&str; 8] = [
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".netrc",
-    ".git-credentials",
-    ".kube/config",
-    ".docker/config.json",
-    ".config/gh/hosts.yml",
-];
-/// In a root, what the agent would later run or obey.
-const GUARDED: [&str; 2] = [".agents", ".mcp.json"];
-/// In git's folders, what git would later run or obey.
-const GUARDED_IN_GIT: [&str; 5] = ["hooks", "config", "config.worktree", "commondir", "gitdir"];
 /// This many names at the top of a root are checked for links that stand for a secret.
 const MAX_TOP_NAMES: usize = 2000;
 
@@ -48,7 +28,9 @@ impl Concern {
         let verb = if access == Access::Write { "changes" } else { "reads" };
         match self {
             Self::Secret => format!("it {verb} {shown}, which may hold secrets"),
-            Self::Guarded => format!("it changes {shown}, which belongs to git or to the agent"),
+            Self::Guarded => {
+                format!("it changes {shown}, which git or another program runs or obeys")
+            }
             Self::Outside => format!("it {verb} {shown}, outside the project"),
         }
     }
@@ -65,6 +47,10 @@ pub struct Places {
     /// Folders outside the project that the model is meant to read.
     readable: Vec<PathBuf>,
     keys: Vec<PathBuf>,
+    /// The keys that a rule allows reading, which sandboxes leave readable.
+    pub allowed_keys: Vec<PathBuf>,
+    /// The hooks that lie in the project. Git is asked when something is first to be changed.
+    hooks: OnceLock<Vec<PathBuf>>,
     /// Where a `.env` or its like leads, if it is a link at the top of a root.
     linked_secrets: Vec<PathBuf>,
     /// The git folders of the roots. Those of a linked worktree lie outside it.
@@ -85,7 +71,7 @@ impl Places {
         let keys = ["keys", "mcp.json"].map(|name| folders.settings.join(name));
         let keys = keys.into_iter().chain([folders.project_settings().join("secrets")]);
         let keys = keys.chain(config::keys::named_files(config));
-        let keys = keys.chain(HOME_SECRETS.into_iter().filter_map(in_home));
+        let keys = keys.chain(home.iter().flat_map(|home| secret_files::logins(home)));
         let more = settings.sandbox_writable.iter().map(locate);
         let trees = folders.roots.iter().chain([&folders.project]).collect::<BTreeSet<_>>();
         let git = trees.iter().filter_map(|tree| GitFolders::of(tree));
@@ -95,6 +81,8 @@ impl Places {
         Self {
             linked_secrets: tops.into_iter().flat_map(|top| linked_secrets(top)).collect(),
             git,
+            allowed_keys: Vec::new(),
+            hooks: OnceLock::new(),
             enclosure: circumstances.enclosure.clone(),
             roots: folders.roots.clone(),
             project: folders.project.clone(),
@@ -113,14 +101,18 @@ impl Places {
     }
 
     pub fn is_secret(&self, path: &Path) -> bool {
-        has_secret_name(path) || self.is_key(path) || self.linked_secrets.iter().any(|s| s == path)
+        secret_files::is_secret(path)
+            || self.is_key(path)
+            || self.linked_secrets.iter().any(|s| s == path)
     }
 
     fn is_key(&self, path: &Path) -> bool {
         // Comparing the bytes first is much quicker, and a search asks about every file.
         let bytes = path.as_os_str().as_encoded_bytes();
         let holds = |key: &PathBuf| {
-            bytes.starts_with(key.as_os_str().as_encoded_bytes()) && path.starts_with(key)
+            let key_bytes = key.as_os_str().as_encoded_bytes();
+            bytes.get(..key_bytes.len()).is_some_and(|start| start.eq_ignore_ascii_case(key_bytes))
+                && spelling::strip_folder(path, key).is_some()
         };
         self.keys.iter().any(holds)
     }
@@ -142,21 +134,30 @@ impl Places {
     }
 
     fn is_guarded(&self, path: &Path) -> bool {
-        // Case is ignored because macOS ignores it.
-        let is_ours = |name: &std::ffi::OsStr| {
-            GUARDED.iter().chain(&[".git"]).any(|ours| name.eq_ignore_ascii_case(ours))
-        };
+        // These names count at any depth, and in any case, since a project may go to a Mac.
         let inside = self.roots.iter().find_map(|root| path.strip_prefix(root).ok());
-        inside.unwrap_or(path).iter().any(is_ours)
-            || self.frozen().iter().any(|frozen| path.starts_with(frozen))
+        let inside = format!("/{}/", inside.unwrap_or(path).display()).to_lowercase();
+        let has = |name: &&str| inside.contains(&format!("/{}/", name.to_lowercase()));
+        guarded::IN_PROJECT.iter().chain(&[".git"]).any(has)
+            || self.frozen().iter().any(|frozen| spelling::strip_folder(path, frozen).is_some())
+    }
+
+    /// Whether a sandboxed command could have made one of the links on the way to `path`.
+    pub fn has_doubtful_link(&self, path: &Path) -> bool {
+        let links = path.ancestors().filter(|step| step.is_symlink());
+        let mut folders = links.filter_map(Path::parent).map(real_path);
+        folders.any(|folder| self.is_writable(&folder))
+    }
+
+    fn is_writable(&self, path: &Path) -> bool {
+        self.roots.iter().any(|root| path.starts_with(root)) || self.is_scratch(path)
     }
 
     /// Whether the sandbox of `auto` is meant to stop this use of a file.
     pub fn sandbox_forbids(&self, file: &FileUse) -> bool {
         let path = &file.real;
-        let is_writable =
-            self.roots.iter().any(|root| path.starts_with(root)) || self.is_scratch(path);
-        file.access == Access::Write && (!is_writable || self.is_guarded(path) || self.is_key(path))
+        file.access == Access::Write
+            && (!self.is_writable(path) || self.is_guarded(path) || self.is_key(path))
     }
 
     pub fn holds_home(&self, folder: &Path) -> bool {
@@ -182,13 +183,27 @@ impl Places {
     pub fn guarded(&self) -> Vec<PathBuf> {
         // In a worktree, `.git` is a file that says where the repository is.
         let pointers = self.trees().map(|tree| tree.join(".git")).filter(|git| git.is_file());
-        let in_git = self.git.iter().flat_map(|git| GUARDED_IN_GIT.map(|name| follow(git, name)));
+        let in_git = self.git.iter().flat_map(|git| guarded::IN_GIT.map(|name| follow(git, name)));
         in_git.chain(pointers).chain(self.trackable_guarded()).collect()
     }
 
     /// The guarded paths that a repository may track.
     pub fn trackable_guarded(&self) -> Vec<PathBuf> {
-        self.trees().flat_map(|tree| GUARDED.map(|name| follow(tree, name))).collect()
+        let in_tree = |tree: &PathBuf| {
+            guarded::IN_PROJECT.iter().map(|name| follow(tree, name)).collect::<Vec<_>>()
+        };
+        self.trees().flat_map(in_tree).chain(self.hooks().iter().cloned()).collect()
+    }
+
+    fn hooks(&self) -> &[PathBuf] {
+        self.hooks.get_or_init(|| {
+            let is_part = |hook: &PathBuf| {
+                self.trees().any(|tree| hook.starts_with(tree) && hook != tree)
+                    && !self.git.iter().any(|git| hook.starts_with(git.join("hooks")))
+            };
+            let repositories = self.trees().filter(|tree| tree.join(".git").exists());
+            repositories.flat_map(|tree| git_hooks::in_force(tree)).filter(is_part).collect()
+        })
     }
 
     fn trees(&self) -> impl Iterator<Item = &PathBuf> {
@@ -214,6 +229,7 @@ impl Places {
             .iter()
             .filter(|file| file.access == Access::Read)
             .map(|file| &*file.real)
+            .chain(self.allowed_keys.iter().map(PathBuf::as_path))
             .collect();
         self.keys.iter().flat_map(narrow).flat_map(|key| all_except(key, &read)).collect()
     }
@@ -243,25 +259,19 @@ fn all_except(path: PathBuf, spared: &[&Path]) -> Vec<PathBuf> {
         .collect()
 }
 
-fn has_secret_name(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
-    let by_name = SECRET_NAMES.contains(&name.as_str())
-        || SECRET_ENDINGS.contains(&ending)
-        || (name.starts_with(".env.") && !SAMPLE_ENDINGS.contains(&ending));
-    // A Python environment is often a folder named `.env`.
-    by_name && !path.is_dir()
-}
-
 fn linked_secrets(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten().take(MAX_TOP_NAMES);
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
-    let links = links.map(|link| link.path()).filter(|link| has_secret_name(link));
+    let links = links.map(|link| link.path()).filter(|link| secret_files::has_secret_name(link));
     links.map(|link| real_path(&link)).filter(|target| target.is_file()).collect()
 }
 
-/// Where `name` in `folder` really is. The folder is free of symlinks, so one look is enough.
+/// Where `name` in `folder` really is. The folder is free of symlinks, so it needs no look.
 fn follow(folder: &Path, name: &str) -> PathBuf {
     let path = folder.join(name);
-    if path.is_symlink() { real_path(&path) } else { path }
+    if path.ancestors().take_while(|step| *step != folder).any(Path::is_symlink) {
+        real_path(&path)
+    } else {
+        path
+    }
 }

@@ -6,29 +6,13 @@ use anyhow::{Context, Result, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
-use crate::host::{Folders, file};
+use super::path_pattern::{PathPattern, SPECIAL};
+use super::places::Places;
+use crate::host::Folders;
 use crate::protocol::tool_name;
-use crate::shell::Part;
+use crate::shell::Family;
 use crate::text::glob;
 
-const SPECIAL: [char; 7] = ['*', '?', '[', ']', '{', '}', '\\'];
-
-/// What these do depends on their first argument.
-#[rustfmt::skip]
-const HAVE_SUBCOMMANDS: &[&str] = &[
-    "git", "cargo", "npm", "pnpm", "yarn", "bun", "deno", "go", "pip", "pip3", "uv", "poetry",
-    "make", "just", "gradle", "./gradlew", "mvn", "dotnet", "bundle", "rake", "mix", "swift", "zig",
-    "cmake", "ruff", "npx", "uvx", "rustup",
-];
-/// After these words, the second argument is part of the command too.
-const RUNNERS: &[&str] = &["run", "exec", "x", "dlx", "tool", "stash", "-m"];
-const GROUPED: &[&str] = &["gh", "docker", "kubectl", "python", "python3"];
-/// Any use of these is much like any other.
-#[rustfmt::skip]
-const SINGLE_PURPOSE: &[&str] = &[
-    "pytest", "tsc", "eslint", "prettier", "jest", "vitest", "mypy", "black", "rustfmt", "gofmt",
-    "mkdir", "touch", "ctest", "rspec", "phpunit", "shellcheck",
-];
 /// What rules about connections are named for, although no tool has this name.
 pub const NET: &str = "net";
 /// The rule that an edit's question offers.
@@ -54,6 +38,13 @@ pub struct Rule {
     pub origin: Origin,
     tool: Pattern,
     argument: Option<Pattern>,
+    /// The second reading of an argument that ends in `:*`.
+    with_arguments: Option<Pattern>,
+    /// Whether the argument is matched against the host of a URL.
+    is_about_host: bool,
+    forbids: bool,
+    /// The argument as a path, once it has been located.
+    path: Option<PathPattern>,
 }
 
 #[derive(Debug)]
@@ -100,19 +91,65 @@ impl Rule {
             }
         };
         let tool = tool.trim().to_lowercase();
-        let parse = if tool == NET { Pattern::of_host } else { Pattern::new };
-        let argument = argument.map(parse).transpose()?;
-        let tool = Pattern::new(&tool)?;
-        Ok(Self { text: text.into(), origin: Origin::Written, tool, argument })
+        ensure!(!tool.is_empty(), "it names no tool");
+        ensure!(
+            !tool.contains([' ', ')']),
+            "it must be a tool's name, with any command or path in brackets, as in `bash(git push *)`"
+        );
+        ensure!(argument.is_none_or(|it| !it.trim().is_empty()), "its brackets are empty");
+        let domain = argument.and_then(|argument| argument.strip_prefix("domain:"));
+        let pattern = match (domain, argument) {
+            (Some(host), _) => Some(Pattern::of_host(host)?),
+            (_, Some(host)) if tool == NET => Some(Pattern::of_host(host)?),
+            _ => argument.map(Pattern::new).transpose()?,
+        };
+        // Claude Code writes `git commit:*` for our `git commit *`.
+        let command = argument.and_then(|argument| argument.strip_suffix(":*"));
+        Ok(Self {
+            text: text.into(),
+            origin: Origin::Written,
+            tool: Pattern::new(&tool)?,
+            argument: pattern,
+            with_arguments: command.map(|it| Pattern::new(&format!("{it} *"))).transpose()?,
+            is_about_host: domain.is_some(),
+            forbids: false,
+            path: None,
+        })
+    }
+
+    /// Makes it a deny rule, which is read in its widest sense.
+    pub fn forbidding(self) -> Self {
+        Self { forbids: true, ..self }
+    }
+
+    /// Finds the files that it is about. A link that the model may have made must not widen an
+    /// allow rule, and an answer was about exactly the files that it names.
+    pub fn locate(&mut self, folders: &Folders, places: &Places) {
+        let Some((_, rest)) = self.text.trim().split_once('(') else { return };
+        let source = rest.strip_suffix(')').unwrap_or(rest);
+        let is_written = self.origin == Origin::Written;
+        let covers_content = self.forbids || (is_written && !self.has_wildcard());
+        let follows_links =
+            |start: &Path| self.forbids || (is_written && !places.has_doubtful_link(start));
+        self.path = PathPattern::new(source, folders, covers_content, follows_links);
     }
 
     /// Whether it is about `tool`, by any of that tool's names or by its MCP server's.
     pub fn names(&self, tool: &str) -> bool {
-        let aliases = tool_name::aliases_of(tool).iter();
         let lowercase = tool.to_lowercase();
+        let name = &self.tool.source;
+        if self.tool.glob.is_none() {
+            // Whichever tool changes a file, a rule against editing it was meant for that too.
+            let forbids_changes = self.has_argument() && tool == "write" && tool_name::edits(name);
+            if tool_name::is_server_of(name, &lowercase)
+                || (self.forbids && (forbids_changes || tool_name::may_mean(name, tool)))
+                || tool_name::is_spelt_elsewhere(name, tool)
+            {
+                return true;
+            }
+        }
         (!tool.is_empty() && self.tool.matches(&lowercase))
-            || (self.tool.glob.is_none() && tool_name::is_server_of(&self.tool.source, &lowercase))
-            || aliases.into_iter().any(|alias| self.tool.matches(alias))
+            || tool_name::aliases_of(tool).iter().any(|alias| self.tool.matches(alias))
     }
 
     pub fn has_argument(&self) -> bool {
@@ -130,10 +167,23 @@ impl Rule {
     /// `git commit *` also matches a bare `git commit`.
     pub fn matches(&self, tool: &str, subject: &str) -> bool {
         let fits = |pattern: &Pattern| {
+            if self.is_about_host {
+                let url = url::Url::parse(subject).ok();
+                let host = url.as_ref().and_then(|url| url.host_str());
+                return host.is_some_and(|host| pattern.matches(host.trim_end_matches('.')));
+            }
             pattern.matches(subject)
                 || (pattern.source.ends_with(" *") && pattern.matches(&format!("{subject} ")))
         };
-        self.names(tool) && self.argument.as_ref().is_none_or(fits)
+        self.names(tool)
+            && (self.argument.as_ref().is_none_or(fits)
+                || self.with_arguments.as_ref().is_some_and(fits))
+    }
+
+    /// Whether `word` is one of the words of its argument.
+    pub fn spells_out(&self, word: &str) -> bool {
+        let escaped = escape(word);
+        self.argument.as_ref().is_some_and(|it| it.source.split(' ').any(|own| own == escaped))
     }
 
     /// Whether it spells `subject` out, with no wildcard.
@@ -142,25 +192,15 @@ impl Rule {
         self.names(tool) && self.argument.as_ref().is_some_and(exact)
     }
 
-    /// A path may be written in full, from `~`, or from the project's root.
     pub fn matches_path(&self, tool: &str, path: &Path, folders: &Folders) -> bool {
-        let inside = path.strip_prefix(&folders.project).ok().map(|p| p.display().to_string());
-        let dotted = inside.as_ref().map(|inside| format!("./{inside}"));
-        let outside = [path.display().to_string(), folders.show_from_home(path)];
-        let mut spellings = inside.into_iter().chain(dotted).chain(outside);
-        // `src/**` covers a search of `src`.
-        spellings.any(|s| self.matches(tool, &s) || self.matches(tool, &format!("{s}/")))
+        self.names(tool)
+            && (!self.has_argument()
+                || self.path.as_ref().is_some_and(|it| it.matches(path, folders)))
     }
 
-    /// Where its argument points, wildcards aside: as it is written, and free of symlinks.
-    pub fn aims(&self, folders: &Folders) -> Vec<PathBuf> {
-        let Some(pattern) = &self.argument else { return Vec::new() };
-        let plain = match pattern.glob {
-            Some(_) => pattern.source.replace("**/", "").replace(SPECIAL, ""),
-            None => pattern.source.clone(),
-        };
-        let written = folders.resolve_in_project(plain.as_ref());
-        vec![file::real_path(&written), written]
+    /// Where its argument points, wildcards aside.
+    pub fn aims(&self) -> Vec<PathBuf> {
+        self.path.as_ref().map(PathPattern::aims).unwrap_or_default()
     }
 }
 
@@ -179,12 +219,13 @@ pub fn within(tool: &str, folder: &Path) -> String {
     format!("{tool}({}/**)", escape(&folder.to_string_lossy()))
 }
 
-/// The rule for every address on the site of `subject`, if that is an address.
+/// The rule for every address on the site of `subject`, or for the whole tool if that is no address.
 pub fn for_site(tool: &str, subject: &str) -> String {
     let site = url::Url::parse(subject).map(|url| url.origin().ascii_serialization() + "/");
     match site {
         Ok(site) if subject.starts_with(&site) => prefix(tool, &site),
-        _ => exact(tool, subject),
+        Ok(_) if subject.contains("://") => exact(tool, subject),
+        _ => tool.into(),
     }
 }
 
@@ -199,29 +240,7 @@ fn escape(text: &str) -> String {
     escaped
 }
 
-/// The narrowest rule that is useful for commands like `part`: `git commit`, never `git`. There is
-/// none for a program whose uses have nothing in common.
-pub fn for_commands_like(part: &Part) -> Option<String> {
-    let text = part.text();
-    let words: Vec<_> = text.split(' ').collect();
-    let is_name = |word: &str| {
-        word.starts_with(|c: char| c.is_ascii_lowercase())
-            && word.len() < 50
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_:".contains(c))
-    };
-    let has_subcommands = HAVE_SUBCOMMANDS.contains(&words[0]);
-    let is_group = |word| {
-        if has_subcommands {
-            RUNNERS.contains(&word)
-        } else {
-            GROUPED.contains(&words[0]) && (word == "-m" || is_name(word))
-        }
-    };
-    let length = match words[..] {
-        [program, ..] if SINGLE_PURPOSE.contains(&program) => 1,
-        [_, first, second, ..] if is_group(first) && is_name(second) => 3,
-        [_, first, ..] if has_subcommands && !is_group(first) && is_name(first) => 2,
-        _ => return None,
-    };
-    Some(prefix("bash", &format!("{} ", words[..length].join(" "))))
+/// The rule for the commands of `family`, with any operands.
+pub fn for_family(tool: &str, family: &Family) -> String {
+    prefix(tool, &format!("{} ", family.name()))
 }

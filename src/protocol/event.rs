@@ -92,6 +92,9 @@ pub struct Approval {
     /// The same in words, where the rule alone would not say it: `all edits in the project`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule_in_words: Option<String>,
+    /// Whether `auto` would run the command unasked in a whole sandbox, and so is offered.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub offers_auto: bool,
 }
 
 impl Approval {

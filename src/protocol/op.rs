@@ -61,6 +61,10 @@ pub enum Answer {
     Always,
     /// Run it, and save the offered rule for this project.
     Save,
+    /// Switch to `auto`, and run the command in its sandbox.
+    Auto,
+    /// The same, and start this project in `auto` from now on.
+    SaveAuto,
     /// Do not run it; or, to questions, no answer.
     No,
     /// Do not run it, and tell the model this.

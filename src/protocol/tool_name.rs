@@ -27,6 +27,23 @@ pub fn aliases_of(tool: &str) -> &'static [&'static str] {
     ALIASES.iter().find(|(ours, ..)| *ours == tool).map_or(&[], |(_, aliases, _)| aliases)
 }
 
+/// Whether a call of `name` could reach `tool`, so that a deny rule on that name must hold for it.
+pub fn may_mean(name: &str, tool: &str) -> bool {
+    meant(name, std::iter::once(tool)).is_some()
+}
+
+/// Whether `name` is what Claude Code's rules call `tool`, in lower case.
+pub fn is_spelt_elsewhere(name: &str, tool: &str) -> bool {
+    let pairs =
+        [("webfetch", "fetch"), ("websearch", "web_search"), ("notebookedit", "notebook_edit")];
+    pairs.contains(&(name, tool))
+}
+
+/// Whether `name` means a tool that changes a part of a file.
+pub fn edits(name: &str) -> bool {
+    may_mean(name, "edit")
+}
+
 /// Our name for the tool that a setting calls `name`.
 pub fn canonical(name: &str) -> &str {
     ALIASES.iter().find(|(_, aliases, _)| aliases.contains(&name)).map_or(name, |(ours, ..)| ours)

@@ -1,50 +1,35 @@
-//! Keeps keys from commands, and out of everything that is logged or sent to a model.
+//! Keeps secret values out of everything that is logged or sent to a model, and our keys from
+//! commands.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+mod finder;
+mod forms;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod variables;
 
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::{Result, bail};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::config::keys::{self, Key};
-use crate::config::{Config, Controls, Profiles, variable};
-use crate::host::lock;
-use crate::oauth;
-use crate::protocol::{Entry, Message, ToolResult, UserMessage};
+use self::finder::Finder;
+use self::sources::Sources;
+pub use self::variables::{hidden_in_sandbox, hidden_variables};
+use crate::config::{Config, Controls, keys};
+use crate::host::{file, lock};
+use crate::policy::secret_files;
+use crate::protocol::{Entry, Message, ToolKind, ToolResult, UserMessage};
 use crate::provider::Model;
-use crate::provider::select::catalog;
 
-/// The key variables that no provider in the catalog names.
-const OTHERS: [&str; 4] =
-    ["AGENT_API_KEY", "ANTHROPIC_AUTH_TOKEN", "TAVILY_API_KEY", "BRAVE_API_KEY"];
-/// Shorter values are placeholders, such as `lm-studio`, that files may well mention.
-const MIN_MASKED_BYTES: usize = 16;
+/// A mask goes on with the name of what it hides, and a `]`.
+const MASK_START: &str = "[hidden: ";
 
-/// The variables that hold the model's key, which nothing that we start may see.
-pub fn hidden_variables(model: &Model, config: &Config) -> Vec<String> {
-    unless_kept(model.key_variables.iter().cloned(), config)
-}
-
-/// The variables that a sandboxed command may not see. An unconfined one keeps the other providers'
-/// keys, since the user's own programs need them.
-pub fn hidden_in_sandbox(model: &Model, config: &Config) -> Vec<String> {
-    unless_kept(known_variables(config).into_iter().chain(model.key_variables.clone()), config)
-}
-
-fn unless_kept(names: impl Iterator<Item = String>, config: &Config) -> Vec<String> {
-    names.filter(|name| !config.settings.bash.keep_env.contains(name)).collect()
-}
-
-fn known_variables(config: &Config) -> BTreeSet<String> {
-    let profiles = Profiles::load(config).unwrap_or_default().all.into_values();
-    let named =
-        profiles.map(|profile| profile.api_key_env).chain([config.settings.api_key_env.clone()]);
-    let in_catalog = catalog::key_variables(&config.settings).cloned();
-    in_catalog.chain(named.flatten()).chain(OTHERS.map(String::from)).collect()
-}
-
-/// The values that must be masked. Clones share them, and none is ever forgotten.
+/// The values that must be masked. Clones share them. They are collected at the first masking, so
+/// that start-up does not wait.
 #[derive(Clone)]
 pub struct Secrets {
     controls: Controls,
@@ -53,19 +38,10 @@ pub struct Secrets {
 
 #[derive(Default)]
 struct Known {
-    keys: Vec<Key>,
+    finder: Finder,
+    sources: Sources,
     /// Whether the files and variables have been read since [`Secrets::refresh`].
     is_fresh: bool,
-}
-
-impl Known {
-    fn add(&mut self, keys: impl IntoIterator<Item = Key>) {
-        for key in keys {
-            if key.expose().len() >= MIN_MASKED_BYTES && !self.keys.contains(&key) {
-                self.keys.push(key);
-            }
-        }
-    }
 }
 
 impl Secrets {
@@ -73,33 +49,101 @@ impl Secrets {
         Self { controls, known: Arc::default() }
     }
 
-    /// Has the next masking read the disk again, where a key may have been stored.
+    /// For what is written outside a conversation, where nothing has been revealed.
+    pub fn of(config: &Config) -> Self {
+        Self::new(Controls::new(config.clone()))
+    }
+
+    /// Has the next masking read the disk again, where a secret may have been stored.
     pub fn refresh(&self) {
         lock(&self.known).is_fresh = false;
     }
 
     pub fn note_model(&self, model: &Model) {
         let key = model.remote.as_ref().and_then(|remote| remote.route.credential.key());
-        lock(&self.known).add(key.cloned());
+        sources::add_key(&mut lock(&self.known).finder, "API key", key.cloned());
     }
 
-    /// `text` without any key that we know of.
-    pub fn mask(&self, mut text: String) -> String {
+    fn known(&self) -> MutexGuard<'_, Known> {
         let mut known = lock(&self.known);
-        if !std::mem::replace(&mut known.is_fresh, true) {
-            let config = self.controls.config();
-            let values = known_variables(&config).into_iter().filter_map(|name| variable(&name));
-            known.add(values.map(Key::from));
-            known.add(keys::stored(&config.folders));
-            known.add(oauth::stored_secrets(&config.folders));
+        let Known { finder, sources, is_fresh } = &mut *known;
+        if !std::mem::replace(is_fresh, true) {
+            sources.collect(&self.controls.config(), finder);
         }
-        known.add(keys::issued());
-        for key in &known.keys {
-            if text.contains(key.expose()) {
-                text = key.mask(&text);
+        sources::add_key(finder, "API key", keys::issued());
+        known
+    }
+
+    /// Shows the values in the file at `path` for the rest of the conversation, as the user has
+    /// agreed to.
+    pub fn reveal(&self, path: &Path) {
+        let Known { finder, sources, .. } = &mut *self.known();
+        sources.read(path, finder);
+        finder.reveal(&secret_files::read(path).unwrap_or_default());
+    }
+
+    /// Takes back all that was revealed.
+    pub fn conceal(&self) {
+        lock(&self.known).finder.conceal();
+    }
+
+    /// `text` with a mask in place of each secret.
+    pub fn mask(&self, text: String) -> String {
+        let mut known = self.known();
+        let found = known.finder.find(&text);
+        if found.is_empty() {
+            return text;
+        }
+        let mut masked = String::with_capacity(text.len());
+        let mut done = 0;
+        for (span, name) in found {
+            masked.extend([text.get(done..span.start).unwrap_or_default(), MASK_START, name, "]"]);
+            done = span.end;
+        }
+        masked + text.get(done..).unwrap_or_default()
+    }
+
+    /// Puts the real values back in place of the masks in `text`, which is to go into the file that
+    /// `old` reads. It fails on a mask that stands for no one value of that file.
+    pub fn unmask(&self, text: &str, old: impl FnOnce() -> String) -> Result<String> {
+        if !text.contains("[hidden") {
+            return Ok(text.into());
+        }
+        let old = old();
+        let mut known = self.known();
+        let found = known.finder.find(&old).into_iter();
+        let found: Vec<_> =
+            found.filter_map(|(span, name)| Some((name.to_owned(), old.get(span)?))).collect();
+        // A session from before masks had names may still hold this one.
+        if text.contains(keys::MASK) && !found.is_empty() && !old.contains(keys::MASK) {
+            bail!(
+                "`{}` stands for a secret that would be lost. Change only the text around it.",
+                keys::MASK
+            );
+        }
+        let mut pieces = text.split(MASK_START);
+        let mut restored = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let (name, rest) = piece.split_once(']').unwrap_or_default();
+            let mask = format!("{MASK_START}{name}]");
+            let mut values = found.iter().filter(|(own, _)| own == name).map(|(_, value)| *value);
+            match values.next() {
+                Some(value) if values.all(|other| other == value) => restored.extend([value, rest]),
+                None if old.contains(&mask) || !known.finder.knows_name(name) => {
+                    restored.extend([MASK_START, piece]);
+                }
+                _ => bail!(
+                    "`{mask}` only stands for a secret, and must not be written in its place. Edit \
+                     the text around it, or have a command copy the value from its file or variable."
+                ),
             }
         }
-        text
+        Ok(restored)
+    }
+
+    fn look_again(&self, paths: impl Iterator<Item = PathBuf>) {
+        let Known { finder, sources, .. } = &mut *self.known();
+        sources.look_again(paths, finder);
     }
 
     /// Masks whatever in `entry` came from outside. A model can only repeat what it was sent.
@@ -112,6 +156,9 @@ impl Secrets {
             },
             Entry::Revert { text, .. } | Entry::Name { name: text } => self.mask_in_place(text),
             Entry::Compact(compaction) => self.mask_strings_in(compaction),
+            Entry::Changes { changes, .. } => {
+                self.look_again(changes.iter().map(|change| change.path.clone()));
+            }
             Entry::RunEnd(run) => self.mask_strings_in(run),
             _ => {}
         }
@@ -126,6 +173,10 @@ impl Secrets {
     }
 
     fn mask_result(&self, result: &mut ToolResult) {
+        if matches!(result.kind, ToolKind::Shell | ToolKind::Job | ToolKind::Other) {
+            // Checkpoints may leave out ignored files, and a new `.env` is one.
+            self.look_again(file::entries(&self.controls.config().folders.cwd).take(1000));
+        }
         let output = self.mask(result.output().into());
         let mut notes = std::mem::take(&mut result.notes);
         self.mask_strings_in(&mut notes);
@@ -148,7 +199,7 @@ impl Secrets {
     }
 
     /// Returns whether it masked anything.
-    fn mask_json(&self, json: &mut Value) -> bool {
+    pub fn mask_json(&self, json: &mut Value) -> bool {
         let inner: Vec<_> = match json {
             Value::String(text) => {
                 let masked = self.mask(text.clone());

@@ -5,6 +5,7 @@
 
 pub mod catastrophe;
 pub mod destructive;
+mod family;
 mod file_use;
 pub mod git;
 mod operands;
@@ -16,6 +17,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use family::Family;
 pub use file_use::{Access, FileUse};
 pub use operands::Walk;
 pub use part::Part;
@@ -50,6 +52,8 @@ pub struct Script {
     pub mentions: Vec<Mention>,
     /// A function in it starts copies of itself side by side.
     forks_itself: bool,
+    /// It redirects some command's input. The grammar does not reliably say which command's.
+    redirects_input: bool,
 }
 
 /// A word or a text in a script, without its quotes.
@@ -69,6 +73,9 @@ impl Script {
     pub fn parse(source: &str, cwd: &Path, home: Option<&Path>) -> Self {
         let mut reader = Reader { script: Self::default(), folders: vec![cwd.into()], home };
         reader.source(source, 0);
+        for part in &mut reader.script.parts {
+            part.is_fed |= reader.script.redirects_input;
+        }
         reader.script
     }
 
@@ -144,6 +151,9 @@ impl Reader<'_> {
             self.give_up("unusual syntax");
             self.source(line, place.depth + NESTING_COST);
         }
+        self.script.redirects_input |= node.kind().ends_with("_redirect")
+            && place.text(node).trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('<')
+            && !matches!(place.text(node), "</dev/null" | "< /dev/null");
         match node.kind() {
             "comment" => {}
             "program" | "list" | "redirected_statement" => {
@@ -163,7 +173,13 @@ impl Reader<'_> {
                 if !place.text(node).starts_with("((") =>
             {
                 self.script.has_pipeline |= node.kind() == "pipeline";
-                self.children(node, unsure);
+                for (index, child) in node.named_children(&mut node.walk()).enumerate() {
+                    let first = self.script.parts.len();
+                    self.node(child, unsure);
+                    for part in self.script.parts.iter_mut().skip(first) {
+                        part.is_fed |= node.kind() == "pipeline" && index > 0;
+                    }
+                }
             }
             "command" => self.command(node, place),
             "test_command" if !place.text(node).starts_with("[[") => self.test(node, unsure),

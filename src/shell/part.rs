@@ -31,6 +31,8 @@ pub struct Part {
     pub(super) words: Vec<Word>,
     /// Where it may run.
     pub folders: Vec<PathBuf>,
+    /// Whether a pipe or a redirection may give it input, which to an interpreter is code.
+    pub is_fed: bool,
 }
 
 impl Part {

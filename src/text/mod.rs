@@ -1,5 +1,6 @@
 //! Pure functions on text: cutting, cleaning, decoding and comparing it.
 
+pub mod credentials;
 pub mod diff;
 pub mod encoding;
 pub mod file;

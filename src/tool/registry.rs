@@ -13,7 +13,7 @@ use crate::config::Settings;
 use crate::context::Scope;
 use crate::guidance;
 use crate::protocol::Refusal;
-use crate::protocol::{Note, ToolCall, ToolKind, ToolSpec, tool_name};
+use crate::protocol::{Note, Tier, ToolCall, ToolKind, ToolSpec, tool_name};
 use crate::text::did_you_mean;
 
 const CORE: [&str; 4] = ["bash", "read", "write", "edit"];
@@ -270,14 +270,20 @@ impl Registered {
         Ok(prepared)
     }
 
-    fn prepare_screened(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
+    fn prepare_screened(&self, mut arguments: Arguments, context: &Context) -> Result<Prepared> {
         let takes_path = self.origin == Origin::BuiltIn
             && self.tool.spec().parameters["properties"]["path"].is_object();
         let path = arguments.get("path").and_then(|path| path.as_str()).map(String::from);
-        let prepare = || self.tool.prepare(arguments, context);
-        match path.filter(|path| takes_path && !path.is_empty()) {
+        let path = path.filter(|path| takes_path && !path.is_empty());
+        let prepare = || {
+            if self.tool.tier() != Tier::Read {
+                screen::unmask(arguments.values_mut(), path.as_deref(), context)?;
+            }
+            self.tool.prepare(arguments, context)
+        };
+        match &path {
             Some(path) => {
-                screen::prepare((&self.spec.name, self.tool.tier()), &path, context, prepare)
+                screen::prepare((&self.spec.name, self.tool.tier()), path, context, prepare)
             }
             None => prepare(),
         }

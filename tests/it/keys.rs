@@ -24,7 +24,7 @@ fn a_command_runs_once_and_again_when_its_key_is_refused() {
     let command =
         format!("echo >>../runs; echo {KEY}-$(grep -c '' ../runs) | tee ../key; echo notes");
     let project = project.env("AGENT_API_KEY_COMMAND", &command).env("AGENT_API_KEY", "unused");
-    assert_eq!(project.results(), ["[hidden]\n[exit code 0]"]);
+    assert_eq!(project.results(), ["[hidden: API key]\n[exit code 0]"]);
     assert_eq!(
         last_sent(&project.server),
         format!("/v1/chat/completions authorization: Bearer {KEY}-2")

@@ -294,7 +294,7 @@ fn tokens_are_masked_and_go_to_no_other_server() {
     let other = Server::start([Reply::call("read", json!({"path": "copy.txt"}))]);
     let project = plan.project.file("copy.txt", copy);
     project.run(&["-p", "Hi", "--base-url", &other.url(), "-m", "m"]);
-    assert_has(&other.sent("tool")[0], r#""refresh_token": "[hidden]""#);
+    assert_has(&other.sent("tool")[0], r#""refresh_token": "[hidden: sign-in token]""#);
     let profiles = json!({"profiles": {"p": {"provider": "chatgpt", "base_url": other.url()}}});
     project.file("../.agent/models.json", profiles.to_string()).run(&[
         "-p",

@@ -185,7 +185,7 @@ fn a_sign_in_is_stored_refreshed_masked_and_revoked() {
     dialogue.expect("Signed in to s.");
 
     project.server.add([call("t", json!({"echo": FRESH}))]);
-    assert_eq!(project.results(), [r#"{"echo":"[hidden]"}"#]);
+    assert_eq!(project.results(), [r#"{"echo":"[hidden: API key]"}"#]);
     assert_eq!(site.received().iter().filter(|got| got.path == "/token").count(), 2);
     assert_has(&project.run(&["mcp", "logout", "s"]).stderr, "Signed out of s.");
     assert_has(&project.chat(&[], &["/mcp"]), "Run `agent mcp login s`");

@@ -12,7 +12,9 @@ fn write(path: &str) -> Reply {
 
 #[test]
 fn headless_names_the_least_flag_that_would_allow_a_call() {
-    for (path, flag) in [("inside", "--mode auto"), ("../outside", "--mode full")] {
+    for (path, flag) in
+        [("inside", "--allow 'write(./**)' or --mode auto"), ("../outside", "/outside)' allows it")]
+    {
         let project = Project::new([Reply::bash("ls | wc -l"), write(path)]);
         let finished = project.run(&["-p", "Go", "--json"]);
         assert_eq!((finished.status, &finished.json()["termination"]), (1, &json!("blocked")));
@@ -63,10 +65,10 @@ fn the_mode_changes_without_losing_the_conversation() {
 #[test]
 fn a_project_adds_deny_rules_untrusted_and_never_removes_any() {
     let project = Project::new([write("a.lock"), write("b.gen"), write("c")])
-        .file("../.agent/config.toml", "[tools]\ndeny = ['write(*.lock)', 'wirte']")
+        .file("../.agent/config.toml", "[tools]\ndeny = ['write(*.lock)', 'deploy']")
         .file(".agents/config.toml", "\u{feff}[tools]\r\ndeny = ['write_file(*.gen)']\r\n");
     let stderr = project.run(&["-p", "Go", "-y"]).stderr;
-    assert_has(&stderr, "`wirte` names no tool");
+    assert_has(&stderr, "`deploy` is ignored: it names no tool");
     assert!(!stderr.contains("trust"), "{stderr}");
     assert_eq!(["a.lock", "b.gen", "c"].map(|n| project.path(n).exists()), [false, false, true]);
 }

@@ -10,13 +10,14 @@ const KEY: &str = "sk-0123456789abcdefghij";
 
 #[test]
 fn a_stored_key_in_a_file_is_neither_passed_on_nor_overwritten() {
-    let write = Reply::call("write", json!({"path": "env", "content": "KEY=[hidden]\nB=1\n"}));
+    let write =
+        Reply::call("write", json!({"path": "env", "content": "KEY=[hidden: API key]\nB=1\n"}));
     let project = Project::new([Reply::call("read", json!({"path": "env"})), write])
         .file("../.agent/keys/other.key", KEY)
         .file("env", format!("KEY={KEY}\n"));
     let output = project.chat(&["-y"], &["!cat env", "Add B to @env"]);
-    assert_has(&project.server.sent("tool")[0], "KEY=[hidden]");
-    assert_eq!(project.read("env"), format!("KEY={KEY}\n"));
+    assert_has(&project.server.sent("tool")[0], "KEY=[hidden: API key]");
+    assert_eq!(project.read("env"), format!("KEY={KEY}\nB=1\n"));
     let log = fs::read_to_string(&project.session_files()[0]).unwrap();
     let sent = project.server.received().pop().unwrap().body;
     assert!(![output, log, sent].concat().contains(KEY));
@@ -69,5 +70,5 @@ fn a_stored_key_is_not_in_the_news_of_a_job() {
         std::fs::write(project.path("go"), "").unwrap();
         project.server.sent("user").concat().contains("ended: exit code 0")
     });
-    assert_has(&project.server.sent("user").concat(), "\n[hidden]");
+    assert_has(&project.server.sent("user").concat(), "\n[hidden: ");
 }

@@ -101,7 +101,7 @@ fn outside_sandbox_asks_with_the_reason() {
     project.server.add([call(false)]);
     let finished = project.run(&["-p", "Go", "--mode", "auto"]);
     assert_eq!(finished.status, 1);
-    assert_has(&finished.stderr, "--mode full");
+    assert_has(&finished.stderr, "--allow 'bash(echo a >> $OUT/f)'");
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn spilled_output_holds_no_key() {
     let key = "gsk_0123456789abcdefghij";
     let project =
         Project::new([Reply::bash("printenv GROQ_API_KEY; seq 50000")]).env("GROQ_API_KEY", key);
-    assert_has(&project.results()[0], "[hidden]\n1\n");
-    assert_has(&project.sh("cat ../.agent/projects/*/spill/*"), "[hidden]");
+    assert_has(&project.results()[0], "[hidden: GROQ_API_KEY]\n1\n");
+    assert_has(&project.sh("cat ../.agent/projects/*/spill/*"), "[hidden: GROQ_API_KEY]");
     assert_eq!(project.sh(&format!("grep -rl {key} ../.agent || true")), "");
 }

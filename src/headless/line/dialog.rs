@@ -51,6 +51,8 @@ impl Dialog {
                 "a" | "always" | "s" | "save" if approval.rule.is_none() => return None,
                 "a" | "always" => Answer::Always,
                 "s" | "save" => Answer::Save,
+                "b" | "auto" if approval.offers_auto => Answer::Auto,
+                "p" if approval.offers_auto => Answer::SaveAuto,
                 _ => Answer::Respond(line.into()),
             },
             Topic::Questions { .. } if line == "/cancel" => Answer::No,
@@ -82,9 +84,13 @@ fn pose_approval(approval: &Approval) -> String {
     let always = approval.offer().map_or(String::new(), |rule| {
         format!("a: allow {rule} for this session, s: save that for this project, ")
     });
+    let mut auto = "";
+    if approval.offers_auto {
+        auto = "b: go on in auto, in the sandbox, p: save that for this project, ";
+    }
     let text = format!(
         "[{}] {subject}\n{diff}This needs approval: {reason}.\n\
-         y: yes, {always}n: no, Ctrl+C: stop the run, or type a response: ",
+         y: yes, {always}{auto}n: no, Ctrl+C: stop the run, or type a response: ",
         intent.tool
     );
     sanitise::reveal(&text).into()

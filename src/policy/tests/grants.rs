@@ -24,6 +24,15 @@ fn a_grant_covers_calls_like_the_one_shown_and_no_others() {
             "npm install -g a|npm install --prefix=~/a|npm install --prefix ~/new a",
         ),
         ("git fetch", "git fetch up", "git fetch -p|git fetch --prune|git fetch . +a:b"),
+        ("git commit -m a", "git commit -qm b", "git commit --no-verify -m a|git commit -nm a"),
+        ("git commit --no-verify -m a", "git commit -m b --no-verify", "git commit --no-gpg-sign"),
+        ("python3 - <<'E'\n1\nE", "python3 - <<'E'\n1\nE", "python3 - <<'E'\n2\nE|python3 -"),
+        ("python3", "ls; python3", "python3 <<'E'\n2\nE|python3 < notes|python3 <<< 2"),
+        ("docker compose exec a ls", "docker compose exec a ls", "docker compose exec a rm b"),
+        ("uv run python a.py", "uv run python a.py", "uv run python -c 1|uv run python b.py"),
+        (".venv/bin/pytest -q a", "CI=1 timeout 60 pytest -x b", "pytest --basetemp=src"),
+        ("pytest a", "uv run python -m pytest -k b", "LD_PRELOAD=./pytest pytest|sudo pytest"),
+        ("cargo test a", "RUST_BACKTRACE=1 cargo test --lib b", "cargo test --config a=b"),
         ("git revert a", "git revert b", "git revert --skip"),
         ("mkdir a", "cd src && mkdir b", "mkdir ../b|mkdir .git/b"),
         ("rm -r build", "ls; rm -r build", "cd src && rm -r build|rm -r build src"),
@@ -38,6 +47,26 @@ fn a_grant_covers_calls_like_the_one_shown_and_no_others() {
             world.check(&policy, &[(call, "ask")]);
         }
     }
+}
+
+#[test]
+fn a_rule_that_was_saved_too_wide_keeps_only_its_safe_meaning() {
+    let world = World::new();
+    let rules =
+        ["bash(uv run python *)", "bash(docker compose exec *)", "bash(sh)", "bash(git commit *)"];
+    let grants = rules.map(|rule| Granted { rule: rule.into(), origin: Origin::Answer }).into();
+    let circumstances = Circumstances { sandbox: true, grants, ..Circumstances::default() };
+    world.check(
+        &Policy::new(world.config(json!({})).into(), circumstances),
+        &[
+            ("uv run python -m pytest", "run"),
+            ("git commit -m a", "run"),
+            ("uv run python -c 1", "ask"),
+            ("docker compose exec a sh", "ask"),
+            ("cat notes | sh", "ask"),
+            ("git commit --no-verify", "ask"),
+        ],
+    );
 }
 
 #[test]

@@ -301,7 +301,10 @@ fn always_offers_a_narrow_rule() {
         ("git push origin main", "bash(git push origin main)"),
         ("git -c a=b commit", "bash(git -c a=b commit)"),
         ("npm run build", "bash(npm run build *)"),
-        ("python3 -m pytest -q", "bash(python3 -m pytest *)"),
+        ("python3 -m pytest -q", "bash(pytest *)"),
+        ("git commit -nm a", "bash(git commit -nm *)"),
+        ("uv run python x.py", "bash(uv run python x.py)"),
+        ("echo a | sh", "bash(echo a | sh)"),
         ("python3 x.py", "bash(python3 x.py)"),
         ("rm *.o", r"bash(rm \*.o)"),
         ("python3 -c 'a; b'", "bash(python3 -c 'a; b')"),
@@ -319,7 +322,8 @@ fn always_offers_a_narrow_rule() {
 #[test]
 fn a_rule_that_can_match_nothing_is_reported() {
     let rules = json!({"tools": {"allow": ["raed(*)", "write_file", "bash(ls", "mcp__a__b"]}});
-    let warnings = Policy::check_rules(&World::new().config(rules), &["read", "write", "bash"]);
+    let warnings =
+        check_rules(&World::new().config(rules), Some(&["read", "write", "bash"])).unwrap();
     assert!(matches!(&warnings[..], [a, b] if a.ends_with("`read`?") && b.contains("closing")));
 }
 
@@ -393,11 +397,91 @@ proptest! {
 }
 
 #[test]
-fn a_rule_with_a_url_or_too_many_braces_is_reported() {
+fn a_deny_rule_that_would_not_hold_is_an_error() {
     let nested = format!("read({}{})", "{a,b".repeat(90), "}".repeat(90));
-    let rules = json!({"tools": {"deny": ["net(https://a.test)", nested]}});
-    let warnings = Policy::check_rules(&World::new().config(rules), &["read"]);
-    assert!(matches!(&warnings[..], [a, b] if a.contains("no URL") && b.contains("50 braces")));
+    let check = |rule: &str| {
+        check_rules(
+            &World::new().config(json!({"tools": {"deny": [rule]}})),
+            Some(&["read", "bash"]),
+        )
+    };
+    for (rule, why) in [
+        ("net(https://a.test)", "no URL"),
+        (&nested, "50 braces"),
+        ("bash(git push", "closing"),
+        ("git push", "in brackets"),
+        ("bash()", "empty"),
+        ("raed", "`read`?"),
+        ("execute(rm *)", "names no tool"),
+    ] {
+        assert!(check(rule).unwrap_err().to_string().contains(why), "{rule}");
+    }
+    assert_eq!(check("deploy").unwrap().len(), 1);
+    assert_eq!(check("Shell(rm:*)").unwrap().len(), 0);
+}
+
+#[test]
+fn the_usual_forms_of_a_deny_rule_hold() {
+    let world = World::new();
+    symlink("src", world.folders.resolve("linked")).unwrap();
+    for (rule, denied, allowed) in [
+        ("Bash(git commit:*)", "git commit -m a", "git commit-tree a"),
+        ("shell(git commit *)", "git commit", "git add a"),
+        ("read(src)", "read src/main.rs", "read srcs"),
+        ("Read(./src/)", "cat src/lib.rs", "read notes"),
+        ("read(**/deep)", "read src/deep/a", "read src/deeper"),
+        ("Edit(src/**)", "write src/new", "read src/main.rs"),
+        ("read(linked/**)", "read src/main.rs", "read notes"),
+        ("read(../diary)", "read trap/link", "read notes"),
+        ("write(*.lock)", "write ../a.lock", "write a.locked"),
+    ] {
+        let policy = world.policy(json!({"mode": "full", "tools": {"deny": [rule]}}));
+        world.check(&policy, &[(denied, "deny"), (allowed, "run")]);
+    }
+    let policy = world.policy(json!({"tools": {"deny": ["WebFetch(domain:a.test)"]}}));
+    let fetch = |url| Intent { tool: "fetch".into(), tier: Tier::Read, ..Intent::about(url) };
+    assert_eq!(word(&policy.decide(&fetch("https://a.test/x"))), "deny");
+    assert_eq!(word(&policy.decide(&fetch("https://b.test/a.test"))), "run");
+}
+
+#[test]
+fn an_allow_rule_follows_only_links_that_no_command_could_have_made() {
+    let world = World::new();
+    fs::create_dir(world.folders.resolve("../real")).unwrap();
+    symlink("real", world.folders.resolve("../linked")).unwrap();
+    symlink("../real", world.folders.resolve("planted")).unwrap();
+    for (rule, expected) in [("write(~/linked/**)", "run"), ("write(planted/**)", "ask")] {
+        let policy = world.policy(json!({"tools": {"allow": [rule]}}));
+        world.check(&policy, &[("write ../real/a", expected)]);
+    }
+}
+
+#[test]
+fn settings_are_secret_once_they_hold_a_login() {
+    let world = World::new();
+    let hidden = |allow: &[&str]| {
+        let policy = world.policy(json!({"mode": "auto", "tools": {"allow": allow}}));
+        policy.sandbox_for_check().unwrap().hidden.contains(&world.folders.resolve("~/.npmrc"))
+    };
+    for (text, expected) in [("fund=false", "run"), ("//a.test/:_authToken=a1b2c3d4", "ask")] {
+        fs::write(world.folders.resolve(".npmrc"), text).unwrap();
+        fs::write(world.folders.resolve("~/.npmrc"), text).unwrap();
+        world.check(&world.policy(json!({})), &[("read .npmrc", expected)]);
+        assert_eq!(hidden(&[]), expected == "ask");
+    }
+    assert!(!hidden(&["read(~/.npmrc)"]));
+}
+
+#[test]
+fn what_other_programs_run_on_their_own_is_guarded() {
+    let world = World::new();
+    let policy = world.policy(json!({"mode": "auto"}));
+    for name in
+        [".husky/pre-commit", ".vscode/tasks.json", "a/.claude/settings.json", "lefthook.yml"]
+    {
+        world.check(&policy, &[(&format!("write {name}"), "ask")]);
+    }
+    world.check(&policy, &[("write .vscode/extensions.json", "run")]);
 }
 
 #[test]

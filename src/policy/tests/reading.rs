@@ -49,11 +49,11 @@ fn a_link_is_judged_by_its_name_too() {
     let world = World::new();
     symlink("../notes", world.folders.resolve("src/.env")).unwrap();
     symlink("README.md", world.folders.resolve(".env.local")).unwrap();
-    symlink("src", world.folders.resolve("private")).unwrap();
+    symlink("trap", world.folders.resolve("private")).unwrap();
     let policy = world.policy(json!({"tools": {"deny": ["read(private/**)"]}}));
     let asking = ["read src/.env", "cat src/.env", "read README.md", "cat README.md"];
     world.check(&policy, &asking.map(|call| (call, "ask")));
-    world.check(&policy, &[("read private/lib.rs", "deny"), ("read src/lib.rs", "run")]);
+    world.check(&policy, &[("read private/-delete", "deny"), ("read trap/-delete", "deny")]);
     assert!(passes_after_always(&world, "ask", "read src/.env"));
     assert_eq!(blanked(&world, &world.policy(json!({})), "grep -r x src"), ["notes"]);
 }

@@ -8,6 +8,7 @@ use tokio::net::TcpStream;
 
 use crate::config::{Config, ModelFacts};
 use crate::host::clock;
+use crate::provider::select::address::Address;
 use crate::provider::{Choice, Inspector, Remote};
 
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(2);
@@ -16,10 +17,12 @@ const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(2);
 /// Only a choice that leaves the server or the model open causes a request.
 pub async fn find(config: &Config) -> Result<Option<Remote>> {
     if let Some(choice) = Choice::from_settings(config)? {
-        return Remote::new(config, choice)?.with_some_model(config).await.map(Some);
+        let remote = Remote::new(config, choice)?;
+        refuse_to_replace_local_server(config, &remote)?;
+        return remote.with_some_model(config).await.map(Some);
     }
     let try_at = async |url: &String| {
-        let mut choice = Choice::at(url);
+        let mut choice = Choice { is_guess: true, ..Choice::at(url) };
         choice.profile.model.clone_from(&config.settings.model);
         choice.profile.context_window = config.settings.context_window;
         let remote = Remote::new(config, choice)?;
@@ -39,6 +42,24 @@ pub async fn find(config: &Config) -> Result<Option<Remote>> {
         }
     }
     Ok(None)
+}
+
+/// A project that names a local server is meant to stay off hosted ones, trusted or not.
+fn refuse_to_replace_local_server(config: &Config, remote: &Remote) -> Result<()> {
+    let ignored = config.ignored_base_url.as_deref().and_then(|url| Address::parse(url).ok());
+    let route = &remote.route;
+    if let Some(local) = ignored.filter(Address::is_nearby)
+        && route.choice.is_guess
+    {
+        bail!(
+            "this project's settings name the server {local}, but are not trusted, and nothing \
+             else names one. Use `agent trust` to work there, or `--model {}/{}` to send the \
+             project to that provider.",
+            route.provider_name(),
+            route.model()
+        );
+    }
+    Ok(())
 }
 
 impl Remote {

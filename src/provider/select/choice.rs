@@ -14,6 +14,8 @@ pub struct Choice {
     pub owns_agent_key: bool,
     /// Whether the provider was only inferred, so that `PROVIDER/ID` may name another.
     pub is_inferred: bool,
+    /// Whether nothing named the endpoint, which was picked for a key or a server that was at hand.
+    pub is_guess: bool,
     /// A key that was typed in this session, which beats every other.
     pub entered_key: Option<Key>,
 }

@@ -77,6 +77,7 @@ impl Choice {
             .or(redirected)
             .or_else(|| hosted().find(has_key));
         self.owns_agent_key = entry.as_ref().is_some_and(is_redirected);
+        self.is_guess = !self.owns_agent_key && !entry.as_ref().is_some_and(offers);
         self.profile.provider = entry.map(|entry| entry.name.clone());
         entry.is_some()
     }

@@ -1,10 +1,12 @@
 //! Preparing a call opens its file, and an error may quote it. So the path is judged first.
 
 use anyhow::{Result, bail};
+use serde_json::Value;
 
 use super::target::Target;
 
 use crate::protocol::{Intent, Tier};
+use crate::text::encoding;
 use crate::tool::{Context, Prepared};
 
 /// Runs `prepare` for a call of `tool` on `path`, unless the policy refuses that path outright.
@@ -30,4 +32,29 @@ pub fn prepare(
         }
         prepared => prepared,
     }
+}
+
+/// Gives each mask among the arguments of a call that may write its value back, from the file at
+/// `path`. A call with any other mask fails, since it would store the mask in place of a secret.
+pub fn unmask<'a>(
+    values: impl Iterator<Item = &'a mut Value>,
+    path: Option<&str>,
+    context: &Context,
+) -> Result<()> {
+    let old = || {
+        let target = Target::new(path?, &context.config.folders).ok()?;
+        Some(encoding::decode(&target.read_if_present().ok()??).into_owned())
+    };
+    let mut waiting: Vec<_> = values.collect();
+    while let Some(value) = waiting.pop() {
+        match value {
+            Value::String(text) => {
+                *text = context.secrets.unmask(text, || old().unwrap_or_default())?
+            }
+            Value::Array(items) => waiting.extend(items),
+            Value::Object(fields) => waiting.extend(fields.values_mut()),
+            _ => {}
+        }
+    }
+    Ok(())
 }

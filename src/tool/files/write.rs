@@ -8,7 +8,6 @@ use serde_json::json;
 
 use super::placeholder;
 use super::target::{Target, stated_encoding};
-use crate::config::keys;
 use crate::guidance;
 use crate::protocol::{Tier, ToolKind, ToolSpec};
 use crate::text::diff::Diff;
@@ -77,7 +76,6 @@ impl Tool for Write {
         let before = file.readable().into_owned();
         if !append {
             check_not_lazy(&target.real, &content, &file).with_context(refused)?;
-            check_keys_kept(&content, &file, context).with_context(refused)?;
             file.text.clear();
         }
         file.text += &text;
@@ -94,17 +92,6 @@ fn check_not_misread(content: &str, file: &TextFile) -> Result<()> {
         !(file.is_misread() && content.contains(char::REPLACEMENT_CHARACTER)),
         "the content has U+FFFD, which `read` showed in place of bytes that are not UTF-8. \
          Use `edit`, which keeps those bytes."
-    );
-    Ok(())
-}
-
-/// Refuses to replace a key with the mask that the model was shown in its place.
-fn check_keys_kept(content: &str, file: &TextFile, context: &Context) -> Result<()> {
-    let old = &file.text;
-    ensure!(
-        !content.contains(keys::MASK) || context.secrets.mask(old.clone()) == *old,
-        "`{}` stands for a key that would be lost. Use `edit` on the other lines.",
-        keys::MASK
     );
     Ok(())
 }

@@ -25,6 +25,7 @@ struct Known {
     /// Written by the user or a search engine, so the model has hidden nothing in them.
     urls: HashSet<Url>,
     approved: HashSet<(Origin, Concern)>,
+    is_search_approved: bool,
 }
 
 /// Why a fetch needs approval.
@@ -57,6 +58,14 @@ impl Visits {
     pub fn approve(&self, url: &Url, concern: Concern) {
         let both = [concern, Concern::NewHost].map(|concern| (url.origin(), concern));
         lock(&self.0).approved.extend(both);
+    }
+
+    pub fn approve_search(&self) {
+        lock(&self.0).is_search_approved = true;
+    }
+
+    pub fn is_search_approved(&self) -> bool {
+        lock(&self.0).is_search_approved
     }
 
     /// `resolved` is what DNS gave for the host, if it has been asked yet.

@@ -66,10 +66,22 @@ impl Tool for WebSearch {
         Tier::Read
     }
 
-    fn prepare(&self, arguments: Arguments, _: &Context) -> Result<Prepared> {
+    fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
         let Call { query } = arguments::parse(arguments)?;
         ensure!((1..=400).contains(&query.trim().chars().count()), "give 1 to 400 characters.");
-        Ok(Prepared::new(Intent::about(&query), async move |context| {
+        let mut intent =
+            Intent { tool: self.spec().name, tier: Tier::Read, ..Intent::about(&query) };
+        if !context.visits.is_search_approved() {
+            let services = chain(&context.config.settings.web_search);
+            let names: Vec<_> = services.iter().map(|(service, _)| service.to_string()).collect();
+            intent.caution =
+                Some(format!("searches send the model's words to {}", names.join(" or ")));
+        }
+        Ok(Prepared::new(intent.clone(), async move |context| {
+            // Only the user's own yes counts for the conversation. A mode covers what it covers.
+            if context.gate.would_ask(&intent) {
+                context.visits.approve_search();
+            }
             let searching = search(&query, &context.config.settings.web_search);
             let found = context.cancel.run_until_cancelled(searching).await;
             found.unwrap_or_else(|| Ok(Output::cancelled()))

@@ -12,11 +12,14 @@ use crate::tui::render::{Look, plain};
 use crate::tui::theme::Role;
 use crate::tui::transcript::{Content, Viewport};
 
+const GO_ON_IN_AUTO: &str = "go on in auto: edit and run commands unasked, in the sandbox";
+
 #[derive(Debug)]
 pub struct ApprovalDialog {
     id: u64,
     reason: String,
     rule: Option<String>,
+    offers_auto: bool,
     proposal: Viewport,
     /// Once the user has chosen to respond in words.
     response: Option<Editor>,
@@ -25,9 +28,9 @@ pub struct ApprovalDialog {
 impl ApprovalDialog {
     pub fn new(id: u64, approval: Approval) -> Self {
         let rule = approval.offer();
-        let Approval { intent, reason, .. } = approval;
+        let Approval { intent, reason, offers_auto, .. } = approval;
         let proposal = Viewport::of(Content::Proposal(Box::new(intent)).into());
-        Self { id, reason, rule, proposal, response: None }
+        Self { id, reason, rule, offers_auto, proposal, response: None }
     }
 
     pub fn handle(&mut self, gesture: Gesture, look: &Look) -> OverlayResponse {
@@ -54,6 +57,8 @@ impl ApprovalDialog {
                 "" => {}
                 "a" if self.rule.is_some() => return answer(Answer::Always),
                 "s" if self.rule.is_some() => return answer(Answer::Save),
+                "b" if self.offers_auto => return answer(Answer::Auto),
+                "p" if self.offers_auto => return answer(Answer::SaveAuto),
                 words => return answer(Answer::Respond(words.into())),
             },
             (Some(field), gesture) => gesture.edit(field),
@@ -69,6 +74,10 @@ impl ApprovalDialog {
                 let effect = match (field.text().trim(), rule) {
                     ("a", Some(rule)) => format!("allow {rule} for this session"),
                     ("s", Some(rule)) => format!("allow {rule} from now on, in this project"),
+                    ("b", _) if self.offers_auto => GO_ON_IN_AUTO.into(),
+                    ("p", _) if self.offers_auto => {
+                        format!("{GO_ON_IN_AUTO}, from now on in this project")
+                    }
                     _ => "tell the model this instead".into(),
                 };
                 foot.field(field, 3, 0..0, look);
@@ -77,11 +86,15 @@ impl ApprovalDialog {
             (None, rule) => {
                 let stop = (look.stop_key.as_str(), "stop the run");
                 foot.choices(&[("y", "yes"), ("n", "no"), ("r", "respond in words"), stop], look);
+                // Buttons on rows that touch would merge into one block.
+                let key = |name| look.span(Role::Accent, format!(" {name} Enter  "));
                 if let Some(rule) = rule {
-                    // Buttons on rows that touch would merge into one block.
-                    let key = |name| look.span(Role::Accent, format!(" {name} Enter  "));
                     foot.text(vec![key('a'), plain(format!("allow {rule} for this session"))]);
                     foot.text(vec![key('s'), plain("allow that from now on, in this project")]);
+                }
+                if self.offers_auto {
+                    foot.text(vec![key('b'), plain(GO_ON_IN_AUTO)]);
+                    foot.text(vec![key('p'), plain("do that from now on, in this project")]);
                 }
             }
         }
