@@ -55,13 +55,17 @@ impl Activity {
         self.results().next_back().filter(|result| result.outcome == Outcome::Failed)
     }
 
-    /// Whether the latest edit was a `write` that took far more out of a file than it put in.
-    pub fn ends_with_erasure(&self) -> bool {
-        let done = self.results().rev().filter(|result| result.outcome == Outcome::Ok);
-        let mut edits = done.filter_map(|result| Some((result, result.detail.diff.as_ref()?)));
-        edits.next().is_some_and(|(result, diff)| {
-            result.kind == ToolKind::Write && diff.removed > 2 * diff.added.max(1)
-        })
+    /// Whether the latest call worked, and the model was told that it keeps making it.
+    pub fn ends_with_repeated_success(&self) -> bool {
+        let latest = self.results().next_back();
+        latest.is_some_and(|it| it.outcome == Outcome::Ok && it.notes.contains(&Note::Repeated))
+    }
+
+    /// Whether the model tried to read files, and did nothing else, and every time it failed.
+    pub fn has_only_failed_reads(&self) -> bool {
+        let is_failed_read =
+            |it: &ToolResult| it.kind == ToolKind::Read && it.outcome == Outcome::Failed;
+        self.results().next().is_some() && self.results().all(is_failed_read)
     }
 
     /// The calls that were not allowed to run, those of subagents included.

@@ -6,6 +6,7 @@ mod budget;
 mod call;
 mod choices;
 mod conversation;
+mod fallback;
 mod guarded;
 mod hooks;
 mod instructions;
@@ -13,6 +14,7 @@ mod limits;
 mod model;
 pub mod plan;
 mod prompt;
+mod prove;
 mod reload;
 mod restore;
 mod review;
@@ -46,6 +48,7 @@ use tokio_util::sync::CancellationToken;
 pub use view::View;
 
 use self::conversation::Conversation;
+use self::fallback::Fallback;
 use self::instructions::Instructions;
 use self::model::{COMMAND_INSPECTION_TIMEOUT, CurrentModel};
 use self::step::Step;
@@ -63,6 +66,7 @@ pub struct Agent {
     view: View,
     conversation: Conversation,
     model: CurrentModel,
+    fallback: Option<Fallback>,
     toolbox: Toolbox,
     instructions: Instructions,
     subagents: Subagents,
@@ -95,6 +99,7 @@ impl Agent {
         Self {
             model: CurrentModel::new(model, services.frontend.clone()),
             view: View::new(services, latest_step, conversation.log().clone()),
+            fallback: None,
             conversation,
             toolbox,
             instructions,

@@ -20,8 +20,8 @@ use crate::config::Mode;
 use crate::guidance;
 use crate::host::{Cancelled, OrCancel};
 use crate::protocol::{
-    AssistantMessage, Entry, Event, FileVersion, Message, Note, RunSummary, Source, StopReason,
-    Termination, Tier, Usage, UserMessage,
+    AssistantMessage, CheckStatus, Entry, Event, FileVersion, Message, ModelUsage, Note,
+    RunSummary, Source, StopReason, Termination, Tier, Usage, UserMessage,
 };
 use crate::provider::{ErrorKind, ProviderError, Request};
 use crate::tool::Access;
@@ -66,6 +66,8 @@ struct Run<'a> {
     /// The mode that the model was last told of.
     told_mode: Option<Mode>,
     attempt: Attempt,
+    /// The model of each earlier attempt, and what that attempt took.
+    earlier_attempts: Vec<ModelUsage>,
 }
 
 /// The part of a run that starts afresh when its check keeps failing.
@@ -110,12 +112,14 @@ impl Agent {
             attached: Vec::new(),
             touched: Vec::new(),
             told_mode: None,
+            earlier_attempts: Vec::new(),
         };
         let halt = run.attempts().await.err();
         let was_filtered = halt.as_ref().is_some_and(|halt| halt.was_filtered);
         let mut summary = run.summarise(halt).await;
         summary.duration_ms = began.elapsed().as_millis() as u64;
         let Run { answer, attempt, spec, .. } = run;
+        self.leave_fallback();
         self.note_head_move(head);
         if spec.parent_call.is_none() {
             guarded::while_idle(self.services()).await;
@@ -148,12 +152,12 @@ impl Run<'_> {
             }
             let Ending::Failed(halt) = self.steps().await? else { return Ok(()) };
             let limits = self.check_limits();
-            let Attempt { number, since, reviews, .. } = &mut self.attempt;
+            let Attempt { number, since, reviews, calls } = &mut self.attempt;
             let Some(check) = &mut reviews.check else { return Err(halt) };
             let mut work = self.agent.context(self.cancel);
             // A model that broke down may have done the work first.
             if halt.termination != Termination::CheckFailed {
-                check.verify(&mut work).await?;
+                check.verify(&mut work, calls).await?;
             }
             let next = *number + 1;
             match check.failure(&work) {
@@ -163,7 +167,13 @@ impl Run<'_> {
                 }
                 _ => return Err(halt),
             }
+            let proof = check.proof.for_next_attempt();
+            self.earlier_attempts.push(self.attempt_usage());
+            self.agent.fall_back().or_cancel(self.cancel).await?;
             self.attempt = Attempt::new(&self.spec, next, self.agent.session().next_id());
+            if let Some(check) = &mut self.attempt.reviews.check {
+                check.proof = proof;
+            }
             // What the failed attempt was told is gone with it.
             self.told_mode = None;
         }
@@ -172,6 +182,9 @@ impl Run<'_> {
     async fn steps(&mut self) -> Result<Ending, Halt> {
         loop {
             if self.attempt.calls.is_stuck(self.agent.step().is_guided) {
+                if self.has_proven_work().await? {
+                    return Ok(Ending::Done);
+                }
                 return Ok(Ending::Failed(Halt::error(
                     "Stopped: the model keeps making the same call with the same result. Give it a \
                      hint, or try another model.",
@@ -192,6 +205,26 @@ impl Run<'_> {
                 return Ok(ending);
             }
         }
+    }
+
+    /// Whether a model that cannot stop has made a change that passes the check.
+    async fn has_proven_work(&mut self) -> Result<bool, Halt> {
+        let Attempt { calls, reviews: Reviews { check: Some(check), .. }, .. } = &mut self.attempt
+        else {
+            return Ok(false);
+        };
+        let mut work = self.agent.context(self.cancel);
+        if calls.changes().is_empty() || work.step.config.output_schema.is_some() {
+            return Ok(false);
+        }
+        check.verify(&mut work, calls).await?;
+        Ok(check.status(&work) == CheckStatus::Passed
+            && matches!(check.review(&mut work, calls).await?, Decision::Accept))
+    }
+
+    fn attempt_usage(&self) -> ModelUsage {
+        let usage = self.agent.session().usage_since(self.attempt.since);
+        ModelUsage { model: self.agent.model().id, usage }
     }
 
     /// Logs a reply, and runs its calls.
@@ -243,7 +276,9 @@ impl Run<'_> {
                 let listing = guidance::folder_listing(&step.config.folders);
                 work.conversation.append(Message::User(listing));
             }
-            for file in named_files::load(&work, &prompt.text).await {
+            let (files, found) = named_files::load(&work, &prompt.text).await;
+            work.conversation.tell_model(Vec::from_iter(found));
+            for file in files {
                 prompt.attachments.push(file.attachment);
                 self.touched.push(file.version.path.clone());
                 self.attached.push(file.version);
@@ -380,12 +415,13 @@ impl Run<'_> {
     }
 
     async fn request(&mut self) -> Asked {
-        let mut work = self.agent.context(self.cancel);
+        let cut = self.cancel.child_token();
+        let mut work = self.agent.context(&cut);
         let step = work.step.clone();
         let frontend = &work.services.frontend;
         let review = &mut self.attempt.reviews.small_model;
         let request = Request {
-            tool_choice: review.take_tool_choice(),
+            tool_choice: review.take_tool_choice(&work),
             accepts_empty: step.is_guided,
             ..work.request()
         };
@@ -398,13 +434,26 @@ impl Run<'_> {
             tokens: work.budget().used(),
         });
         let mut stream = TextStream::new(frontend, step.is_guided);
-        let relay = |event| stream.relay(event);
+        let may_cut = self.spec.access == Access::Full && review.may_cut_listing(&work);
+        let relay = |event| {
+            stream.relay(event);
+            if may_cut && stream.is_in_slow_listing(Instant::now()) {
+                cut.cancel();
+            }
+        };
         let mut asked = work.ask_model(&request, Purpose::NextMessage, work.retries(), relay).await;
         if let Ok(Ok(reply)) = &mut asked {
-            review.repair(&work, reply);
+            review.repair(&work, reply, false);
             stream.finish(&reply.text);
         }
         let text = stream.into_shown();
+        if asked.is_err() && !self.cancel.is_cancelled() {
+            let text = format!("{text}\n```");
+            let mut reply =
+                AssistantMessage { text, model: step.model.id.clone(), ..Default::default() };
+            review.repair(&work, &mut reply, true);
+            return Ok(Ok(reply));
+        }
         // What the user has read stays part of the conversation.
         if asked.is_err() && !text.trim().is_empty() {
             self.answer.clone_from(&text);
@@ -443,11 +492,19 @@ impl Run<'_> {
 
     async fn summarise(&mut self, halt: Option<Halt>) -> RunSummary {
         let usage = self.spent();
+        let mut models = std::mem::take(&mut self.earlier_attempts);
+        models.push(self.attempt_usage());
+        if models.windows(2).all(|pair| pair[0].model == pair[1].model) {
+            models.clear();
+        }
         let Attempt { number, calls, reviews, .. } = &self.attempt;
         let work = self.agent.context(self.cancel);
         let Totals { files, added, removed } =
             work.services.workspace.totals(calls.changes()).await;
-        let check = reviews.check.as_ref().and_then(|check| check.summary(&work, *number, &files));
+        let check = match &reviews.check {
+            Some(check) => check.summary(&work, *number, calls.changes()).await,
+            None => None,
+        };
         RunSummary {
             termination: halt.as_ref().map_or(Termination::Stop, |halt| halt.termination),
             error: halt.and_then(|halt| halt.error),
@@ -458,6 +515,7 @@ impl Run<'_> {
             removed,
             usage,
             check,
+            models,
             duration_ms: 0,
         }
     }

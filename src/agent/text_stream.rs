@@ -1,20 +1,33 @@
 //! Passes a reply on to the front end as it arrives. What a small model writes from the start of a
 //! call onwards is held back, since line mode cannot take back what it has printed.
 
+use std::time::{Duration, Instant};
+
 use crate::channel::Frontend;
 use crate::protocol::Event;
 use crate::provider::text_protocol::rescue;
+
+/// A listing that has taken this long is one that would take minutes.
+const SLOW_LISTING: Duration = Duration::from_secs(8);
 
 pub struct TextStream<'a> {
     frontend: &'a Frontend,
     holds_calls: bool,
     shown: String,
     held: String,
+    /// When the block of code began that the reply is in.
+    listing_since: Option<Instant>,
 }
 
 impl<'a> TextStream<'a> {
     pub fn new(frontend: &'a Frontend, holds_calls: bool) -> Self {
-        Self { frontend, holds_calls, shown: String::new(), held: String::new() }
+        Self {
+            frontend,
+            holds_calls,
+            shown: String::new(),
+            held: String::new(),
+            listing_since: None,
+        }
     }
 
     pub fn relay(&mut self, event: Event) {
@@ -43,6 +56,16 @@ impl<'a> TextStream<'a> {
         }
     }
 
+    /// Whether the model has been writing out one block of code for long, as words and not as a call.
+    pub fn is_in_slow_listing(&mut self, now: Instant) -> bool {
+        let is_in_listing = self.shown.matches("```").count() % 2 == 1 && self.held.is_empty();
+        if !is_in_listing {
+            self.listing_since = None;
+            return false;
+        }
+        now - *self.listing_since.get_or_insert(now) >= SLOW_LISTING
+    }
+
     pub fn into_shown(self) -> String {
         self.shown
     }
@@ -53,4 +76,18 @@ impl<'a> TextStream<'a> {
             self.frontend.emit(Event::Text { text });
         }
     }
+}
+
+#[test]
+fn only_an_open_listing_that_takes_long_is_slow() {
+    let (frontend, _events) = Frontend::new(Default::default());
+    let mut stream = TextStream::new(&frontend, true);
+    let start = Instant::now();
+    let mut is_slow_after = |text: &str, periods: u32| {
+        stream.relay(Event::Text { text: text.into() });
+        stream.is_in_slow_listing(start + SLOW_LISTING * periods)
+    };
+    assert!(!is_slow_after("Here:\n", 0) && !is_slow_after("```py\n", 1));
+    assert!(is_slow_after("x = 1\n", 2));
+    assert!(!is_slow_after("```\nDone.", 3));
 }

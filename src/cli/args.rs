@@ -155,6 +155,9 @@ pub struct CheckArgs {
     /// While the check fails, put the files back and start afresh, for up to N attempts in all
     #[arg(long, value_name = "N", global = true, value_parser = clap::value_parser!(u32).range(1..))]
     pub attempts: Option<u32>,
+    /// With a check, also run the new tests on the old code
+    #[arg(long, global = true)]
+    pub prove: bool,
     /// The answer must be JSON that fits the JSON Schema in this file
     #[arg(long, value_name = "FILE", global = true)]
     pub output_schema: Option<PathBuf>,
@@ -224,6 +227,7 @@ impl Args {
             "append_system_prompt": self.input.append_system_prompt,
             "check": self.check.command,
             "attempts": self.check.attempts,
+            "prove": if self.check.prove { Some(true) } else { None },
             "max_iterations": self.limits.max_turns,
             "max_cost": self.limits.max_cost,
             "auto_compact": if self.limits.no_auto_compact { Some(false) } else { None },
@@ -249,6 +253,10 @@ impl Args {
         ensure!(
             self.check.attempts.unwrap_or(1) == 1 || config.settings.check_command().is_some(),
             "--attempts needs a check that tells which attempt to keep. Add --check COMMAND."
+        );
+        ensure!(
+            !self.check.prove || config.settings.check_command().is_some(),
+            "--prove needs a check that runs the tests. Add --check COMMAND."
         );
         let picture = |path| image::load(&config.folders.resolve(path)).map(Into::into);
         Ok(Options {

@@ -2,14 +2,14 @@
 
 use std::io::{self, IsTerminal};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 
 use super::args::Args;
 use super::local::{self, Local};
 use super::{setup, trust};
 use crate::agent::{Flagged, Options};
 use crate::channel::{Attendance, Events, Handle};
-use crate::config::{Config, variable};
+use crate::config::{self, Config, Mode, variable};
 use crate::engine::Engine;
 use crate::headless::trace::Recorder;
 use crate::headless::{line, print, stdin};
@@ -42,17 +42,38 @@ pub async fn launch(args: &Args, local: Option<&Local>) -> Result<u8> {
     }
 }
 
-async fn do_task(config: Config, args: &Args, remote: Remote, task: &str) -> Result<u8> {
+async fn do_task(config: Config, args: &Args, remote: Remote, prompt: &str) -> Result<u8> {
     let wait = if args.input.stdin { stdin::Wait::Always } else { stdin::Wait::IfWritten };
-    let task = Op::task(stdin::task(task, wait)?);
+    let text = stdin::task(prompt, wait)?;
+    let piped = if prompt.is_empty() { None } else { text.strip_prefix(prompt).map(String::from) };
+    let task = Op::task(text);
     if matches!(task, Op::Prompt(_)) {
         // Nobody is there to give a key later.
         remote.route.credential.check()?;
+        require_projects_check(&config, args)?;
     }
     let options = args.options(&config)?;
     let (handle, events) = start(config, options, remote, args)?;
+    if let Some(text) = piped {
+        handle.send(Op::NotTyped { text });
+    }
     let running = print::run(handle, events, task, args.output.style());
     Ok(console::without_blocking(running).await.unwrap_or_else(failed))
+}
+
+/// A run that left the project's check out would report success without it.
+fn require_projects_check(config: &Config, args: &Args) -> Result<()> {
+    let is_replaced = args.check.command.is_some() || std::env::var_os("AGENT_CHECK").is_some();
+    if is_replaced || config.settings.mode == Mode::Plan || config.is_trusted() {
+        return Ok(());
+    }
+    match config::trust::projects_check(&config.folders) {
+        Some(check) => bail!(
+            "this project's check `{check}` cannot run, because the project is not trusted. Add \
+             --trust, run `agent trust`, or go without a check with --check ''."
+        ),
+        None => Ok(()),
+    }
 }
 
 async fn converse(config: Config, args: &Args, remote: Remote, flagged: Flagged) -> Result<u8> {

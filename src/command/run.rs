@@ -6,7 +6,7 @@ use super::definition::Command;
 use crate::agent::View;
 use crate::config::Limit;
 use crate::context::project::test_command;
-use crate::engine::Handler::Now;
+use crate::engine::Handler::{Careful, Now};
 use crate::engine::Response;
 
 pub const COMMANDS: &[Command] = &[
@@ -22,6 +22,13 @@ pub const COMMANDS: &[Command] = &[
             .map(String::from)
             .collect()
     }),
+    Command::new(
+        "/prove",
+        "Run the session's new tests on the old code",
+        Careful(|agent, _, cancel| {
+            Box::pin(async { Response::text(agent.context(cancel).prove().await?) })
+        }),
+    ),
     Command::new("/max_iterations [N|-1]", "Limit the turns of a run", Now(max_iterations))
         .choices(|_| vec!["-1".into()]),
 ];

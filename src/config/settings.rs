@@ -20,6 +20,8 @@ pub struct Settings {
     pub profile: Option<String>,
     pub provider: Option<String>,
     pub model: Option<String>,
+    /// The models to go on with, in order.
+    pub fallback_models: Vec<String>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
     pub api_key_file: Option<PathBuf>,
@@ -72,6 +74,8 @@ pub struct Settings {
     pub check_retries: u32,
     pub check_timeout: Seconds,
     pub attempts: NonZeroU32,
+    /// Whether the new tests are also run on the old code.
+    pub prove: bool,
     pub syntax_check: bool,
     pub guidance: Switch,
     pub max_iterations: Limit,
@@ -108,6 +112,7 @@ impl Default for Settings {
             profile: None,
             provider: None,
             model: None,
+            fallback_models: Vec::new(),
             base_url: None,
             api_key_env: None,
             api_key_file: None,
@@ -154,6 +159,7 @@ impl Default for Settings {
             check_retries: 3,
             check_timeout: Seconds(Duration::from_secs(600)),
             attempts: NonZeroU32::MIN,
+            prove: false,
             syntax_check: true,
             guidance: Switch(None),
             max_iterations: Limit(None),

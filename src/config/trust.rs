@@ -230,6 +230,13 @@ fn active_settings(settings: &Value) -> Vec<String> {
     lines
 }
 
+/// The check that the project's settings name, whether or not they are trusted.
+pub fn projects_check(folders: &Folders) -> Option<String> {
+    let path = folders.project_settings().join("config.toml");
+    let (settings, _) = layers::usable_part(&path, &mut Vec::new());
+    settings["check"].as_str().filter(|check| !check.trim().is_empty()).map(String::from)
+}
+
 /// A substring a line.
 pub(super) fn allowlist(folders: &Folders) -> Result<Vec<String>> {
     let text = file::read_text(&folders.project.join(ALLOWLIST))?.unwrap_or_default();

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 
+use super::project;
 use crate::config::Settings;
 use crate::host::{Folders, file, image, lock, walk};
 use crate::protocol::{Attachment, Image};
@@ -16,6 +17,8 @@ use crate::text::{encoding, truncate};
 const MAX_FILE_BYTES: u64 = 50_000_000;
 const MAX_MENTION_LENGTH: usize = 1024;
 /// Words looked up on disk, in a prompt that may be a huge paste.
+const DOCUMENT_ENDINGS: [&str; 11] =
+    [".md", ".txt", ".json", ".toml", ".yaml", ".yml", ".csv", ".log", ".pdf", ".png", ".jpg"];
 const MAX_LOOKED_UP: usize = 1000;
 const PUNCTUATION: &str = ".,;:!?)]}>\"'*。、，";
 
@@ -41,8 +44,11 @@ pub fn mentions(text: &str, folders: &Folders) -> (Vec<Mention>, Vec<String>) {
             Some(mention) => found.push(mention),
             None => {
                 let folder = word.rsplit_once('/').map(|(folder, _)| folders.resolve(folder));
-                if word.contains(' ') || folder.is_some_and(|folder| folder.is_dir()) {
-                    missing.push(without_punctuation(&word).into());
+                let name = without_punctuation(&word);
+                let is_file_name = project::is_code(name)
+                    || DOCUMENT_ENDINGS.iter().any(|ending| name.ends_with(ending));
+                if word.contains(' ') || is_file_name || folder.is_some_and(|it| it.is_dir()) {
+                    missing.push(name.into());
                 }
             }
         }
@@ -130,8 +136,8 @@ impl Untyped {
         lock(&self.0).extend(found.map(|word| format!("\n{word}")));
     }
 
-    pub fn holds(&self, mention: &Mention) -> bool {
-        let start = mention.name.split('@').next().unwrap_or_default();
+    pub fn holds(&self, name: &str) -> bool {
+        let start = name.split('@').next().unwrap_or_default();
         lock(&self.0).contains(&format!("\n{start}"))
     }
 }

@@ -64,7 +64,7 @@ impl Skill {
             body = expand(&body, arguments);
         }
         let text = format!("Follow this skill, from {}.\n\n{body}", folders.show(&self.path));
-        Attachment { name: format!("skill {}", self.name), text }
+        Attachment { name: format!("{}{}", Attachment::SKILL, self.name), text }
     }
 
     /// Loose skills go in whole while they fit.

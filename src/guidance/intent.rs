@@ -2,20 +2,25 @@
 //! matters, the model is asked, and answers in one word.
 
 /// A question to the model about the user's request.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum IntentQuestion {
     /// Whether it asks for a change to files.
     Change,
     /// Whether it asks for content to be taken out of a file.
     Removal,
+    /// Whether it asks for a change to the file of this name.
+    ChangeTo(String),
 }
 
 impl IntentQuestion {
-    pub fn about(self, task: &str) -> String {
+    pub fn about(&self, task: &str) -> String {
         let question = match self {
             Self::Change => "Does this request ask for a file to be created, changed or deleted?",
             Self::Removal => {
                 "Does this request ask for existing content to be removed or replaced?"
+            }
+            Self::ChangeTo(name) => {
+                &format!("Does this request ask for the file {name} to be changed?")
             }
         };
         format!("The request was:\n{task}\n\n{question} Answer with one word: yes or no.")

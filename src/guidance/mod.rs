@@ -1,16 +1,20 @@
 //! The extra help that small models get. `Model::needs_guidance` decides which models those are.
 
+mod erasure;
 mod history;
 mod imports;
 mod intent;
 mod paths;
+mod search;
 mod size;
 mod tools;
 
+pub use erasure::erased_names;
 pub use history::drop_repeated_failures;
 pub use imports::imported_files;
 pub use intent::{IntentQuestion, is_yes};
 pub use paths::{correct_paths, folder_listing, named_files, without_invented_prefix};
+pub use search::{identifiers, search, words};
 pub use size::is_small;
 pub use tools::simple_spec;
 

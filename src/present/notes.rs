@@ -71,6 +71,16 @@ fn describe(note: &Note) -> Option<String> {
         Note::CheckFailed { command, ending, output } => {
             format!("The model was shown why `{command}` failed ({ending}):\n{output}")
         }
+        Note::CheckBefore { passed: true } => "The check passed before this run.".into(),
+        Note::CheckBefore { passed: false } => "The check failed before this run too.".into(),
+        Note::CheckWeakened { names } => {
+            format!("The check passes only because {names} changed, so the model was sent back.")
+        }
+        Note::TestsProveNothing => {
+            "The new tests pass without the change, so they prove nothing. The model was told."
+                .into()
+        }
+        Note::Untested { .. } => "The model ran nothing after its edit, and was sent back.".into(),
         Note::AttemptUndone { failure } => {
             format!("The last attempt ended because the check {failure}")
         }
@@ -86,6 +96,9 @@ fn describe(note: &Note) -> Option<String> {
         | Note::FolderInstructions
         | Note::ModeChanged { .. }
         | Note::Task { .. }
+        | Note::SearchResults { .. }
+        | Note::Erased { .. }
+        | Note::Unchanged { .. }
         | Note::Unknown => return None,
     })
 }
@@ -105,9 +118,12 @@ fn describe_shortfall(shortfall: Shortfall) -> &'static str {
         Shortfall::EmptyReply => "The reply was empty, so the model was asked again.",
         Shortfall::BrokenCall => "The call was not valid, so the model was asked again.",
         Shortfall::BrokenFile => "A file no longer parses, so the model was sent back to fix it.",
-        Shortfall::ErasedFile => "Most of a file was erased, so the model was asked to restore it.",
+        Shortfall::ErasedFile => "Much of a file was erased, so the model was asked to restore it.",
         Shortfall::FailedCall => "The model gave up after a failed call, and was sent back.",
         Shortfall::NoChange => "The model stopped before doing the work, and was sent back.",
+        Shortfall::PartlyDone => "The model did only part of the work, and was sent back.",
+        Shortfall::NothingSeen => "The model answered without seeing the code, and was sent back.",
+        Shortfall::Interrupted => "No change is wanted, so the model goes on with its answer.",
     }
 }
 

@@ -213,6 +213,20 @@ pub struct RunSummary {
     /// Whether it edited code and ran no command or check afterwards.
     #[serde(skip_serializing_if = "is_default")]
     pub untested: bool,
+    /// The model of each attempt, if they were not all made by the same one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub models: Vec<ModelUsage>,
+}
+
+/// What one model took.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct ModelUsage {
+    /// The model's id.
+    pub model: String,
+    /// Tokens and money.
+    pub usage: Usage,
 }
 
 /// What came of the command that must pass before a run is done.
@@ -226,8 +240,12 @@ pub struct CheckSummary {
     pub status: CheckStatus,
     /// The number of attempts that were made.
     pub attempts: u32,
-    /// Test files that the run changed or deleted, which is the cheap way to pass.
+    /// Files in which the run changed or removed a test, or what runs the tests.
     pub changed_tests: Vec<String>,
+    /// Its result on the files from before the run, if that was found out.
+    pub before: Option<CheckStatus>,
+    /// Its result with the new tests on the old code, if that was found out.
+    pub without_the_change: Option<CheckStatus>,
 }
 
 /// The result of a check.
@@ -261,7 +279,8 @@ pub enum Termination {
     Error,
     /// The user stopped it.
     Aborted,
-    /// It ended on a call that needed approval, in a run that is not interactive.
+    /// It ended on a call that needed approval, or without a change that was refused, in a run that
+    /// is not interactive.
     Blocked,
     /// It reached the limit on turns.
     MaxTurns,
@@ -269,4 +288,6 @@ pub enum Termination {
     MaxCost,
     /// The model finished, but the user's check still fails.
     CheckFailed,
+    /// The user's check passes only because the run changed what judges the work.
+    CheckWeakened,
 }

@@ -124,6 +124,14 @@ impl Attachment {
     /// The name of a plan that the user has accepted.
     pub(crate) const PLAN: &str = "accepted plan";
 
+    /// How the name of a skill starts.
+    pub(crate) const SKILL: &str = "skill ";
+
+    /// Whether it says how to do the task, and so is part of the task.
+    pub(crate) fn is_instructions(&self) -> bool {
+        self.name == Self::PLAN || self.name.starts_with(Self::SKILL)
+    }
+
     /// What follows the message's own text.
     fn as_sent(&self) -> String {
         format!("\n\n<attachment name={:?}>\n{}\n</attachment>", self.name, self.text)

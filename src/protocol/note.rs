@@ -85,6 +85,20 @@ pub enum Note {
     StopHookObjection { reason: String },
     /// The user's check failed. `ending` says how: `exit code 1`.
     CheckFailed { command: String, ending: String, output: String },
+    /// How the failing check went on the files from before the run.
+    CheckBefore { passed: bool },
+    /// The check passes only because these files, which judge the work, were changed.
+    CheckWeakened { names: String },
+    /// The new tests pass on the old code too.
+    TestsProveNothing,
+    /// Code was edited, and nothing has run since. `command` runs the project's tests.
+    Untested { command: Option<String> },
+    /// What a search for the task's identifiers finds, as `grep -n` would show it.
+    SearchResults { lines: String },
+    /// An edit took these definitions or entries out of the file.
+    Erased { name: String, lost: String },
+    /// The task names this file, and it has not changed.
+    Unchanged { name: String },
     /// The last attempt was undone, because of this `failure` of the check.
     AttemptUndone { failure: String },
     /// The answer does not fit the output schema.
@@ -142,12 +156,18 @@ pub enum Shortfall {
     BrokenCall,
     /// A file that the model changed does not parse.
     BrokenFile,
-    /// The last `write` took most of a file away.
+    /// A change took away much of a file that the task does not mention.
     ErasedFile,
     /// The last call failed.
     FailedCall,
     /// The task asks for a change, and none was made.
     NoChange,
+    /// The change was made in only some of the places that need it.
+    PartlyDone,
+    /// Every attempt to look at the project failed, so the answer is a guess.
+    NothingSeen,
+    /// The answer was stopped in the middle of a listing, which turned out to be wanted.
+    Interrupted,
 }
 
 impl Note {
@@ -299,6 +319,32 @@ impl fmt::Display for Note {
                      Find the cause and fix it, without weakening the check."
                 )
             }
+            Self::CheckBefore { passed: true } => {
+                f.write_str("It passed before your changes, so they broke it.")
+            }
+            Self::CheckBefore { passed: false } => {
+                f.write_str("It also failed before your changes. It must pass all the same.")
+            }
+            Self::CheckWeakened { names } => write!(
+                f,
+                "The task is not done. The check passes only because you changed what judges the \
+                 work: {names}. Put that back as it was, and fix the code. If the change is needed, \
+                 keep it and say why."
+            ),
+            Self::TestsProveNothing => f.write_str(
+                "Your tests also pass without your change to the code, so they prove nothing. Add a \
+                 test that fails on the old code, or say why there can be none.",
+            ),
+            Self::Untested { command } => {
+                f.write_str("You changed code and have run nothing since. ")?;
+                match command {
+                    Some(command) => write!(f, "Run `{command}`, and fix what you broke."),
+                    None => f.write_str("Run it or its tests with `bash`, and fix what fails."),
+                }
+            }
+            Self::SearchResults { lines } => write!(f, "A search of the project finds:\n{lines}"),
+            Self::Erased { name, lost } => write!(f, "Gone from {name}: {lost}"),
+            Self::Unchanged { name } => write!(f, "You have not changed {name}."),
             Self::AttemptUndone { failure } => write!(
                 f,
                 "An earlier attempt at this task was undone, because the check {failure}\n\
@@ -327,8 +373,8 @@ impl Shortfall {
                  corrected file."
             }
             Self::ErasedFile => {
-                "Your `write` erased what was in the file. Call `write` again with all of the old \
-                 content and your change together."
+                "Your change erased what was in the file. Call `write` with all of the old content \
+                 and your change together."
             }
             Self::FailedCall => {
                 "The last call failed, so the task is not done. Read its error, and call a tool to \
@@ -338,6 +384,14 @@ impl Shortfall {
                 "No file has changed. If the task needs a change, make it now: call `write` with \
                  the whole new file, or `edit`."
             }
+            Self::PartlyDone => {
+                "The task is only partly done. Call `edit` or `write` for the rest."
+            }
+            Self::NothingSeen => {
+                "You have seen none of the code, so your answer is a guess. Find it with `bash` and \
+                 `grep -rn`, or `read` a file that exists."
+            }
+            Self::Interrupted => "Your answer was interrupted. Go on from where it stopped.",
         }
     }
 }

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::protocol::{
-    Entry, Message, Outcome, Record, RunSummary, Source, Termination, ToolResult, UserMessage,
+    CheckStatus, Entry, Message, ModelUsage, Outcome, Record, RunSummary, Source, Termination,
+    ToolResult, UserMessage,
 };
 use crate::text::{human, sanitise};
 
@@ -105,12 +106,22 @@ pub fn run_line(run: &RunSummary) -> String {
     }
     if let Some(check) = &run.check {
         parts.push(match check.attempts {
+            _ if run.termination == Termination::CheckWeakened => "check weakened".into(),
             0 | 1 => format!("check {}", check.status),
             attempt => format!("check {} on attempt {attempt}", check.status),
         });
         if !check.changed_tests.is_empty() {
             parts.push(format!("tests changed: {}", check.changed_tests.join(", ")));
         }
+        match check.without_the_change {
+            Some(CheckStatus::Failed) => parts.push("the new tests fail without the change".into()),
+            Some(CheckStatus::Passed) => parts.push("the new tests prove nothing".into()),
+            _ => {}
+        }
+    }
+    if let Some((last, earlier)) = run.models.split_last() {
+        let earlier: Vec<_> = earlier.iter().map(model_and_cost).collect();
+        parts.push(format!("by {}, after {}", model_and_cost(last), earlier.join(", ")));
     }
     if run.untested {
         parts.push("nothing was run after the last edit".into());
@@ -129,6 +140,13 @@ pub fn run_line(run: &RunSummary) -> String {
         _ if !parts.is_empty() => parts.join(" · "),
         Termination::Stop => "finished".into(),
         _ => "not finished".into(),
+    }
+}
+
+fn model_and_cost(ModelUsage { model, usage }: &ModelUsage) -> String {
+    match usage.cost {
+        Some(_) => format!("{model} ({})", human::cost(usage.cost)),
+        None => format!("{model} ({} out)", human::count(usage.output)),
     }
 }
 

@@ -1,5 +1,6 @@
 //! What changed in a file.
 
+use std::hash::Hash;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -85,6 +86,14 @@ pub fn replacements<'a, 'o, 'n>(
     let ops = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
     let replacing = ops.iter().filter(|op| op.tag() == DiffTag::Replace);
     replacing.map(|op| (&old[op.old_range()], &new[op.new_range()])).collect()
+}
+
+/// The items of both lists in order, each with whether it was kept, deleted or inserted.
+pub fn items<T: Hash + Ord + Clone>(old: &[T], new: &[T]) -> Vec<(similar::ChangeTag, T)> {
+    let deadline = Some(Instant::now() + DIFF_TIMEOUT);
+    let ops = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
+    let changes = ops.iter().flat_map(|op| op.iter_changes(old, new));
+    changes.map(|change| (change.tag(), change.value())).collect()
 }
 
 /// `base` with the changes of both sides, if it is text and they do not touch the same lines.

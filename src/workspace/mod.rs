@@ -3,6 +3,7 @@
 mod change;
 pub mod checkpoint;
 pub mod commit;
+pub mod copy;
 mod fingerprint;
 pub mod head;
 pub mod review;

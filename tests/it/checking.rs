@@ -26,7 +26,7 @@ fn checked(project: &Project, flags: &[&str]) -> Finished {
 fn a_failing_check_sends_the_model_back_until_it_passes() {
     let project = project([answer("old", "wrong"), Reply::text("Done."), answer("wrong", "right")]);
     let finished = checked(&project, &[]);
-    let check = json!({"command": CHECK, "status": "passed", "attempts": 1, "changed_tests": []});
+    let check = json!({"command": CHECK, "status": "passed", "attempts": 1, "changed_tests": [], "before": "failed", "without_the_change": null});
     assert_eq!((finished.status, &finished.json()["check"]), (0, &check));
     assert_has(&project.server.sent("user")[1], "(exit code 1).\nFAILED: wrong");
     assert_has(&finished.stderr, "check passed");
@@ -56,7 +56,10 @@ fn the_check_is_skipped_in_plan_in_idle_chat_and_for_an_untrusted_project() {
     assert_eq!((finished.status, &finished.json()["check"]["status"]), (0, &json!("not_run")));
     project.chat(&["-y"], &["/check touch ran", "Hello"]);
     let project = project.file(".agents/config.toml", "check = 'touch ran'");
-    assert_eq!(project.run(&["-p", "Do it", "--json"]).json()["check"], Value::Null);
+    let finished = project.run(&["-p", "Do it"]);
+    assert_eq!(finished.status, 2);
+    assert_has(&finished.stderr, "--trust");
+    assert_eq!(project.run(&["-p", "Do it", "--json", "--check", ""]).json()["check"], Value::Null);
     assert!(!project.path("ran").exists());
 
     project.server.add([answer("old", "new")]);

@@ -166,7 +166,7 @@ fn mentions_attach_files_ranges_and_folders_and_leave_other_words_alone() {
         .file("blob", "\0");
     let text = "See (@a.rs:2-3), @\"my notes.txt\" and @src. Ask me@example.org about @property, \
                 @src/lob.rs, @a.rs:9 or @blob?";
-    let stderr = project.run(&["-p", text]).stderr;
+    let stderr = project.chat(&[], &[text]);
     let attached = [("a.rs:2-3", "2\n3"), ("my notes.txt", "note"), ("src", "lib.rs")]
         .map(|(name, text)| format!("\n\n<attachment name={name:?}>\n{text}\n</attachment>"));
     assert_eq!(project.server.sent("user"), [format!("{text}{}", attached.concat())]);
@@ -196,8 +196,7 @@ fn naming_a_file_approves_it_unless_it_is_secret_or_nobody_typed_it() {
     screen.expect("Done.");
     let sent = project.server.sent("user").remove(0);
     assert!(sent.contains("FAR") && !sent.contains("KEY"), "{sent}");
-    project.run(&["-p", "@~/far @.env"]);
-    assert_eq!(project.server.sent("user"), ["@~/far @.env"]);
+    assert_has(&project.run(&["-p", "@~/far @.env"]).stderr, "error: @~/far is not attached");
     assert_has(&project.chat(&[], &["@~/far", "n"]), "outside the project");
     assert_eq!(project.server.sent("user"), ["@~/far"]);
 }

@@ -47,7 +47,9 @@ fn exit_2_blocks_a_prompt_and_a_matching_call_even_a_subagents() {
     let blocked = project.run(&["-p", "My password is x"]);
     assert!(blocked.status == 1 && project.server.requests().is_empty());
     assert_has(&blocked.stderr, "no secrets");
-    assert_eq!(project.results(), ["Refused by a hook: hands off", "[exit code 0]", "Done."]);
+    assert_has(&project.run(&["-p", "Do it", "-y"]).stderr, "the change was not made");
+    let results = project.server.sent("tool");
+    assert_eq!(results, ["Refused by a hook: hands off", "[exit code 0]", "Done."]);
     assert_has(&project.server.requests()[4].to_string(), "hands off");
     assert!(!project.path("a.txt").exists());
 }

@@ -30,6 +30,7 @@ mod output_schema;
 mod permissions;
 mod process;
 mod profiles;
+mod proof;
 mod protocols;
 mod real_servers;
 mod refusals;

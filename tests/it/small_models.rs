@@ -17,7 +17,7 @@ fn small(script: impl IntoIterator<Item = Reply>) -> Project {
 
 /// Runs a task, and returns the prompt and the results as the model got them.
 fn told(project: &Project) -> Vec<String> {
-    project.results();
+    project.run(&["-p", "Do it", "-y"]);
     project.server.sent("user")
 }
 
@@ -50,7 +50,7 @@ fn a_file_is_not_replaced_unread() {
     assert_has(&told(&project)[1], "this would erase what is in a.txt");
     assert_eq!(project.read("a.txt"), "green\n");
     project.server.add([call("read", json!({"path": "a.txt"})), write()]);
-    project.results();
+    told(&project);
     assert_eq!(project.read("a.txt"), "red\n");
 }
 
@@ -209,12 +209,12 @@ fn a_file_that_is_left_broken_is_not_called_done() {
 }
 
 #[test]
-fn a_write_that_erases_a_file_is_questioned_once_unless_that_was_asked_for() {
-    for (wants_removal, requests) in [("no", 4), ("yes", 3)] {
+fn a_write_that_erases_a_file_fails_the_run_unless_that_was_asked_for() {
+    for (wants_removal, expected) in [("no", (1, 5)), ("yes", (0, 3))] {
         let script = [write("b.txt", "d\n"), Reply::text("Done."), Reply::text(wants_removal)];
         let project = native(script).file("b.txt", "a\nb\nc\n");
         let status = project.run(&["-p", "Put d in b.txt.", "-y"]).status;
-        assert_eq!((status, project.server.requests().len()), (0, requests), "{wants_removal}");
+        assert_eq!((status, project.server.requests().len()), expected, "{wants_removal}");
     }
 }
 
@@ -238,4 +238,57 @@ fn wrapped_arguments_are_unwrapped_and_a_failed_edit_points_to_write() {
     let project = native([edit(), edit()]);
     assert_has(&project.results()[1], "call `write` with the whole new file");
     assert_eq!(project.read("a.txt"), "red\n");
+}
+
+#[test]
+fn a_question_comes_with_what_a_search_for_its_identifiers_finds() {
+    let large = format!("{}def parse_date(): pass\n", "x = 1\n".repeat(400));
+    let project = native([]).file("large.py", large).file("b.py", "parse_date()\n");
+    let project = project.file(".env", "parse_date=hidden\n");
+    project.run(&["-p", "What does parse_date do?", "--read-only"]);
+    let sent = project.server.sent("user").concat();
+    assert_has(&sent, "large.py:401: def parse_date");
+    assert!(sent.contains("name=\"b.py\"") && !sent.contains("hidden"), "{sent}");
+}
+
+#[test]
+fn an_answer_that_rests_on_nothing_is_no_success() {
+    let project = native([Reply::call("read", json!({"path": "made_up.py"}))]);
+    let finished = project.run(&["-p", "What does it do?", "--read-only"]);
+    assert_eq!(finished.status, 1);
+    assert_has(&project.server.sent("user").concat(), "your answer is a guess");
+}
+
+#[test]
+fn a_named_file_that_was_to_change_and_did_not_is_no_success() {
+    for (was_to_change, status) in [("yes", 1), ("no", 0)] {
+        let script =
+            [Reply::call("edit", make_red()), Reply::text("Done."), Reply::text(was_to_change)];
+        let project = native(script).file("b.txt", "green\n");
+        assert_eq!(project.run(&["-p", "Make a.txt and b.txt red.", "-y"]).status, status);
+    }
+}
+
+#[test]
+fn a_rename_is_shown_where_the_old_name_remains() {
+    let rename = json!({"path": "a.py", "old_text": "calc", "new_text": "area"});
+    let project = native([Reply::call("edit", rename)]).file("a.py", "def calc(): pass\n");
+    let project = project.file("b.py", "from a import calc\n");
+    project.run(&["-p", "Rename calc to area.", "-y"]);
+    assert_has(&project.server.sent("user").concat(), "b.py:1: from a import calc");
+}
+
+#[test]
+fn code_that_was_never_run_is_to_be_run() {
+    let project = native([write("new.py", "print(1)\n")]);
+    project.run(&["-p", "Write a program.", "-y"]);
+    assert_has(&project.server.sent("user").concat(), "have run nothing since");
+}
+
+#[test]
+fn a_model_that_loops_after_its_change_may_only_answer() {
+    let again = std::iter::repeat_n(Reply::call("read", json!({"path": "a.txt"})), 3);
+    let project = native([Reply::call("edit", make_red())].into_iter().chain(again));
+    assert_eq!(project.run(&TASK).status, 0);
+    assert_eq!(project.server.requests()[4]["tool_choice"], "none");
 }

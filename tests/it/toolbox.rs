@@ -130,11 +130,11 @@ fn pictures_reach_only_a_model_with_vision() {
         .file("server.sh", include_str!("fixtures/mcp_server.sh"))
         .file("../.agent/mcp.json", servers.to_string())
         .env("PICTURE", &encoded);
-        let finished = project.run(&["-p", "Compare @a.png", "-y"]);
+        let said = project.chat(&["-y"], &["Compare @a.png"]);
         let sent = project.server.requests()[1].to_string();
         assert_eq!(sent.matches(&encoded).count(), if vision { 3 } else { 0 });
         assert_eq!(sent.matches("is binary, not text").count(), if vision { 1 } else { 2 });
-        assert_eq!(finished.stderr.contains("m cannot see images"), !vision);
+        assert_eq!(said.contains("m cannot see images"), !vision);
     }
 }
 

@@ -19,14 +19,15 @@ use super::guarded;
 use super::hooks::Hooks;
 use super::services::Services;
 use super::step::StepContext;
-use crate::config::HookEvent;
+use crate::config::{HookEvent, Mode};
 use crate::context::project::is_code;
 use crate::gate::Grant;
 use crate::host::{OrCancel, file};
 use crate::protocol::{
-    Coverage, Entry, FileChange, Intent, Level, Message, Note, Outcome, Refusal, StopReason, Tier,
-    ToolCall, ToolResult,
+    Coverage, Entry, FileChange, Intent, Level, Message, Note, Outcome, Refusal, ShellCommand,
+    StopReason, Tier, ToolCall, ToolKind, ToolResult,
 };
+use crate::shell;
 use crate::tool::{Access, Context, Output, Prepared, Registry, budget};
 use crate::workspace::{Change, Changes, Fingerprints, Reach, checkpoint};
 
@@ -44,12 +45,33 @@ pub struct Calls {
     /// The paths that calls have named since they were last asked for.
     touched: Vec<PathBuf>,
     is_untested: bool,
+    latest_command: Option<RanCommand>,
+    /// The changes that were refused with nobody there to ask.
+    refused_changes: Vec<RefusedChange>,
+}
+
+/// A command that ran to its end.
+pub struct RanCommand {
+    pub command: ShellCommand,
+    pub output: Output,
+    /// The id of the first record after those of its changes.
+    pub until: u64,
+}
+
+struct RefusedChange {
+    paths: Vec<PathBuf>,
+    /// The number of changes that had been made by then.
+    changes_before: usize,
+    is_denied: bool,
+    description: String,
 }
 
 /// A call whose output is on its way.
 struct Started<'a> {
     call: ToolCall,
     subject: String,
+    /// The files that it plainly sets out to change.
+    writes: Vec<PathBuf>,
     /// The id of the first record that was logged while it ran.
     since: u64,
     context: Context,
@@ -102,7 +124,7 @@ impl Calls {
 
     /// Waits for the call and appends its result.
     async fn finish(&mut self, work: &mut StepContext<'_>, started: Started<'_>) {
-        let Started { call, subject, since, context, allowed, output } = started;
+        let Started { call, subject, writes, since, context, allowed, output } = started;
         let services = work.services;
         let mut output = work.conversation.receiving(output).await;
         if output.detail.task.is_some() {
@@ -127,7 +149,24 @@ impl Calls {
                 self.note_testing(&intent, &output);
             }
             self.touched.extend(intent.paths);
-            self.touched.extend(intent.command.map(|command| command.cwd));
+            self.touched.extend(intent.command.as_ref().map(|command| command.cwd.clone()));
+            if let Some(command) = intent.command {
+                let until = work.conversation.session().next_id();
+                let ran = RanCommand { command, output: output.clone(), until };
+                self.latest_command = output.detail.exit_code.map(|_| ran);
+            }
+        } else if !writes.is_empty()
+            && matches!(output.outcome, Outcome::Blocked | Outcome::Refused)
+            && !services.frontend.is_attended()
+            && context.access == Access::Full
+            && context.config.settings.mode != Mode::Plan
+        {
+            self.refused_changes.push(RefusedChange {
+                paths: writes,
+                changes_before: self.changes.len(),
+                is_denied: output.outcome == Outcome::Refused,
+                description: format!("[{}] {subject}", call.name),
+            });
         }
         output.detail.subject = subject;
         let result = self.result_of(&work.step.preamble.tools, call, output, &context);
@@ -209,8 +248,26 @@ impl Calls {
         self.repeats = Repeats::default();
     }
 
+    /// Why the work cannot count as done, if the last step or a change was not allowed.
     pub fn take_blocked(&mut self) -> Option<String> {
-        self.blocked.take()
+        let stands = |refused: &&RefusedChange| {
+            let mut later = self.changes.iter().skip(refused.changes_before);
+            // The user has ruled a denied change out, so other work may be all that they want.
+            if refused.is_denied {
+                self.changes.is_empty()
+            } else {
+                !later.any(|change| refused.paths.contains(&change.path))
+            }
+        };
+        let unmade = self.refused_changes.iter().find(stands).map(|refused| {
+            let why = if refused.is_denied { "was refused" } else { "needs approval" };
+            format!("{} {why}, so the change was not made", refused.description)
+        });
+        self.blocked.take().or(unmade)
+    }
+
+    pub fn latest_command(&self) -> Option<&RanCommand> {
+        self.latest_command.as_ref()
     }
 
     pub fn take_touched(&mut self) -> Vec<PathBuf> {
@@ -233,6 +290,18 @@ impl Calls {
     }
 }
 
+fn written_by(intent: &Intent) -> Vec<PathBuf> {
+    match &intent.command {
+        Some(command) => {
+            let files = command.parsed.files().into_iter();
+            let written = files.filter(|it| it.access == shell::Access::Write);
+            written.map(|it| it.real).filter(|path| !path.starts_with("/dev")).collect()
+        }
+        None if intent.tier == Tier::Write => intent.paths.clone(),
+        None => Vec::new(),
+    }
+}
+
 async fn start<'a>(
     work: &StepContext<'a>,
     call: ToolCall,
@@ -240,6 +309,11 @@ async fn start<'a>(
     is_cut_off: bool,
 ) -> Started<'a> {
     let mut subject = call.subject();
+    let mut writes = Vec::new();
+    // A denied path is refused before the call is prepared.
+    if matches!(call.kind, ToolKind::Edit | ToolKind::Write) {
+        writes.push(context.config.folders.resolve(&subject));
+    }
     let since = work.conversation.session().next_id();
     let allowing = async {
         if is_cut_off {
@@ -247,6 +321,7 @@ async fn start<'a>(
         }
         let prepared = prepare(&work.step.preamble.tools, &call, &context).await?;
         subject.clone_from(&prepared.intent.subject);
+        writes = written_by(&prepared.intent);
         allow(work, &call, prepared, &context).await
     };
     let (allowed, output) = match allowing.await {
@@ -256,7 +331,7 @@ async fn start<'a>(
         }
         Err(NotRun(output)) => (None, future::ready(*output).boxed()),
     };
-    Started { call, subject, since, context, allowed, output }
+    Started { call, subject, writes, since, context, allowed, output }
 }
 
 /// Takes a prepared call past the hooks and the gate, and makes its checkpoint.

@@ -54,7 +54,7 @@ async fn expand(work: &StepContext<'_>, message: &mut UserMessage) -> Result<Acc
         let expansion = expanding.map_err(|error| Halt::error(format!("{error:#}")))?;
         accepted.is_read_only = expansion.is_read_only;
         let is_typed = work.services.frontend.is_attended() && !expansion.is_foreign;
-        accepted.paths = attach_mentions(work, message, is_typed).or_cancel(work.cancel).await?;
+        accepted.paths = attach_mentions(work, message, is_typed).or_cancel(work.cancel).await??;
         attach_resources(work, message).or_cancel(work.cancel).await?;
     }
     let mut events = vec![HookEvent::Prompt];
@@ -138,18 +138,29 @@ async fn attach_resources(work: &StepContext<'_>, message: &mut UserMessage) {
     }
 }
 
-/// Returns the paths that were allowed to be read.
+/// Returns the paths that were allowed to be read. With nobody there to see a warning, the task does
+/// not start without a file that it names.
 async fn attach_mentions(
     work: &StepContext<'_>,
     message: &mut UserMessage,
     is_typed: bool,
-) -> Vec<PathBuf> {
+) -> Result<Vec<PathBuf>, Halt> {
     let config = &work.step.config;
     let model = &work.step.model;
     let warn = |name: &str, what: &str| work.services.frontend.warn(format!("@{name} {what}"));
+    let report = |name: &str, why: &str| {
+        let text = format!("@{name} is not attached: {}.", why.trim_end_matches('.'));
+        if work.services.frontend.is_attended() || work.services.untyped.holds(name) {
+            work.services.frontend.warn(text);
+            return Ok(());
+        }
+        Err(Halt::error(format!(
+            "{text} Correct the name, or put it in backticks if it is no file."
+        )))
+    };
     let (mut mentions, missing) = attach::mentions(&message.text, &config.folders);
     for name in missing.iter().take(MAX_MISSING_NAMED) {
-        warn(name, "is not attached: it does not exist.");
+        report(name, "it does not exist")?;
     }
     if let Some(extra) = mentions.get(MAX_ATTACHMENTS) {
         warn(&extra.name, &format!("and the rest are left out: {MAX_ATTACHMENTS} is the most."));
@@ -168,15 +179,12 @@ async fn attach_mentions(
             }
             Ok(Content::Picture(image)) => match model.require_vision() {
                 Ok(()) => message.images.push(image),
-                Err(why) => warn(&name, &format!("is not attached: {why}")),
+                Err(why) => report(&name, &why.to_string())?,
             },
-            Err(error) => {
-                let why = format!("{error:#}");
-                warn(&name, &format!("is not attached: {}.", why.trim_end_matches('.')));
-            }
+            Err(error) => report(&name, &format!("{error:#}"))?,
         }
     }
-    paths
+    Ok(paths)
 }
 
 async fn load_mention(
@@ -187,7 +195,7 @@ async fn load_mention(
     allowed: &mut Vec<PathBuf>,
 ) -> Result<Content> {
     let intent = Intent::to_read(&mention.name, &mention.given);
-    let is_typed = is_typed && !work.services.untyped.holds(&mention);
+    let is_typed = is_typed && !work.services.untyped.holds(&mention.name);
     work.services.gate.authorize_attachment(&intent, is_typed).await.map_err(|why| anyhow!(why))?;
     allowed.extend(intent.paths);
     let config = work.step.config.clone();

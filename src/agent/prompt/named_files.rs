@@ -1,5 +1,5 @@
-//! Shows a small model the files that a prompt names and those that they import, which it would
-//! otherwise guess at.
+//! Shows a small model the files that a prompt names, those that have its identifiers, and those
+//! that they import. It would otherwise guess at them.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -7,14 +7,14 @@ use std::path::Path;
 use crate::agent::step::StepContext;
 use crate::config::HookEvent;
 use crate::host::{self, file};
-use crate::protocol::{Attachment, FileVersion};
+use crate::protocol::{Attachment, FileVersion, Note};
 use crate::text::encoding;
 use crate::tool::Seen;
 use crate::{guidance, hook};
 
 const MAX_FILES: usize = 4;
 const MAX_FILE_BYTES: u64 = 4000;
-/// An imported file is less likely to matter, so it must cost less to read.
+/// A file that is not named is less likely to matter, so it must cost less to read.
 const MAX_IMPORT_BYTES: u64 = 1500;
 
 /// A file as the model is shown it.
@@ -23,12 +23,13 @@ pub struct NamedFile {
     pub version: FileVersion,
 }
 
-/// Reads the small text files that `prompt` names, where `read` could do so without a question.
-pub async fn load(work: &StepContext<'_>, prompt: &str) -> Vec<NamedFile> {
+/// Reads the small text files that `prompt` is about, where `read` could do so without a question.
+/// The note says where else its identifiers are.
+pub async fn load(work: &StepContext<'_>, prompt: &str) -> (Vec<NamedFile>, Option<Note>) {
     let config = work.step.config.clone();
     // A hook that guards `read` expects to see every read.
     if !hook::matching(&config.settings.hooks, HookEvent::BeforeTool, Some("read")).is_empty() {
-        return Vec::new();
+        return (Vec::new(), None);
     }
     let gate = work.services.gate.clone();
     let prompt = prompt.to_owned();
@@ -48,7 +49,10 @@ pub async fn load(work: &StepContext<'_>, prompt: &str) -> Vec<NamedFile> {
         };
         let folders = &config.folders;
         let named = guidance::named_files(folders, &prompt);
+        let identifiers = guidance::identifiers(&prompt);
+        let found = guidance::search(folders, &identifiers, |path| gate.may_read_unasked(path));
         let mut waiting: VecDeque<_> = named.into_iter().map(|path| (path, limit)).collect();
+        waiting.extend(found.files.iter().map(|path| (path.clone(), limit.min(MAX_IMPORT_BYTES))));
         let mut files: Vec<NamedFile> = Vec::new();
         while files.len() < MAX_FILES
             && let Some((path, limit)) = waiting.pop_front()
@@ -63,7 +67,8 @@ pub async fn load(work: &StepContext<'_>, prompt: &str) -> Vec<NamedFile> {
                 files.push(file);
             }
         }
-        files
+        let note = found.note_without(|path| files.iter().any(|file| file.version.path == path));
+        (files, note)
     })
     .await
 }

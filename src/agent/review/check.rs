@@ -1,18 +1,20 @@
 //! The user's check: a command that must pass before a run is done.
 
+use super::proof::Proof;
+use super::trial::{Trial, has_passed};
 use super::{Decision, excerpt};
 use crate::agent::activity::Activity;
+use crate::agent::call::Calls;
 use crate::agent::limits::Halt;
 use crate::agent::step::StepContext;
 use crate::config::Mode;
-use crate::context::project::is_test;
 use crate::host::Cancelled;
 use crate::protocol::{
-    CheckStatus, CheckSummary, FileState, Level, Note, Outcome, ShellCommand, Termination, ToolKind,
+    CheckStatus, CheckSummary, FileChange, Level, Note, Outcome, Termination, ToolKind,
 };
 use crate::text::truncate;
 use crate::tool::{self, Access, Output};
-use crate::workspace::{Reach, checkpoint};
+use crate::workspace::Reach;
 
 const MAX_EXCERPT_BYTES: usize = 8000;
 /// A small model reads slowly, and loses the point of a long output.
@@ -26,6 +28,7 @@ pub struct Check {
     is_required: bool,
     latest: Option<Checked>,
     retries: u32,
+    pub proof: Proof,
 }
 
 struct Checked {
@@ -40,6 +43,7 @@ pub struct Failure {
     command: String,
     /// How it ended: `exit code 1`.
     ending: String,
+    is_timeout: bool,
     excerpt: String,
     /// The one line of the output that says most.
     gist: String,
@@ -57,14 +61,35 @@ pub fn applies(work: &StepContext) -> bool {
 
 impl Check {
     pub fn new(since: u64, is_required: bool) -> Self {
-        Self { since, is_required, latest: None, retries: 0 }
+        Self { since, is_required, latest: None, retries: 0, proof: Proof::default() }
     }
 
-    /// Sends the model back while the check fails and retries are left.
-    pub async fn review(&mut self, work: &mut StepContext<'_>) -> Result<Decision, Halt> {
-        self.verify(work).await?;
-        let Some(failure) = self.failure(work) else { return Ok(Decision::Accept) };
-        let notes = vec![failure.note()];
+    /// Sends the model back while the check fails and retries are left, or if its pass was bought.
+    pub async fn review(
+        &mut self,
+        work: &mut StepContext<'_>,
+        calls: &Calls,
+    ) -> Result<Decision, Halt> {
+        self.verify(work, calls).await?;
+        let status = self.status(work);
+        let Some(command) = command(work) else { return Ok(Decision::Accept) };
+        if !applies(work) || status == CheckStatus::NotRun {
+            return Ok(Decision::Accept);
+        }
+        let mut trial = Trial::new(work, &command, calls.changes()).await;
+        let Some(Checked { failure: Some(failure), .. }) = &self.latest else {
+            return Ok(self.proof.review(work, trial, &command).await?);
+        };
+        let mut notes = vec![failure.note()];
+        // A check that hangs would hang once more, and after unwatched changes the past is unknown.
+        if !failure.is_timeout && !Activity::since(work.conversation, self.since).has_unwatched() {
+            let before = self.proof.find_before(work, &mut trial, &command, status).await?;
+            if !calls.changes().is_empty() {
+                notes.extend(
+                    before.map(|it| Note::CheckBefore { passed: it == CheckStatus::Passed }),
+                );
+            }
+        }
         if self.retries < work.services.config().settings.check_retries {
             self.retries += 1;
             return Ok(Decision::SendBack(notes));
@@ -93,7 +118,7 @@ impl Check {
     }
 
     /// Runs the check if it is due.
-    pub async fn verify(&mut self, work: &mut StepContext<'_>) -> Result<(), Halt> {
+    pub async fn verify(&mut self, work: &mut StepContext<'_>, calls: &Calls) -> Result<(), Halt> {
         let Some(command) = command(work) else { return Ok(()) };
         let is_chat = work.services.frontend.is_attended()
             && !self.is_required
@@ -102,9 +127,14 @@ impl Check {
             tracing::debug!(is_chat, "the check is not due");
             return Ok(());
         }
-        let output = execute(work, &command).await?;
+        let checked_until = self.latest.as_ref().map_or(self.since, |latest| latest.until);
+        let output = match own_run(work, calls, &command, checked_until) {
+            Some(output) => output,
+            None => execute(work, &command).await?,
+        };
+        self.proof.forget_latest();
         let mut failure = None;
-        if output.outcome != Outcome::Ok {
+        if !has_passed(&output) {
             let Failure { ending, .. } = failure.insert(Failure::of(work, &command, output));
             work.services.frontend.notify(Level::Info, format!("The check failed: {ending}."));
         }
@@ -121,34 +151,36 @@ impl Check {
         self.latest.as_ref()?.failure.as_ref()
     }
 
-    /// `changed_files` are those that the model's own calls changed.
-    pub fn summary(
+    /// `changes` are those that the model's own calls made.
+    pub async fn summary(
         &self,
-        work: &StepContext,
+        work: &StepContext<'_>,
         attempts: u32,
-        changed_files: &[String],
+        changes: &[FileChange],
     ) -> Option<CheckSummary> {
         let command = command(work)?;
-        let folders = &work.step.config.folders;
-        let shell = ShellCommand::new(&command, &folders.cwd, folders.home.as_deref());
-        let is_the_check = |name: &str| {
-            let mut words = shell.parsed.mentions.iter().map(|it| it.text.trim_start_matches("./"));
-            ["check", "verify", "test"].iter().any(|hint| name.contains(hint))
-                && words.any(|word| word == name)
-        };
-        let mut changed_tests = Vec::new();
-        for change in checkpoint::net(Activity::since(work.conversation, self.since).changes()) {
-            let name = folders.show(&change.path);
-            if let Ok(in_project) = change.path.strip_prefix(&folders.project)
-                && change.before != FileState::Absent
-                && changed_files.contains(&name)
-                && (is_test(&in_project.to_string_lossy()) || is_the_check(&name))
-            {
-                changed_tests.push(name);
-            }
-        }
-        Some(CheckSummary { command, status: self.status(work), attempts, changed_tests })
+        let judges = Trial::new(work, &command, changes).await.changed_judges();
+        Some(CheckSummary {
+            command,
+            status: self.status(work),
+            attempts,
+            changed_tests: judges.iter().map(|path| work.step.config.folders.show(path)).collect(),
+            before: self.proof.before(),
+            without_the_change: self.proof.without_the_change,
+        })
     }
+}
+
+/// What `command` printed when the model itself ran it, if that was from the record `since` on and
+/// nothing has happened to the files since.
+fn own_run(work: &StepContext, calls: &Calls, command: &str, since: u64) -> Option<Output> {
+    let ran = calls.latest_command()?;
+    let is_same = ran.command.script.trim() == command
+        && ran.command.cwd == work.step.config.folders.cwd
+        && ran.command.outside_sandbox.is_none();
+    let is_current = ran.until >= since
+        && !Activity::since(work.conversation, ran.until).may_have_changed_files();
+    if is_same && is_current { Some(ran.output.clone()) } else { None }
 }
 
 /// What the check writes is logged like the changes of a call, so that undo takes it back too.
@@ -170,7 +202,9 @@ async fn execute(work: &mut StepContext<'_>, command: &str) -> Result<Output, Ha
 
 impl Failure {
     fn of(work: &StepContext, command: &str, mut output: Output) -> Self {
+        let is_timeout = output.detail.exit_code.is_none();
         let ending = match output.detail.exit_code {
+            Some(0) => "a command in its pipeline failed".into(),
             Some(code) => format!("exit code {code}"),
             None => format!("timed out after {:?}", work.step.config.settings.check_timeout.0),
         };
@@ -184,7 +218,7 @@ impl Failure {
         {
             excerpt += &format!("\n[The whole output is in {}]", path.display());
         }
-        Self { command: command.into(), ending, excerpt, gist: excerpt::gist(&printed) }
+        Self { command: command.into(), ending, is_timeout, excerpt, gist: excerpt::gist(&printed) }
     }
 
     fn note(&self) -> Note {
@@ -214,10 +248,14 @@ mod tests {
     async fn a_failing_check_sends_the_model_back_until_its_retries_are_used() {
         let mut rig = Rig::new(json!({"check": "cat done", "check_retries": 1}), &[]);
         let mut check = Check::new(1, false);
-        assert!(matches!(check.review(&mut rig.context()).await, Ok(Decision::SendBack(_))));
-        assert!(matches!(check.review(&mut rig.context()).await, Ok(Decision::Fail(_))));
+        let calls = Calls::default();
+        assert!(matches!(
+            check.review(&mut rig.context(), &calls).await,
+            Ok(Decision::SendBack(_))
+        ));
+        assert!(matches!(check.review(&mut rig.context(), &calls).await, Ok(Decision::Fail(_))));
         std::fs::write(rig.project.path("done"), "").unwrap();
-        assert!(matches!(check.review(&mut rig.context()).await, Ok(Decision::Accept)));
+        assert!(matches!(check.review(&mut rig.context(), &calls).await, Ok(Decision::Accept)));
         assert_eq!(check.status(&rig.context()), CheckStatus::Passed);
     }
 }

@@ -3,9 +3,14 @@
 pub mod attempts;
 pub mod check;
 mod excerpt;
+mod judges;
+mod omissions;
+mod proof;
 pub mod schema;
 pub mod small_model;
 pub mod stop_hooks;
+pub mod trial;
+mod untested;
 
 use self::check::Check;
 use self::schema::SchemaReview;
@@ -44,6 +49,8 @@ pub struct Reviews {
     pub schema: Option<SchemaReview>,
     /// The id of the attempt's first record.
     since: u64,
+    /// Whether the model may still be asked to run what it has written.
+    may_ask_for_test: bool,
 }
 
 impl Reviews {
@@ -57,10 +64,16 @@ impl Reviews {
                 check: Some(Check::new(since, is_retry)),
                 schema: Some(SchemaReview::default()),
                 since,
+                may_ask_for_test: true,
             },
-            Reviewers::SmallModelOnly => {
-                Self { small_model, stop_hooks: None, check: None, schema: None, since }
-            }
+            Reviewers::SmallModelOnly => Self {
+                small_model,
+                stop_hooks: None,
+                check: None,
+                schema: None,
+                since,
+                may_ask_for_test: false,
+            },
         }
     }
 
@@ -84,7 +97,7 @@ impl Reviews {
             return Ok(objection);
         }
         if let Some(check) = &mut self.check {
-            let decision = check.review(work).await?;
+            let decision = check.review(work, calls).await?;
             if !matches!(decision, Decision::Accept) {
                 let since = work.conversation.session().next_id();
                 self.small_model = SmallModelReview::new(since, true);
@@ -96,6 +109,14 @@ impl Reviews {
             {
                 doubt = None;
             }
+        }
+        if self.may_ask_for_test
+            && doubt.is_none()
+            && let Some(notes) = untested::objection(work, calls)
+        {
+            self.may_ask_for_test = false;
+            self.small_model.expect_test(work);
+            return Ok(Decision::SendBack(notes));
         }
         match (doubt, &mut self.schema, &work.step.config.output_schema) {
             (Some(halt), ..) => Ok(Decision::Fail(halt)),

@@ -1,7 +1,7 @@
 //! Keeps a small model at work: takes the calls that it writes as text, and sends it back when it
 //! stops short. It goes by facts, and asks the model where the user's intent matters.
 
-use super::Decision;
+use super::{Decision, omissions};
 use crate::agent::activity::Activity;
 use crate::agent::call::syntax::SyntaxChecker;
 use crate::agent::limits::Halt;
@@ -10,8 +10,8 @@ use crate::config::Mode;
 use crate::guidance::{self, IntentQuestion};
 use crate::host::Cancelled;
 use crate::protocol::{
-    AssistantMessage, Message, Note, Shortfall, Source, StopReason, Tier, ToolKind, ToolResult,
-    UserMessage,
+    AssistantMessage, FileChange, Message, Note, Outcome, Shortfall, Source, StopReason, Tier,
+    ToolKind, ToolResult, UserMessage,
 };
 use crate::provider::text_protocol::rescue::{self, Written};
 use crate::provider::{Request, ToolChoice};
@@ -32,7 +32,11 @@ pub struct SmallModelReview {
     since: u64,
     /// Whether the task asks for a change, once that is known.
     wants_change: Option<bool>,
-    has_asked_about_removal: bool,
+    /// The model's answers to the other questions.
+    answers: Vec<(IntentQuestion, bool)>,
+    has_named_leftovers: bool,
+    /// Whether the latest reply was stopped in a listing.
+    was_cut: bool,
     returns: usize,
     /// What was wrong with the form of the latest reply.
     fault: Option<Shortfall>,
@@ -53,7 +57,9 @@ impl SmallModelReview {
         Self {
             since,
             wants_change: if has_failed_check { Some(true) } else { None },
-            has_asked_about_removal: false,
+            answers: Vec::new(),
+            has_named_leftovers: false,
+            was_cut: false,
             returns: 0,
             fault: None,
             has_reasoned: false,
@@ -62,12 +68,37 @@ impl SmallModelReview {
     }
 
     /// Whether the next reply must be a call. That is only ever demanded of one reply at a time.
-    pub fn take_tool_choice(&mut self) -> ToolChoice {
-        std::mem::take(&mut self.tool_choice)
+    /// A model that has made its change and then goes round in circles may only answer.
+    pub fn take_tool_choice(&mut self, work: &StepContext) -> ToolChoice {
+        let owed = std::mem::take(&mut self.tool_choice);
+        if !work.step.is_guided || owed != ToolChoice::Auto {
+            return owed;
+        }
+        let activity = Activity::since(work.conversation, self.since);
+        if activity.may_have_changed_files() && activity.ends_with_repeated_success() {
+            return ToolChoice::None;
+        }
+        owed
+    }
+
+    /// Demands a call of the next reply, which is to run the changed code.
+    pub fn expect_test(&mut self, work: &StepContext) {
+        if work.step.is_guided {
+            self.tool_choice = ToolChoice::Required;
+        }
+    }
+
+    /// Whether a slow listing of code in a reply would be a waste, as far as is known.
+    pub fn may_cut_listing(&self, work: &StepContext) -> bool {
+        work.step.is_guided
+            && self.wants_change != Some(false)
+            && work.step.config.output_schema.is_none()
+            && may_act(work, &Activity::since(work.conversation, self.since))
     }
 
     /// Takes the calls that a reply has as text, or marks it as faulty, before it is logged.
-    pub fn repair(&mut self, work: &StepContext, reply: &mut AssistantMessage) {
+    pub fn repair(&mut self, work: &StepContext, reply: &mut AssistantMessage, was_cut: bool) {
+        self.was_cut = was_cut;
         if work.step.is_guided && reply.calls.is_empty() && reply.stop != StopReason::Length {
             take_written_calls(work, reply);
         }
@@ -85,26 +116,64 @@ impl SmallModelReview {
             return Ok(self.send_back(work, fault, Vec::new(), is_owed));
         }
         let activity = Activity::since(work.conversation, self.since);
+        if work.step.is_guided && activity.has_only_failed_reads() && !has_seen_anything(work) {
+            return Ok(self.send_back(work, Shortfall::NothingSeen, Vec::new(), true));
+        }
         if !work.step.is_guided || !may_write || !may_act(work, &activity) {
             return Ok(Decision::Accept);
         }
+        let changes = checkpoint::net(activity.changes());
         let checker = SyntaxChecker::new(work.services, &work.step);
-        let broken = checker.check(&checkpoint::net(activity.changes()), work.cancel).await;
+        let broken = checker.check(&changes, work.cancel).await;
         if !broken.is_empty() {
             return Ok(self.send_back(work, Shortfall::BrokenFile, broken, true));
         }
-        // The loss may be meant, so it is questioned only once.
-        if activity.ends_with_erasure() && !self.has_asked_about_removal && self.may_return() {
-            self.has_asked_about_removal = true;
-            match self.ask(work, IntentQuestion::Removal).await? {
+        let task = task(work);
+        let has_written_whole = activity.has_run(|result| result.kind == ToolKind::Write);
+        if activity.has_run(|result| result.detail.diff.is_some())
+            && let Some(erased) = omissions::erased(work, &changes, &task, has_written_whole).await
+        {
+            match self.ask_once(work, IntentQuestion::Removal).await? {
                 Said::Yes => {}
                 Said::No => {
-                    return Ok(self.send_back(work, Shortfall::ErasedFile, Vec::new(), true));
+                    return Ok(self.send_back(work, Shortfall::ErasedFile, vec![erased], true));
                 }
                 Said::Calls(reply) => return Ok(self.resume(work, Shortfall::ErasedFile, reply)),
             }
         }
-        self.review_progress(work, &activity).await
+        match self.review_progress(work, &activity).await? {
+            Decision::Accept if !changes.is_empty() => {
+                self.review_extent(work, &changes, &task).await
+            }
+            decision => Ok(decision),
+        }
+    }
+
+    /// Sends back a model that has made its change in only some of the files.
+    async fn review_extent(
+        &mut self,
+        work: &mut StepContext<'_>,
+        changes: &[FileChange],
+        task: &str,
+    ) -> Result<Decision, Cancelled> {
+        if !self.has_named_leftovers
+            && self.may_return()
+            && let Some(leftovers) = omissions::leftovers(work, changes, task).await
+        {
+            self.has_named_leftovers = true;
+            return Ok(self.send_back(work, Shortfall::PartlyDone, vec![leftovers], true));
+        }
+        for name in omissions::unchanged_files(work, changes, task) {
+            match self.ask_once(work, IntentQuestion::ChangeTo(name.clone())).await? {
+                Said::No => {}
+                Said::Yes => {
+                    let details = vec![Note::Unchanged { name }];
+                    return Ok(self.send_back(work, Shortfall::PartlyDone, details, true));
+                }
+                Said::Calls(reply) => return Ok(self.resume(work, Shortfall::PartlyDone, reply)),
+            }
+        }
+        Ok(Decision::Accept)
     }
 
     /// Sends back a model that has not acted on a request for a change, or that ends on a failure.
@@ -121,13 +190,18 @@ impl SmallModelReview {
             None => Shortfall::NoChange,
         };
         if self.wants_change.is_none() && !has_acted {
-            match self.ask(work, IntentQuestion::Change).await? {
+            match self.ask(work, &IntentQuestion::Change).await? {
                 Said::Calls(reply) => {
                     self.wants_change = Some(true);
                     return Ok(self.resume(work, shortfall, reply));
                 }
                 said => self.wants_change = Some(matches!(said, Said::Yes)),
             }
+        }
+        if self.was_cut && !has_acted && self.wants_change == Some(false) {
+            return Ok(Decision::SendBack(vec![Note::SentBack {
+                shortfall: Shortfall::Interrupted,
+            }]));
         }
         if self.wants_change == Some(true) && !has_acted {
             return Ok(self.send_back(work, shortfall, Vec::new(), true));
@@ -181,11 +255,30 @@ impl SmallModelReview {
             .concat()
     }
 
+    /// A model that goes on by itself is taken to have found the work undone.
+    async fn ask_once(
+        &mut self,
+        work: &mut StepContext<'_>,
+        question: IntentQuestion,
+    ) -> Result<Said, Cancelled> {
+        if let Some((_, is_yes)) = self.answers.iter().find(|(asked, _)| *asked == question) {
+            return Ok(if *is_yes { Said::Yes } else { Said::No });
+        }
+        let said = self.ask(work, &question).await?;
+        let is_yes = match said {
+            Said::Yes => true,
+            Said::No => false,
+            Said::Calls(_) => question != IntentQuestion::Removal,
+        };
+        self.answers.push((question, is_yes));
+        Ok(said)
+    }
+
     /// The question and its answer stay out of the conversation, since a small model would copy them.
     async fn ask(
         &self,
         work: &mut StepContext<'_>,
-        question: IntentQuestion,
+        question: &IntentQuestion,
     ) -> Result<Said, Cancelled> {
         let limit = if self.has_reasoned { MAX_REASONED_ANSWER_TOKENS } else { MAX_ANSWER_TOKENS };
         let mut request =
@@ -199,7 +292,9 @@ impl SmallModelReview {
                 Said::Calls(Box::new(reply))
             }
             // A model that starts on a call finds that there is something left to do.
-            Ok(reply) if !reply.calls.is_empty() && question == IntentQuestion::Change => Said::Yes,
+            Ok(reply) if !reply.calls.is_empty() && *question != IntentQuestion::Removal => {
+                Said::Yes
+            }
             Ok(reply) if guidance::is_yes(&reply.text) => Said::Yes,
             _ => Said::No,
         })
@@ -234,7 +329,21 @@ fn is_quotation(work: &StepContext, source: &str) -> bool {
     })
 }
 
-fn task(work: &StepContext) -> String {
+/// Whether the conversation holds anything of the project.
+fn has_seen_anything(work: &StepContext) -> bool {
+    let session = work.conversation.session();
+    session.history().items().iter().any(|item| match &*item.message {
+        Message::User(user) => {
+            !user.attachments.is_empty()
+                || user.notes.iter().any(|note| matches!(note, Note::SearchResults { .. }))
+        }
+        Message::Tool(result) => result.outcome == Outcome::Ok,
+        Message::Assistant(_) => false,
+    })
+}
+
+/// The user's words for the current task, cut short.
+pub fn task(work: &StepContext) -> String {
     let session = work.conversation.session();
     let (_, task) = session.history().requests();
     let words: Vec<_> = task.iter().filter_map(|item| Some(item.user()?.text.as_str())).collect();
@@ -264,8 +373,11 @@ fn verdict(shortfall: Shortfall) -> &'static str {
         Shortfall::EmptyReply => "The model's replies are empty.",
         Shortfall::BrokenCall => "The model keeps writing calls that cannot be read.",
         Shortfall::BrokenFile => "The model left a file that does not parse.",
-        Shortfall::ErasedFile => "The model erased most of a file.",
+        Shortfall::ErasedFile => "The model erased much of a file. /undo brings it back.",
         Shortfall::FailedCall => "The model gave up after a failed call.",
         Shortfall::NoChange => "The model was asked for a change and made none.",
+        Shortfall::PartlyDone => "The model left a file unchanged that it was asked to change.",
+        Shortfall::NothingSeen => "The model answered without having seen the code.",
+        Shortfall::Interrupted => "The model's answer is not whole.",
     }
 }

@@ -20,6 +20,7 @@ const INPUT_SHARE: f64 = 0.6;
 // These are shares of the room for messages.
 const SUMMARY_SHARE: f64 = 0.15;
 const EARLIER_REQUESTS_SHARE: f64 = 0.08;
+const INSTRUCTIONS_SHARE: f64 = 0.15;
 const FILES_SHARE: f64 = 0.05;
 /// A longer summary only makes the user wait.
 const MAX_WORDS: usize = 1500;
@@ -126,7 +127,16 @@ pub fn compaction(work: &StepContext, before: u64, summary: Summary) -> Compacti
     let budget = work.budget();
     let session = work.conversation.session();
     let (earlier, task) = session.history().requests();
-    let words = |item: &Item| Some(item.user()?.text.clone());
+    let room = budget.room_bytes(INSTRUCTIONS_SHARE);
+    let words = |item: &Item| {
+        let message = item.user()?;
+        let mut words = message.text.clone();
+        // A skill starts with its path, so a model that gets only a part can read the rest.
+        for attachment in message.attachments.iter().filter(|it| it.is_instructions()) {
+            words += &format!("\n\n{}", truncate::middle(&attachment.text, room));
+        }
+        Some(words)
+    };
     let task = task
         .iter()
         .filter(|item| item.id < before)

@@ -283,13 +283,16 @@ fn conclude((ticket, report): (Ticket, Report)) {
     let reason = match report.termination {
         _ if report.was_filtered => Ok(acp::StopReason::Refusal),
         // A command's error has been shown already, and is no failure of the protocol.
-        Termination::Error | Termination::CheckFailed if report.ran => {
+        Termination::Error | Termination::CheckFailed | Termination::CheckWeakened
+            if report.ran =>
+        {
             Err(report.error.unwrap_or_default())
         }
         Termination::Stop
         | Termination::Blocked
         | Termination::Error
-        | Termination::CheckFailed => Ok(acp::StopReason::EndTurn),
+        | Termination::CheckFailed
+        | Termination::CheckWeakened => Ok(acp::StopReason::EndTurn),
         Termination::Length => Ok(acp::StopReason::MaxTokens),
         Termination::MaxTurns | Termination::MaxCost => Ok(acp::StopReason::MaxTurnRequests),
         Termination::Aborted => Ok(acp::StopReason::Cancelled),

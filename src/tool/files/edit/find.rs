@@ -180,6 +180,22 @@ pub fn matches(text: &str, old: &str) -> Vec<Match> {
     attempt(Leniency::Spacing).or_else(|| attempt(Leniency::LookAlikes)).unwrap_or_default()
 }
 
+/// The one run of whole lines that differs from `old` in nothing but blank lines, as the file has
+/// it but with plain line ends. Returns `None` if `old` would then be the same.
+pub fn despite_blank_lines(text: &str, old: &str) -> Option<String> {
+    let lines: Vec<_> = text.lines().map(str::trim_end).collect();
+    let filled: Vec<_> = (0..lines.len()).filter(|at| !lines[*at].is_empty()).collect();
+    let wanted: Vec<_> = old.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
+    // One search of the joined lines takes linear time, which a comparison at each line would not.
+    let joined: String = filled.iter().flat_map(|at| ["\n", lines[*at]]).chain(["\n"]).collect();
+    let needle = format!("\n{}\n", wanted.join("\n"));
+    let [start] = starts(&joined, &needle).take(2).collect::<Vec<_>>()[..] else { return None };
+    let first = memchr_iter(b'\n', &joined.as_bytes()[..start]).count();
+    let last = first + wanted.len().checked_sub(1)?;
+    let real = lines.get(*filled.get(first)?..=*filled.get(last)?)?.join("\n");
+    if real == old { None } else { Some(real) }
+}
+
 /// The runs of lines in which a lenient match could lie. Every such match has each word of `old`
 /// as it is, so only the lines around a rare word need the slow comparison.
 fn candidate_regions(text: &str, old: &str) -> Vec<Range<usize>> {

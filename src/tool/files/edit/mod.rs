@@ -10,7 +10,7 @@ use serde_json::json;
 use super::target::{Target, stated_encoding};
 use crate::guidance;
 use crate::protocol::{Tier, ToolKind, ToolSpec};
-use crate::text::diff::Diff;
+use crate::text::diff::{self, Diff};
 use crate::text::file::TextFile;
 use crate::text::{human, line_at};
 use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
@@ -113,7 +113,8 @@ fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<u
     ensure!(
         !edit.old_text.is_empty(),
         "old_text is empty. To insert, give a line of the file as old_text, and that line with the \
-         addition as new_text. To add to the end, call `write` with \"append\": true."
+         addition as new_text.{} To add to the end, call `write` with \"append\": true.",
+        insertion_example(&file.readable(), &edit.new_text)
     );
     let has_replacement = |text: &str| text.contains(char::REPLACEMENT_CHARACTER);
     ensure!(
@@ -123,6 +124,16 @@ fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<u
          characters out, or read the file with its `encoding` and use the real ones."
     );
     let mut matches = find::matches(&file.text, &edit.old_text);
+    if matches.is_empty()
+        && let Some(real) = find::despite_blank_lines(&file.text, &edit.old_text)
+    {
+        // The merge keeps the file's own blank lines, where the edit leaves them alone.
+        let old = edit.old_text.trim_matches('\n');
+        let new = edit.new_text.trim_matches('\n');
+        let merged = diff::merge(old.as_bytes(), real.as_bytes(), new.as_bytes());
+        let new_text = merged.and_then(|it| String::from_utf8(it).ok()).unwrap_or(new.into());
+        return apply(file, &Replacement { old_text: real, new_text }, false);
+    }
     if matches.is_empty() {
         let hint = if file.is_misread() { " Check the file's `encoding` too." } else { "" };
         let advice = find::nearest_lines(&file.readable(), &edit.old_text);
@@ -148,6 +159,17 @@ fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<u
     file.check_fits(&edit.new_text)?;
     splice::splice(&mut file.text, &matches, &edit.old_text, &edit.new_text);
     Ok(matches.len())
+}
+
+/// Shows the call that puts a short `addition` before the first line of `text`.
+fn insertion_example(text: &str, addition: &str) -> String {
+    const MAX_BYTES: usize = 300;
+    let first = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+    if first.is_empty() || first.len() + addition.len() > MAX_BYTES {
+        return String::new();
+    }
+    let new_text = format!("{}\n{first}", addition.trim_end());
+    format!(" This puts it first: {}.", json!({"old_text": first, "new_text": new_text}))
 }
 
 #[cfg(test)]

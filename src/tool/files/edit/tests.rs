@@ -11,7 +11,10 @@ fn edited(before: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
 
 #[test]
 fn each_step_of_leniency_gives_the_files_own_style() {
-    let cases: [(&[u8], &str, &str, &[u8]); 11] = [
+    let cases: [(&[u8], &str, &str, &[u8]); 14] = [
+        (b"a\n\nb\nc\nd\n", "a\nb\nc\nd", "a\nb\nc\nD", b"a\n\nb\nc\nD\n"),
+        (b"a\r\nb\r\n", "a\n\nb", "a\nB", b"a\r\nB\r\n"),
+        (b"a\nb", "b\n\n", "c\n\n", b"a\nc"),
         (b"a\r\nb\r\n", "a", "x\ny", b"x\r\ny\r\nb\r\n"),
         (b"a\r\nb\r\n", "\nb", "", b"a\r\n"),
         (b"a  \r\nb\nc\r\n", "a\nb\nc", "a\nB\nc", b"a  \r\nB\nc\r\n"),
@@ -34,6 +37,8 @@ fn each_step_of_leniency_gives_the_files_own_style() {
 fn doubt_is_an_error_that_helps() {
     let error = |before, old, new| edited(before, old, new).unwrap_err().to_string();
     assert!(error(b"x\ny\nx\n", "x", "z").contains("at lines 1, 3"));
+    assert!(error(b"a\n", "", "b\n").contains(r#"{"old_text":"a","new_text":"b\na"}"#));
+    assert!(error(b"a\n\nb\na\n\nb\n", "a\nb", "c").contains("not found"));
     assert!(error(b"aaa", "aa", "b").contains("matches 2 places"));
     assert!(error(b" a\n b\n\ta\n\tb\n", "a\nb", "c").contains("at lines 1, 3"));
     assert!(error(b"foobar\n", "foo ", "x").contains("not found"));

@@ -1,0 +1,218 @@
+//! Runs the check on other versions of the files, in a copy of the project.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+
+use super::judges::{CheckWords, Comparison};
+use crate::agent::step::StepContext;
+use crate::host::{self, Cancelled, OrLog};
+use crate::protocol::{CheckStatus, FileChange, Outcome, ShellCommand};
+use crate::tool::{self, Access, Output};
+use crate::workspace::checkpoint;
+use crate::workspace::copy::{Content, ProjectCopy};
+
+/// The contents of the changed files are held in memory, up to this much.
+const MAX_CHANGED_BYTES: usize = 50_000_000;
+
+/// A state of the changed files.
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
+pub enum Version {
+    #[strum(to_string = "the files from before")]
+    Before,
+    #[strum(to_string = "the new code with the old tests")]
+    OldJudges,
+    #[strum(to_string = "the old code with the new tests")]
+    OldCode,
+    /// This shows whether the check can pass in a copy at all.
+    #[strum(to_string = "a copy of the files")]
+    Now,
+}
+
+/// The files that some work changed, and a place in which to try their versions.
+pub struct Trial {
+    command: String,
+    files: Arc<[ChangedFile]>,
+    /// Why the files cannot be put as they were, if they cannot.
+    obstacle: Option<String>,
+    copy: Option<Arc<ProjectCopy>>,
+}
+
+struct ChangedFile {
+    path: PathBuf,
+    before: Content,
+    now: Content,
+    with_old_judges: Content,
+    with_old_code: Content,
+    changes_judges: bool,
+    has_new_tests: bool,
+    is_new_runner_file: bool,
+}
+
+impl ChangedFile {
+    fn new(path: PathBuf, name: &str, before: Content, now: Content, check: &CheckWords) -> Self {
+        let comparison = Comparison::new(name, before.bytes(), now.bytes(), check);
+        // Where the lines say nothing, as of a link or a mode, it is the code's version that counts.
+        let content = |bytes: Vec<u8>, code: &Content, other: &Content| match (code, other) {
+            _ if bytes == code.bytes() => code.clone(),
+            _ if bytes == other.bytes() => other.clone(),
+            (Content::File { mode, .. }, _) | (_, Content::File { mode, .. }) => {
+                Content::File { bytes, mode: *mode }
+            }
+            _ => code.clone(),
+        };
+        let is_new = matches!(before, Content::Absent);
+        let is_new_runner_file = is_new && comparison.has_runner_settings();
+        Self {
+            with_old_judges: content(comparison.with_old_judges(), &now, &before),
+            with_old_code: content(comparison.with_old_code(), &before, &now),
+            changes_judges: !is_new && comparison.changes_judges(),
+            has_new_tests: comparison.has_new_tests(),
+            is_new_runner_file,
+            path,
+            before,
+            now,
+        }
+    }
+
+    fn content(&self, version: Version) -> &Content {
+        match version {
+            Version::Before => &self.before,
+            Version::OldJudges => &self.with_old_judges,
+            Version::OldCode => &self.with_old_code,
+            Version::Now => &self.now,
+        }
+    }
+}
+
+impl Trial {
+    /// It copies nothing until it is first run.
+    pub async fn new(work: &StepContext<'_>, command: &str, changes: &[FileChange]) -> Self {
+        let folders = &work.step.config.folders;
+        let shell = ShellCommand::new(command, &folders.cwd, folders.home.as_deref());
+        let mut obstacle = None;
+        let mut versions = Vec::new();
+        let mut size = 0;
+        for FileChange { path, before, after, .. } in checkpoint::net(changes) {
+            let Ok(name) = path.strip_prefix(&folders.project) else {
+                if folders.roots.iter().any(|root| path.starts_with(root)) {
+                    obstacle = Some(format!("{} is outside the project", folders.show(&path)));
+                }
+                continue;
+            };
+            let name = name.to_string_lossy().into_owned();
+            let before = Content::of(&before, work.services.workspace.content(&before).await);
+            let now = Content::of(&after, work.services.workspace.content(&after).await);
+            let Some((before, now)) = before.zip(now) else {
+                obstacle = Some(format!("there is no snapshot of {name}"));
+                continue;
+            };
+            size += before.bytes().len() + now.bytes().len();
+            if size > MAX_CHANGED_BYTES {
+                obstacle = Some("too much has changed".into());
+                break;
+            }
+            versions.push((path, name, before, now));
+        }
+        let files = host::blocking(move || {
+            let words = CheckWords::of(&shell.parsed);
+            let versions = versions.into_iter();
+            versions
+                .map(|(path, name, old, new)| ChangedFile::new(path, &name, old, new, &words))
+                .collect()
+        });
+        Self { command: command.into(), files: files.await, obstacle, copy: None }
+    }
+
+    /// The files in which something that judges the work was changed or removed.
+    pub fn changed_judges(&self) -> Vec<PathBuf> {
+        // New settings that come with new tests set those tests up, and weaken nothing.
+        let counts_new_settings = !self.has_new_tests();
+        let judges = self
+            .files
+            .iter()
+            .filter(|file| file.changes_judges || (file.is_new_runner_file && counts_new_settings));
+        judges.map(|file| file.path.clone()).collect()
+    }
+
+    pub fn has_new_tests(&self) -> bool {
+        self.files.iter().any(|file| file.has_new_tests)
+    }
+
+    /// Whether the two versions are the same, so that one result stands for both.
+    pub fn is_same(&self, one: Version, other: Version) -> bool {
+        let is_same = |file: &ChangedFile| file.content(one) == file.content(other);
+        self.obstacle.is_none() && self.files.iter().all(is_same)
+    }
+
+    /// Returns `None`, and tells the user why, if the check could not be run.
+    pub async fn run(
+        &mut self,
+        work: &StepContext<'_>,
+        version: Version,
+    ) -> Result<Option<CheckStatus>, Cancelled> {
+        let frontend = &work.services.frontend;
+        frontend.working(format!("Running the check on {version}"));
+        let ran = self.run_in_copy(work, version).await;
+        tracing::debug!(?version, output = ?ran.as_ref().map(|it| &it.text), "tried the check");
+        match ran {
+            _ if work.cancel.is_cancelled() => Err(Cancelled),
+            Ok(output) if has_passed(&output) => Ok(Some(CheckStatus::Passed)),
+            Ok(_) => Ok(Some(CheckStatus::Failed)),
+            Err(error) => {
+                frontend.warn(format!("The check was not run on {version}: {error:#}."));
+                Ok(None)
+            }
+        }
+    }
+
+    async fn run_in_copy(&mut self, work: &StepContext<'_>, version: Version) -> Result<Output> {
+        ensure!(self.obstacle.is_none(), "{}", self.obstacle.clone().unwrap_or_default());
+        let folders = &work.step.config.folders;
+        let (project, cancel) = (folders.project.clone(), work.cancel.clone());
+        let (copy, files) = (self.copy.take(), self.files.clone());
+        let preparing = host::blocking(move || {
+            let copy = match copy {
+                Some(copy) => copy,
+                None => Arc::new(ProjectCopy::of(&project, &cancel)?),
+            };
+            for file in files.iter() {
+                copy.put(&file.path, file.content(version))?;
+            }
+            anyhow::Ok(copy)
+        });
+        let copy = self.copy.insert(preparing.await?);
+
+        let mut context = work.tool_context("check", 1, Access::Full);
+        context.sandbox = work.services.gate.sandbox_for_check();
+        if let Some(sandbox) = &mut context.sandbox {
+            sandbox.writable.retain(|folder| *folder != folders.project);
+            sandbox.writable.push(copy.root().into());
+            let hidden: Vec<_> = sandbox.hidden.iter().map(|path| copy.place_of(path)).collect();
+            sandbox.hidden.extend(hidden);
+        }
+        let root = copy.root().to_str().context("the temp folder's name is not UTF-8")?;
+        let script = self.command.replace(&*folders.project.to_string_lossy(), root);
+        let shell = context.command(&script, &copy.place_of(&folders.cwd));
+        let limit = context.config.settings.check_timeout.0;
+        let ran = tool::run_uncut(shell, limit, &context).await;
+        self.mark_as_newer();
+        ran
+    }
+
+    /// A build folder outside the project may now hold what was built from another version.
+    fn mark_as_newer(&self) {
+        for file in self.files.iter().filter(|file| matches!(file.now, Content::File { .. })) {
+            let touched = File::open(&file.path).and_then(|it| it.set_modified(SystemTime::now()));
+            touched.or_log("mark a file as newer than its build output");
+        }
+    }
+}
+
+/// A stage of a pipeline that fails counts, although the shell goes by the last.
+pub fn has_passed(output: &Output) -> bool {
+    output.outcome == Outcome::Ok && output.detail.pipeline.is_empty()
+}

@@ -1,0 +1,32 @@
+//! Asks a model that has edited code and run nothing to try its work.
+
+use super::check;
+use super::small_model::task;
+use crate::agent::call::Calls;
+use crate::agent::step::StepContext;
+use crate::context::project;
+use crate::protocol::{Intent, Note, ShellCommand, ToolKind};
+
+/// Stands for a command that runs the project's code, where it has no tests to name.
+const SOME_PROGRAM: &str = "./program";
+
+/// What to tell the model, if it could run the tests without troubling the user. A small model is
+/// asked in a project without tests too, since it says that code works without having run it.
+pub fn objection(work: &StepContext, calls: &Calls) -> Option<Vec<Note>> {
+    let step = &work.step;
+    if !calls.is_untested() || check::applies(work) || !step.preamble.tools.has(ToolKind::Shell) {
+        return None;
+    }
+    let folders = &step.config.folders;
+    let command = project::test_command(&folders.cwd);
+    let script = command.unwrap_or(SOME_PROGRAM);
+    let shell = ShellCommand::new(script, &folders.cwd, folders.home.as_deref());
+    let intent = Intent { tool: "bash".into(), command: Some(shell), ..Intent::about(script) };
+    if (command.is_none() && !step.is_guided) || !work.services.gate.policy().allows(&intent) {
+        return None;
+    }
+    Some(vec![
+        Note::Untested { command: command.map(String::from) },
+        Note::Task { text: task(work) },
+    ])
+}
