@@ -76,11 +76,14 @@ impl Limits {
     pub fn check(&self, settings: &Settings, steps: u32, spent: Usage) -> Result<(), Halt> {
         let mut max_steps = settings.max_iterations.0;
         match self {
-            Self::Settings => check_cost(settings.max_cost, spent)?,
+            Self::Settings => check_cost(settings.max_cost, steps, spent)?,
             Self::Subagent { allowance, .. } if allowance.is_spent() => {
                 return Err(Halt::new(Termination::MaxCost, "the run has reached its cost limit"));
             }
-            Self::Subagent { .. } => max_steps = max_steps.or(Some(MAX_SUBAGENT_STEPS)),
+            Self::Subagent { .. } => {
+                check_countable(settings.max_cost, steps, spent)?;
+                max_steps = max_steps.or(Some(MAX_SUBAGENT_STEPS));
+            }
         }
         match max_steps {
             Some(limit) if steps >= limit => {
@@ -93,7 +96,8 @@ impl Limits {
     }
 }
 
-fn check_cost(limit: Option<Dollars>, spent: Usage) -> Result<(), Halt> {
+fn check_cost(limit: Option<Dollars>, steps: u32, spent: Usage) -> Result<(), Halt> {
+    check_countable(limit, steps, spent)?;
     if let Some((spent, Dollars(limit))) = spent.cost.zip(limit)
         && spent >= limit
     {
@@ -102,6 +106,18 @@ fn check_cost(limit: Option<Dollars>, spent: Usage) -> Result<(), Halt> {
         let error =
             format!("Stopped at {spent}, with a limit of {limit}. Raise it with --max-cost.");
         return Err(Halt::new(Termination::MaxCost, error));
+    }
+    Ok(())
+}
+
+/// A limit that cannot be counted against must stop the run, and not be passed over.
+fn check_countable(limit: Option<Dollars>, steps: u32, spent: Usage) -> Result<(), Halt> {
+    if limit.is_some() && steps > 0 && spent.cost.is_none() {
+        return Err(Halt::new(
+            Termination::MaxCost,
+            "Stopped: the cost of a reply is unknown, so --max-cost cannot hold. State the model's \
+             price under [providers], or leave the limit out.",
+        ));
     }
     Ok(())
 }

@@ -18,6 +18,23 @@ impl Agent {
         self.open_session();
     }
 
+    /// Goes on in a stored session, with the endpoint that it used.
+    pub fn resume(&mut self, session: Session) -> Result<()> {
+        if let Some(model) = choices::model_to_resume(&self.config(), &session, self.model.get())? {
+            self.tell_of_endpoint(&model);
+            self.switch_model(model);
+            self.model.start_inspection();
+        }
+        self.switch_session(session);
+        Ok(())
+    }
+
+    pub(super) fn tell_of_endpoint(&self, model: &Model) {
+        let text =
+            format!("Going on with {} at {}, as this session did.", model.id, model.endpoint);
+        self.frontend().notify(Level::Info, text);
+    }
+
     /// Starts an empty conversation. The old one stays on disk.
     pub fn new_session(&mut self) -> Result<()> {
         let start = if self.session().is_saved() { Start::New } else { Start::Unsaved };
@@ -71,7 +88,7 @@ impl Agent {
     /// Takes up the choices of the session that was just opened, and says so.
     fn restore_choices(&mut self) {
         let Some(flagged) = self.view.choices.flagged() else { return };
-        let Some(Choices { mode, model }) = self.stored_choices() else { return };
+        let Some(Choices { mode, model, .. }) = self.stored_choices() else { return };
         let mut restored = Vec::new();
         if let Some(model) = model
             && !flagged.model

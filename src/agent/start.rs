@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Agent;
-use super::choices::{ChoiceKeeper, Flagged};
+use super::choices::{self, ChoiceKeeper, Flagged};
 use super::conversation::Conversation;
 use super::instructions::Instructions;
 use super::services::Services;
@@ -56,6 +56,7 @@ impl Agent {
             mcp_servers: options.mcp_servers,
         };
         let mut session = Session::start(&options.session, &config.folders)?;
+        let resumed = choices::model_to_resume(&config, &session, &model)?;
         if options.attendance == Attendance::Unattended {
             session.mark_headless();
         }
@@ -68,6 +69,10 @@ impl Agent {
         let instructions =
             Instructions::new(options.discovery, frontend.clone(), services.gate.clone());
         let mut agent = Self::new(services, conversation, model, toolbox, instructions);
+        if let Some(model) = resumed {
+            agent.tell_of_endpoint(&model);
+            agent.switch_model(model);
+        }
         agent.next_images = options.images;
         if options.attendance == Attendance::AtKeyboard {
             agent.warm_up.enable();

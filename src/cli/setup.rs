@@ -41,7 +41,7 @@ pub struct Interrupted(pub Stop);
 /// The model to start with. If there is none, someone at a terminal is taken through the set-up.
 pub async fn model(config: &Config) -> Result<Remote> {
     match discovery::find(config).await? {
-        Some(remote) => Ok(remote),
+        Some(remote) => priced(config, remote).await,
         None if dialog::is_possible() => until_signal(welcome(config)).await,
         None => bail!(CHOICES),
     }
@@ -49,7 +49,16 @@ pub async fn model(config: &Config) -> Result<Remote> {
 
 /// For when nobody can be asked.
 pub async fn found(config: &Config) -> Result<Remote> {
-    discovery::find(config).await?.context(CHOICES)
+    priced(config, discovery::find(config).await?.context(CHOICES)?).await
+}
+
+/// A limit on the cost needs a price, which the server may know if we do not.
+async fn priced(config: &Config, mut remote: Remote) -> Result<Remote> {
+    if remote.require_price(&config.settings).is_err() {
+        remote = Inspector::new(&remote).inspect().await;
+        remote.require_price(&config.settings)?;
+    }
+    Ok(remote)
 }
 
 /// Ending by an error, and not by the signal itself, restores the terminal and stops our children.

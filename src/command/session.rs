@@ -165,7 +165,7 @@ async fn resume(agent: &mut Agent, path: PathBuf) -> Result<Response> {
     } else {
         Session::read(&path)?
     };
-    agent.switch_session(session);
+    agent.resume(session)?;
     Ok(Response::Nothing)
 }
 
@@ -176,7 +176,11 @@ fn fork(agent: &mut Agent, stored: Option<PathBuf>) -> Result<Response> {
         let source = stored.as_ref().unwrap_or(&current);
         (source.id().to_owned(), source.fork(&agent.config().folders, current.is_saved()))
     };
-    agent.switch_session(fork);
+    if stored.is_some() {
+        agent.resume(fork)?;
+    } else {
+        agent.switch_session(fork);
+    }
     Response::text(format!("This is now {}, a copy of {from}.", agent.session().id()))
 }
 

@@ -9,8 +9,8 @@ use crate::text::human;
 const NANCY: &str = ".agents/nnancy.yaml";
 const MAX_NAMED: usize = 5;
 
-const SETTINGS: &str = "Put its permissions under [tools] and its hooks under [[hooks]] in \
-                        config.toml.";
+const SETTINGS: &str = "Only its deny rules hold. Put its other permissions under [tools] and its \
+                        hooks under [[hooks]] in config.toml.";
 const MODEL_AND_SERVERS: &str =
     "Put its model in config.toml, and add its servers with `agent mcp add`.";
 const SERVERS: &str = "Add its servers with `agent mcp add`, or copy them into mcp.json.";

@@ -6,10 +6,28 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::endpoint::remote::Remote;
 use super::{Model, Request};
-use crate::config::Strategy;
+use crate::config::{Settings, Strategy};
 use crate::protocol::{Message, ToolSpec};
 
 impl Remote {
+    /// Fails if there is a limit on the cost, and no price to count with.
+    pub fn require_price(&self, settings: &Settings) -> Result<()> {
+        if settings.max_cost.is_none() || self.facts.price.is_some() {
+            return Ok(());
+        }
+        let id = &self.facts.id;
+        let table = match &self.route.provider {
+            Some(entry) if entry.packaged => format!("[providers.{}]", entry.name),
+            Some(entry) => format!("[providers.custom.{}]", entry.name),
+            None => format!("[providers.custom.NAME] with base_url = \"{}\"", self.route.address),
+        };
+        bail!(
+            "--max-cost cannot hold, as the price of {id} is unknown. State it in config.toml, in \
+             US dollars for a million tokens, under {table}: \
+             models = [{{ id = \"{id}\", price = {{ input = 1.0, output = 5.0 }} }}]"
+        )
+    }
+
     /// Whether the set-up could work at all. The URL was checked when the route was made.
     pub fn check(&self) -> Result<()> {
         ensure!(

@@ -1,5 +1,6 @@
-//! The model and the mode that the user chose for a session at the keyboard. They are kept beside
-//! the log, since they are no part of the conversation, and undo leaves them alone.
+//! The model and the mode that the user chose for a session at the keyboard, and the endpoint that
+//! it used. They are kept beside the log, since they are no part of the conversation, and undo leaves
+//! them alone.
 
 use std::path::{Path, PathBuf};
 
@@ -17,6 +18,8 @@ pub(super) const ENDING: &str = "choices.json";
 pub struct Choices {
     pub mode: Option<Mode>,
     pub model: Option<ChosenModel>,
+    /// Where the conversation was last sent, whoever chose that.
+    pub used: Option<ChosenModel>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,7 +27,8 @@ pub struct ChosenModel {
     pub id: String,
     pub provider: String,
     pub profile: Option<String>,
-    /// This is only ever compared. A file that came with a session must not direct a key anywhere.
+    /// A file that came with a session must not direct a key anywhere, so only a key that was given
+    /// for this very server goes there.
     pub endpoint: String,
 }
 

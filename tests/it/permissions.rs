@@ -188,3 +188,73 @@ fn a_bad_value_stops_only_those_who_trust_the_project() {
     assert_eq!(project.run(&["-p", "Go", "--trust"]).status, 2);
     assert_eq!(project.file(".agents/config.toml", "mode = [").run(&["-p", "Go"]).status, 0);
 }
+
+#[test]
+fn a_deny_rule_that_cannot_be_used_stops_the_start() {
+    for (settings, why) in [
+        ("[tools]\ndeny = ['bash(git push *']", "closing"),
+        ("deny = ['bash(git push *)']", "under [tools]"),
+        ("[permissions]\ndeny = ['bash']", "under [tools]"),
+    ] {
+        let project = Project::new([]).file("../.agent/config.toml", settings);
+        let finished = project.run(&["-p", "Go"]);
+        assert_eq!((finished.status, project.server.requests().len()), (2, 0), "{finished:?}");
+        assert_has(&finished.stderr, why);
+    }
+}
+
+#[test]
+fn the_deny_rules_of_claude_code_hold_without_trust() {
+    let deny = json!({"permissions": {"deny": ["Edit(/a/**)", "Edit(b.txt)", "Bash(touch:*)"]}});
+    let project =
+        Project::new([write("a/x"), write("sub/b.txt"), Reply::bash("touch c"), write("d")])
+            .file(".claude/settings.json", format!("\u{feff}{deny}"));
+    project.run(&["-p", "Go", "-y"]);
+    let made = ["a/x", "sub/b.txt", "c", "d"].map(|name| project.path(name).exists());
+    assert_eq!(made, [false, false, false, true]);
+}
+
+#[test]
+fn the_hooks_in_force_are_guarded_wherever_they_lie() {
+    let project = Project::new([write("ci/hooks/pre-commit"), write("ci/push.sh"), write("ci/a")])
+        .file("ci/push.sh", "")
+        .git();
+    project.sh(
+        "mkdir ci/hooks; ln -s ../push.sh ci/hooks/pre-push; git config core.hooksPath ci/hooks",
+    );
+    project.run(&["-p", "Go", "--mode", "auto"]);
+    assert!(!project.path("ci/hooks/pre-commit").exists());
+    assert_eq!([project.read("ci/push.sh"), project.read("ci/a")], ["", "new\n"]);
+}
+
+#[test]
+fn a_small_fix_takes_one_answer_for_each_kind_of_call() {
+    let commands = [
+        ".venv/bin/pytest -q tests/a.py",
+        "timeout 60 .venv/bin/pytest -x tests/b.py -k one",
+        "CI=1 .venv/bin/pytest 2>&1 | tail -5",
+        "git add a",
+        "git add -A && git commit -m 'Fix a'",
+        "git commit -qam 'Fix b'",
+    ];
+    let project =
+        Project::new([write("a"), write("b")].into_iter().chain(commands.map(Reply::bash))).git();
+    let output = project.chat(&[], &["Go", "a", "a", "a", "a"]);
+    assert_eq!(output.matches("This needs approval").count(), 4, "{output}");
+    assert_eq!(project.server.sent("tool").len(), 8);
+}
+
+#[test]
+fn an_approval_offers_auto_and_can_remember_it() {
+    let Some(outside) = crate::sandbox::outside() else { return };
+    let script = format!("touch a; echo 'touch {}/b' | sh", outside.path().display());
+    let project = Project::new([Reply::bash(&script)]);
+    let output = project.chat(&[], &["Go", "p"]);
+    if !output.contains("b: go on in auto") {
+        return eprintln!("skipped: the sandbox is not whole here");
+    }
+    assert!(project.path("a").exists() && !outside.path().join("b").exists(), "{output}");
+    assert_has(&project.run(&["-p", "/permissions"]).stdout, "The mode is auto");
+    project.run(&["-p", "/permissions remove auto"]);
+    assert_has(&project.run(&["-p", "/permissions"]).stdout, "The mode is ask");
+}

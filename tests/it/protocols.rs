@@ -242,6 +242,6 @@ fn the_cost_limit_stops_a_run_or_says_that_it_cannot() {
     let finished = project.run(&["-p", "Hi", "--json", "-m", "claude/m", "--max-cost", "0.0001"]);
     assert_eq!((finished.status, &finished.json()["termination"]), (1, &json!("max_cost")));
     let unpriced = project.run(&["-p", "Hi", "--json", "-m", "chat/other", "--max-cost", "1"]);
-    assert_has(&unpriced.stderr, "--max-cost cannot apply");
-    assert_eq!(unpriced.json()["usage"]["cost"], json!(null));
+    assert_eq!(unpriced.status, 2);
+    assert_has(&unpriced.stderr, "models = [{ id = \"other\", price = {");
 }

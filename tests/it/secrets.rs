@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use crate::support::{Project, Reply, assert_has};
+use crate::support::{Project, Reply, Server, assert_has};
 
 const MARK: &str = "hunter-two";
 const DENY: &str = "[tools]\ndeny = ['read(private/**)']";
@@ -144,4 +144,113 @@ fn spilled_output_holds_no_key() {
     assert_has(&project.results()[0], "[hidden: GROQ_API_KEY]\n1\n");
     assert_has(&project.sh("cat ../.agent/projects/*/spill/*"), "[hidden: GROQ_API_KEY]");
     assert_eq!(project.sh(&format!("grep -rl {key} ../.agent || true")), "");
+}
+
+#[test]
+fn a_secret_from_any_source_is_in_no_request_and_no_stored_file() {
+    let secret = |source: &str| format!("PLANTED{source}0a1B2c3D4e5F6g7H8i9J");
+    let key = format!(
+        "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n",
+        secret("pem").repeat(2)
+    );
+    let print = "env; cat .env deep/er/secrets.yaml notes ~/.npmrc ~/.aws/credentials \
+                 ~/.codex/auth.json; git remote -v";
+    let project = Project::new([
+        Reply::bash(print),
+        Reply::bash(&format!("{print}; seq 50000")),
+        Reply::call("read", json!({"path": "notes"})),
+        Reply::call("edit", json!({"path": "notes", "old_text": "first", "new_text": "1st"})),
+    ])
+    .env("DEPLOY_TOKEN", &secret("variable"))
+    .env("DATABASE_URL", &format!("postgres://me:{}@db.test/app", secret("url")))
+    .file(".env", format!("PORT=3000\nSTRIPE={}\n", secret("dotenv")))
+    .file("deep/er/secrets.yaml", format!("db_password: {}\n", secret("yaml")))
+    .file("notes", format!("first\nghp_{}\n{key}", secret("prefix")))
+    .file("AGENTS.md", format!("Deploy with {}.\n", secret("variable")))
+    .file("../.npmrc", format!("//packages.test/:_authToken={}\n", secret("npm")))
+    .file("../.aws/credentials", format!("[default]\naws_secret_access_key = {}\n", secret("aws")))
+    .file("../.codex/auth.json", json!({"tokens": {"refresh_token": secret("agent")}}).to_string())
+    .git();
+    project.sh(&format!("git remote add origin https://me:{}@git.test/a", secret("remote")));
+    let prompt = format!("Why is {} refused?", secret("dotenv"));
+    project.chat(&["-y", "--trace", "../.agent/trace"], &[&prompt, "/export ../.agent/a.html"]);
+    let sent = json!(project.server.requests()).to_string();
+    for shown in
+        ["PORT=3000", "[hidden: DEPLOY_TOKEN]", "[hidden: db_password]", "[hidden: private key]"]
+    {
+        assert_has(&sent, shown);
+    }
+    assert!(!sent.contains("PLANTED"), "{sent}");
+    assert_has(&project.read("notes"), "1st\nghp_PLANTED");
+    assert!(project.path("../.agent/a.html").exists());
+    // A checkpoint is a copy of the project's own file, which undo must put back whole.
+    assert_eq!(project.sh("grep -rl PLANTED ../.agent --exclude-dir=checkpoints || true"), "");
+}
+
+#[test]
+fn a_mask_is_never_written_over_its_value() {
+    let text = "URL=db://me:s3cret-word@old.test\n";
+    let shown = "URL=db://me:[hidden: URL password]@";
+    let project = Project::new([
+        Reply::call("edit", json!({"path": "a", "old_text": format!("{shown}old"), "new_text": format!("{shown}new")})),
+        Reply::bash(&format!("echo '{shown}' > a")),
+        Reply::call("write", json!({"path": "b", "content": shown})),
+    ])
+    .file("a", text);
+    let results = project.results();
+    assert_eq!(project.read("a"), text.replace("old", "new"));
+    assert!(
+        results[1..].iter().all(|result| result.contains("only stands for a secret")),
+        "{results:?}"
+    );
+}
+
+#[test]
+fn a_file_that_the_user_approved_is_shown_as_it_is() {
+    let project = Project::new([Reply::call("read", json!({"path": ".env"}))])
+        .file(".env", "APP_TOKEN=a1b2c3d4e5f6\n");
+    project.chat(&[], &["Go", "y"]);
+    assert_has(&project.server.sent("tool")[0], "APP_TOKEN=a1b2c3d4e5f6");
+}
+
+#[test]
+fn a_token_is_not_added_to_the_projects_servers() {
+    let project = Project::new([]);
+    let add =
+        |rest: &[&str]| project.run(&[&["mcp", "add", "--project", "s"], rest].concat()).status;
+    assert_eq!(add(&["https://a.test", "--header", "Authorization: Bearer a1b2c3d4"]), 2);
+    assert_eq!(add(&["https://a.test/?api_key=a1b2c3d4"]), 2);
+    assert_eq!(add(&["--env", "DB_PASSWORD=word", "--", "serve"]), 2);
+    assert_eq!(add(&["--", "serve", "--token", "a1b2c3d4"]), 2);
+    assert!(!project.path(".agents/mcp.json").exists());
+    assert_eq!(add(&["https://a.test", "--header", "Authorization: Bearer ${TOKEN}"]), 0);
+}
+
+/// A project in which nothing names an endpoint, and a hosted provider has a key.
+fn beside_a_hosted_key() -> Project {
+    let project = Project::new([]);
+    let settings = format!("[providers.groq]\nbase_url = '{}'", project.server.url());
+    let project = project.file("../.agent/config.toml", settings).env("GROQ_API_KEY", "gsk_1");
+    project.env("AGENT_BASE_URL", "").env("AGENT_MODEL", "")
+}
+
+#[test]
+fn a_resumed_conversation_keeps_its_endpoint_unless_another_is_named() {
+    let project = beside_a_hosted_key();
+    let local = Server::start([]);
+    assert_eq!(project.run(&["-p", "One", "--base-url", &local.url(), "-m", "coder"]).status, 0);
+    assert_eq!(project.run(&["-c", "-p", "Two"]).status, 0);
+    assert_eq!((local.requests().len(), project.server.requests().len()), (2, 0));
+    assert!(!format!("{:?}", local.received()).contains("gsk_1"));
+    assert_eq!(project.run(&["-c", "-p", "Three", "-m", "groq/big"]).status, 0);
+    assert_eq!(project.server.requests().len(), 1);
+}
+
+#[test]
+fn an_untrusted_projects_local_server_is_not_replaced_by_a_hosted_one() {
+    let project =
+        beside_a_hosted_key().file(".agents/config.toml", "base_url = 'http://localhost:9/v1'");
+    let finished = project.run(&["-p", "Go"]);
+    assert_eq!((finished.status, project.server.requests().len()), (2, 0));
+    assert_has(&finished.stderr, "agent trust");
 }

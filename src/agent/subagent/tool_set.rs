@@ -86,6 +86,7 @@ pub fn model_for(definition: Option<&Definition>, parent: Model, config: &Config
             || remote.route.provider_name() == current.route.provider_name(),
         "a project's subagent cannot switch to another provider, as {id} would. Leave `agent` out."
     );
+    remote.require_price(&config.settings)?;
     let mut model = Model::from(remote);
     model.key_variables.extend(parent.key_variables);
     Ok(model)
