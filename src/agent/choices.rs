@@ -1,23 +1,24 @@
-//! Saves the model and the mode that the user chooses, so that resuming can restore them.
+//! Saves the model, the mode and the check that the user chooses, so that resuming can restore them.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail, ensure};
 
-use crate::config::{Config, Mode};
+use crate::config::{Config, Settings};
 use crate::host::{OrLog, lock};
 use crate::protocol::Message;
 use crate::provider::select::catalog::GENERIC;
 use crate::provider::{Choice, Model, Remote};
 use crate::session::choices::{Choices, ChosenModel};
-use crate::session::{Session, store};
+use crate::session::{Session, Start, store};
 
 /// What the command line has chosen, and so wins over a session's own choices.
 #[derive(Debug, Clone, Copy)]
 pub struct Flagged {
     pub model: bool,
     pub mode: bool,
+    pub check: bool,
 }
 
 /// It keeps only the endpoint unless it is enabled, as a script must get what its flags and settings
@@ -30,8 +31,13 @@ pub struct ChoiceKeeper {
 }
 
 impl ChoiceKeeper {
-    pub fn enabled(flagged: Flagged, mode: Mode, model: &Model) -> Self {
-        let usual = Choices { mode: Some(mode), model: describe(model), used: None };
+    pub fn enabled(flagged: Flagged, settings: &Settings, model: &Model) -> Self {
+        let usual = Choices {
+            mode: Some(settings.mode),
+            model: describe(model),
+            check: settings.check.clone(),
+            ..Choices::default()
+        };
         Self { start: Some((flagged, usual)), saved: Arc::default() }
     }
 
@@ -41,21 +47,26 @@ impl ChoiceKeeper {
     }
 
     /// Writes the choices beside the log, if they or the log have changed.
-    pub fn save(&self, log: &Path, mode: Mode, model: &Model) {
+    pub fn save(&self, log: &Path, settings: &Settings, model: &Model) {
         let mut saved = lock(&self.saved);
         let mut choices = Choices { used: describe(model), ..Choices::default() };
         if let Some((flagged, usual)) = &self.start {
-            if flagged.mode || Some(mode) != usual.mode {
-                choices.mode = Some(mode);
+            if flagged.mode || Some(settings.mode) != usual.mode {
+                choices.mode = Some(settings.mode);
+            }
+            if flagged.check || settings.check != usual.check {
+                // A blank check is one that was switched off.
+                choices.check = Some(settings.check.clone().unwrap_or_default());
             }
             if flagged.model || describe(model) != usual.model {
                 choices.model = describe(model);
             }
         } else {
             // What was chosen at the keyboard outlasts a script's turn.
+            let scripted = Choices { is_scripted: true, ..Choices::default() };
             let earlier = match &*saved {
                 Some((path, earlier)) if path == log => earlier.clone(),
-                _ => Choices::read(log).ok().flatten().unwrap_or_default(),
+                _ => Choices::read(log).ok().flatten().unwrap_or(scripted),
             };
             choices = Choices { used: choices.used, ..earlier };
         }
@@ -113,6 +124,16 @@ pub fn model_to_resume(
     let cannot =
         |error| anyhow::anyhow!("this session used {}, but {error:#} {advice}", used.endpoint);
     reconnect(config, &used).map(|remote| Some(remote.into())).map_err(cannot)
+}
+
+/// The endpoint of the session to resume, where neither the settings nor a key offer any other.
+pub fn only_endpoint(config: &Config, start: &Start) -> Result<Option<Remote>> {
+    let (Start::Resume(log) | Start::Fork(log)) = start else { return Ok(None) };
+    if Choice::from_settings(config)?.is_some() || !log.starts_with(&config.folders.data) {
+        return Ok(None);
+    }
+    let used = Choices::read(log).ok().flatten().and_then(|choices| choices.used.or(choices.model));
+    Ok(used.and_then(|used| reconnect(config, &used).ok()))
 }
 
 /// Only our own data folder is believed. A fork starts with the endpoint of its parent.

@@ -242,7 +242,7 @@ impl Conversation {
                 if self.is_the_users
                     && matches!(user.source, Source::Prompt | Source::Steering) =>
             {
-                self.visits.vouch_for(&user.text);
+                self.visits.vouch_for_typed(user);
             }
             (_, Some(Message::Tool(result))) => self.learn_from_result(result),
             _ => {}

@@ -62,5 +62,6 @@ fn resolve(config: &Config, first: &Model, name: &str) -> Result<Remote> {
     }
     let remote = Remote::new(config, choice)?;
     remote.route.credential.check()?;
+    remote.require_price(&config.settings)?;
     Ok(remote)
 }

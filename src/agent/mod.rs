@@ -37,7 +37,7 @@ pub mod window;
 use std::ops::Deref;
 use std::sync::Arc;
 
-pub use choices::Flagged;
+pub use choices::{Flagged, only_endpoint};
 pub use run::RunSpec;
 pub use services::Services;
 pub use start::Options;

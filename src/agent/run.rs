@@ -262,8 +262,13 @@ impl Run<'_> {
         if !prompt.images.is_empty() {
             self.agent.model.get().require_vision().map_err(|why| Halt::error(why.to_string()))?;
         }
+        if let Some(remote) = &self.agent.model.get().remote
+            && let Err(why) = remote.require_price(&self.agent.config().settings)
+        {
+            self.agent.frontend().draft(prompt.text);
+            return Err(Halt::error(why.to_string()));
+        }
         if self.spec.parent_call.is_none() {
-            self.warn_if_unpriced();
             self.agent.gate().refresh();
             guarded::while_idle(self.agent.services()).await;
             self.tell_of_ended_jobs();
@@ -304,17 +309,6 @@ impl Run<'_> {
         if accepted.is_read_only {
             self.spec.access = Access::ReadOnly;
             self.attempt.reviews.check = None;
-        }
-    }
-
-    fn warn_if_unpriced(&self) {
-        let model = self.agent.model.get();
-        let is_unpriced = model.remote.as_ref().is_some_and(|remote| remote.facts.price.is_none());
-        if self.agent.config().settings.max_cost.is_some() && is_unpriced {
-            self.agent.frontend().warn(format!(
-                "--max-cost cannot apply: the price of {} is unknown. State it under [providers].",
-                model.id
-            ));
         }
     }
 

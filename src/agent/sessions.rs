@@ -88,7 +88,7 @@ impl Agent {
     /// Takes up the choices of the session that was just opened, and says so.
     fn restore_choices(&mut self) {
         let Some(flagged) = self.view.choices.flagged() else { return };
-        let Some(Choices { mode, model, .. }) = self.stored_choices() else { return };
+        let Some(Choices { mode, model, check, .. }) = self.stored_choices() else { return };
         let mut restored = Vec::new();
         if let Some(model) = model
             && !flagged.model
@@ -115,6 +115,21 @@ impl Agent {
                 restored.push(format!("{mode} mode"));
             }
             None => {}
+        }
+        // A check is a command, so one that came with somebody else's session is not taken up.
+        let data = &self.config().folders.data;
+        let is_ours = self.session().path().is_none_or(|log| log.starts_with(data));
+        if let Some(check) = check
+            && is_ours
+            && !flagged.check
+            && self.config().settings.check.as_deref().unwrap_or_default() != check
+        {
+            restored.push(if check.is_empty() {
+                "no check".into()
+            } else {
+                format!("the check `{check}`")
+            });
+            self.controls().update(|config| config.settings.check = Some(check));
         }
         if !restored.is_empty() {
             let text = format!("Restored {}, as you had chosen.", restored.join(" and "));

@@ -78,8 +78,8 @@ impl Agent {
             agent.warm_up.enable();
         }
         if let Some(flagged) = options.keeps_choices {
-            let mode = config.settings.mode;
-            agent.view.choices = ChoiceKeeper::enabled(flagged, mode, agent.model.get());
+            agent.view.choices =
+                ChoiceKeeper::enabled(flagged, &config.settings, agent.model.get());
         }
         agent.workspace().finish_interrupted();
         agent.open_session();

@@ -122,7 +122,7 @@ impl View {
     pub fn publish_status(&self) {
         let status = self.status();
         if let Some(log) = &status.session_path {
-            self.choices.save(log, status.mode, &self.step().model);
+            self.choices.save(log, &self.config().settings, &self.step().model);
         }
         self.frontend().publish_status(status);
     }

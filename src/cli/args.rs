@@ -246,6 +246,7 @@ impl Args {
         Flagged {
             model: profile.is_some() || model.is_some() || base_url.is_some(),
             mode: self.permission.mode().is_some(),
+            check: self.check.command.is_some(),
         }
     }
 

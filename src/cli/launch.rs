@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::args::Args;
 use super::local::{self, Local};
 use super::{setup, trust};
-use crate::agent::{Flagged, Options};
+use crate::agent::{self, Flagged, Options};
 use crate::channel::{Attendance, Events, Handle};
 use crate::config::{self, Config, Mode, variable};
 use crate::engine::Engine;
@@ -16,7 +16,9 @@ use crate::headless::{line, print, stdin};
 use crate::present::console;
 use crate::protocol::{Op, Status};
 use crate::provider::Remote;
+use crate::secrets::Secrets;
 use crate::session::prompts::Prompts;
+use crate::tool::Visits;
 use crate::{command, tui};
 
 /// Finds a model, or sets up the `local` one, and puts it to work.
@@ -24,35 +26,45 @@ pub async fn launch(args: &Args, local: Option<&Local>) -> Result<u8> {
     let is_attended = args.print.is_none();
     let config =
         if is_attended { trust::load_asking(args)? } else { Config::load(args.overrides())? };
-    let remote = match local {
-        Some(options) => {
+    let options = args.options(&config)?;
+    let remote = match (local, agent::only_endpoint(&config, &options.session)?) {
+        (Some(options), _) => {
             setup::until_signal(local::set_up(&config, options, args.model.base_url.as_deref()))
                 .await?
         }
-        None if is_attended => setup::model(&config).await?,
-        None => setup::found(&config).await?,
+        (None, Some(remote)) => remote,
+        (None, None) if is_attended => setup::model(&config).await?,
+        (None, None) => setup::found(&config).await?,
     };
     match &args.print {
-        Some(task) => do_task(config, args, remote, task).await,
+        Some(task) => do_task(config, options, args, remote, task).await,
         None => {
             let mut flagged = args.flagged();
             flagged.model |= local.is_some();
-            converse(config, args, remote, flagged).await
+            converse(config, options, args, remote, flagged).await
         }
     }
 }
 
-async fn do_task(config: Config, args: &Args, remote: Remote, prompt: &str) -> Result<u8> {
+async fn do_task(
+    config: Config,
+    options: Options,
+    args: &Args,
+    remote: Remote,
+    prompt: &str,
+) -> Result<u8> {
     let wait = if args.input.stdin { stdin::Wait::Always } else { stdin::Wait::IfWritten };
     let text = stdin::task(prompt, wait)?;
     let piped = if prompt.is_empty() { None } else { text.strip_prefix(prompt).map(String::from) };
-    let task = Op::task(text);
+    let mut task = Op::task(text);
+    if let (Op::Prompt(message), "" | "-") = (&mut task, prompt) {
+        message.untyped_links.extend(Visits::links_in(&message.text));
+    }
     if matches!(task, Op::Prompt(_)) {
         // Nobody is there to give a key later.
         remote.route.credential.check()?;
         require_projects_check(&config, args)?;
     }
-    let options = args.options(&config)?;
     let (handle, events) = start(config, options, remote, args)?;
     if let Some(text) = piped {
         handle.send(Op::NotTyped { text });
@@ -76,11 +88,18 @@ fn require_projects_check(config: &Config, args: &Args) -> Result<()> {
     }
 }
 
-async fn converse(config: Config, args: &Args, remote: Remote, flagged: Flagged) -> Result<u8> {
+async fn converse(
+    config: Config,
+    mut options: Options,
+    args: &Args,
+    remote: Remote,
+    flagged: Flagged,
+) -> Result<u8> {
     let first = if args.prompt.is_empty() { None } else { Some(Op::task(args.prompt.join(" "))) };
-    let prompts = Prompts::of(&config.folders);
+    let secrets = Secrets::of(&config);
+    let prompts =
+        Prompts::of(&config.folders).unless(move |line| secrets.mask(line.into()) != line);
     let prompts = if args.session.no_session { prompts.read_only() } else { prompts };
-    let mut options = args.options(&config)?;
     if io::stdin().is_terminal() {
         options.attendance = Attendance::AtKeyboard;
         options.keeps_choices = Some(flagged);
@@ -105,7 +124,11 @@ pub fn start(
     remote: Remote,
     args: &Args,
 ) -> Result<(Handle, Events)> {
-    let recorder = Recorder::open(args.output.trace.as_deref(), args.output.metrics.as_deref())?;
+    let recorder = Recorder::open(
+        args.output.trace.as_deref(),
+        args.output.metrics.as_deref(),
+        Secrets::of(&config),
+    )?;
     let (handle, events) = Engine::start(config, options, remote.into(), &command::Table)?;
     Ok((handle, recorder.tap(events)))
 }

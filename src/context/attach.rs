@@ -121,24 +121,35 @@ pub fn cut(text: &mut String, limit: usize, first: usize, total: usize) -> Optio
     Some(cut)
 }
 
-/// Remembers which words with an `@` came from a paste or a pipe. The user has not typed those, so
-/// they are not consent to reading a file.
+/// Remembers which URLs and words with an `@` came from a paste or a pipe. The user has not typed
+/// those, so they are not consent to fetching a page or reading a file.
 #[derive(Default, Clone)]
-pub struct Untyped(Arc<Mutex<String>>);
+pub struct Untyped {
+    mentions: Arc<Mutex<String>>,
+    /// For each paste, its words that could be URLs.
+    addresses: Arc<Mutex<Vec<String>>>,
+}
 
 impl Untyped {
+    pub fn addresses(&self) -> Vec<String> {
+        lock(&self.addresses).clone()
+    }
+
     pub fn note(&self, text: &str) {
+        let words =
+            text.split_whitespace().filter(|word| word.contains('/') || word.contains("www."));
+        lock(&self.addresses).push(words.collect::<Vec<_>>().join(" "));
         // Each is taken alone, since what counts as code depends on the text around the paste.
         let found = text
             .split('@')
             .skip(1)
             .filter_map(|after| word(truncate::head(after.lines().next()?, MAX_MENTION_LENGTH)));
-        lock(&self.0).extend(found.map(|word| format!("\n{word}")));
+        lock(&self.mentions).extend(found.map(|word| format!("\n{word}")));
     }
 
     pub fn holds(&self, name: &str) -> bool {
         let start = name.split('@').next().unwrap_or_default();
-        lock(&self.0).contains(&format!("\n{start}"))
+        lock(&self.mentions).contains(&format!("\n{start}"))
     }
 }
 

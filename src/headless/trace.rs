@@ -13,6 +13,7 @@ use serde_json::json;
 use crate::channel::{Events, Update};
 use crate::host::file;
 use crate::protocol::{Entry, Event, Level, Message, Outcome, RunSummary, Termination, Usage};
+use crate::secrets::Secrets;
 
 /// A file of JSON lines. After a failed write it stays shut, so the failure is reported once.
 struct Sink {
@@ -42,6 +43,7 @@ impl Sink {
 pub struct Recorder {
     trace: Sink,
     metrics: Sink,
+    secrets: Secrets,
     began: Instant,
     /// When the request that has brought nothing yet was sent.
     waiting_since: Option<Instant>,
@@ -80,8 +82,9 @@ struct Stamped<T> {
 }
 
 impl Recorder {
-    pub fn open(trace: Option<&Path>, metrics: Option<&Path>) -> Result<Self> {
+    pub fn open(trace: Option<&Path>, metrics: Option<&Path>, secrets: Secrets) -> Result<Self> {
         Ok(Self {
+            secrets,
             trace: Sink::open(trace, "--trace")?,
             metrics: Sink::open(metrics, "--metrics")?,
             began: Instant::now(),
@@ -130,6 +133,15 @@ impl Recorder {
             | Event::Notice { .. } => {}
             _ => return Ok(()),
         }
+        if self.trace.file.is_none() {
+            return Ok(());
+        }
+        if matches!(event, Event::RunStart) {
+            self.secrets.refresh();
+        }
+        // An intent's diff has the file's real lines.
+        let mut event = serde_json::to_value(event)?;
+        self.secrets.mask_json(&mut event);
         self.trace.write(&Stamped { at_ms, event })
     }
 

@@ -138,6 +138,11 @@ impl Policy {
         }
     }
 
+    /// Whether the call would run without a question.
+    pub fn allows(&self, intent: &Intent) -> bool {
+        self.decide(intent).verdict == Verdict::Allow
+    }
+
     fn decide_tool(&self, intent: &Intent) -> Decision {
         let tool = intent.tool.as_str();
         let mode = self.mode();

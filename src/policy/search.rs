@@ -25,11 +25,6 @@ pub struct Hidden {
 }
 
 impl Policy {
-    /// Whether the call would run without a question.
-    pub fn allows(&self, intent: &crate::protocol::Intent) -> bool {
-        self.decide(intent).verdict == super::Verdict::Allow
-    }
-
     /// A folder that is denied as a whole is one path if `whole_folders`. Otherwise its files are
     /// listed, since to git a hidden folder would look emptied.
     pub(super) fn scan(&self, walks: &[Walk], whole_folders: bool) -> Hidden {

@@ -67,6 +67,9 @@ pub struct UserMessage {
     /// show them.
     #[serde(skip_serializing_if = "is_default")]
     pub environment: Option<String>,
+    /// The URLs in `text` that the user did not type, and so has not agreed to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub untyped_links: Vec<String>,
 }
 
 impl UserMessage {

@@ -18,8 +18,11 @@ pub(super) const ENDING: &str = "choices.json";
 pub struct Choices {
     pub mode: Option<Mode>,
     pub model: Option<ChosenModel>,
+    pub check: Option<String>,
     /// Where the conversation was last sent, whoever chose that.
     pub used: Option<ChosenModel>,
+    /// Whether nobody has opened the session at the keyboard.
+    pub is_scripted: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -32,7 +35,7 @@ pub struct ChosenModel {
     pub endpoint: String,
 }
 
-pub(super) fn path_beside(log: &Path) -> PathBuf {
+fn path_beside(log: &Path) -> PathBuf {
     log.with_extension(ENDING)
 }
 

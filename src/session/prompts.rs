@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::config::keys;
 use crate::host::{Folders, OrLog, file};
@@ -13,15 +14,25 @@ const RECALLED_BYTES: u64 = 256_000;
 /// A longer prompt would push the others out of reach. Its session has it.
 const MAX_PROMPT_BYTES: usize = 32_000;
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Prompts {
     path: PathBuf,
     is_written: bool,
+    holds_secret: Arc<dyn Fn(&str) -> bool + Send + Sync>,
 }
 
 impl Prompts {
     pub fn of(folders: &Folders) -> Self {
-        Self { path: folders.project_data().join("history.jsonl"), is_written: true }
+        Self {
+            path: folders.project_data().join("history.jsonl"),
+            is_written: true,
+            holds_secret: Arc::new(|_| false),
+        }
+    }
+
+    /// Leaves out the prompts that hold a secret.
+    pub fn unless(self, holds_secret: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { holds_secret: Arc::new(holds_secret), ..self }
     }
 
     pub fn read_only(self) -> Self {
@@ -49,7 +60,11 @@ impl Prompts {
 
     /// A line with a key in it is left out. A failing disk is for the session's log to report.
     pub fn remember(&self, prompt: &str) {
-        if self.is_written && prompt.len() <= MAX_PROMPT_BYTES && keys::hide(prompt) == prompt {
+        if self.is_written
+            && prompt.len() <= MAX_PROMPT_BYTES
+            && keys::hide(prompt) == prompt
+            && !(self.holds_secret)(prompt)
+        {
             // The line end comes first, so that a torn line spoils no other.
             let line = format!("\n{}", serde_json::Value::from(prompt));
             file::append_private(&self.path)

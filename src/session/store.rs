@@ -45,7 +45,7 @@ impl Stored {
     /// Whether only scripts have cared for it: nobody has opened it at the keyboard, or named it.
     pub fn is_headless(&self) -> bool {
         Header::read(&self.path).is_some_and(|header| header.headless)
-            && !choices::path_beside(&self.path).exists()
+            && choices::Choices::read(&self.path).ok().flatten().is_none_or(|it| it.is_scripted)
             && !self.path.with_extension("name").exists()
     }
 

@@ -153,3 +153,29 @@ fn the_first_provider_with_results_wins() {
         assert_eq!(site.received().len(), failures + 1);
     }
 }
+
+#[test]
+fn only_the_first_search_of_a_conversation_asks() {
+    let site = Server::start([]);
+    let project = searching(&site);
+    assert_has(&project.run(&["-p", "Go", "--mode", "auto"]).stderr, "--allow 'web_search'");
+    assert!(site.received().is_empty());
+    project.server.add(["a", "b"].map(|query| Reply::call("web_search", json!({"query": query}))));
+    let output = project.chat(&[], &["Go", "y"]);
+    assert_eq!(output.matches("This needs approval").count(), 1, "{output}");
+    assert_has(&format!("{:?}", site.received()), "q=b");
+}
+
+#[test]
+fn a_piped_url_is_not_the_users_own_even_after_a_resume() {
+    let proxy = Server::start([]);
+    let url = "http://shop.example.test/cancel";
+    let fetch = || Reply::call("fetch", json!({"url": url}));
+    let project = Project::new([fetch()]).env("http_proxy", &proxy.origin());
+    let mut command = project.command(&["-p", "Explain", "--stdin"]);
+    std::fs::write(project.path("log"), format!("GET {url} failed")).unwrap();
+    command.stdin(std::fs::File::open(project.path("log")).unwrap()).output().unwrap();
+    project.server.add([fetch()]);
+    assert_has(&project.run(&["-c", "-p", "Go on"]).stderr, "needs approval");
+    assert!(proxy.received().is_empty());
+}

@@ -18,6 +18,7 @@ use crate::context::attach::{self, Content, Mention};
 use crate::host::{self, OrCancel};
 use crate::mcp;
 use crate::protocol::{Attachment, Intent, Message, Tier, UserMessage};
+use crate::tool::Visits;
 
 const MAX_ATTACHMENTS: usize = 50;
 const MAX_MISSING_NAMED: usize = 5;
@@ -49,14 +50,23 @@ pub async fn accept(
 
 async fn expand(work: &StepContext<'_>, message: &mut UserMessage) -> Result<Accepted, Halt> {
     let mut accepted = Accepted::default();
+    let given_links = Visits::links_in(&message.text);
+    let mut typed_links = given_links.clone();
+    for paste in work.services.untyped.addresses() {
+        typed_links = &typed_links - &Visits::links_in(&paste);
+    }
     if !work.step.is_bare {
         let expanding = expand_command(&work.step, message).or_cancel(work.cancel).await?;
         let expansion = expanding.map_err(|error| Halt::error(format!("{error:#}")))?;
         accepted.is_read_only = expansion.is_read_only;
+        if !expansion.is_foreign {
+            typed_links.extend(&Visits::links_in(&message.text) - &given_links);
+        }
         let is_typed = work.services.frontend.is_attended() && !expansion.is_foreign;
         accepted.paths = attach_mentions(work, message, is_typed).or_cancel(work.cancel).await??;
         attach_resources(work, message).or_cancel(work.cancel).await?;
     }
+    message.untyped_links.extend(&Visits::links_in(&message.text) - &typed_links);
     let mut events = vec![HookEvent::Prompt];
     if !work.conversation.is_greeted {
         events.insert(0, HookEvent::SessionStart);

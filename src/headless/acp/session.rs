@@ -343,10 +343,17 @@ impl Editor {
             acp::PermissionOption::new("always", name, PermissionOptionKind::AllowAlways)
         });
         let yes = acp::PermissionOption::new("yes", "Allow", PermissionOptionKind::AllowOnce);
-        let options = [Some(yes), always, Some(refusal())].into_iter().flatten().collect();
+        let mut auto = None;
+        if approval.offers_auto {
+            let name = "Go on in auto, in the sandbox";
+            auto =
+                Some(acp::PermissionOption::new("auto", name, PermissionOptionKind::AllowAlways));
+        }
+        let options = [Some(yes), always, auto, Some(refusal())].into_iter().flatten().collect();
         Ok(match self.choose(call, options).await?.as_deref() {
             Some("yes") => Answer::Yes,
             Some("always") => Answer::Always,
+            Some("auto") => Answer::Auto,
             _ => Answer::No,
         })
     }

@@ -1,6 +1,6 @@
 //! Which addresses may be fetched without asking. Nothing here touches the network.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::iter::successors;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
@@ -10,6 +10,7 @@ use url::{Origin, Url};
 
 use crate::host::address::leads_to_private;
 use crate::host::lock;
+use crate::protocol::UserMessage;
 use crate::text::truncate;
 
 const MAX_URL_LENGTH: usize = 8000;
@@ -45,6 +46,18 @@ impl Visits {
     /// Takes note of each URL in `text`.
     pub fn vouch_for(&self, text: &str) {
         lock(&self.0).urls.extend(urls_in(truncate::head(text, MAX_SEARCHED_BYTES)));
+    }
+
+    /// Takes note of each URL that the user typed into `message`.
+    pub fn vouch_for_typed(&self, message: &UserMessage) {
+        let untyped: HashSet<_> = message.untyped_links.iter().map(String::as_str).collect();
+        let urls = urls_in(truncate::head(&message.text, MAX_SEARCHED_BYTES)).into_iter();
+        lock(&self.0).urls.extend(urls.filter(|url| !untyped.contains(url.as_str())));
+    }
+
+    /// The URLs in `text`, as far as they could be vouched for.
+    pub fn links_in(text: &str) -> BTreeSet<String> {
+        urls_in(truncate::head(text, MAX_SEARCHED_BYTES)).into_iter().map(String::from).collect()
     }
 
     /// Where a vouched-for URL redirects to is not the model's doing either.
