@@ -169,15 +169,13 @@ impl Gate {
         doubt: Option<&str>,
     ) -> Result<Grant, Refusal> {
         let grant = self.obtain_grant(call_id, intent, doubt).await?;
-        if grant.read_only {
-            self.reveal_secrets(intent);
-        }
+        self.reveal_secrets(intent, grant.was_asked);
         Ok(grant)
     }
 
-    /// A secret file that the user has agreed to show is shown as it is.
-    fn reveal_secrets(&self, intent: &Intent) {
-        for path in self.policy().secrets_shown_by(intent) {
+    /// A file that the user has agreed to show is shown as it is.
+    fn reveal_secrets(&self, intent: &Intent, was_asked: bool) {
+        for path in self.policy().files_approved_in(intent, was_asked) {
             self.secrets.reveal(&path);
         }
     }
@@ -241,7 +239,7 @@ impl Gate {
         if !is_allowed {
             return Err(decision.reason);
         }
-        self.reveal_secrets(intent);
+        self.reveal_secrets(intent, decision.verdict != Verdict::Allow);
         Ok(())
     }
 

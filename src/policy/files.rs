@@ -7,7 +7,7 @@ use super::places::Concern;
 use super::rule::{self, Rule};
 use crate::config::Mode;
 use crate::protocol::{Intent, Tier};
-use crate::shell::{Access, FileUse};
+use crate::shell::{Access, FileUse, Part};
 
 /// Rules on this tool's paths hold for every tool that reaches a file with `access`.
 fn tool_for(access: Access) -> &'static str {
@@ -130,17 +130,22 @@ impl Policy {
         self.places.is_secret(path) && self.objection_to_loading(path).is_none()
     }
 
-    /// The secret files that the user agrees to show the model if this call, which only reads, runs.
-    pub fn secrets_shown_by(&self, intent: &Intent) -> Vec<PathBuf> {
-        let files =
-            intent.command.as_ref().map_or_else(|| files_in(intent), |it| it.parsed.files());
-        let is_approved = |file: &FileUse| {
-            // In `full` nobody is asked, so only a rule can have agreed.
-            file.access == Access::Read
-                && file.names().into_iter().any(|name| self.places.is_secret(name))
-                && (self.mode() != Mode::Full || self.concern(&intent.tool, file).is_none())
+    /// The files that the user has agreed to show the model, now that this call is allowed. A
+    /// program that merely loads a file does not show it.
+    pub fn files_approved_in(&self, intent: &Intent, was_asked: bool) -> Vec<PathBuf> {
+        let files = match &intent.command {
+            Some(command) => {
+                let showing = command.parsed.parts.iter().filter(|part| self.only_reads(part));
+                showing.flat_map(Part::possible_files).collect()
+            }
+            None => files_in(intent),
         };
-        files.into_iter().filter(is_approved).map(|file| file.real).collect()
+        let is_approved = |file: &FileUse| match self.concern(&intent.tool, file) {
+            Some(_) => was_asked,
+            None => file.names().into_iter().any(|name| self.places.is_secret(name)),
+        };
+        let read = files.into_iter().filter(|file| file.access == Access::Read);
+        read.filter(is_approved).map(|file| file.real).collect()
     }
 
     /// Why the file at `path` must not be loaded as instructions, in any mode, if it must not.
