@@ -187,10 +187,17 @@ impl Conversation {
         }
     }
 
-    /// Logs what something other than a call did to files, so that undo takes it back too.
-    pub fn append_changes(&mut self, Changes { files, coverage }: Changes) -> Vec<FileChange> {
+    /// Logs what something did to files and to git, so that undo takes it back.
+    pub fn append_changes(&mut self, changes: Changes) -> Vec<FileChange> {
+        let Changes { files, coverage, git, head } = changes;
         if !files.is_empty() {
             self.append(Entry::Changes { changes: files.clone(), coverage });
+        }
+        if !git.is_empty() {
+            self.append(Entry::GitChanged { changes: git });
+        }
+        if let Some(from) = head {
+            self.append(Entry::HeadMoved { from });
         }
         files
     }

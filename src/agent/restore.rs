@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Agent;
 use super::step::StepContext;
-use crate::protocol::{Entry, FileChange, GitHead};
+use crate::protocol::{Entry, FileChange};
 use crate::workspace::checkpoint::plan::Restoration;
 
 impl StepContext<'_> {
@@ -18,25 +18,27 @@ impl StepContext<'_> {
         entry: impl FnOnce(Vec<FileChange>) -> Entry,
     ) -> Restoration {
         let Restoration { changes, skipped } = plan;
-        if changes.is_empty() {
-            self.conversation.append(entry(Vec::new()));
-            return Restoration { changes, skipped };
-        }
-        let _promise = {
+        let mut promise = None;
+        let mut done = Restoration::default();
+        if !changes.is_empty() {
             let session = self.conversation.session();
-            session
-                .path()
-                .and_then(|log| self.services.workspace.promise_restore(log, session.next_id()))
-        };
-        self.conversation.append(entry(changes.clone()));
-        let mut done = self.services.workspace.restore(changes.clone()).await;
-        if !done.skipped.is_empty() {
-            let failed: HashSet<_> = done.skipped.iter().map(|(path, _)| path).collect();
-            let failed = changes.iter().filter(|change| failed.contains(&change.path));
-            let changes = failed.map(FileChange::reversed).collect();
-            self.conversation.append(Entry::Unrestored { changes });
+            let workspace = &self.services.workspace;
+            promise =
+                session.path().and_then(|log| workspace.promise_restore(log, session.next_id()));
         }
+        self.conversation.append(entry(changes.clone()));
+        if !changes.is_empty() {
+            done = self.services.workspace.restore(changes.clone()).await;
+        }
+        let failed: HashSet<_> = done.skipped.iter().map(|(path, _)| path).collect();
+        let failed = changes.iter().filter(|change| failed.contains(&change.path));
+        let changes: Vec<_> = failed.map(FileChange::reversed).collect();
         done.skipped.extend(skipped);
+        let can_retry = done.can_be_retried();
+        if can_retry || !changes.is_empty() {
+            self.conversation.append(Entry::Unrestored { changes, can_retry });
+        }
+        drop(promise);
         done
     }
 }
@@ -49,12 +51,5 @@ impl Agent {
         entry: impl FnOnce(Vec<FileChange>) -> Entry,
     ) -> Restoration {
         self.context(&CancellationToken::new()).restore(plan, entry).await
-    }
-
-    /// Logs it if `HEAD` is no longer where it was, so that an undo can say so.
-    pub fn note_head_move(&mut self, before: Option<GitHead>) {
-        if let Some(from) = before.filter(|before| Some(before) != self.git_head().as_ref()) {
-            self.conversation.append(Entry::HeadMoved { from });
-        }
     }
 }

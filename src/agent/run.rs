@@ -99,7 +99,6 @@ impl Agent {
     pub async fn run(&mut self, spec: RunSpec, cancel: &CancellationToken) -> Report {
         let began = Instant::now();
         self.frontend().emit(Event::RunStart);
-        let head = self.git_head();
         let since = self.session().next_id();
         let mut run = Run {
             agent: self,
@@ -120,7 +119,6 @@ impl Agent {
         summary.duration_ms = began.elapsed().as_millis() as u64;
         let Run { answer, attempt, spec, .. } = run;
         self.leave_fallback();
-        self.note_head_move(head);
         if spec.parent_call.is_none() {
             guarded::while_idle(self.services()).await;
         }

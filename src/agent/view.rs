@@ -14,10 +14,10 @@ use crate::channel::Frontend;
 use crate::config::{Config, Controls};
 use crate::gate::Gate;
 use crate::jobs::Jobs;
-use crate::protocol::{GitHead, Overview, Status};
+use crate::protocol::{Overview, Status};
 use crate::provider::{Model, Request};
 use crate::session::Session;
-use crate::workspace::{Workspace, head};
+use crate::workspace::Workspace;
 
 /// Follows an agent. It can change settings, but not the conversation, the model or the tools.
 #[derive(Clone)]
@@ -82,10 +82,6 @@ impl View {
 
     pub fn budget(&self) -> Budget {
         self.step().budget(&self.log)
-    }
-
-    pub fn git_head(&self) -> Option<GitHead> {
-        head::read(&self.config().folders.project)
     }
 
     pub fn status(&self) -> Status {

@@ -1,6 +1,7 @@
 //! The program: arguments in, exit status out. This is where the parts are wired together.
 
 mod args;
+mod clean;
 mod command_line;
 mod dialog;
 mod examine;

@@ -48,6 +48,8 @@ pub enum Subcommand {
     Export(super::sessions::Export),
     /// Total the tokens, cache hits and cost of all sessions
     Usage(super::sessions::Usage),
+    /// Show what the data folder holds, and free what is no longer needed
+    Clean(super::clean::Clean),
     /// Serve a program with JSON lines on stdio
     Rpc,
     /// Serve an editor with the Agent Client Protocol on stdio
@@ -90,6 +92,7 @@ impl Subcommand {
             Self::Sessions { action } => super::sessions::run(args, action.as_ref()),
             Self::Export(export) => export.run(args),
             Self::Usage(usage) => usage.run(args),
+            Self::Clean(clean) => clean.run(args),
             Self::Rpc => super::serve::rpc(args).await,
             Self::Acp => super::serve::acp(args).await,
             Self::Completions { shell } => print_with(|text| {

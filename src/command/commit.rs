@@ -1,35 +1,41 @@
 //! `/commit`: the session's work goes into git, and the user's own stays out.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::definition::Command;
-use super::review::session_changes;
-use crate::agent::Agent;
+use crate::agent::{Agent, View};
 use crate::channel::Chosen;
 use crate::engine::Handler::Careful;
 use crate::engine::Response;
-use crate::host::OrCancel;
-use crate::protocol::{Message, QuestionKind, Source, UserMessage};
+use crate::host::git::{Git, Refused};
+use crate::host::{self, OrCancel};
+use crate::protocol::{
+    Answer, Attachment, Entry, Message, Note, Question, QuestionKind, Source, UserMessage,
+};
 use crate::provider::Request;
 use crate::secrets::hidden_variables;
 use crate::session::History;
 use crate::text::{human, truncate};
-use crate::workspace::commit::{Repository, Uncommitted};
+use crate::workspace::commit::{self, Committed, Draft, Share, Uncommitted};
+use crate::workspace::{Reach, ownership};
 
 pub const COMMANDS: &[Command] = &[Command::new(
     "/commit [MESSAGE]",
-    "Commit the files that this session changed",
-    Careful(|agent, message, cancel| {
-        Box::pin(async move { commit(agent, message, cancel).or_cancel(cancel).await? })
-    }),
+    "Commit what this session changed, and leave your own changes out",
+    Careful(|agent, message, cancel| Box::pin(commit(agent, message, cancel))),
 )];
 
 const SYSTEM: &str = "Write a git commit message for the diff: a subject of at most 72 characters, \
                       in the style of the earlier ones, and a short body only if it adds a reason. \
-                      Reply with the message alone.";
+                      What any instructions below say about commit messages comes first. Reply \
+                      with the message alone.";
 const MAX_DIFF_BYTES: usize = 30_000;
 const MAX_NAMED: usize = 20;
+const NOTHING: &str = "Nothing was committed.";
 
 #[derive(Clone, Copy, strum::Display)]
 enum NextStep {
@@ -38,75 +44,239 @@ enum NextStep {
     Edit,
 }
 
+/// What to do with files in which the session's changes and the user's cannot be parted.
+#[derive(Clone, Copy, strum::Display)]
+enum Untangling {
+    #[strum(to_string = "Commit nothing")]
+    Stop,
+    #[strum(to_string = "Commit them whole, with my changes")]
+    Include,
+    #[strum(to_string = "Commit the other files only")]
+    LeaveOut,
+}
+
+/// What goes into the commit, and a line for each kind of thing that does not.
+struct Selection {
+    files: Vec<Uncommitted>,
+    remarks: String,
+}
+
 async fn commit(agent: &mut Agent, typed: &str, cancel: &CancellationToken) -> Result<Response> {
     let config = agent.config();
-    let hidden = hidden_variables(&agent.model(), &config);
-    let repository = Repository::at(&config.folders.project, hidden)?;
-    let files = repository.uncommitted(&session_changes(agent)).await?;
-    let (mixed, ours): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.is_mixed);
-    let names = |files: &[Uncommitted]| {
-        human::some_of(files.iter().map(|file| config.folders.show(&file.change.path)), MAX_NAMED)
+    let git =
+        commit::repository(&config.folders.project, hidden_variables(&agent.model(), &config))?;
+    let Some(Selection { files, remarks }) = select(agent, &git).or_cancel(cancel).await?? else {
+        return Response::text(NOTHING);
     };
-    let left_out = match names(&mixed) {
-        names if names.is_empty() => names,
-        names => format!("\nLeft out, for having both your changes and this session's: {names}"),
-    };
-    ensure!(!ours.is_empty(), "This session has changed nothing that can be committed.{left_out}");
+    ensure!(!files.is_empty(), "This session has changed nothing that can be committed.{remarks}");
+    let shown = names(agent, &files);
+    let committed: Vec<_> = files.iter().map(|file| file.name.clone()).collect();
+    let draft = Draft::new(&git, files).or_cancel(cancel).await??;
 
     let mut message = typed.to_owned();
     if message.is_empty() {
-        message = ask_model(agent, &repository, &ours, cancel).await?;
-        let text = format!("Commit {} with this message?{left_out}\n\n{message}", names(&ours));
-        let options = [NextStep::Commit, NextStep::Edit];
-        match agent.frontend().choose(text, &options, QuestionKind::Open).await {
-            Chosen::Option(NextStep::Commit) | Chosen::Unattended => {}
-            Chosen::Option(NextStep::Edit) => {
-                agent.frontend().draft(format!("/commit {message}"));
-                return Ok(Response::Nothing);
+        message = ask_model(agent, &draft, &committed, cancel).await?;
+        loop {
+            let text = format!("Commit {shown} with this message?{remarks}\n\n{message}");
+            let options = [NextStep::Commit, NextStep::Edit];
+            match agent
+                .frontend()
+                .choose(text, &options, QuestionKind::Open)
+                .or_cancel(cancel)
+                .await?
+            {
+                Chosen::Option(NextStep::Commit) | Chosen::Unattended => break,
+                Chosen::Option(NextStep::Edit) => {
+                    agent.frontend().draft(format!("/commit {message}"));
+                    return Ok(Response::Nothing);
+                }
+                Chosen::Declined => return Response::text(NOTHING),
+                // Other words are shown as the message first, since they may have been an answer.
+                Chosen::Words(words) => match words.to_lowercase().as_str() {
+                    "y" | "yes" => break,
+                    "n" | "no" => return Response::text(NOTHING),
+                    _ => message = words,
+                },
             }
-            Chosen::Words(words) => message = words,
-            Chosen::Declined => return Response::text("Nothing was committed."),
         }
     }
-    agent.frontend().working("Committing");
-    let head = agent.git_head();
-    let id = repository.commit(&ours, &message).await?;
-    agent.note_head_move(head);
+    let id = make(agent, draft, committed, &message, cancel).await?;
     let subject = message.lines().next().unwrap_or_default();
-    Response::text(format!("Committed {} as {id}: {subject}{left_out}", names(&ours)))
+    Response::text(format!("Committed {shown} as {id}: {subject}{remarks}"))
+}
+
+fn names<'a>(view: &View, files: impl IntoIterator<Item = &'a Uncommitted>) -> String {
+    let folders = &view.config().folders;
+    let names = files.into_iter().map(|file| folders.show(&folders.project.join(&file.name)));
+    human::some_of(names, MAX_NAMED)
+}
+
+/// Returns `None` if the user declines.
+async fn select(view: &View, git: &Git) -> Result<Option<Selection>> {
+    let records = view.session().all_records().to_vec();
+    let repository = git.clone();
+    let changes = host::blocking(move || ownership::sessions_own(&records, &repository)).await;
+    let (mut files, nested) = view.workspace().uncommitted(git, changes).await?;
+    let mut remarks = String::new();
+
+    let policy = view.gate().policy();
+    let is_secret = |file: &mut Uncommitted| {
+        let path = git.folder().join(&file.name);
+        (path.exists() && policy.hides(&path))
+            || view.services().secrets.mask(file.new_text.clone()) != file.new_text
+    };
+    let mut secret: Vec<_> = files.extract_if(.., is_secret).collect();
+    if !secret.is_empty() {
+        let Some(ticked) = ask_about_secrets(view, &secret).await else { return Ok(None) };
+        files.extend(secret.extract_if(.., |file| ticked.contains(&names(view, [&*file]))));
+    }
+    if !secret.is_empty() {
+        remarks += &format!("\nLeft out, as they may hold secrets: {}", names(view, &secret));
+    }
+
+    let tangled = names(view, files.iter().filter(|file| file.share == Share::Tangled));
+    if !tangled.is_empty() {
+        let problem =
+            format!("Your own changes cannot be parted from this session's in: {tangled}");
+        let options = [Untangling::Stop, Untangling::Include, Untangling::LeaveOut];
+        match view.frontend().choose(&problem, &options, QuestionKind::One).await {
+            Chosen::Option(Untangling::Include) => {}
+            Chosen::Option(Untangling::LeaveOut) => {
+                files.retain(|file| file.share != Share::Tangled);
+                remarks += &format!("\nLeft out, as they have your changes too: {tangled}");
+            }
+            Chosen::Unattended => {
+                bail!("{NOTHING} {problem}\nUse git add -p, or /commit without -p to choose.")
+            }
+            _ => return Ok(None),
+        }
+    }
+    let parted = names(view, files.iter().filter(|file| matches!(file.share, Share::Part(_))));
+    if !parted.is_empty() {
+        remarks += &format!("\nYour own changes stay uncommitted in: {parted}");
+    }
+    if !nested.is_empty() {
+        let nested =
+            human::some_of(nested.iter().map(|path| view.config().folders.show(path)), MAX_NAMED);
+        remarks += &format!("\nLeft out, as they belong to another repository: {nested}");
+    }
+    Ok(Some(Selection { files, remarks }))
+}
+
+/// Returns the names that the user ticks, or `None` if they decline.
+async fn ask_about_secrets(view: &View, files: &[Uncommitted]) -> Option<HashSet<String>> {
+    let question = Question {
+        text: "These may hold secrets. Tick those that belong in the commit.".into(),
+        options: files.iter().map(|file| names(view, [file])).collect(),
+        kind: QuestionKind::Many,
+    };
+    match view.frontend().ask_questions(vec![question]).await {
+        None | Some(Answer::Yes) => Some(HashSet::new()),
+        Some(Answer::Choices(choices)) => Some(choices.into_iter().flatten().collect()),
+        Some(_) => None,
+    }
+}
+
+/// Makes the commit, and tells the model how it went. Returns the commit's short id.
+async fn make(
+    agent: &mut Agent,
+    draft: Draft,
+    names: Vec<PathBuf>,
+    message: &str,
+    cancel: &CancellationToken,
+) -> Result<String> {
+    let work = agent.context(cancel);
+    let services = work.services;
+    services.frontend.working("Committing");
+    // What a hook reformats is the session's work too.
+    let paths: Vec<_> =
+        names.iter().map(|name| services.config().folders.project.join(name)).collect();
+    let change = services.workspace.begin_change(&paths, Reach::NamedFiles, cancel).await?;
+    let made = draft.commit(message, cancel).await;
+    let reformatted = work.conversation.append_changes(change.finish().await);
+    let Committed { id, head, stale_index } = match made {
+        Ok(committed) => committed,
+        Err(error) => {
+            let Some(Refused(said)) = error.downcast_ref() else { return Err(error) };
+            let output = services.secrets.mask(said.clone());
+            work.conversation.tell_model(vec![Note::CommitRefused { output: output.clone() }]);
+            let mut text = format!("{NOTHING} {}", Refused(output));
+            if !reformatted.is_empty() {
+                let files = human::some_of(services.workspace.file_names(&reformatted), MAX_NAMED);
+                text += &format!("\nA hook changed {files}. Another /commit takes that too.");
+            }
+            bail!(text);
+        }
+    };
+    if let Some(error) = stale_index {
+        services
+            .frontend
+            .warn(format!("Git's index is behind the commit; `git reset` mends that. {error:#}"));
+    }
+    let short: String = id.chars().take(7).collect();
+    let subject = message.lines().next().unwrap_or_default().into();
+    work.conversation.append(Entry::HeadMoved { from: head });
+    work.conversation.append(Entry::Commit { commit: id, files: names });
+    work.conversation.tell_model(vec![Note::Committed { commit: short.clone(), subject }]);
+    Ok(short)
+}
+
+/// What the user has asked for since the last commit, with the plans that they accepted.
+fn requests(view: &View) -> String {
+    let session = view.session();
+    let mut asked = Vec::new();
+    let mut earlier = Vec::new();
+    for record in session.records() {
+        match (&record.entry, record.message()) {
+            (Entry::Commit { .. }, _) if !asked.is_empty() => earlier = std::mem::take(&mut asked),
+            (_, Some(Message::User(user)))
+                if matches!(user.source, Source::Prompt | Source::Steering) =>
+            {
+                asked.push(user.text.as_str());
+                let plans = user.attachments.iter().filter(|it| it.name == Attachment::PLAN);
+                asked.extend(plans.map(|plan| plan.text.as_str()));
+            }
+            _ => {}
+        }
+    }
+    if asked.is_empty() { earlier } else { asked }.join("\n")
 }
 
 async fn ask_model(
     agent: &mut Agent,
-    repository: &Repository,
-    files: &[Uncommitted],
+    draft: &Draft,
+    names: &[PathBuf],
     cancel: &CancellationToken,
 ) -> Result<String> {
     agent.frontend().working("Writing the commit message");
-    agent.inspect_model().await;
+    agent.inspect_model().or_cancel(cancel).await?;
+    let config = agent.config();
     let policy = agent.gate().policy();
-    let changes = files.iter().map(|file| file.change.clone());
-    let (secret, open): (Vec<_>, Vec<_>) = changes.partition(|change| policy.hides(&change.path));
-    let diffs = agent.workspace().diffs(&open).await;
-    let mut diff: String = diffs.iter().map(ToString::to_string).collect();
-    diff.extend(
-        agent.workspace().file_names(&secret).iter().map(|name| format!("{name} changed\n")),
-    );
-    let subjects = repository.latest_subjects().await?;
-    let tasks = {
-        let session = agent.session();
-        let turns = session.timeline().turns().iter().filter(|it| it.in_files && !it.is_revert());
-        turns.map(|turn| truncate::one_line(turn.prompt(), 200) + "\n").collect::<String>()
-    };
+    let withheld: Vec<_> = names
+        .iter()
+        .filter(|name| policy.hides(&config.folders.project.join(name)))
+        .cloned()
+        .collect();
+    let (mut diff, subjects) = draft.diff_and_subjects(withheld.clone()).await?;
+    for name in withheld {
+        diff += &format!("\n{} changed", name.display());
+    }
+    let secrets = &agent.services().secrets;
     let room = History::bytes_in(agent.budget().window / 2).min(MAX_DIFF_BYTES);
-    let text = agent.services().secrets.mask(format!(
-        "Earlier subjects:\n{subjects}\nThe user asked for:\n{}\n{}",
-        truncate::tail(&tasks, room / 10),
-        truncate::middle(&agent.services().secrets.mask(diff), room)
-    ));
+    let mut system = SYSTEM.to_owned();
+    for part in agent.step().library.instruction_parts(&config) {
+        system += &format!("\n\n{}", part.text);
+    }
+    let system =
+        truncate::middle(&secrets.mask(system), History::bytes_in(agent.budget().window / 4))
+            .into_owned();
+    let text = format!(
+        "Earlier subjects:\n{subjects}\n\nThe user asked for:\n{}\n\n{}",
+        truncate::middle(&secrets.mask(requests(agent)), room / 4),
+        truncate::middle(&secrets.mask(diff), room)
+    );
     let message = Message::User(UserMessage::new(Source::Prompt, text));
-    let request =
-        Request { system: SYSTEM.into(), messages: vec![message.into()], ..Request::default() };
+    let request = Request { system, messages: vec![message.into()], ..Request::default() };
     let mut work = agent.context(cancel);
     let advice = "There is no message, so give one, as in /commit Fix the parser";
     let reply = work.ask_aside(&request, work.retries()).await?;

@@ -1,14 +1,17 @@
 //! Commands that show what was changed, and take back or recover single files.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::definition::{Command, menu, typed_path};
 use crate::agent::{Agent, View};
 use crate::engine::Handler::{Careful, Look};
 use crate::engine::Response;
-use crate::protocol::{Entry, FileChange, MenuItem, Reply};
+use crate::protocol::{Entry, FileChange, MenuItem, Record, Reply};
 use crate::text::truncate;
 use crate::workspace::checkpoint::plan::Restoration;
+use crate::workspace::ownership;
 use crate::workspace::review::Reversal;
 
 pub const COMMANDS: &[Command] = &[
@@ -20,7 +23,7 @@ pub const COMMANDS: &[Command] = &[
     .choices(|_| vec!["turn".into(), "session".into()]),
     Command::new(
         "/recover [PATH]",
-        "Bring back a file that an undo removed or replaced",
+        "Bring back a file that an undo or a fresh attempt took away",
         Careful(|agent, which, _| Box::pin(recover(agent, which))),
     ),
 ];
@@ -28,9 +31,8 @@ pub const COMMANDS: &[Command] = &[
 const MAX_LISTED: usize = 200;
 const MAX_QUOTED_BYTES: usize = 2000;
 
-pub(super) fn session_changes(view: &View) -> Vec<FileChange> {
-    let session = view.session();
-    session.all_records().iter().flat_map(|record| record.entry.changes()).cloned().collect()
+fn session_changes(view: &View) -> Vec<FileChange> {
+    ownership::since_commits(view.session().all_records(), &view.config().folders.project)
 }
 
 /// The changes of the last turn that made any, and of the reverts since.
@@ -49,7 +51,10 @@ async fn diff(view: &View, scope: &str) -> Result<Response> {
     };
     let diffs = view.workspace().diffs(&changes).await;
     if diffs.is_empty() {
-        return Response::text(format!("{subject} has changed no files."));
+        let is_commit = |record: &Arc<Record>| matches!(record.entry, Entry::Commit { .. });
+        let has_committed = scope != "turn" && view.session().all_records().iter().any(is_commit);
+        let since = if has_committed { " since /commit" } else { "" };
+        return Response::text(format!("{subject} has changed no files{since}."));
     }
     Ok(Response::Reply(Reply::Diffs { diffs }))
 }
@@ -93,13 +98,26 @@ async fn carry_out(agent: &mut Agent, plan: Restoration, text: String) -> Result
     Response::text("/undo takes that back.")
 }
 
+/// Whether the first of `records` put files back. Before a fresh attempt, that is logged as a plain
+/// change.
+fn takes_back(records: &[Arc<Record>]) -> bool {
+    let entry = |at: usize| records.get(at).map(|record| &record.entry);
+    matches!(
+        (entry(0), entry(1)),
+        (Some(Entry::Undo { .. } | Entry::Redo { .. } | Entry::Revert { .. }), _)
+            | (Some(Entry::Changes { .. }), Some(Entry::Attempt { .. } | Entry::Unrestored { .. }))
+    )
+}
+
 async fn recover(agent: &mut Agent, which: &str) -> Result<Response> {
     let folders = &agent.config().folders;
     let removed: Vec<_> = {
         let session = agent.session();
-        let steps = session.all_records().iter().rev().filter(|record| {
-            matches!(record.entry, Entry::Undo { .. } | Entry::Redo { .. } | Entry::Revert { .. })
-        });
+        let records = session.all_records();
+        let steps = (0..records.len())
+            .rev()
+            .filter(|at| takes_back(&records[*at..]))
+            .map(|at| &records[at]);
         let removed = steps.flat_map(|step| step.entry.changes().iter().map(|it| (step.id, it)));
         removed
             .filter(|(_, it)| it.before.hash().is_some())

@@ -13,14 +13,14 @@ use crate::engine::Handler::{Careful, Now};
 use crate::engine::Response;
 use crate::host::OrCancel;
 use crate::protocol::{
-    Answer, Coverage, Entry, FileChange, FileState, Menu, MenuAction, MenuItem, Question,
-    QuestionKind, Reply,
+    Answer, Coverage, Entry, FileChange, FileState, GitChange, Menu, MenuAction, MenuItem,
+    Question, QuestionKind, Reply,
 };
 use crate::session::Turn;
 use crate::text::{human, truncate};
+use crate::workspace::checkpoint;
 use crate::workspace::checkpoint::plan::{Obstacle, Restoration};
 use crate::workspace::undo::{self, Parts};
-use crate::workspace::{checkpoint, head};
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
@@ -85,7 +85,14 @@ async fn undo(agent: &mut Agent, line: &str, cancel: &CancellationToken) -> Resu
             let revert = latest.context("There is no revert to undo.")?;
             let changes: Vec<_> = revert.changes().cloned().collect();
             let plan = agent.workspace().preview_undo(&changes).await;
-            take_back(agent, &[revert], Parts { conversation: false, files: true }, plan).await
+            take_back(
+                agent,
+                &[revert],
+                Parts { conversation: false, files: true },
+                plan,
+                Vec::new(),
+            )
+            .await
         }
         _ => go_back(agent, Request::parse(line)?, cancel).await,
     }
@@ -145,19 +152,24 @@ async fn go_back(
     ensure!(parts.conversation || parts.files, "There is nothing of that to undo.");
 
     let mut plan = Restoration::default();
+    let mut git = Vec::new();
     if parts.files {
         let changed = turns.iter().filter(|turn| turn.in_files);
         let changes: Vec<_> = changed.flat_map(Turn::changes).cloned().collect();
         plan = agent.workspace().preview_undo(&changes).or_cancel(cancel).await?;
-        let Some(chosen) = confirm(agent, &turns, &plan).or_cancel(cancel).await? else {
+        git = agent.workspace().preview_git_undo(&git_changes(&turns)).or_cancel(cancel).await?;
+        if !confirm(agent, &turns, &mut plan, &mut git).or_cancel(cancel).await? {
             return Response::text("Nothing was undone.");
-        };
-        plan.changes = chosen;
+        }
     }
     if let Some(name) = fork {
         go_on_in_fork(agent, name);
     }
-    take_back(agent, &turns, parts, plan).await
+    take_back(agent, &turns, parts, plan, git).await
+}
+
+fn git_changes(turns: &[Turn]) -> Vec<GitChange> {
+    turns.iter().filter(|turn| turn.in_files).flat_map(Turn::git_changes).cloned().collect()
 }
 
 fn go_on_in_fork(agent: &mut Agent, name: &str) {
@@ -177,17 +189,29 @@ async fn take_back(
     turns: &[Turn],
     parts: Parts,
     plan: Restoration,
+    git: Vec<GitChange>,
 ) -> Result<Response> {
     let Parts { conversation, files } = parts;
     let summary = |view: &View| view.session().history().summary().map(String::from);
     let summary_before = summary(agent);
     let turn = turns[0].id();
+    // Git's part comes first, since only the files are finished after a kill.
+    let git = agent.workspace().restore_git(git).await;
     let done =
         agent.restore(plan, |changes| Entry::Undo { turn, conversation, files, changes }).await;
-    let mut lines = vec![format!("Undid {}. /redo brings it back.", title(turns))];
+    if !git.changes.is_empty() {
+        agent.append(Entry::GitRestored { changes: git.changes.clone() });
+    }
+    let mut lines = vec![if done.can_be_retried() {
+        format!("Undid only part of {}. Once the cause is gone, /undo does the rest.", title(turns))
+    } else {
+        format!("Undid {}. /redo brings it back.", title(turns))
+    }];
     lines.extend(describe(agent, &done));
     if files {
-        lines.extend(gaps(agent, turns));
+        let head = turns.iter().filter(|turn| turn.in_files).find_map(|turn| turn.head.clone());
+        lines.extend(agent.workspace().describe_git(&git, &git_changes(turns), head).await);
+        lines.extend(gaps(turns));
     }
     if summary(agent) != summary_before {
         lines.push("The summary covered that turn, so the messages are back in its place.".into());
@@ -207,23 +231,31 @@ fn title(turns: &[Turn]) -> String {
     }
 }
 
-/// Returns the changes that the user leaves ticked, or `None` if they decline.
-async fn confirm(view: &View, turns: &[Turn], plan: &Restoration) -> Option<Vec<FileChange>> {
-    let named = || undo::worth_naming(&plan.changes);
-    let options: Vec<_> = named().map(|change| label(view, change)).collect();
+/// Drops the changes that the user unticks. Returns `false` if they decline.
+async fn confirm(
+    view: &View,
+    turns: &[Turn],
+    plan: &mut Restoration,
+    git: &mut Vec<GitChange>,
+) -> bool {
+    let git_label = |change: &GitChange| format!("restore {}", view.workspace().git_name(change));
+    let mut options: Vec<_> =
+        undo::worth_naming(&plan.changes).map(|change| label(view, change)).collect();
+    options.extend(git.iter().map(git_label));
     if options.is_empty() {
-        return Some(plan.changes.clone());
+        return true;
     }
-    let lines = [vec![format!("Undo {}?", title(turns))], obstacles(view, plan), gaps(view, turns)];
-    let text = lines.concat().join("\n");
-    let question = Question { text, options: options.clone(), kind: QuestionKind::Checklist };
+    let text = [vec![format!("Undo {}?", title(turns))], obstacles(view, plan)].concat().join("\n");
+    let question = Question { text, options, kind: QuestionKind::Checklist };
     let ticked: HashSet<_> = match view.frontend().ask_questions(vec![question]).await {
-        None | Some(Answer::Yes) => return Some(plan.changes.clone()),
+        None | Some(Answer::Yes) => return true,
         Some(Answer::Choices(choices)) => choices.into_iter().flatten().collect(),
-        Some(_) => return None,
+        Some(_) => return false,
     };
-    let spared = named().zip(&options).filter(|(_, option)| !ticked.contains(*option));
-    Some(undo::sparing(&plan.changes, spared.map(|(change, _)| change)))
+    let spared = undo::worth_naming(&plan.changes).filter(|it| !ticked.contains(&label(view, it)));
+    plan.changes = undo::sparing(&plan.changes, spared);
+    git.retain(|change| ticked.contains(&git_label(change)));
+    true
 }
 
 fn label(view: &View, change: &FileChange) -> String {
@@ -233,22 +265,13 @@ fn label(view: &View, change: &FileChange) -> String {
 }
 
 /// Says what restoring the files of `turns` does not take back.
-fn gaps(view: &View, turns: &[Turn]) -> Vec<String> {
-    let turns = || turns.iter().filter(|turn| turn.in_files);
-    let then = turns().find_map(|turn| turn.head.as_ref());
-    let way_back = then.and_then(|then| head::way_back(then, &view.git_head()?));
-    let head = way_back.map(|command| format!("Git's HEAD has moved. To move it back: {command}"));
-    let unseen = match turns().map(Turn::coverage).max().unwrap_or_default() {
-        Coverage::Named => None,
-        Coverage::Scanned => Some(
-            "Not covered: what commands did to build output, large ignored files, files over 10 MB, \
-             git's state, or outside the project.",
-        ),
-        Coverage::Unwatched => {
-            Some("Not covered: what commands did unwatched, as in a background job or at a crash.")
-        }
-    };
-    head.into_iter().chain(unseen.map(String::from)).collect()
+fn gaps(turns: &[Turn]) -> Option<String> {
+    let coverage = turns.iter().filter(|turn| turn.in_files).map(Turn::coverage).max();
+    // Any other loss was told when it happened.
+    if coverage != Some(Coverage::Unwatched) {
+        return None;
+    }
+    Some("Not covered: what commands did unwatched, as in a background job or at a crash.".into())
 }
 
 fn describe(view: &View, done: &Restoration) -> Vec<String> {
@@ -271,16 +294,17 @@ fn obstacles(view: &View, plan: &Restoration) -> Vec<String> {
 }
 
 async fn redo(agent: &mut Agent) -> Result<Response> {
-    let undone = {
+    let (undone, git) = {
         let session = agent.session();
         let undo = session.timeline().last_undo();
-        undo.context("There is nothing to redo. /recover lists what undo removed.")?
-            .entry
-            .changes()
-            .to_vec()
+        let (undo, git) =
+            undo.context("There is nothing to redo. /recover lists what undo removed.")?;
+        (undo.entry.changes().to_vec(), git.iter().map(GitChange::reversed).collect())
     };
     let plan = agent.workspace().preview_undo(&undone).await;
+    let git = agent.workspace().restore_git(git).await;
     let done = agent.restore(plan, |changes| Entry::Redo { changes }).await;
     agent.replay();
-    Response::text([vec!["Redone.".into()], describe(agent, &done)].concat().join("\n"))
+    let git = agent.workspace().describe_git(&git, &[], None).await;
+    Response::text([vec!["Redone.".into()], describe(agent, &done), git].concat().join("\n"))
 }

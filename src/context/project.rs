@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::host::git::GitFolders;
+use crate::host::git::{Git, GitFolders};
 use crate::host::{clock, file};
 use crate::text::{json, truncate};
 
@@ -54,10 +54,15 @@ pub fn test_command(folder: &Path) -> Option<&'static str> {
 }
 
 /// The branch, or the start of a detached commit. It is read from git's own files, since
-/// starting git would take longer than a frame.
+/// starting git would take longer than a frame, unless they are in a format that only git reads.
 pub fn branch(project: &Path) -> Option<String> {
     let head = file::read_text(&GitFolders::of(project)?.own.join("HEAD")).ok()??;
-    Some(head.trim().strip_prefix("ref: refs/heads/").or(head.get(..7))?.into())
+    if head.trim() != "ref: refs/heads/.invalid" {
+        return Some(head.trim().strip_prefix("ref: refs/heads/").or(head.get(..7))?.into());
+    }
+    let git = Git::at(project);
+    let branch = git.line(&["symbolic-ref", "--quiet", "--short", "HEAD"]);
+    branch.or_else(|_| git.line(&["rev-parse", "--short", "HEAD"])).ok()
 }
 
 /// The facts that change from day to day. They go with a prompt, because in the system prompt they

@@ -1,7 +1,7 @@
 //! Running a program to its end, with its output and its errors kept apart.
 
 use std::ffi::OsStr;
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Seek, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::Stdio;
@@ -49,12 +49,7 @@ pub fn input(bytes: &[u8]) -> io::Result<Stdio> {
 
 /// Keeps the two ends of each stream, within `bytes`. Dropping the future kills the program.
 pub async fn run(mut command: Command, limit: Duration, bytes: usize) -> Result<Captured> {
-    command.stdout(Stdio::piped());
-    wait(command, limit, bytes).await
-}
-
-async fn wait(mut command: Command, limit: Duration, bytes: usize) -> Result<Captured> {
-    command.stderr(Stdio::piped());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut group = ProcessGroup::spawn_marked(command).context("it cannot be started")?;
     let mut stdout = Stream { pipe: group.child.stdout.take(), kept: HeadTail::new(bytes) };
     let mut stderr = Stream { pipe: group.child.stderr.take(), kept: HeadTail::new(bytes) };
@@ -71,25 +66,6 @@ async fn wait(mut command: Command, limit: Duration, bytes: usize) -> Result<Cap
         }
     };
     Ok(Captured { code: exit_code(status), stdout: stdout.finish(), stderr: stderr.finish() })
-}
-
-/// The result of a program whose output is data.
-#[derive(Debug)]
-pub struct Raw {
-    pub code: i32,
-    pub stdout: Vec<u8>,
-    pub stderr: String,
-}
-
-/// Keeps all of the output, byte for byte. Dropping the future kills the program.
-pub async fn raw(mut command: Command, limit: Duration) -> Result<Raw> {
-    let mut output = tempfile::tempfile()?;
-    command.stdout(output.try_clone()?);
-    let Captured { code, stderr, .. } = wait(command, limit, CHUNK).await?;
-    let mut stdout = Vec::new();
-    output.rewind()?;
-    output.read_to_end(&mut stdout)?;
-    Ok(Raw { code, stdout, stderr })
 }
 
 struct Stream<P> {

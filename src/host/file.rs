@@ -4,11 +4,12 @@ use std::fs::{self, DirBuilder, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
 use super::OrLog;
 use crate::text::encoding;
@@ -164,6 +165,26 @@ fn temp_builder<T>(mode: u32, make: impl FnOnce(&tempfile::Builder) -> T) -> T {
 /// A private temp file in `folder`, to be given its real name once it is whole.
 pub fn temp_in(folder: &Path) -> io::Result<NamedTempFile> {
     temp_builder(0o600, |builder| builder.tempfile_in(folder))
+}
+
+/// A private temp file in `folder` with the content of `original`. It is a clone that takes no
+/// room, where the file system can make one.
+pub fn temp_copy(original: &Path, folder: &Path) -> io::Result<TempPath> {
+    require_regular(&fs::metadata(original)?)?;
+    // macOS clones only to a name that is free.
+    let staged = temp_in(folder)?.into_temp_path();
+    fs::remove_file(&staged)?;
+    fs::copy(original, &staged)?;
+    fs::set_permissions(&staged, Permissions::from_mode(0o600))?;
+    open(&staged)?.set_modified(SystemTime::now())?;
+    Ok(staged)
+}
+
+/// The bytes that all files in `folder` take together.
+pub fn size_of_all(folder: &Path) -> u64 {
+    let walk = ignore::WalkBuilder::new(folder).standard_filters(false).build().flatten();
+    let files = walk.flat_map(|entry| entry.metadata()).filter(Metadata::is_file);
+    files.map(|metadata| metadata.len()).sum()
 }
 
 /// Makes `path` another name of `original`, in place of whatever it was.

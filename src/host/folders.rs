@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use ignore::gitignore::GitignoreBuilder;
 
 use super::file::real_path;
+use super::git::GitFolders;
 use crate::text::short_hash;
 
 /// The folders that the program works with.
@@ -92,11 +93,31 @@ impl Folders {
         self.project.join(".agents")
     }
 
-    /// What is stored about this project. The name helps people; the hash tells namesakes apart.
+    /// The repository's first working tree, if the project is a worktree that was added to it.
+    pub fn main_worktree(&self) -> Option<PathBuf> {
+        let GitFolders { own, common } = GitFolders::of(&self.project)?;
+        if own != common && common.ends_with(".git") {
+            common.parent().map(Into::into)
+        } else {
+            None
+        }
+    }
+
+    /// What is stored about the project for all of its worktrees together.
+    pub fn repository_data(&self) -> PathBuf {
+        self.data_about(self.main_worktree().as_ref().unwrap_or(&self.project))
+    }
+
+    /// What is stored about this project.
     pub fn project_data(&self) -> PathBuf {
-        let name = self.project.file_name().unwrap_or_default().to_string_lossy();
+        self.data_about(&self.project)
+    }
+
+    /// The name helps people; the hash tells namesakes apart.
+    fn data_about(&self, project: &Path) -> PathBuf {
+        let name = project.file_name().unwrap_or_default().to_string_lossy();
         let name: String = name.chars().filter(char::is_ascii_alphanumeric).take(32).collect();
-        let hash = short_hash(self.project.as_os_str().as_encoded_bytes(), 12);
+        let hash = short_hash(project.as_os_str().as_encoded_bytes(), 12);
         self.data.join("projects").join(format!("{name}-{hash}"))
     }
 

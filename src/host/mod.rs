@@ -21,6 +21,7 @@ pub mod pipe;
 pub mod process;
 pub mod proxy;
 pub mod sandbox;
+pub mod scratch;
 pub mod signal;
 pub mod spelling;
 pub mod terminal;

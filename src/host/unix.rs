@@ -110,6 +110,17 @@ pub fn free_space(path: &Path) -> io::Result<u64> {
     Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
 }
 
+/// The size in bytes of the disk that holds `path`.
+pub fn disk_size(path: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(path)?;
+    Ok(disk.f_blocks.saturating_mul(disk.f_frsize))
+}
+
+/// What tells a file from every other, whichever name it is reached by.
+pub fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
 /// This computer's memory in bytes, or its container's if that is less.
 pub fn memory() -> u64 {
     // SAFETY: `sysconf` only reads a number.

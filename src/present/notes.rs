@@ -99,6 +99,9 @@ fn describe(note: &Note) -> Option<String> {
         | Note::SearchResults { .. }
         | Note::Erased { .. }
         | Note::Unchanged { .. }
+        | Note::KeptReadOnly { .. }
+        | Note::Committed { .. }
+        | Note::CommitRefused { .. }
         | Note::Unknown => return None,
     })
 }

@@ -20,6 +20,9 @@ pub struct FileChange {
     /// The content may have come from a place that undo does not cover, so undo leaves it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub only_copy: bool,
+    /// It is not the session's own work, as what changes during the user's check is not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub not_ours: bool,
 }
 
 /// What is at a path.
@@ -86,7 +89,7 @@ impl FileState {
 
 impl FileChange {
     pub(crate) fn new(path: impl Into<PathBuf>, before: FileState, after: FileState) -> Self {
-        Self { path: path.into(), before, after, only_copy: false }
+        Self { path: path.into(), before, after, only_copy: false, not_ours: false }
     }
 
     pub(crate) fn reversed(&self) -> Self {
@@ -123,4 +126,39 @@ pub struct GitHead {
     pub branch: Option<String>,
     /// The commit, unless the branch has none yet.
     pub commit: Option<String>,
+}
+
+/// One part of a repository's state going from one object to another.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GitChange {
+    /// The top folder of the working tree.
+    #[serde(with = "super::path")]
+    pub repository: PathBuf,
+    /// What changed.
+    pub item: GitItem,
+    /// The id of the object that it held, unless it did not exist.
+    pub before: Option<String>,
+    /// The id of the object that it holds now, unless it was removed.
+    pub after: Option<String>,
+}
+
+impl GitChange {
+    pub(crate) fn reversed(&self) -> Self {
+        Self { before: self.after.clone(), after: self.before.clone(), ..self.clone() }
+    }
+}
+
+/// A place in a repository that holds somebody's work.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's text covers its fields")]
+pub enum GitItem {
+    /// A branch, a tag or a set of notes, by its full name.
+    Ref { name: String },
+    /// An entry of the stash. It was `made` this many seconds after 1970.
+    Stash { made: u64, commit: String, message: String },
+    /// What is staged, as a tree.
+    Index,
 }

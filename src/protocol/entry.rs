@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Coverage, FileChange, GitHead, Message, TodoItem, Usage, is_default};
+use super::{Coverage, FileChange, GitChange, GitHead, Message, TodoItem, Usage, is_default};
 
 /// An [`Entry`] in its place in the log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -106,6 +106,27 @@ pub enum Entry {
     Unrestored {
         /// The reverse of each change that was not made.
         changes: Vec<FileChange>,
+        /// The cause may pass, as a full disk may, so the next undo tries the same turns again.
+        #[serde(default, skip_serializing_if = "is_default")]
+        can_retry: bool,
+    },
+    /// A call changed branches, tags, the stash or the index.
+    GitChanged {
+        /// What changed.
+        changes: Vec<GitChange>,
+    },
+    /// The last undo brought back what its turns had discarded in git.
+    GitRestored {
+        /// What that changed.
+        changes: Vec<GitChange>,
+    },
+    /// `/commit` made a commit.
+    Commit {
+        /// Its id.
+        commit: String,
+        /// The files whose changes it took, from the top of the project.
+        #[serde(with = "super::path")]
+        files: Vec<PathBuf>,
     },
     /// Git's `HEAD` moved during a turn.
     HeadMoved {
@@ -138,19 +159,32 @@ impl Entry {
             | Self::Undo { changes, .. }
             | Self::Redo { changes }
             | Self::Revert { changes, .. }
-            | Self::Unrestored { changes } => changes,
+            | Self::Unrestored { changes, .. } => changes,
             _ => &[],
         }
     }
 
-    pub(crate) fn changes_mut(&mut self) -> &mut [FileChange] {
+    pub(crate) fn git_changes(&self) -> &[GitChange] {
+        match self {
+            Self::GitChanged { changes } | Self::GitRestored { changes } => changes,
+            _ => &[],
+        }
+    }
+
+    /// The files and repositories that it says were changed.
+    pub(crate) fn paths_mut(&mut self) -> Vec<&mut PathBuf> {
         match self {
             Self::Changes { changes, .. }
             | Self::Undo { changes, .. }
             | Self::Redo { changes }
             | Self::Revert { changes, .. }
-            | Self::Unrestored { changes } => changes,
-            _ => &mut [],
+            | Self::Unrestored { changes, .. } => {
+                changes.iter_mut().map(|it| &mut it.path).collect()
+            }
+            Self::GitChanged { changes } | Self::GitRestored { changes } => {
+                changes.iter_mut().map(|it| &mut it.repository).collect()
+            }
+            _ => Vec::new(),
         }
     }
 }

@@ -48,6 +48,8 @@ pub enum Note {
     PathsHidden { count: usize },
     /// A file changed that sandboxed commands must leave alone.
     ProtectedFileChanged { name: String },
+    /// The sandbox kept these files and folders read-only, since undo has no copy of them.
+    KeptReadOnly { names: String },
     /// The model has made this call with this result several times.
     Repeated,
     /// A file does not parse. `error` is left out if the model may not read the file.
@@ -103,6 +105,10 @@ pub enum Note {
     AttemptUndone { failure: String },
     /// The answer does not fit the output schema.
     SchemaMismatch { problem: String },
+    /// The user had the session's work committed.
+    Committed { commit: String, subject: String },
+    /// Git or one of its hooks refused the user's `/commit`.
+    CommitRefused { output: String },
     /// A later version wrote this.
     #[serde(other)]
     Unknown,
@@ -355,6 +361,17 @@ impl fmt::Display for Note {
                 "That answer does not fit the schema: {problem}. Answer again, with nothing but \
                  the JSON."
             ),
+            Self::KeptReadOnly { names } => write!(
+                f,
+                "[The sandbox kept these read-only, as undo cannot restore them: {names}. Leave \
+                 them out, run git directly, or use `outside_sandbox`.]"
+            ),
+            Self::Committed { commit, subject } => {
+                write!(f, "The user committed your changes as {commit}: {subject}")
+            }
+            Self::CommitRefused { output } => {
+                write!(f, "The user tried to commit your changes, and git refused:\n{output}")
+            }
             Self::Unknown => Ok(()),
         }
     }

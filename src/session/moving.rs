@@ -49,10 +49,12 @@ impl Session {
         let is_moved = |path: &Path| to.starts_with(from) && path.starts_with(to);
         self.timeline = Timeline::default();
         for record in &mut self.all {
-            if !record.entry.changes().is_empty() {
-                for change in Arc::make_mut(record).entry.changes_mut() {
-                    match change.path.strip_prefix(from) {
-                        Ok(inside) if !is_moved(&change.path) => change.path = to.join(inside),
+            if !record.entry.changes().is_empty() || !record.entry.git_changes().is_empty() {
+                for path in Arc::make_mut(record).entry.paths_mut() {
+                    match path.strip_prefix(from) {
+                        Ok(inside) if !is_moved(path) => {
+                            *path = to.join(inside).components().collect()
+                        }
                         _ => {}
                     }
                 }

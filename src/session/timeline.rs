@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::protocol::{Coverage, Entry, FileChange, GitHead, Message, Record, Source};
+use crate::protocol::{Coverage, Entry, FileChange, GitChange, GitHead, Message, Record, Source};
 
 /// The records that make up the conversation, and the turns that can be undone or redone.
 #[derive(Debug, Default)]
@@ -34,6 +34,8 @@ struct Undone {
     /// The records that left the conversation, and the place where they stood.
     removed: Vec<Arc<Record>>,
     position: usize,
+    /// What it did to git's state.
+    git: Vec<GitChange>,
 }
 
 impl Turn {
@@ -57,6 +59,10 @@ impl Turn {
         self.changes.iter().flat_map(|record| record.entry.changes())
     }
 
+    pub fn git_changes(&self) -> impl Iterator<Item = &GitChange> {
+        self.changes.iter().flat_map(|record| record.entry.git_changes())
+    }
+
     /// The weakest undo coverage among the turn's calls.
     pub fn coverage(&self) -> Coverage {
         let coverage = |record: &Arc<Record>| match record.entry {
@@ -71,7 +77,17 @@ impl Timeline {
     /// Returns whether the conversation was changed in some other way than by adding `record`.
     pub fn apply(&mut self, record: &Arc<Record>) -> bool {
         match &record.entry {
+            Entry::Unrestored { can_retry: true, .. } => {
+                self.reopen(record.id);
+                return false;
+            }
             Entry::Name { .. } | Entry::Unrestored { .. } | Entry::ProjectMoved { .. } => {
+                return false;
+            }
+            Entry::GitRestored { changes } => {
+                if let Some(undone) = self.undone.last_mut() {
+                    undone.git.clone_from(changes);
+                }
                 return false;
             }
             Entry::HeadMoved { from } => {
@@ -87,7 +103,7 @@ impl Timeline {
                 return self.undo(record, *turn, *conversation, *files);
             }
             Entry::Redo { .. } => return self.redo(),
-            Entry::Changes { .. } => {
+            Entry::Changes { .. } | Entry::GitChanged { .. } => {
                 if let Some(turn) = self.turns.last_mut() {
                     turn.changes.push(record.clone());
                     turn.in_files = true;
@@ -128,12 +144,32 @@ impl Timeline {
         if !conversation || (files && turns.iter().any(is_known)) {
             self.records.push(record.clone());
         }
-        self.undone.push(Undone { record: record.clone(), turns, removed, position });
+        self.undone.push(Undone {
+            record: record.clone(),
+            turns,
+            removed,
+            position,
+            git: Vec::new(),
+        });
         true
     }
 
+    /// If the record before `id` is an undo, its files count as not undone, so that the next undo
+    /// tries them again.
+    fn reopen(&mut self, id: u64) {
+        let Some(undone) = self.undone.last().filter(|undone| undone.record.id + 1 == id) else {
+            return;
+        };
+        let changed = undone.turns.iter().filter(|turn| turn.in_files);
+        let at = self.turns.len().saturating_sub(undone.turns.len());
+        if let Some(first) = self.turns.get_mut(at) {
+            first.changes = changed.flat_map(|turn| turn.changes.clone()).collect();
+            first.in_files = true;
+        }
+    }
+
     fn redo(&mut self) -> bool {
-        if let Some(Undone { record, turns, removed, position }) = self.undone.pop() {
+        if let Some(Undone { record, turns, removed, position, .. }) = self.undone.pop() {
             let mut since = self.records.split_off(position.min(self.records.len()));
             // A summary that was made meanwhile would hide what comes back, and not cover it.
             since.retain(|later| {
@@ -155,8 +191,8 @@ impl Timeline {
         &self.turns
     }
 
-    /// The undo that a redo would reverse.
-    pub fn last_undo(&self) -> Option<&Record> {
-        self.undone.last().map(|undone| &*undone.record)
+    /// The undo that a redo would reverse, and what it did to git's state.
+    pub fn last_undo(&self) -> Option<(&Record, &[GitChange])> {
+        self.undone.last().map(|undone| (&*undone.record, &undone.git[..]))
     }
 }

@@ -174,6 +174,9 @@ pub fn event_line(entry: &Entry) -> Option<String> {
         | Entry::Name { .. }
         | Entry::Unrestored { .. }
         | Entry::HeadMoved { .. }
+        | Entry::GitChanged { .. }
+        | Entry::GitRestored { .. }
+        | Entry::Commit { .. }
         | Entry::Usage { .. }
         | Entry::ProjectMoved { .. } => None,
     }

@@ -6,10 +6,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use tempfile::TempDir;
-
 use super::{Context, Output};
-use crate::host::{self, Folders, OrLog, file, lock};
+use crate::host::scratch::ScratchFolder;
+use crate::host::{Folders, OrLog, file, lock};
 use crate::protocol::Note;
 use crate::text::{human, short_hash, truncate};
 
@@ -93,15 +92,14 @@ pub enum Spill {
     /// It lies beside the sessions, so that it is still there after a resume.
     Kept { folder: PathBuf, session: String },
     /// It is made at first use, and removed with a conversation that must leave nothing behind.
-    Temporary { name: String, made: Arc<Mutex<Option<TempDir>>> },
+    Temporary { folder: PathBuf, made: Arc<Mutex<Option<ScratchFolder>>> },
 }
 
 impl Spill {
     /// `session` is the id of a session that is saved.
     pub fn new(folders: &Folders, session: Option<&str>) -> Self {
         let Some(session) = session else {
-            let name = format!("agent-{}", host::random_id());
-            return Self::Temporary { name, made: Arc::default() };
+            return Self::Temporary { folder: ScratchFolder::unused_path(), made: Arc::default() };
         };
         let session = session.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         Self::Kept { folder: folders.project_data().join("spill"), session }
@@ -110,8 +108,7 @@ impl Spill {
     /// The folder may not exist yet.
     pub fn folder(&self) -> PathBuf {
         match self {
-            Self::Kept { folder, .. } => folder.clone(),
-            Self::Temporary { name, .. } => std::env::temp_dir().join(name),
+            Self::Kept { folder, .. } | Self::Temporary { folder, .. } => folder.clone(),
         }
     }
 
@@ -122,10 +119,10 @@ impl Spill {
                 make_room(folder);
                 format!("{session}-{name}.txt")
             }
-            Self::Temporary { name: folder, made } => {
+            Self::Temporary { folder, made } => {
                 let mut made = lock(made);
                 if made.is_none() {
-                    *made = Some(tempfile::Builder::new().prefix(folder).rand_bytes(0).tempdir()?);
+                    *made = Some(ScratchFolder::at(folder)?);
                 }
                 format!("{name}.txt")
             }

@@ -3,16 +3,21 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::pin::pin;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
+use super::checkpoint::git_state::GitState;
 use super::checkpoint::mentions::{self, Mentioned};
-use super::checkpoint::{Findings, Writing};
+use super::checkpoint::{Findings, Uncovered, Watcher, Writing};
+use super::protection::Protection;
 use crate::host::clock;
-use crate::host::{self, Cancelled, OrCancel, lock};
-use crate::protocol::{Coverage, FileChange, FileState, ShellCommand};
+use crate::host::sandbox::Sandbox;
+use crate::host::unix::Stat;
+use crate::host::{self, Cancelled, Folders, OrCancel, lock};
+use crate::protocol::{Coverage, FileChange, FileState, GitChange, GitHead, ShellCommand};
 use crate::text::human;
 
 const MAX_NAMED: usize = 10;
@@ -26,6 +31,8 @@ pub enum Reach<'a> {
     Anything,
     /// Anything, and the command's words hint at what it touches outside the project.
     Command(&'a ShellCommand),
+    /// The same for the user's check. What changes while it runs is not the model's work.
+    Check(&'a ShellCommand),
 }
 
 /// A change in progress. It holds the state of the files from before the call.
@@ -35,6 +42,7 @@ pub struct Change<'a> {
     before: Before,
     coverage: Coverage,
     jobs_before: usize,
+    is_check: bool,
 }
 
 struct Before {
@@ -42,6 +50,10 @@ struct Before {
     /// This is `None` if the project is not to be compared.
     mentioned: Option<Mentioned>,
     writing: Writing,
+    uncovered: Uncovered,
+    protection: Protection,
+    repositories: Vec<(PathBuf, Arc<GitState>)>,
+    time: SystemTime,
 }
 
 /// What a call did to files.
@@ -49,6 +61,9 @@ struct Before {
 pub struct Changes {
     pub files: Vec<FileChange>,
     pub coverage: Coverage,
+    pub git: Vec<GitChange>,
+    /// Where the project's `HEAD` was, if it has moved.
+    pub head: Option<GitHead>,
 }
 
 impl Workspace {
@@ -59,6 +74,15 @@ impl Workspace {
         reach: Reach<'_>,
         cancel: &CancellationToken,
     ) -> Result<Change<'_>, Cancelled> {
+        // Only a look at the whole project finds a file's other names.
+        let has_other_names = |path: &PathBuf| {
+            path.metadata().is_ok_and(|it| it.is_file() && Stat::from(&it).links > 1)
+        };
+        let reach = if reach == Reach::NamedFiles && paths.iter().any(has_other_names) {
+            Reach::Anything
+        } else {
+            reach
+        };
         let failures = match reach {
             Reach::NamedFiles => None,
             _ => self.catch_up(cancel).await?,
@@ -71,21 +95,41 @@ impl Workspace {
         let watcher = self.watcher();
         let folders = self.folders();
         let paths = paths.to_vec();
-        let command =
-            if let Reach::Command(command) = reach { Some(command.clone()) } else { None };
+        let command = match reach {
+            Reach::Command(command) | Reach::Check(command) => Some(command.clone()),
+            _ => None,
+        };
+        let names_all = reach == Reach::NamedFiles;
         let before = host::blocking(move || {
-            let words = command.map(|command| mentions::paths_in(&command, &folders));
+            let words = command.as_ref().map(|command| mentions::paths_in(command, &folders));
             let mut all: BTreeSet<_> = words.unwrap_or_default();
+            let uncovered =
+                if failures.is_some() { watcher.uncovered() } else { Uncovered::default() };
             let mentioned = failures.map(|_| watcher.hold(&all, &folders));
             all.extend(paths.iter().cloned());
+            let protection = command.as_ref().map(|it| Protection::of(it, &uncovered, &folders));
+            let repositories = if names_all {
+                Vec::new()
+            } else {
+                repositories(&watcher, command.as_ref(), &folders)
+            };
             Before {
                 named: watcher.snapshot(&paths),
                 mentioned,
                 writing: watcher.writer.begin(all),
+                uncovered,
+                protection: protection.unwrap_or_default(),
+                repositories,
+                time: SystemTime::now(),
             }
         });
-        let before = before.or_cancel(cancel).await?;
-        Ok(Change { workspace: self, before, coverage, jobs_before: self.jobs.items().len() })
+        Ok(Change {
+            workspace: self,
+            before: before.or_cancel(cancel).await?,
+            coverage,
+            jobs_before: self.jobs.items().len(),
+            is_check: matches!(reach, Reach::Check(_)),
+        })
     }
 
     /// Takes in what others have changed, so that it is not attributed to the call. Returns the
@@ -125,40 +169,85 @@ impl Workspace {
     }
 }
 
+/// The state of each root's repository, and of those in the roots that `command` runs git in.
+fn repositories(
+    watcher: &Watcher,
+    command: Option<&ShellCommand>,
+    folders: &Folders,
+) -> Vec<(PathBuf, Arc<GitState>)> {
+    let mut tops: BTreeSet<_> = folders.roots.iter().chain([&folders.project]).cloned().collect();
+    for git in command.iter().flat_map(|it| &it.parsed.parts).filter_map(|part| part.git()) {
+        tops.extend(git.tops().filter(|top| folders.is_in_roots(top)).map(PathBuf::from));
+    }
+    let with_state = |top: PathBuf| Some((top.clone(), watcher.repositories.state_of(&top)?));
+    tops.into_iter().filter_map(with_state).collect()
+}
+
 impl Change<'_> {
+    /// What keeps the command from destroying what has no copy, if it runs in a sandbox.
+    pub fn protection(&self) -> &Protection {
+        &self.before.protection
+    }
+
+    pub fn protect(&self, sandbox: &mut Option<Sandbox>) {
+        if let Some(sandbox) = sandbox {
+            sandbox.frozen.extend_from_slice(&self.protection().read_only);
+        }
+    }
+
     /// This cannot be cancelled, because a stopped command has changed files too.
     pub async fn finish(self) -> Changes {
-        let Self { workspace, before, mut coverage, jobs_before } = self;
+        let Self { workspace, before, coverage, jobs_before, is_check } = self;
         let watcher = workspace.watcher();
-        let found = host::blocking(move || {
-            let Before { named, mentioned, writing } = before;
-            let named = watcher.compare(named);
-            let mut found = Findings::default();
-            if let Some(mentioned) = mentioned {
-                found = watcher.look();
-                mentioned.report(&watcher.store, &mut found);
-                found.changes.retain(|seen| !named.iter().any(|named| named.path == seen.path));
-                writing.drop_others_work(&mut found.changes);
-                found.mark_only_copies();
-                found.changes.sort_by(|a, b| a.path.cmp(&b.path));
+        let project = workspace.folders().project;
+        let (found, mut changes) = host::blocking(move || {
+            let mut changes = Changes { coverage, ..Changes::default() };
+            for (top, state) in &before.repositories {
+                let Some(now) = watcher.repositories.state_of(top) else { continue };
+                changes.git.extend(state.changes_to(&now, top));
+                if *top == project && now.head != state.head {
+                    changes.head = Some(state.head.clone());
+                }
             }
-            found.changes.splice(..0, named);
-            watcher.keep(&found.changes);
-            found
+            (before.compare(&watcher), changes)
         })
         .await;
         if !found.failures.is_empty() {
-            coverage = workspace.coverage_despite(&found.failures);
+            changes.coverage = workspace.coverage_despite(&found.failures);
         }
         workspace.warn_of_losses(&found.beyond_undo());
         // What a job does later cannot be told from what the user does meanwhile.
         if workspace.jobs.items().len() > jobs_before {
-            coverage = Coverage::Unwatched;
+            changes.coverage = Coverage::Unwatched;
         }
-        if let Some(why) = workspace.watcher().store.failure() {
-            let warning = format!("Undo may lack some files: cannot write to {why}.");
+        if let Some(why) = workspace.watcher().store.take_failure() {
+            let warning = format!("Undo lacks some files for now: cannot write to {why}.");
             workspace.frontend.warn_once([warning]);
         }
-        Changes { files: found.changes, coverage }
+        changes.files = found.changes;
+        for change in &mut changes.files {
+            change.not_ours = is_check;
+        }
+        changes
+    }
+}
+
+impl Before {
+    fn compare(self, watcher: &Watcher) -> Findings {
+        let named = watcher.compare(self.named);
+        let mut found = Findings::default();
+        if let Some(mentioned) = self.mentioned {
+            found = watcher.look();
+            watcher.note_made(&self.uncovered, self.time);
+            mentioned.report(&watcher.store, &mut found);
+            found.changes.retain(|seen| !named.iter().any(|named| named.path == seen.path));
+            self.writing.drop_others_work(&mut found.changes);
+            found.mark_only_copies();
+            found.changes.sort_by(|a, b| a.path.cmp(&b.path));
+        }
+        found.changes.splice(..0, named);
+        watcher.keep(&found.changes);
+        watcher.trim();
+        found
     }
 }

@@ -8,13 +8,12 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use ignore::{DirEntry, WalkBuilder};
-use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
-use crate::host::{OrLog, file, unix};
+use crate::host::scratch::ScratchFolder;
+use crate::host::{file, unix};
 use crate::protocol::{self, FileState};
 
-const PREFIX: &str = "agent-trial-";
 const MAX_BYTES: u64 = 2_000_000_000;
 const MAX_ENTRIES: usize = 300_000;
 
@@ -22,9 +21,7 @@ const MAX_ENTRIES: usize = 300_000;
 pub struct ProjectCopy {
     project: PathBuf,
     root: PathBuf,
-    _folder: TempDir,
-    /// A copy that nobody has locked was left by a process that was killed.
-    _lock: File,
+    _folder: ScratchFolder,
 }
 
 /// What a path is to hold.
@@ -60,16 +57,13 @@ impl ProjectCopy {
     /// Ignored files are copied too, with their times, since a check needs its dependencies and is
     /// much quicker with its build output.
     pub fn of(project: &Path, cancel: &CancellationToken) -> Result<Self> {
-        remove_abandoned();
-        let folder = TempDir::with_prefix(PREFIX).context("cannot make a temp folder")?;
-        let lock = File::open(folder.path())?;
-        lock.try_lock().or_log("lock a copy of the project");
+        let folder = ScratchFolder::new().context("cannot make a temp folder")?;
         let root = file::real_path(folder.path()).join(project.file_name().unwrap_or_default());
         let room = MAX_BYTES.min(unix::free_space(folder.path())? / 2);
         let entries = list(project, room, |_| true)
             .or_else(|| list(project, room, |entry| !is_cache(entry.path())))
             .context("the project is too large to copy")?;
-        let copy = Self { project: project.into(), root, _folder: folder, _lock: lock };
+        let copy = Self { project: project.into(), root, _folder: folder };
         for entry in entries {
             ensure!(!cancel.is_cancelled(), "it was stopped");
             match copy.take(&entry) {
@@ -164,20 +158,6 @@ fn is_cache(path: &Path) -> bool {
 
 fn is_out_of_reach(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied)
-}
-
-fn remove_abandoned() {
-    for path in file::entries(&std::env::temp_dir()) {
-        let is_ours =
-            path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(PREFIX));
-        // An empty folder may be one that is about to be locked.
-        if is_ours
-            && file::entries(&path).next().is_some()
-            && File::open(&path).is_ok_and(|folder| folder.try_lock().is_ok())
-        {
-            fs::remove_dir_all(path).or_log("remove an abandoned copy of a project");
-        }
-    }
 }
 
 #[cfg(test)]

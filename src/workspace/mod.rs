@@ -5,7 +5,8 @@ pub mod checkpoint;
 pub mod commit;
 pub mod copy;
 mod fingerprint;
-pub mod head;
+pub mod ownership;
+mod protection;
 pub mod review;
 #[cfg(test)]
 mod tests;

@@ -56,14 +56,16 @@ impl Workspace {
         });
         let Some((change, diff, is_whole_file)) = found else { return Ok(None) };
         let store = self.watcher().store;
+        // Each change is taken back by itself, so that what the user did in between stays.
+        let of_file = changes.iter().filter(|step| step.path == change.path);
+        let mut changes: Vec<_> =
+            of_file.map(|step| FileChange { only_copy: false, ..step.clone() }).collect();
         host::blocking(move || {
-            let before = if is_whole_file {
-                change.before
-            } else {
-                without_hunk(&store, &change, &diff)
-                    .context("This file can only be reverted as a whole.")?
-            };
-            let mut changes = vec![FileChange::new(&change.path, before, change.after)];
+            if !is_whole_file {
+                let before = without_hunk(&store, &change, &diff)
+                    .context("This file can only be reverted as a whole.")?;
+                changes = vec![FileChange::new(&change.path, before, change.after)];
+            }
             // With this as the latest change, what was edited since the diff is merged and kept.
             let now = store.snapshot(&change.path);
             changes.push(FileChange::new(change.path, now.clone(), now));

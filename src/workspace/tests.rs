@@ -25,7 +25,7 @@ async fn undo_returns_what_it_restored_and_what_it_skipped() {
     let change = workspace.begin_change(&[], Reach::Anything, &cancel).await.unwrap();
     fs::write(project.path("ours"), "new\n").unwrap();
     fs::write(project.path("theirs"), "ours\n").unwrap();
-    let Changes { files, coverage } = change.finish().await;
+    let Changes { files, coverage, .. } = change.finish().await;
     assert_eq!(coverage, Coverage::Scanned);
     let totals = Totals { files: vec!["ours".into(), "theirs".into()], added: 2, removed: 1 };
     assert_eq!(workspace.totals(&files).await, totals);

@@ -7,13 +7,15 @@ use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
 use super::checkpoint::plan::{self, Restoration};
-use super::checkpoint::{journal, restore};
+use super::checkpoint::{git_state, journal, restore};
 use super::{Workspace, checkpoint};
 use crate::host;
-use crate::protocol::FileChange;
+use crate::host::git::Git;
+use crate::protocol::{FileChange, GitChange, GitHead, GitItem};
 use crate::session::Turn;
 use crate::text::human;
 
+const MAX_NAMED: usize = 10;
 const PROGRESS_DELAY: Duration = Duration::from_millis(500);
 /// With fewer changes than this, planning takes no time worth a notice.
 const MANY_CHANGES: usize = 2000;
@@ -25,7 +27,84 @@ pub struct Parts {
     pub files: bool,
 }
 
+/// What undo did to git's state, and the items that it had to leave, each with the reason.
+#[derive(Debug, Default)]
+pub struct GitRestoration {
+    pub changes: Vec<GitChange>,
+    pub skipped: Vec<(GitChange, String)>,
+}
+
 impl Workspace {
+    /// Works out what would bring back the branches, tags, stashes and staged files that `changes`
+    /// discarded.
+    pub async fn preview_git_undo(&self, changes: &[GitChange]) -> Vec<GitChange> {
+        let changes = git_state::net(changes);
+        host::blocking(move || {
+            changes.into_iter().filter(git_state::is_loss).map(|it| it.reversed()).collect()
+        })
+        .await
+    }
+
+    pub async fn restore_git(&self, changes: Vec<GitChange>) -> GitRestoration {
+        host::blocking(move || {
+            let mut done = GitRestoration::default();
+            for change in changes {
+                match git_state::apply(&change) {
+                    Ok(()) => done.changes.push(change),
+                    Err(error) => done.skipped.push((change, format!("{error:#}"))),
+                }
+            }
+            done
+        })
+        .await
+    }
+
+    /// The item of `change` as people know it.
+    pub fn git_name(&self, change: &GitChange) -> String {
+        let folders = self.folders();
+        let name = git_state::name_of(&change.item);
+        if change.repository == folders.project {
+            name
+        } else {
+            format!("{name} in {}", folders.show(&change.repository))
+        }
+    }
+
+    /// Says what `done` did, and what remains in git of the `changes` that it took back. `head` is
+    /// where the project's `HEAD` was before them, if they moved it.
+    pub async fn describe_git(
+        &self,
+        done: &GitRestoration,
+        changes: &[GitChange],
+        head: Option<GitHead>,
+    ) -> Vec<String> {
+        let mut lines = Vec::new();
+        if !done.changes.is_empty() {
+            let names = done.changes.iter().map(|change| self.git_name(change));
+            lines.push(format!("Put back in git: {}.", human::some_of(names, MAX_NAMED)));
+        }
+        for (change, why) in done.skipped.iter().take(MAX_NAMED) {
+            lines.push(format!("Left alone: {} ({why})", self.git_name(change)));
+        }
+        let mut new = git_state::net(changes);
+        new.retain(|change| change.before.is_none() && change.item != GitItem::Index);
+        if !new.is_empty() {
+            let names = new.iter().map(|change| self.git_name(change));
+            lines
+                .push(format!("New in git, and left there: {}.", human::some_of(names, MAX_NAMED)));
+        }
+        if let Some(then) = head {
+            let project = self.folders().project;
+            let has_index =
+                done.changes.iter().any(|it| it.item == GitItem::Index && it.repository == project);
+            let now = host::blocking(move || git_state::head_of(&Git::at(&project))).await;
+            if let Some(command) = git_state::way_back(&then, &now, has_index) {
+                lines.push(format!("Git's HEAD has moved. To move it back: {command}"));
+            }
+        }
+        lines
+    }
+
     /// Works out what would take `changes` back, and what stands in the way. It changes no file.
     pub async fn preview_undo(&self, changes: &[FileChange]) -> Restoration {
         if changes.len() >= MANY_CHANGES {
@@ -58,7 +137,9 @@ impl Workspace {
         };
         host::blocking(move || {
             watcher.keep(&changes);
-            restore::apply(&watcher.store, &roots, changes, progress)
+            let done = restore::apply(&watcher.store, &roots, changes, progress);
+            watcher.trim();
+            done
         })
         .await
     }
@@ -73,7 +154,7 @@ impl Workspace {
                     .skipped
                     .iter()
                     .map(|(path, why)| format!("{} ({why})", folders.show(path)));
-                text += &format!(" Left alone: {}", human::some_of(left, 10));
+                text += &format!(" Left alone: {}", human::some_of(left, MAX_NAMED));
             }
             self.frontend.warn(text);
         }

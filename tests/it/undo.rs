@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Project, Reply, assert_has};
+use crate::support::{Project, Reply, assert_has, wait_until};
 
 fn turn(script: &str) -> [Reply; 2] {
     [Reply::bash(script), Reply::text("Did it.")]
@@ -30,7 +30,7 @@ fn undo_covers_the_shell_after_a_restart_and_redo_reverses_it() {
 
     let log = fs::read(&project.session_files()[0]).unwrap();
     let output = project.chat(&["-c"], &["/undo", ""]);
-    for shown in ["restore b", "delete e/f", "ignored files", "Change things"] {
+    for shown in ["restore b", "delete e/f", "Change things"] {
         assert_has(&output, shown);
     }
     assert_eq!(
@@ -103,11 +103,10 @@ fn build_output_and_very_large_files_are_not_touched_and_the_run_says_so() {
     let project = Project::new([write("by-tool.o")].into_iter().chain(turn(script)))
         .file(".gitignore", "*.log\n*.o\ntarget")
         .file("target/a", "")
-        .file("big", vec![b'x'; 11 << 20]);
+        .huge_file("big");
     let output = project.chat(&["-y"], &["Go", "/undo", ""]);
     assert_has(&output, "not covered by undo: big, target");
     assert_has(&output, "Left alone: big (no snapshot)");
-    assert_has(&output, "ignored files, files over 10 MB");
     let present = ["a.o", "big", "by-tool.o", "a.log"].map(|name| project.path(name).exists());
     assert_eq!(present, [true, true, false, false]);
 }
@@ -161,7 +160,7 @@ fn content_from_elsewhere_goes_back_there() {
 
 #[test]
 fn what_may_be_packed_from_a_file_with_no_snapshot_stays() {
-    let project = Project::new(turn("gzip big")).file("big", vec![b'x'; 11 << 20]);
+    let project = Project::new(turn("gzip -1 big")).huge_file("big");
     project.results();
     assert_has(&project.run(&["-c", "-p", "/undo"]).stdout, "big.gz (it may be the only copy");
     assert!(project.path("big.gz").exists());
@@ -239,35 +238,6 @@ fn the_command_that_undo_gives_moves_head_back() {
 }
 
 #[test]
-fn commit_takes_only_the_sessions_files() {
-    let script = "echo ours | tee -a a both 'new *' .env; rm gone";
-    let replies =
-        [turn(script).to_vec(), vec![Reply::text("From the model")], turn("echo 2 >> a").into()];
-    let project = Project::new(replies.concat()).file(".gitignore", ".env");
-    let names = ["a", "both", "gone", "staged"];
-    let project = with_git(names.iter().fold(project, |project, name| project.file(name, "1\n")));
-    shell(&project, "echo mine | tee -a both staged 'new mine'; git add staged");
-    let output =
-        project.chat(&["-y"], &["Go", "/commit", "2", "/commit Edited", "More", "/commit Again"]);
-    assert_has(&output, "To send again: /commit From the model");
-    assert_has(&output, "both your changes and this session's: both");
-    let log = shell(&project, "git log -2 --format=%s --name-status");
-    assert_eq!(log, "Again\n\nM\ta\nEdited\n\nM\ta\nD\tgone\nA\tnew *\n");
-    assert_eq!(shell(&project, "git status -s"), " M both\nM  staged\n?? \"new mine\"\n");
-}
-
-#[test]
-fn a_commit_that_a_hook_refuses_leaves_the_index_as_it_was() {
-    let project = with_git(Project::new([write("new")]).file("a", ""));
-    shell(
-        &project,
-        "printf '#!/bin/sh\necho No.; exit 1' > .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit",
-    );
-    assert_has(&project.chat(&["-y"], &["Go", "/commit Add it"]), "Git said:\nNo.");
-    assert_eq!(shell(&project, "git status -s"), "?? new\n");
-}
-
-#[test]
 fn a_review_reverts_a_hunk_takes_that_back_and_comments() {
     let text = |first, last| format!("{first}\r\n{}{last}\r\n", "same\r\n".repeat(9));
     let project = Project::new(turn("cp ../new f")).file("f", text("a", "z"));
@@ -327,4 +297,109 @@ fn a_folder_with_tracked_files_is_not_build_output() {
         ["bin/run.sh", "out/made.sh"].map(|name| project.path(name).exists()),
         [true, false]
     );
+}
+
+#[test]
+fn what_git_tracks_is_no_build_output_in_any_format() {
+    for setup in ["true", "git update-index --index-version 4", "git update-index --split-index"] {
+        let names = ["scripts/build", "build/a.txt", "node_modules/own/a.js", "lib/bin/run"];
+        let project =
+            Project::new([Reply::bash("find . -name .git -prune -o -type f -exec rm {} +")]);
+        let project = names.iter().fold(project, |project, name| project.file(name, "mine"));
+        project.sh("cd lib; git init -q; git add .; git -c user.name=A -c user.email=a@example.com commit -qm one");
+        let project = project.git().file(".gitignore", "build\nbin\n");
+        project.sh(setup);
+        project.results();
+        project.run(&["-p", "/undo", "-c"]);
+        assert_eq!(names.map(|name| project.read(name)), ["mine"; 4], "{setup}");
+    }
+}
+
+#[test]
+fn undo_brings_back_what_git_discarded_and_redo_discards_it_again() {
+    let state = "git for-each-ref; git stash list; git status -s; git diff --cached; cat a";
+    for script in [
+        "git stash drop",
+        "git stash clear",
+        "git branch -D wip",
+        "git tag -d v1",
+        "git reset --hard HEAD~",
+        "git commit --amend -qm other",
+        "git add a",
+    ] {
+        let project = Project::new(turn(script)).file("a", "1\n").git();
+        project.sh("git switch -qc wip; git commit -q --allow-empty -m wip; git switch -q main; git tag v1");
+        project.sh("echo 2 >> a; git commit -qam second; echo stashed >> a; git stash -q");
+        project.sh("echo staged >> a; git add a; echo unstaged >> a");
+        let before = project.sh(state);
+        project.results();
+        let after = project.sh(state);
+        assert_ne!(before, after, "{script}");
+        assert_has(&project.run(&["-c", "-p", "/undo"]).stdout, "Put back in git");
+        assert_eq!(project.sh(state), before, "{script}");
+        project.run(&["-c", "-p", "/redo"]);
+        assert_eq!(project.sh(state), after, "{script}");
+    }
+}
+
+#[test]
+fn an_undo_that_failed_is_tried_again_before_the_turn_before_it() {
+    let project = Project::new([turn("touch earlier"), turn("rm d/f; touch new")].concat())
+        .file("d/f", "mine");
+    project.chat(&["-y"], &["A", "B"]);
+    // Nothing can be saved while the store's folder for new files is blocked.
+    let store = project.session_files()[0].ancestors().nth(2).unwrap().join("checkpoints");
+    let empty = blake3::hash(b"").to_hex();
+    let (shard, name) = empty.split_at(2);
+    fs::remove_file(store.join("objects").join(shard).join(name)).unwrap();
+    fs::remove_dir_all(store.join("tmp")).unwrap();
+    fs::write(store.join("tmp"), "").unwrap();
+    assert_has(&project.run(&["-c", "-p", "/undo"]).stdout, "/undo does the rest");
+    fs::remove_file(store.join("tmp")).unwrap();
+    project.run(&["-c", "-p", "/undo"]);
+    assert_eq!(
+        ["earlier", "new", "d/f"].map(|name| project.path(name).exists()),
+        [true, false, true]
+    );
+}
+
+#[test]
+fn a_write_through_one_name_is_undone_under_the_others() {
+    let project = Project::new([
+        Reply::bash("ln a b"),
+        Reply::call("read", json!({"path": "b"})),
+        write("b"),
+    ])
+    .file("a", "mine");
+    project.results();
+    assert_eq!(project.read("a"), "written\n");
+    project.run(&["-c", "-p", "/undo"]);
+    assert_eq!((project.read("a").as_str(), project.path("b").exists()), ("mine", false));
+}
+
+#[test]
+fn an_edit_is_undone_after_a_kill_during_its_hook() {
+    let hook = "[[hooks]]\nevent = 'after_tool'\ncommand = 'touch ../started; while kill -0 $PPID; do sleep 0.1; done'";
+    let project = Project::new([write("f")]).file("../.agent/config.toml", hook);
+    let mut agent = project.command(&["-p", "Go", "-y"]).spawn().unwrap();
+    wait_until("the hook starts", || project.path("../started").exists());
+    agent.kill().unwrap();
+    agent.wait().unwrap();
+    project.run(&["-c", "-p", "/undo"]);
+    assert!(!project.path("f").exists());
+}
+
+#[test]
+fn reverting_a_file_keeps_the_users_edit_between_two_turns() {
+    let project = Project::new([turn("sed -i s/a/A/ f"), turn("sed -i s/c/C/ f")].concat())
+        .file("f", "a\n\nb\n\nc\n");
+    project.results();
+    project.sh("sed -i s/b/mine/ f");
+    project.run(&["-c", "-p", "More", "-y"]);
+    let mut screen = project.screen(&["-c"]);
+    screen.expect("More");
+    screen.say("/diff");
+    screen.expect("revert");
+    screen.press("R");
+    wait_until("the file is reverted", || project.read("f") == "a\n\nmine\n\nc\n");
 }

@@ -1,6 +1,7 @@
-//! The one path that every call takes: prepare, hook, authorize, checkpoint, run, hook, record,
+//! The one path that every call takes: prepare, hook, authorize, checkpoint, run, record, hook,
 //! append. Whatever happens on the way, each call gets exactly one result, in the order requested.
 
+mod losses;
 mod repeats;
 pub mod syntax;
 mod task;
@@ -17,7 +18,6 @@ use self::task::{NotRun, prepare, spawn};
 use super::activity::Activity;
 use super::guarded;
 use super::hooks::Hooks;
-use super::services::Services;
 use super::step::StepContext;
 use crate::config::{HookEvent, Mode};
 use crate::context::project::is_code;
@@ -140,12 +140,34 @@ impl Calls {
         if let Some(Allowed { intent, grant, hook_output, change }) = allowed {
             output.detail.permit = grant.reason;
             let hooks = Hooks::new(work);
-            hooks.after_tool(&call, &intent, hook_output, context.budget, &mut output).await;
+            let is_watched = change.is_some();
+            let mut files = Vec::new();
+            let mut hooks_change = None;
+            // The change is logged at once, so that a kill during a hook or a parser loses nothing.
             if let Some(change) = change {
-                let changes = change.finish().await;
+                if grant.sandbox.is_some() {
+                    losses::explain_failure(services, &change, &mut output);
+                }
+                files = self.record(work, change.finish().await);
+                if hooks.exist(HookEvent::AfterTool, Some(&intent.tool)) {
+                    // A hook that formats after an edit is part of that edit, and may touch any file.
+                    let change = services.workspace.begin_change(
+                        &intent.paths,
+                        Reach::Anything,
+                        work.cancel,
+                    );
+                    hooks_change = change.await.ok();
+                }
+            }
+            hooks.after_tool(&call, &intent, hook_output, context.budget, &mut output).await;
+            if let Some(change) = hooks_change {
+                files.extend(self.record(work, change.finish().await));
+                files = checkpoint::net(&files);
+            }
+            if is_watched {
                 let checker = SyntaxChecker::new(services, &work.step);
-                output.notes.extend(checker.check(&changes.files, work.cancel).await);
-                self.record(work, changes, &mut output);
+                output.notes.extend(checker.check(&files, work.cancel).await);
+                name_other_files(work, &files, &mut output);
                 self.note_testing(&intent, &output);
             }
             self.touched.extend(intent.paths);
@@ -174,20 +196,17 @@ impl Calls {
         services.frontend.status_changed();
     }
 
-    /// Logs what a call changed, and names the files that its own diff does not show.
-    fn record(&mut self, work: &mut StepContext, changes: Changes, output: &mut Output) {
-        let Changes { files, coverage } = changes;
-        let folders = &work.step.config.folders;
-        let diff = output.detail.diff.as_ref();
-        let edited = diff.map(|diff| file::real_path(&folders.resolve(&diff.path)));
-        let others = files.iter().filter(|change| Some(&change.path) != edited.as_ref());
-        output.detail.changed = work.services.workspace.file_names(others);
+    /// Logs what a call changed, and returns the files among it.
+    fn record(&mut self, work: &mut StepContext, changes: Changes) -> Vec<FileChange> {
+        let coverage = changes.coverage;
         // That a command ran matters to undo even if nothing was seen, but once a run is enough.
-        if !files.is_empty() || coverage > self.coverage {
-            self.coverage = self.coverage.max(coverage);
-            self.changes.extend_from_slice(&files);
-            work.conversation.append(Entry::Changes { changes: files, coverage });
+        if changes.files.is_empty() && coverage > self.coverage {
+            work.conversation.append(Entry::Changes { changes: Vec::new(), coverage });
         }
+        self.coverage = self.coverage.max(coverage);
+        let files = work.conversation.append_changes(changes);
+        self.changes.extend_from_slice(&files);
+        files
     }
 
     /// Call this for each call that was not known to only read. Looking at code is no test of it.
@@ -362,11 +381,11 @@ async fn allow<'a>(
     {
         return Err(Refusal::Unattended(doubt.clone()).into());
     }
-    let (prepared, grant) = authorize(work, call, prepared, context, doubt.as_deref()).await?;
+    let (prepared, mut grant) = authorize(work, call, prepared, context, doubt.as_deref()).await?;
     let intent = prepared.intent.clone();
     let mut change = None;
     if !grant.read_only {
-        change = Some(begin_change(services, &hooks, &intent, context).await?);
+        change = Some(losses::begin_change(services, &intent, &mut grant, context).await?);
         guarded::before_call(services, &grant).await;
     }
     Ok((prepared, Allowed { intent, grant, hook_output: said.context, change }))
@@ -399,20 +418,11 @@ async fn authorize(
     }
 }
 
-async fn begin_change<'a>(
-    services: &'a Services,
-    hooks: &Hooks<'_>,
-    intent: &Intent,
-    context: &Context,
-) -> Result<Change<'a>, NotRun> {
-    // A hook that formats after an edit is part of that edit, and may touch any file.
-    let names_all = intent.tier == Tier::Write
-        && !intent.paths.is_empty()
-        && !hooks.exist(HookEvent::AfterTool, Some(&intent.tool));
-    let reach = match &intent.command {
-        _ if names_all => Reach::NamedFiles,
-        Some(command) => Reach::Command(command),
-        None => Reach::Anything,
-    };
-    Ok(services.workspace.begin_change(&intent.paths, reach, &context.cancel).await?)
+/// Names the changed `files` that the call's own diff does not show.
+fn name_other_files(work: &StepContext, files: &[FileChange], output: &mut Output) {
+    let folders = &work.step.config.folders;
+    let diff = output.detail.diff.as_ref();
+    let edited = diff.map(|diff| file::real_path(&folders.resolve(&diff.path)));
+    let others = files.iter().filter(|change| Some(&change.path) != edited.as_ref());
+    output.detail.changed = work.services.workspace.file_names(others);
 }

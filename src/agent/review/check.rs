@@ -186,11 +186,12 @@ fn own_run(work: &StepContext, calls: &Calls, command: &str, since: u64) -> Opti
 /// What the check writes is logged like the changes of a call, so that undo takes it back too.
 async fn execute(work: &mut StepContext<'_>, command: &str) -> Result<Output, Halt> {
     let services = work.services;
-    let change = services.workspace.begin_change(&[], Reach::Anything, work.cancel).await?;
     services.frontend.working(format!("Running the check: {}", truncate::one_line(command, 80)));
     let mut context = work.tool_context("check", 1, Access::Full);
     context.sandbox = services.gate.sandbox_for_check();
     let shell = context.command(command, context.cwd());
+    let change = services.workspace.begin_change(&[], Reach::Check(&shell), work.cancel).await?;
+    change.protect(&mut context.sandbox);
     let ran = tool::run_uncut(shell, context.config.settings.check_timeout.0, &context).await;
     work.conversation.append_changes(change.finish().await);
     match ran {

@@ -253,7 +253,12 @@ impl Parent {
                 frontend.emit(Event::ToolOutput { call_id: call_id.into(), text });
             }
             Event::Notice { level: Level::Warning, text } => frontend.warn(text),
-            Event::Entry { record } if matches!(record.entry, Entry::Changes { .. }) => {
+            Event::Entry { record }
+                if matches!(
+                    record.entry,
+                    Entry::Changes { .. } | Entry::GitChanged { .. } | Entry::HeadMoved { .. }
+                ) =>
+            {
                 self.send(Mail::Entry(record.entry.clone()));
             }
             Event::Entry { record } => {

@@ -13,7 +13,7 @@ use super::findings::Findings;
 use super::ignored::{VERSION_CONTROL, is_named_like_output};
 use super::store::{self, MAX_FILE_BYTES, Store};
 use super::tree::Tracking;
-use crate::host::unix::Stat;
+use crate::host::unix::{self, Stat};
 use crate::host::{Folders, file};
 use crate::protocol::{FileChange, FileState, ShellCommand};
 use crate::shell::Script;
@@ -31,16 +31,37 @@ const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 /// Every path that a word of `command`, or of a shell script that it names, could stand for.
 pub fn paths_in(command: &ShellCommand, folders: &Folders) -> BTreeSet<PathBuf> {
     let mut paths = paths_in_script(&command.parsed, folders);
-    for path in paths.clone() {
-        if path.extension().is_some_and(|extension| extension == "sh")
-            && let Ok(source) = file::read(&path, MAX_SCRIPT_BYTES)
-        {
-            let source = String::from_utf8_lossy(&source);
-            let script = Script::parse(&source, &command.cwd, folders.home.as_deref());
-            paths.extend(paths_in_script(&script, folders));
-        }
+    for script in scripts_among(&paths, command, folders) {
+        paths.extend(paths_in_script(&script, folders));
     }
     paths
+}
+
+/// The shell scripts that `command` names.
+pub fn scripts_in(command: &ShellCommand, folders: &Folders) -> Vec<Script> {
+    scripts_among(&paths_in_script(&command.parsed, folders), command, folders)
+}
+
+fn scripts_among(
+    paths: &BTreeSet<PathBuf>,
+    command: &ShellCommand,
+    folders: &Folders,
+) -> Vec<Script> {
+    let mut scripts = Vec::new();
+    for path in paths {
+        let has_ending = path.extension().is_some_and(|ending| ending == "sh");
+        if !has_ending && !unix::is_executable(path) {
+            continue;
+        }
+        let Ok(source) = file::read(path, MAX_SCRIPT_BYTES) else { continue };
+        let source = String::from_utf8_lossy(&source);
+        let first = source.lines().next().unwrap_or_default();
+        if has_ending || (first.starts_with("#!") && first.split(' ').any(|it| it.ends_with("sh")))
+        {
+            scripts.push(Script::parse(&source, &command.cwd, folders.home.as_deref()));
+        }
+    }
+    scripts
 }
 
 fn paths_in_script(script: &Script, folders: &Folders) -> BTreeSet<PathBuf> {

@@ -1,11 +1,14 @@
-//! Knowing what each call did to files, and keeping what it takes to undo that. Git is not used.
+//! Knowing what each call did to files, and keeping what it takes to undo that.
 
 mod budget;
+pub mod cleanup;
 mod findings;
+pub mod git_state;
 mod ignored;
 pub mod journal;
 pub mod mentions;
 pub mod plan;
+pub mod resemblance;
 pub mod restore;
 mod stamp;
 mod store;
@@ -14,18 +17,22 @@ mod tests;
 mod tree;
 mod writers;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
-use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
 
 pub use self::findings::Findings;
+use self::git_state::Repositories;
+pub use self::ignored::is_named_like_output;
 use self::mentions::Mentioned;
-pub use self::store::{Store, peek};
+pub use self::store::Store;
+pub use self::tree::is_repository;
 use self::tree::{Tracking, Tree};
 pub use self::writers::{Writer, Writing};
+use crate::host::scratch::ScratchFolder;
 use crate::host::{Folders, file, lock};
 use crate::protocol::{FileChange, FileState};
 use crate::text::diff::Diff;
@@ -36,7 +43,7 @@ use crate::text::encoding;
 pub struct Checkpoints {
     pub watcher: Watcher,
     /// The store's folder, if it is to go when the program ends.
-    _temporary: Option<TempDir>,
+    _temporary: Option<ScratchFolder>,
 }
 
 /// The part that other threads work with. Its methods block.
@@ -44,16 +51,28 @@ pub struct Checkpoints {
 pub struct Watcher {
     pub store: Store,
     pub writer: Writer,
+    pub repositories: Repositories,
     baselines: Arc<Mutex<Baselines>>,
+    /// What has no copy, but was made by our own commands and so holds nobody else's work.
+    made: Arc<Mutex<HashSet<PathBuf>>>,
     stop: CancellationToken,
+}
+
+/// What undo could not bring back.
+#[derive(Debug, Default)]
+pub struct Uncovered {
+    /// Repositories' own folders, and the files and folders that have no copy.
+    pub paths: BTreeSet<PathBuf>,
+    /// The roots of which nothing is saved.
+    pub roots: Vec<PathBuf>,
 }
 
 /// For each root, its tree or the reason why it can have none.
 type Baselines = BTreeMap<PathBuf, Result<Tree, String>>;
 
-/// The store that outlasts the program.
+/// The store that outlasts the program. The worktrees of a repository share it.
 pub fn kept_store(folders: &Folders) -> Store {
-    Store::new(folders.project_data().join(store::FOLDER_NAME), &folders.data)
+    Store::new(folders.repository_data().join(store::FOLDER_NAME), &folders.data)
 }
 
 impl Checkpoints {
@@ -61,13 +80,15 @@ impl Checkpoints {
     pub fn new(folders: &Folders, keep: bool) -> Self {
         let kept = kept_store(folders);
         let usable = keep && file::create_private_dir(kept.folder()).is_ok();
-        let temporary = if usable { None } else { TempDir::with_prefix("agent-").ok() };
+        let temporary = if usable { None } else { ScratchFolder::new().ok() };
         let watcher = Watcher {
             store: temporary
                 .as_ref()
                 .map_or(kept, |it| Store::new(it.path().into(), &folders.data)),
             writer: Writer::new(&folders.data, !usable),
             baselines: Arc::default(),
+            made: Arc::default(),
+            repositories: Repositories::default(),
             stop: CancellationToken::new(),
         };
         Self { watcher, _temporary: temporary }
@@ -83,14 +104,48 @@ impl Drop for Checkpoints {
 }
 
 impl Watcher {
-    /// Takes the baselines that are missing, and keeps the store tidy and within its size.
+    /// Takes the baselines that are missing, and tidies up.
     pub fn prepare(&self, folders: &Folders) {
         let mut baselines = lock(&self.baselines);
-        self.take_missing(&mut baselines, folders);
+        ScratchFolder::remove_abandoned();
         self.store.sweep_temps();
-        if !self.stop.is_cancelled() && self.store.is_due_for_trimming() {
-            self.store.trim(store::CAPACITY, baselines.values().flatten().flat_map(Tree::hashes));
+        self.take_missing(&mut baselines, folders);
+        drop(baselines);
+        self.trim();
+        if self.store.folder().starts_with(&folders.data) {
+            cleanup::now_and_then(&folders.data);
         }
+    }
+
+    /// Keeps the store within its size. Call this whenever something may have been added.
+    pub fn trim(&self) {
+        // An edit must not wait for the first baseline, which ends with a trim of its own.
+        let Ok(baselines) = self.baselines.try_lock() else { return };
+        if self.store.is_due_for_trimming() {
+            self.store.trim(baselines.values().flatten().flat_map(Tree::hashes));
+        }
+    }
+
+    pub fn uncovered(&self) -> Uncovered {
+        let mut uncovered = Uncovered::default();
+        for (root, tree) in lock(&self.baselines).iter() {
+            match tree {
+                Ok(tree) => uncovered.paths.extend(tree.without_copy()),
+                Err(_) => uncovered.roots.push(root.clone()),
+            }
+        }
+        let made = lock(&self.made);
+        uncovered.paths.retain(|path| !made.contains(path));
+        uncovered
+    }
+
+    /// Notes what a command that `began` then has made, of all that has no copy.
+    pub fn note_made(&self, before: &Uncovered, began: SystemTime) {
+        let new = self.uncovered().paths.into_iter().filter(|path| !before.paths.contains(path));
+        let new: Vec<_> = new.filter(|path| !tree::was_born_before(path, began)).collect();
+        let mut made = lock(&self.made);
+        made.retain(|path| path.exists());
+        made.extend(new);
     }
 
     /// Takes in what has changed since the last look, so that it is not attributed to the next
@@ -98,7 +153,10 @@ impl Watcher {
     pub fn catch_up(&self, folders: &Folders) -> Vec<String> {
         let mut baselines = lock(&self.baselines);
         look(&mut baselines);
-        baselines.retain(|_, tree| !tree.as_ref().is_ok_and(Tree::is_outdated));
+        baselines.retain(|_, tree| !tree.as_mut().is_ok_and(Tree::is_outdated));
+        for tree in baselines.values_mut().flatten() {
+            tree.save_missing();
+        }
         self.take_missing(&mut baselines, folders);
         baselines.values().filter_map(|tree| tree.as_ref().err().cloned()).collect()
     }
@@ -208,6 +266,7 @@ pub fn diff(store: &Store, change: &FileChange, shown: String) -> Diff {
         FileState::Link { target } => Ok(format!("link to {target}\n")),
         FileState::Unsaved { .. } | FileState::Unknown => Err("no snapshot"),
         FileState::File { hash, .. } => match store.get(hash) {
+            None if store.open(hash).is_some() => Err("over 10 MB"),
             None => Err("no snapshot"),
             Some(bytes) if encoding::is_binary(&bytes) => Err("binary"),
             Some(bytes) => Ok(encoding::decode(&bytes).into_owned()),

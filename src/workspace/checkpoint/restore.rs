@@ -1,12 +1,15 @@
 //! Carries out a plan. A path is touched only if it is still as planned, and doing a step twice
 //! does no harm, so a plan that a kill cut short can simply be carried out again.
+//!
+//! Files are created before any is removed, since one that is to go may be the only copy of one
+//! that cannot come back.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use super::plan::{Obstacle, Restoration};
+use super::plan::{self, Obstacle, Restoration};
 use super::store::{self, Store};
 use crate::host::unix::{self, symlink};
 use crate::host::{OrLog, file, walk};
@@ -20,51 +23,179 @@ pub fn apply(
     mut progress: impl FnMut(f64),
 ) -> Restoration {
     changes.sort_by(|a, b| a.path.cmp(&b.path));
-    let mut links = Links::find(roots, &changes);
-    let moves = moves_among(&changes);
-    let mut moved = HashSet::new();
-    let mut skipped = Vec::new();
-    let total = changes.len();
+    let mut restorer = Restorer {
+        store,
+        links: Links::find(roots, &changes),
+        failures: HashMap::new(),
+        has_stranded_a_file: false,
+    };
+    let respelled = respell(&changes);
+    let steps: Vec<_> = changes
+        .iter()
+        .filter_map(|change| match respelled.get(change.path.as_path()) {
+            Some(step) => step.as_ref(),
+            None => Some(change),
+        })
+        .collect();
     let mut done = 0;
-    let mut pass = |step: &mut dyn FnMut(&FileChange) -> Result<(), Obstacle>| {
-        changes.retain(|c| step(c).map_err(|why| skipped.push((c.path.clone(), why))).is_ok());
-        changes.reverse();
+    let mut count = |more: usize| {
+        done += more;
+        progress(done as f64 / steps.len() as f64);
     };
-    let mut count = |change: &FileChange, is_removal: bool| {
-        done += usize::from((change.after == FileState::Absent) == is_removal);
-        progress(done as f64 / total as f64);
-    };
-    // Outer paths first, then inner ones first, and so on by turns.
-    pass(&mut unlock);
-    pass(&mut |change| {
-        count(change, true);
-        match moves.get(&change.path) {
-            Some(to) if try_move(change, to) => _ = moved.insert(to),
-            _ => clear(change)?,
+    for step in &steps {
+        restorer.attempt(step, unlock(step));
+    }
+
+    let (plain, replacements) = find_replacements(&steps);
+    let mut moves = moves_among(&plain);
+    let mut moved = HashSet::new();
+    for step in plain.iter().filter(|step| step.after != FileState::Absent) {
+        count(1);
+        match moves.remove(step.path.as_path()) {
+            Some(source) if try_move(source, &step.path) => _ = moved.insert(&source.path),
+            _ => restorer.create(step),
         }
-        Ok(())
+    }
+    for group in replacements {
+        restorer.replace(group);
+        count(group.len());
+    }
+    for step in plain.iter().rev().filter(|step| step.after == FileState::Absent) {
+        count(1);
+        if !moved.contains(&step.path) {
+            restorer.remove(step);
+        }
+    }
+    for step in steps.iter().rev() {
+        if !restorer.failures.contains_key(&step.path) {
+            restorer.attempt(step, lock_again(step));
+        }
+    }
+
+    let mut skipped = Vec::new();
+    changes.retain(|change| match restorer.failures.remove(&change.path) {
+        Some(obstacle) => {
+            skipped.push((change.path.clone(), obstacle));
+            false
+        }
+        None => true,
     });
-    pass(&mut |change| {
-        count(change, false);
-        if moved.contains(&change.path) { Ok(()) } else { create(store, &mut links, change) }
-    });
-    pass(&mut lock_again);
     Restoration { changes, skipped }
 }
 
-/// Pairs files that are to go with paths at which the same files are to appear. Moving one is far
-/// quicker than copying and removing it, and keeps its times.
-fn moves_among(changes: &[FileChange]) -> HashMap<PathBuf, PathBuf> {
-    let mut wanted = HashMap::<_, VecDeque<_>>::new();
-    for change in changes.iter().filter(|change| change.before == FileState::Absent) {
-        if let FileState::File { hash, mode, inode } = &change.after {
-            wanted.entry((hash, mode, inode)).or_default().push_back(&change.path);
+struct Restorer<'a> {
+    store: &'a Store,
+    links: Links,
+    failures: HashMap<PathBuf, Obstacle>,
+    /// A file could not be brought back to its path, so nothing more may be removed.
+    has_stranded_a_file: bool,
+}
+
+impl Restorer<'_> {
+    fn attempt(&mut self, step: &FileChange, result: Result<(), Obstacle>) -> bool {
+        let Err(obstacle) = result else { return true };
+        self.failures.entry(step.path.clone()).or_insert(obstacle);
+        false
+    }
+
+    fn create(&mut self, step: &FileChange) {
+        let result = create(self.store, &mut self.links, step);
+        if !self.attempt(step, result) && step.after.hash().is_some() {
+            self.has_stranded_a_file |= step.before.hash().is_none();
         }
     }
-    let removals = changes.iter().filter(|change| change.after == FileState::Absent);
-    let pairs = removals.filter_map(|change| {
-        let FileState::File { hash, mode, inode } = &change.before else { return None };
-        Some((change.path.clone(), wanted.get_mut(&(hash, mode, inode))?.pop_front()?.clone()))
+
+    fn remove(&mut self, step: &FileChange) -> bool {
+        let result = if self.has_stranded_a_file {
+            Err(Obstacle::OnlyCopy)
+        } else {
+            clear(&self.links, step)
+        };
+        self.attempt(step, result)
+    }
+
+    /// Puts one kind of thing in the place of another. The old one comes back if that fails.
+    fn replace(&mut self, group: &[&FileChange]) {
+        let is_cleared = group.iter().rev().all(|step| self.remove(step));
+        if is_cleared {
+            for step in group {
+                self.create(step);
+            }
+        }
+        if !group.iter().any(|step| self.failures.contains_key(&step.path)) {
+            return;
+        }
+        self.has_stranded_a_file = true;
+        if is_cleared {
+            for step in group.iter().rev() {
+                clear(&self.links, &step.reversed()).or_log("take a failed restore back");
+            }
+        }
+        for step in group {
+            let back = step.reversed();
+            create(self.store, &mut self.links, &back)
+                .and_then(|()| lock_again(&back))
+                .or_log("take a failed restore back");
+            self.attempt(step, Err(Obstacle::OnlyCopy));
+        }
+    }
+}
+
+/// Where the disk ignores case, a path that is to go and one that is to appear can be one file.
+/// This renames each such file, and returns the step that is left for each of the two paths.
+fn respell(changes: &[FileChange]) -> HashMap<&Path, Option<FileChange>> {
+    let ends =
+        changes.iter().filter(|it| it.before == FileState::Absent || it.after == FileState::Absent);
+    let aliases = plan::aliases(
+        ends.map(|change| (change.path.as_path(), change.after == FileState::Absent)),
+    );
+    let mut steps = HashMap::new();
+    for change in changes {
+        let Some(&old) = aliases.get(change.path.as_path()) else { continue };
+        let Ok(removal) = changes.binary_search_by(|other| other.path.as_path().cmp(old)) else {
+            continue;
+        };
+        fs::rename(old, &change.path).or_log("change the case of a name");
+        steps.insert(old, None);
+        let rest = FileChange { before: changes[removal].before.clone(), ..change.clone() };
+        steps.insert(&change.path, Some(rest));
+    }
+    steps
+}
+
+/// Parts `steps`, which are in the order of their paths, into the plain ones and the replacements.
+/// A replacement is a path that changes its kind, followed by all that is inside it.
+fn find_replacements<'a, 'c>(
+    mut steps: &'a [&'c FileChange],
+) -> (Vec<&'c FileChange>, Vec<&'a [&'c FileChange]>) {
+    let mut plain = Vec::new();
+    let mut replacements = Vec::new();
+    while let Some(first) = steps.first() {
+        let mut length = 1;
+        if first.after != FileState::Absent && needs_clearing(first) {
+            length = steps.iter().take_while(|step| step.path.starts_with(&first.path)).count();
+            replacements.push(&steps[..length]);
+        } else {
+            plain.push(*first);
+        }
+        steps = &steps[length..];
+    }
+    (plain, replacements)
+}
+
+/// Pairs each path at which a file is to appear with the removal of the same file elsewhere. Moving
+/// it is far quicker than copying and removing it, and keeps its times.
+fn moves_among<'a>(steps: &[&'a FileChange]) -> HashMap<&'a Path, &'a FileChange> {
+    let mut wanted = HashMap::<_, VecDeque<_>>::new();
+    for step in steps.iter().filter(|step| step.before == FileState::Absent) {
+        if let FileState::File { hash, mode, inode } = &step.after {
+            wanted.entry((hash, mode, inode)).or_default().push_back(step.path.as_path());
+        }
+    }
+    let removals = steps.iter().filter(|step| step.after == FileState::Absent);
+    let pairs = removals.filter_map(|&step| {
+        let FileState::File { hash, mode, inode } = &step.before else { return None };
+        Some((wanted.get_mut(&(hash, mode, inode))?.pop_front()?, step))
     });
     pairs.collect()
 }
@@ -91,17 +222,26 @@ fn unlock(change: &FileChange) -> Result<(), Obstacle> {
     }
 }
 
-fn clear(change: &FileChange) -> Result<(), Obstacle> {
+/// Whether what is at the path has to go, as opposed to being changed or not being there.
+fn needs_clearing(change: &FileChange) -> bool {
     use FileState::{Absent, File, Folder};
+    !matches!(
+        (&change.before, &change.after),
+        (Absent, _) | (Folder { .. }, Folder { .. }) | (File { .. }, File { .. })
+    )
+}
+
+fn clear(links: &Links, change: &FileChange) -> Result<(), Obstacle> {
+    use FileState::{Absent, Folder};
     let FileChange { path, before, after, .. } = change;
-    if let (Absent, _) | (Folder { .. }, Folder { .. }) | (File { .. }, File { .. }) =
-        (before, after)
-    {
+    if !needs_clearing(change) {
         return Ok(());
     }
     match (store::peek(path), before, after) {
         (Folder { .. }, Folder { .. }, _) => Ok(fs::remove_dir(path)?),
-        (now, ..) if before.matches(&now) => Ok(fs::remove_file(path)?),
+        (now, ..) if before.matches(&now) || links.was_rewritten(&now) => {
+            Ok(fs::remove_file(path)?)
+        }
         (Absent, ..) | (Folder { .. }, _, Folder { .. }) => Ok(()),
         (now, ..) if after.matches(&now) => Ok(()),
         _ => Err(Obstacle::Changed),
@@ -136,7 +276,7 @@ fn create(store: &Store, links: &mut Links, change: &FileChange) -> Result<(), O
             let is_as_planned = now == FileState::Absent
                 || before.matches(&now)
                 || now.hash() == Some(hash)
-                || inode_of(&now).is_some_and(|inode| links.rewritten.contains(&inode));
+                || links.was_rewritten(&now);
             if !is_as_planned {
                 return Err(Obstacle::Changed);
             }
@@ -216,6 +356,10 @@ impl Links {
             }
         }
         links
+    }
+
+    fn was_rewritten(&self, state: &FileState) -> bool {
+        inode_of(state).is_some_and(|inode| self.rewritten.contains(&inode))
     }
 
     fn other_name(&self, state: &FileState) -> Option<&PathBuf> {

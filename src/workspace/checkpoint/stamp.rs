@@ -65,6 +65,19 @@ impl Index {
         self.has_missed.load(Ordering::Relaxed)
     }
 
+    pub fn exists(&self) -> bool {
+        self.written.is_some()
+    }
+
+    /// One of its paths, from which the root can be told.
+    pub fn any_path(&self) -> Option<&Path> {
+        self.files.keys().next().map(PathBuf::as_path)
+    }
+
+    pub fn hashes(&self) -> impl Iterator<Item = String> {
+        self.files.values().map(|(_, hash)| hash.to_hex().to_string())
+    }
+
     fn recorded(&self, path: &Path, stamp: Stamp) -> Option<String> {
         let (known, hash) = self.files.get(path)?;
         if *known == stamp { Some(hash.to_hex().to_string()) } else { None }

@@ -8,22 +8,30 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
-use crate::host::unix::Stat;
+use super::stamp::Index;
+use crate::host::unix::{self, Stat};
 use crate::host::{OrLog, file, lock};
 use crate::protocol::{self, FileState};
 use crate::text::short_hash;
 
+/// A larger file is never held in memory, so it is not shown or merged.
 pub const MAX_FILE_BYTES: u64 = 10 << 20;
-/// A larger file than that is copied here only when an undo is about to remove it.
+/// A larger file is copied here only when an undo is about to remove it.
+pub const MAX_SAVED_BYTES: u64 = 100 << 20;
 const MAX_PRESERVED_BYTES: u64 = 4 << 30;
 /// Such a copy is kept for this long, and does not count toward the capacity.
 const LARGE_RETENTION: Duration = Duration::from_secs(30 * 24 * 3600);
+/// From this size on a file is copied by the system, which clones it if it can.
+const MIN_CLONED_BYTES: u64 = 64 << 10;
 /// Past this, the oldest contents that the project no longer has are dropped.
-pub const CAPACITY: u64 = 2_000_000_000;
+const CAPACITY: u64 = 2_000_000_000;
 /// The size is checked each time about this much has been added.
 const CHECK_EVERY: u64 = CAPACITY / 20;
+/// Copies of files that no call names leave this much of the disk free, or a fifth of a small one.
+const FREE_BYTES: u64 = 500_000_000;
+const INDEX_PREFIX: &str = "index-";
 pub const FOLDER_NAME: &str = "checkpoints";
 
 /// File contents, kept under their hashes.
@@ -37,9 +45,22 @@ struct Shared {
     projects: PathBuf,
     /// The stores of all projects. A session may have begun under another project's key.
     others: OnceLock<Vec<PathBuf>>,
+    disk_size: OnceLock<u64>,
     added: AtomicU64,
     /// The first failure to write.
     failure: Mutex<Option<String>>,
+}
+
+/// What a store knows of one root, from when it was last worked in.
+pub struct Baseline {
+    pub root: Option<PathBuf>,
+    pub index: Index,
+}
+
+/// The hash of a file's content, and whether the store has that content.
+pub struct Copied {
+    pub hash: String,
+    pub is_saved: bool,
 }
 
 impl Store {
@@ -48,6 +69,7 @@ impl Store {
             folder,
             projects: data.join("projects"),
             others: OnceLock::new(),
+            disk_size: OnceLock::new(),
             added: AtomicU64::default(),
             failure: Mutex::default(),
         }))
@@ -59,25 +81,71 @@ impl Store {
 
     /// The stamps of the last baseline of `root`, which spare reading its files again.
     pub fn index(&self, root: &Path) -> PathBuf {
-        self.folder().join(format!("index-{}", short_hash(root.as_os_str().as_encoded_bytes(), 12)))
+        self.folder()
+            .join(format!("{INDEX_PREFIX}{}", short_hash(root.as_os_str().as_encoded_bytes(), 12)))
     }
 
-    pub fn failure(&self) -> Option<String> {
-        lock(&self.0.failure).clone()
+    /// Each baseline that has been taken into this store.
+    pub fn baselines(&self) -> impl Iterator<Item = Baseline> {
+        let is_index = |path: &PathBuf| {
+            path.file_name()
+                .is_some_and(|it| it.as_encoded_bytes().starts_with(INDEX_PREFIX.as_bytes()))
+        };
+        file::entries(self.folder()).filter(is_index).map(|path| {
+            let index = Index::load(&path);
+            let mut folders = index.any_path().into_iter().flat_map(Path::ancestors);
+            let root = folders.find(|root| self.index(root) == path).map(Into::into);
+            Baseline { root, index }
+        })
     }
 
-    /// What is at `path` now. A file's content is kept, unless it is large.
+    /// Why a copy could not be made, if one could not since the last call.
+    pub fn take_failure(&self) -> Option<String> {
+        lock(&self.0.failure).take()
+    }
+
+    /// Whether `size` more bytes would leave room to work on the disk.
+    pub fn has_room_for(&self, size: u64) -> bool {
+        let disk_size =
+            self.0.disk_size.get_or_init(|| unix::disk_size(self.folder()).unwrap_or(0));
+        let reserve = FREE_BYTES.min(disk_size / 5);
+        unix::free_space(self.folder()).map_or(true, |free| free >= size + reserve)
+    }
+
+    /// What is at `path` now. A file's content is kept, unless it is very large.
     pub fn snapshot(&self, path: &Path) -> FileState {
-        state_at(path, |metadata| self.snapshot_as(path, metadata, None))
+        state_at(path, |metadata| self.snapshot_as(path, metadata))
     }
 
-    /// With its `hash` known, a file is not read.
-    pub fn snapshot_as(&self, path: &Path, metadata: &Metadata, hash: Option<String>) -> FileState {
-        if metadata.is_file() && metadata.len() > MAX_FILE_BYTES {
+    fn snapshot_as(&self, path: &Path, metadata: &Metadata) -> FileState {
+        if metadata.is_file() && metadata.len() > MAX_SAVED_BYTES {
             return unsaved(&metadata.into());
         }
-        describe(path, metadata, || {
-            hash.or_else(|| Some(self.put(&file::read(path, MAX_FILE_BYTES).ok()?)))
+        describe(path, metadata, || Some(self.copy(path, metadata.len(), true)?.hash))
+    }
+
+    /// Keeps the content of a file that no call names, unless that would crowd the disk.
+    pub fn copy_if_room(&self, path: &Path, size: u64) -> Option<Copied> {
+        self.copy(path, size, self.has_room_for(size))
+    }
+
+    /// Returns `None` if the file cannot be read.
+    fn copy(&self, path: &Path, size: u64, has_room: bool) -> Option<Copied> {
+        if size < MIN_CLONED_BYTES && has_room {
+            return Some(self.keep(&file::read(path, MAX_FILE_BYTES).ok()?));
+        }
+        let hash = hash_of(file::open(path).ok()?).ok()?;
+        if open_in(self.folder(), &hash).is_some() {
+            return Some(Copied { hash, is_saved: true });
+        }
+        let cloned = if has_room {
+            self.clone_in(path)
+        } else {
+            Err(io::Error::other("the disk is nearly full"))
+        };
+        Some(match self.note_failure(cloned) {
+            Some(hash) => Copied { hash, is_saved: true },
+            None => Copied { hash, is_saved: false },
         })
     }
 
@@ -92,11 +160,11 @@ impl Store {
                 let copy = expected.hash().and_then(|hash| self.open(hash)?.metadata().ok());
                 copy.is_some_and(|copy| copy.len() == size)
             };
-            let is_large = (MAX_FILE_BYTES + 1..=MAX_PRESERVED_BYTES).contains(&size);
+            let is_large = (MAX_SAVED_BYTES + 1..=MAX_PRESERVED_BYTES).contains(&size);
             if is_large && (has_same_stamp || has_same_size()) {
-                describe(path, metadata, || self.note_failure(self.put_large(path)))
+                describe(path, metadata, || self.note_failure(self.clone_in(path)))
             } else {
-                self.snapshot_as(path, metadata, None)
+                self.snapshot_as(path, metadata)
             }
         });
         let is_expected = has_same_stamp || expected.matches(&state);
@@ -105,21 +173,26 @@ impl Store {
 
     /// Returns the hash of `content`. A damaged copy of it is replaced.
     pub fn put(&self, content: &[u8]) -> String {
+        self.keep(content).hash
+    }
+
+    fn keep(&self, content: &[u8]) -> Copied {
         let hash = blake3::hash(content).to_hex().to_string();
         let is_intact =
             |path: &PathBuf| file::read(path, MAX_FILE_BYTES).is_ok_and(|copy| copy == content);
+        let mut is_saved = true;
         if let Some(path) = path_in(self.folder(), &hash).filter(|path| !is_intact(path)) {
             self.0.added.fetch_add(content.len() as u64, Ordering::Relaxed);
-            self.note_failure(self.write(&path, content));
+            is_saved = self.note_failure(self.write(&path, content)).is_some();
         }
-        hash
+        Copied { hash, is_saved }
     }
 
-    fn put_large(&self, path: &Path) -> io::Result<String> {
-        let mut staged = self.stage()?;
-        let size = io::copy(&mut file::open(path)?, staged.as_file_mut())?;
-        self.0.added.fetch_add(size, Ordering::Relaxed);
-        let hash = hash_of(staged.reopen()?)?;
+    /// The copy is hashed, since the file may be changing.
+    fn clone_in(&self, path: &Path) -> io::Result<String> {
+        let staged = self.stage(|folder| file::temp_copy(path, folder))?;
+        self.0.added.fetch_add(staged.metadata()?.len(), Ordering::Relaxed);
+        let hash = hash_of(file::open(&staged)?)?;
         install(staged, &path_in(self.folder(), &hash).ok_or(ErrorKind::InvalidData)?)?;
         Ok(hash)
     }
@@ -127,17 +200,20 @@ impl Store {
     /// The file is not synced, which would take minutes for a large project. Reading notices a torn
     /// one.
     pub fn write(&self, path: &Path, content: &[u8]) -> io::Result<()> {
-        let mut staged = self.stage()?;
+        let mut staged: NamedTempFile = self.stage(file::temp_in)?;
         staged.write_all(content)?;
-        install(staged, path)
+        install(staged.into_temp_path(), path)
     }
 
-    fn stage(&self) -> io::Result<NamedTempFile> {
+    fn stage<T>(&self, make: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
         let folder = self.folder().join("tmp");
-        file::temp_in(&folder).or_else(|_| {
-            file::create_private_dir(&folder)?;
-            file::temp_in(&folder)
-        })
+        match make(&folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                file::create_private_dir(&folder)?;
+                make(&folder)
+            }
+            made => made,
+        }
     }
 
     fn note_failure<T>(&self, result: io::Result<T>) -> Option<T> {
@@ -147,14 +223,11 @@ impl Store {
 
     /// Opens a content at its start. Returns `None` if it is gone or damaged.
     pub fn open(&self, hash: &str) -> Option<File> {
-        let open_in = |store: &Path| {
-            let mut file = file::open(&path_in(store, hash)?).ok()?;
-            if hash_of(&file).ok()? == hash && file.rewind().is_ok() { Some(file) } else { None }
-        };
         let list =
             || file::entries(&self.0.projects).map(|project| project.join(FOLDER_NAME)).collect();
-        open_in(self.folder())
-            .or_else(|| self.0.others.get_or_init(list).iter().find_map(|store| open_in(store)))
+        open_in(self.folder(), hash).or_else(|| {
+            self.0.others.get_or_init(list).iter().find_map(|store| open_in(store, hash))
+        })
     }
 
     /// Returns `None` if it is gone, damaged or large.
@@ -200,27 +273,64 @@ impl Store {
         total >= CHECK_EVERY
     }
 
-    /// Drops the oldest contents that are not `needed`, until the rest fits.
-    pub fn trim<'a>(&self, capacity: u64, needed: impl Iterator<Item = &'a str>) {
-        let shards = file::entries(&self.folder().join("objects"));
-        let (large, mut files): (Vec<_>, Vec<_>) = shards
-            .flat_map(|shard| file::entries(&shard))
-            .filter_map(|path| Some((path.symlink_metadata().ok()?, path)))
-            .partition(|(metadata, _)| metadata.len() > MAX_FILE_BYTES);
-        for (metadata, path) in large {
-            if metadata.modified().is_ok_and(|at| at + LARGE_RETENTION < SystemTime::now()) {
-                fs::remove_file(path).or_log("drop a large snapshot");
+    /// Makes room for what will be added until the next look at the size.
+    pub fn trim<'a>(&self, needed: impl Iterator<Item = &'a str>) {
+        self.trim_to(CAPACITY - CHECK_EVERY, needed);
+    }
+
+    pub fn trim_to<'a>(&self, capacity: u64, needed: impl Iterator<Item = &'a str>) {
+        for (path, _) in self.surplus(capacity, Duration::MAX, needed) {
+            fs::remove_file(path).or_log("drop a snapshot");
+        }
+    }
+
+    /// The copies that are over the capacity or have not been needed for a month, with their sizes.
+    pub fn outdated(&self) -> Vec<(PathBuf, u64)> {
+        self.surplus(CAPACITY - CHECK_EVERY, LARGE_RETENTION, std::iter::empty())
+    }
+
+    /// The copies that are older than `max_age`, and then the oldest until the rest fits. Those stay
+    /// that are `needed` or that a baseline has, since an agent in another worktree may rely on them.
+    fn surplus<'a>(
+        &self,
+        capacity: u64,
+        max_age: Duration,
+        needed: impl Iterator<Item = &'a str>,
+    ) -> Vec<(PathBuf, u64)> {
+        let mut needed: HashSet<_> =
+            needed.filter_map(|hash| path_in(self.folder(), hash)).collect();
+        for Baseline { root, index } in self.baselines() {
+            if root.is_some_and(|root| root.exists()) {
+                needed.extend(index.hashes().filter_map(|hash| path_in(self.folder(), &hash)));
             }
         }
-        let mut size: u64 = files.iter().map(|(metadata, _)| metadata.len()).sum();
-        let needed: HashSet<_> = needed.filter_map(|hash| path_in(self.folder(), hash)).collect();
-        files.retain(|(_, path)| !needed.contains(path));
-        files.sort_by_key(|(metadata, _)| metadata.modified().ok());
-        for (metadata, path) in files {
-            if size > capacity && fs::remove_file(path).is_ok() {
-                size -= metadata.len();
+        let mut total = 0;
+        let mut files = Vec::new();
+        for path in
+            file::entries(&self.folder().join("objects")).flat_map(|shard| file::entries(&shard))
+        {
+            let Ok(metadata) = path.symlink_metadata() else { continue };
+            let age = metadata.modified().ok().and_then(|at| at.elapsed().ok()).unwrap_or_default();
+            if metadata.len() <= MAX_SAVED_BYTES {
+                total += metadata.len();
+            }
+            if !needed.contains(&path) {
+                files.push((age, path, metadata.len()));
             }
         }
+        files.sort_by(|a, b| b.cmp(a));
+        let mut surplus = Vec::new();
+        for (age, path, size) in files {
+            if size > MAX_SAVED_BYTES {
+                if age > LARGE_RETENTION {
+                    surplus.push((path, size));
+                }
+            } else if total > capacity || age > max_age {
+                total -= size;
+                surplus.push((path, size));
+            }
+        }
+        surplus
     }
 }
 
@@ -245,7 +355,11 @@ fn state_at(path: &Path, describe: impl FnOnce(&Metadata) -> FileState) -> FileS
     }
 }
 
-fn describe(path: &Path, metadata: &Metadata, hash: impl FnOnce() -> Option<String>) -> FileState {
+pub fn describe(
+    path: &Path,
+    metadata: &Metadata,
+    hash: impl FnOnce() -> Option<String>,
+) -> FileState {
     let Stat { mode, links, inode, .. } = Stat::from(metadata);
     let state = if metadata.is_dir() {
         Some(FileState::Folder { mode })
@@ -262,6 +376,11 @@ fn describe(path: &Path, metadata: &Metadata, hash: impl FnOnce() -> Option<Stri
     state.unwrap_or(FileState::Unknown)
 }
 
+fn open_in(store: &Path, hash: &str) -> Option<File> {
+    let mut file = file::open(&path_in(store, hash)?).ok()?;
+    if hash_of(&file).ok()? == hash && file.rewind().is_ok() { Some(file) } else { None }
+}
+
 fn hash_of(content: impl Read) -> io::Result<String> {
     Ok(blake3::Hasher::new().update_reader(content)?.finalize().to_hex().to_string())
 }
@@ -273,10 +392,10 @@ fn path_in(store: &Path, hash: &str) -> Option<PathBuf> {
     Some(store.join("objects").join(shard).join(name))
 }
 
-fn install(staged: NamedTempFile, path: &Path) -> io::Result<()> {
+fn install(staged: TempPath, path: &Path) -> io::Result<()> {
     if let Err(failed) = staged.persist(path) {
         file::create_private_dir(path.parent().unwrap_or(path))?;
-        failed.file.persist(path)?;
+        failed.path.persist(path)?;
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use proptest::prelude::*;
+use tempfile::TempDir;
 
 use super::plan::{Obstacle, Restoration};
 use super::*;
@@ -167,7 +168,7 @@ fn a_file_that_was_moved_in_unseen_stays() {
 
 #[test]
 fn ignored_files_are_covered_within_a_budget_and_build_output_is_not() {
-    let many: Vec<_> = (0..1001).map(|n| format!("data/{n}")).collect();
+    let many: Vec<_> = (0..10_001).map(|n| format!("data/{n}")).collect();
     let mut files = vec![(".gitignore", ".env\n.idea\ndata\ntarget\n*.o\n")];
     let covered = [".env", ".idea/a.xml"];
     files.extend(covered.into_iter().chain(["target/a", "a.o"]).map(|name| (name, "mine")));
@@ -196,7 +197,7 @@ fn a_folder_that_is_no_longer_excluded_is_covered() {
 #[test]
 fn a_file_that_was_made_huge_is_undone_and_redone() {
     let bench = Bench::new(&[("f", "small")]);
-    let huge = "x".repeat(11 << 20);
+    let huge = "x".repeat(101 << 20);
     let undone = bench.undo(&bench.watch(|root| fs::write(root.join("f"), &huge).unwrap()));
     assert_eq!(bench.read("f"), "small");
     bench.undo(&undone.changes);
@@ -228,7 +229,8 @@ fn a_missing_snapshot_deletes_nothing() {
         fs::rename(root.join("renamed"), root.join("to")).unwrap();
     });
     let kept = blake3::hash(b"new").to_hex();
-    bench.checkpoints.watcher.store.trim(0, [kept.as_str()].into_iter());
+    fs::remove_file(bench.checkpoints.watcher.store.index(&bench.root)).unwrap();
+    bench.checkpoints.watcher.store.trim_to(0, [kept.as_str()].into_iter());
     assert_eq!(bench.checkpoints.watcher.store.get(&kept), Some(b"new".into()));
     let undone = bench.undo(&changes);
     assert!(undone.skipped.contains(&(bench.root.join("changed"), Obstacle::NoSnapshot)));
@@ -258,4 +260,73 @@ fn an_edit_between_two_commands_is_kept_and_both_are_merged_out() {
     let second = bench.watch(|_| write("A\n\nmine\n\nC\n"));
     assert_eq!(bench.undo(&[first, second].concat()).skipped, []);
     assert_eq!(bench.read("f"), "a\n\nmine\n\nc\n");
+}
+
+#[test]
+fn a_large_file_is_saved_and_one_past_the_limit_is_known_to_have_no_copy() {
+    let bench = Bench::new(&[("large", &"x".repeat(11 << 20))]);
+    fs::File::create(bench.root.join("huge")).unwrap().set_len(101 << 20).unwrap();
+    bench.undo(&bench.watch(|root| fs::write(root.join("large"), "").unwrap()));
+    assert_eq!(bench.read("large").len(), 11 << 20);
+    assert_eq!(bench.checkpoints.watcher.uncovered().paths, [bench.root.join("huge")].into());
+}
+
+#[test]
+fn a_copy_that_failed_is_made_before_the_next_command() {
+    let bench = Bench::new(&[("f", "text")]);
+    let watcher = &bench.checkpoints.watcher;
+    let obstacle = watcher.store.folder().join("objects");
+    fs::write(&obstacle, "").unwrap();
+    std::thread::sleep(stamp::TICK * 2);
+    bench.watch(|_| {});
+    assert_eq!(watcher.uncovered().paths, [bench.root.join("f")].into());
+    fs::remove_file(obstacle).unwrap();
+    bench.undo(&bench.watch(|root| fs::remove_file(root.join("f")).unwrap()));
+    assert_eq!(bench.read("f"), "text");
+}
+
+#[test]
+fn trimming_keeps_what_the_project_has() {
+    let bench = Bench::new(&[("f", "text")]);
+    std::thread::sleep(stamp::TICK * 2);
+    bench.watch(|_| {});
+    let store = &bench.checkpoints.watcher.store;
+    let hashes = [store.put(b"text"), store.put(b"old")];
+    store.trim_to(0, std::iter::empty());
+    assert_eq!(hashes.map(|hash| store.get(&hash).is_some()), [true, false]);
+}
+
+#[test]
+fn a_moved_file_whose_old_name_is_blocked_keeps_its_new_one() {
+    for blocker in ["tool/cache", "other"] {
+        let bench = Bench::new(&[("tool", "one two three"), ("other", "four five six")]);
+        let changes = bench.watch(|root| {
+            fs::remove_file(root.join("tool")).unwrap();
+            fs::create_dir(root.join("tool")).unwrap();
+            fs::write(root.join("tool/main"), "one two three edited").unwrap();
+            fs::remove_file(root.join("other")).unwrap();
+            fs::write(root.join("renamed"), "four five six edited").unwrap();
+        });
+        fs::write(bench.root.join(blocker), "the user's").unwrap();
+        bench.undo(&changes);
+        let names = if blocker == "other" { ["tool", "renamed"] } else { ["tool/main", "other"] };
+        assert!(
+            bench.read(names[0]).starts_with("one") && bench.read(names[1]).starts_with("four")
+        );
+    }
+}
+
+#[test]
+fn nothing_is_removed_if_a_file_fails_to_come_back() {
+    let bench = Bench::new(&[("tool", "text")]);
+    let changes = bench.watch(|root| {
+        fs::rename(root.join("tool"), root.join("t")).unwrap();
+        fs::create_dir(root.join("tool")).unwrap();
+        fs::rename(root.join("t"), root.join("tool/main")).unwrap();
+    });
+    let store = &bench.checkpoints.watcher.store;
+    let plan = plan::undo(store, &changes);
+    fs::write(bench.root.join("tool/late"), "").unwrap();
+    assert_eq!(restore::apply(store, &bench.folders.roots, plan.changes, drop).changes, []);
+    assert_eq!(bench.read("tool/main"), "text");
 }

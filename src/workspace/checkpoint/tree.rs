@@ -12,11 +12,12 @@ use std::time::SystemTime;
 
 use tokio_util::sync::CancellationToken;
 
-use super::budget::{self, Budget, Cover, MAX_ENTRIES, TooBig};
+use super::budget::{Budget, Cover, MAX_ENTRIES, TooBig};
 use super::findings::Findings;
-use super::ignored::{self, IGNORE_FILE, Kind, Rules};
+use super::ignored::{self, IGNORE_FILE, Kind, Rules, Sorted, VERSION_CONTROL};
 use super::stamp::{Index, Stamp, TICK};
-use super::store::Store;
+use super::store::{self, MAX_SAVED_BYTES, Store};
+use crate::host::git::GitFolders;
 use crate::host::unix::{OpenFolder, Stat};
 use crate::host::{OrLog, file, parallel};
 use crate::protocol::{FileChange, FileState};
@@ -34,13 +35,17 @@ pub struct Tree {
     /// The ignore files that lie elsewhere, as they were at the baseline.
     shared_rules: Vec<(PathBuf, Option<Stamp>)>,
     has_new_rules: bool,
+    /// Git's index, as it was when the entries that are left out were last held against it.
+    git_index: Option<Stamp>,
+    /// The files whose copies could not be made.
+    unsaved: HashSet<PathBuf>,
 }
 
 #[derive(Debug, Default)]
 struct Folder {
     /// This is `None` while the folder's list of entries might change unnoticed.
     stamp: Option<Stamp>,
-    is_ignored: bool,
+    kind: Kind,
     entries: BTreeMap<OsString, Node>,
     left_out: HashSet<OsString>,
 }
@@ -58,8 +63,8 @@ impl Node {
         matches!(self.state, FileState::Folder { .. })
     }
 
-    fn bytes(&self) -> u64 {
-        if self.is_folder() { 0 } else { budget::saved_bytes(self.stamp.size) }
+    fn size(&self) -> u64 {
+        if self.is_folder() { 0 } else { self.stamp.size }
     }
 }
 
@@ -110,22 +115,74 @@ impl Tree {
             looked: SystemTime::now(),
             shared_rules: ignored::shared_files(root).map(with_stamp).collect(),
             has_new_rules: false,
+            git_index: git_index_of(root),
+            unsaved: HashSet::new(),
         };
         let look = tree.list(vec![root.into()])?;
         let known = Index::load(&index);
         tree.read(&look.unread, &known);
         tree.has_new_rules = false;
-        if known.has_missed() && tree.store.failure().is_none() && !tree.stop.is_cancelled() {
-            let settled = tree.files().filter(|(_, entry, _)| entry.settled);
-            let fresh = Index::encode(settled.map(|(path, entry, hash)| (path, entry.stamp, hash)));
+        if (known.has_missed() || !known.exists()) && !tree.stop.is_cancelled() {
+            let files = tree
+                .files()
+                .filter(|(path, entry, _)| entry.settled && !tree.unsaved.contains(path));
+            let files = files.map(|(path, entry, hash)| (path, entry.stamp, hash));
+            // The root is listed too, so that even an index without files says whose it is.
+            let nothing = blake3::hash(&[]).to_hex();
+            let fresh =
+                Index::encode(files.chain([(root.into(), Stamp::default(), nothing.as_str())]));
             tree.store.write(&index, &fresh).or_log("write the index");
         }
         Ok(tree)
     }
 
-    /// Whether an ignore file has changed, so that a new baseline would cover other files.
-    pub fn is_outdated(&self) -> bool {
-        self.has_new_rules || self.shared_rules.iter().any(|(path, was)| Stamp::at(path) != *was)
+    /// Whether a new baseline would cover other files, because an ignore file has changed or git
+    /// has begun to track something that is left out.
+    pub fn is_outdated(&mut self) -> bool {
+        if self.has_new_rules || self.shared_rules.iter().any(|(path, was)| Stamp::at(path) != *was)
+        {
+            return true;
+        }
+        let git_index = git_index_of(&self.root);
+        if std::mem::replace(&mut self.git_index, git_index) == git_index {
+            return false;
+        }
+        let rules = Rules::new(&self.root, &self.own);
+        self.left_out().any(|path| !is_repository(&path) && rules.is_tracked(&path))
+    }
+
+    fn left_out(&self) -> impl Iterator<Item = PathBuf> {
+        self.folders
+            .iter()
+            .flat_map(|(path, folder)| folder.left_out.iter().map(|name| path.join(name)))
+    }
+
+    /// What may hold somebody's work and has no copy: the folders in which version control keeps
+    /// its history, and then the files and folders that did not fit.
+    pub fn without_copy(&self) -> Vec<PathBuf> {
+        let mut paths: Vec<_> = self.left_out().filter(|path| is_repository(path)).collect();
+        for (path, folder) in &self.folders {
+            for (name, node) in &folder.entries {
+                if matches!(node.state, FileState::Unsaved { .. }) {
+                    paths.push(path.join(name));
+                }
+            }
+        }
+        paths.extend(self.unsaved.iter().cloned());
+        paths
+    }
+
+    /// Makes the copies that failed before, as far as there is room now.
+    pub fn save_missing(&mut self) {
+        self.unsaved.retain(|path| {
+            let size = path.metadata().map_or(0, |metadata| metadata.len());
+            let copied = if self.store.has_room_for(size) {
+                self.store.copy_if_room(path, size)
+            } else {
+                None
+            };
+            !copied.is_some_and(|copied| copied.is_saved)
+        });
     }
 
     pub fn has_folder(&self, path: &Path) -> bool {
@@ -166,6 +223,7 @@ impl Tree {
         let moved = parallel::map(&folders, self.budget.entries(), |(path, folder)| {
             if !folder.is_unchanged(path) { Some(path.to_path_buf()) } else { None }
         });
+        let was_unsaved = self.unsaved.clone();
         let mut look = self.list(moved.into_iter().flatten().collect())?;
         let unread = std::mem::take(&mut look.unread);
         let states = self.read(&unread, &Index::default());
@@ -191,6 +249,11 @@ impl Tree {
                 look.found.arrived.insert(path.clone(), stamp.inode);
             }
             look.found.changes.push(FileChange::new(path, before, after));
+        }
+        for change in &look.found.changes {
+            if was_unsaved.contains(&change.path) {
+                look.found.uncovered.push(change.path.clone());
+            }
         }
         Ok(look.found)
     }
@@ -222,10 +285,10 @@ impl Tree {
         names.sort_unstable();
         let Some(mut old) = self.folders.remove(path) else { return };
         let stamp = Some(Stamp::of(&stat)).filter(|stamp| stamp.is_settled(self.looked));
-        let mut new = Folder { stamp, is_ignored: old.is_ignored, ..Folder::default() };
+        let mut new = Folder { stamp, kind: old.kind, ..Folder::default() };
         let is_new = |name| !old.entries.contains_key(name) && !old.left_out.contains(name);
         let kind_of =
-            if names.iter().any(is_new) { Some(rules.within(path, new.is_ignored)) } else { None };
+            if names.iter().any(is_new) { Some(rules.within(path, new.kind)) } else { None };
         for name in names {
             let path = path.join(&name);
             let before = old.entries.remove(&name);
@@ -237,20 +300,35 @@ impl Tree {
                 new.entries.extend(before.map(|entry| (name, entry)));
                 continue;
             };
-            let cover = match (&before, &kind_of) {
-                (Some(before), _) => Some(before.cover),
-                _ if file::sweep_temp(&path) => continue,
-                (None, kind_of) => match kind_of.as_ref().map(|of| of(&name, stat.is_folder)) {
-                    Some(Kind::Output) => None,
-                    Some(Kind::Ignored) => self.budget.cover_for(&path, &stat),
-                    _ => Some(Cover::Source),
-                },
+            let mut kind = new.kind;
+            let cover = match &before {
+                Some(before) => {
+                    if before.cover == Cover::Ignored && kind == Kind::Source {
+                        kind = Kind::Ignored;
+                    }
+                    Some(before.cover)
+                }
+                None if file::sweep_temp(&path) => continue,
+                None => {
+                    let sorted = kind_of.as_ref().map(|of| of(&name, stat.is_folder));
+                    let Some(Sorted { kind: found, is_needed }) = sorted else { continue };
+                    kind = found;
+                    let wanted = if is_needed { Cover::Source } else { Cover::Ignored };
+                    match kind {
+                        Kind::Output => None,
+                        Kind::AmongOutput if !is_needed => self
+                            .budget
+                            .cover_for(wanted, &path, &stat)
+                            .filter(|cover| *cover != Cover::Watched),
+                        _ => self.budget.cover_for(wanted, &path, &stat),
+                    }
+                }
             };
             let Some(cover) = cover else {
                 new.left_out.insert(name);
                 continue;
             };
-            new.entries.insert(name, self.update(path, &stat, cover, before, look));
+            new.entries.insert(name, self.update(path, &stat, (kind, cover), before, look));
         }
         look.found.uncovered.extend(old.left_out.into_iter().map(|name| path.join(name)));
         for (name, entry) in old.entries {
@@ -263,7 +341,7 @@ impl Tree {
         &mut self,
         path: PathBuf,
         stat: &Stat,
-        cover: Cover,
+        (kind, cover): (Kind, Cover),
         old: Option<Node>,
         look: &mut Look,
     ) -> Node {
@@ -277,7 +355,7 @@ impl Tree {
             _ => {}
         }
         if let Some(old) = &old {
-            self.budget.remove(cover, old.bytes());
+            self.budget.remove(cover, old.size());
         }
         if is_listed {
             entry.state = FileState::Folder { mode: stat.mode };
@@ -285,8 +363,7 @@ impl Tree {
                 if let Some(old) = &old {
                     look.note_departure(old);
                 }
-                let is_ignored = cover == Cover::Ignored;
-                self.folders.insert(path.clone(), Folder { is_ignored, ..Folder::default() });
+                self.folders.insert(path.clone(), Folder { kind, ..Folder::default() });
                 look.queue.push(path.clone());
             }
             let before = old.map_or(FileState::Absent, |old| old.state);
@@ -296,13 +373,14 @@ impl Tree {
         } else {
             look.unread.push((path, old));
         }
-        self.budget.add(cover, entry.bytes());
+        self.budget.add(cover, entry.size());
         entry
     }
 
     fn forget(&mut self, path: PathBuf, entry: Node, look: &mut Look) {
         self.forget_inside(&path, look);
-        self.budget.remove(entry.cover, entry.bytes());
+        self.budget.remove(entry.cover, entry.size());
+        self.unsaved.remove(&path);
         self.has_new_rules |= path.ends_with(IGNORE_FILE);
         look.note_departure(&entry);
         look.found.changes.push(FileChange::new(path, entry.state, FileState::Absent));
@@ -328,18 +406,30 @@ impl Tree {
             }
             let metadata = fs::symlink_metadata(path).ok()?;
             let node = self.folders.get(path.parent()?)?.entries.get(path.file_name()?)?;
-            if node.cover == Cover::Watched {
-                return Some(super::store::unsaved(&Stat::from(&metadata)));
+            let size = metadata.len();
+            if node.cover == Cover::Watched || (metadata.is_file() && size > MAX_SAVED_BYTES) {
+                return Some((store::unsaved(&Stat::from(&metadata)), true));
             }
-            let is_saved =
-                metadata.is_file() && budget::saved_bytes(metadata.len()) == metadata.len();
-            let hash = if is_saved { known.hash_of(path, node.stamp, &self.store) } else { None };
-            Some(self.store.snapshot_as(path, &metadata, hash))
+            let mut is_done = true;
+            let state = store::describe(path, &metadata, || {
+                known.hash_of(path, node.stamp, &self.store).or_else(|| {
+                    let copied = self.store.copy_if_room(path, size)?;
+                    is_done = copied.is_saved;
+                    Some(copied.hash)
+                })
+            });
+            Some((state, is_done))
         });
         let mut found = Vec::with_capacity(files.len());
         for ((path, old), state) in files.iter().zip(states) {
             let folder = path.parent().and_then(|parent| self.folders.get_mut(parent));
             let entry = folder.zip(path.file_name()).and_then(|(f, name)| f.entries.get_mut(name));
+            if matches!(state, Some((_, false))) {
+                self.unsaved.insert(path.clone());
+            } else {
+                self.unsaved.remove(path);
+            }
+            let state = state.map(|(state, _)| state);
             let state = state.filter(|state| !matches!(state, FileState::Folder { .. }));
             let state = state.unwrap_or(FileState::Unknown);
             let is_same = old.as_ref().is_some_and(|old| old.state == state);
@@ -368,8 +458,17 @@ impl Folder {
     }
 }
 
+fn git_index_of(root: &Path) -> Option<Stamp> {
+    Stamp::at(&GitFolders::of(root)?.own.join("index"))
+}
+
+/// Whether `path` is named like the folder in which version control keeps its history.
+pub fn is_repository(path: &Path) -> bool {
+    VERSION_CONTROL.iter().any(|name| path.ends_with(name))
+}
+
 /// Unlike an inode's number, its time of birth is not reused.
-fn was_born_before(path: &Path, time: SystemTime) -> bool {
+pub fn was_born_before(path: &Path, time: SystemTime) -> bool {
     let born = fs::symlink_metadata(path).and_then(|metadata| metadata.created());
     born.is_ok_and(|born| born + TICK < time)
 }

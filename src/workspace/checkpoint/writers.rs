@@ -105,9 +105,10 @@ impl Writing {
             claims.entry(claim.path.clone()).or_default().push(claim);
         }
         seen.retain_mut(|change| {
-            let Some(claims) = claims.get(&change.path) else {
-                return !theirs.contains(&change.path) || self.named.contains(&change.path);
-            };
+            if theirs.contains(&change.path) && !self.named.contains(&change.path) {
+                return false;
+            }
+            let Some(claims) = claims.get(&change.path) else { return true };
             for claim in claims {
                 if claim.before.matches(&change.before) {
                     change.before = claim.after.clone();

@@ -62,6 +62,12 @@ impl Project {
         self
     }
 
+    /// Makes a file that is too large for undo to save. It takes no room on the disk.
+    pub fn huge_file(self, name: &str) -> Self {
+        fs::File::create(self.path(name)).unwrap().set_len(101 << 20).unwrap();
+        self
+    }
+
     /// Says more about the scripted model, as the fields of a TOML table.
     pub fn with_model(self, facts: &str) -> Self {
         let url = self.server.url();
