@@ -7,7 +7,7 @@ mod call;
 mod choices;
 mod conversation;
 mod fallback;
-mod guarded;
+pub mod guarded;
 mod hooks;
 mod instructions;
 mod limits;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::guarded;
 use super::step::StepContext;
 use crate::protocol::{Attachment, Event, Intent, Message, Source, UserMessage};
 use crate::tool::{self, Access};
@@ -17,6 +18,7 @@ pub async fn run_for_user(work: StepContext<'_>, script: &str) -> Result<()> {
     let context = work.tool_context("shell", 1, Access::Full);
     let intent = Box::new(Intent { tool: "bash".into(), ..Intent::about(script) });
     context.frontend.emit(Event::ToolStart { call_id: context.call_id.clone(), intent });
+    guarded::before_command(work.services, None).await;
     let command = context.command(script, context.cwd());
     let output = tool::run_script(command, TIMEOUT, context).await?;
     let mut message = UserMessage::new(Source::Shell, format!("!{script}"));

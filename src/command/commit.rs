@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::definition::Command;
-use crate::agent::{Agent, View};
+use crate::agent::{Agent, View, guarded};
 use crate::channel::Chosen;
 use crate::engine::Handler::Careful;
 use crate::engine::Response;
@@ -187,6 +187,8 @@ async fn make(
 ) -> Result<String> {
     let work = agent.context(cancel);
     let services = work.services;
+    // Git runs its hooks unconfined.
+    guarded::before_command(services, None).await;
     services.frontend.working("Committing");
     // What a hook reformats is the session's work too.
     let paths: Vec<_> =

@@ -1,6 +1,7 @@
 //! Decides whether a call may run, and asks the user when the policy says to.
 
 mod confinement;
+mod connections;
 mod listing;
 mod question;
 mod rules;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 pub use self::confinement::Confinement;
+use self::connections::Openings;
 use self::question::Question;
 use crate::channel::Frontend;
 use crate::config::{Config, Controls, Mode};
@@ -30,6 +32,7 @@ pub struct Gate {
     frontend: Frontend,
     secrets: Secrets,
     enclosure: Enclosure,
+    openings: Arc<Openings>,
     state: Arc<Mutex<State>>,
 }
 
@@ -66,7 +69,14 @@ impl Gate {
     pub fn new(controls: Controls, frontend: Frontend, secrets: Secrets) -> Self {
         let folders = &controls.config().folders;
         let enclosure = Enclosure::new(folders.home.clone(), folders.project_data().join("caches"));
-        Self { controls, frontend, secrets, enclosure, state: Arc::default() }
+        Self {
+            controls,
+            frontend,
+            secrets,
+            enclosure,
+            openings: Arc::default(),
+            state: Arc::default(),
+        }
     }
 
     /// What the agent's sandboxed commands share.
@@ -104,8 +114,11 @@ impl Gate {
         state.cached = None;
     }
 
-    /// Has the next decision look at the disk again, where key files and links may have moved.
+    /// Call this as a turn begins. A yes to a host ends, and the next decision looks at the disk
+    /// again, where key files and links may have moved.
     pub fn refresh(&self) {
+        self.openings.end_turn();
+        self.enclosure.expect_changes();
         self.change(|_| ());
     }
 
@@ -285,10 +298,14 @@ impl Gate {
 
     /// Tells the user if the mode cannot do what its name promises.
     pub fn warn_of_mode(&self) {
-        if self.mode() == Mode::Auto
-            && let Some(gap) = self.policy().sandbox_gap()
-        {
+        if self.mode() != Mode::Auto {
+            return;
+        }
+        if let Some(gap) = self.policy().sandbox_gap() {
             self.frontend.warn(format!("Commands will still ask: {gap}."));
+        } else if !self.enclosure.has_network() {
+            let loss = "Commands in the sandbox have no network, not even localhost.";
+            self.frontend.warn_once([format!("{loss} {}", sandbox::remedy())]);
         }
     }
 

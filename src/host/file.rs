@@ -76,7 +76,13 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// An absolute path with symlinks and `..` resolved, even if its end does not exist yet.
 pub fn real_path(path: &Path) -> PathBuf {
-    fn walk(real: &mut PathBuf, path: &Path, links: &mut usize) {
+    resolve_links(path, |step| step.read_link().ok())
+}
+
+/// The same, where `read_link` tells what each link leads to.
+pub fn resolve_links(path: &Path, read_link: impl Fn(&Path) -> Option<PathBuf>) -> PathBuf {
+    type ReadLink<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
+    fn walk(real: &mut PathBuf, path: &Path, links: &mut usize, read_link: ReadLink) {
         for component in path.components() {
             match component {
                 Component::CurDir => {}
@@ -84,16 +90,16 @@ pub fn real_path(path: &Path) -> PathBuf {
                 _ => real.push(component),
             }
             if *links < MAX_LINK_DEPTH
-                && let Ok(target) = real.read_link()
+                && let Some(target) = read_link(real)
             {
                 *links += 1;
                 real.pop();
-                walk(real, &target, links);
+                walk(real, &target, links, read_link);
             }
         }
     }
     let mut real = PathBuf::new();
-    walk(&mut real, path, &mut 0);
+    walk(&mut real, path, &mut 0, &read_link);
     real
 }
 
@@ -139,6 +145,14 @@ fn overwrite(mut file: File, path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// Creates a folder of ours, and its parents, for the user's eyes only.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Creates an empty file or folder. It fails if anything is there, even a link.
+pub fn create_empty(path: &Path, is_folder: bool, mode: u32) -> io::Result<()> {
+    if is_folder {
+        return DirBuilder::new().mode(mode).create(path);
+    }
+    OpenOptions::new().write(true).create_new(true).mode(mode).open(path).map(drop)
 }
 
 /// Creates or replaces a file of ours, for the user's eyes only.

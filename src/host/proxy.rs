@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use rustix::net::RecvFlags;
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::io::{self, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -24,13 +26,35 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// These concern one hop, so they are not passed on as they came.
 const HOP_HEADERS: [&str; 4] = ["connection", "proxy-connection", "proxy-authorization", "host"];
 const OWN_HOSTS: &str = "localhost,127.0.0.1,::1,0.0.0.0";
+/// Each client takes two descriptors, and macOS starts programs with a limit of 256. It allows no
+/// more than this.
+const OPEN_FILES: u64 = 10_240;
 
 /// The variables that send a program's requests to the proxy at `port`.
-pub fn variables(port: u16) -> impl Iterator<Item = (String, String)> {
+pub fn variables(port: u16) -> Vec<(String, String)> {
     let proxy = format!("http://127.0.0.1:{port}");
-    let proxies = ["http_proxy", "https_proxy", "all_proxy"].map(|name| (name, proxy.clone()));
-    let all = proxies.into_iter().chain([("no_proxy", OWN_HOSTS.into())]);
-    all.flat_map(|(name, value)| [(name.to_uppercase(), value.clone()), (name.into(), value)])
+    let mut all = vec![("NODE_USE_ENV_PROXY".into(), "1".into())];
+    for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
+        let value = if name == "no_proxy" { OWN_HOSTS } else { &proxy };
+        all.extend([name.into(), name.to_uppercase()].map(|name| (name, value.into())));
+    }
+    // The JVM ignores those, and Maven ignores the JVM's own settings unless it is told not to.
+    let mut options = std::env::var("JAVA_TOOL_OPTIONS").unwrap_or_default();
+    for scheme in ["http", "https"] {
+        options += &format!(" -D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={port}");
+    }
+    options += " -Daether.connector.http.useSystemProperties=true";
+    all.push(("JAVA_TOOL_OPTIONS".into(), options.trim_start().into()));
+    all
+}
+
+pub fn raise_limit_on_open_files() {
+    let mut limit = getrlimit(Resource::Nofile);
+    let wanted = limit.maximum.map_or(OPEN_FILES, |maximum| maximum.min(OPEN_FILES));
+    if limit.current.is_some_and(|current| current < wanted) {
+        limit.current = Some(wanted);
+        setrlimit(Resource::Nofile, limit).or_log("raise the limit on open files");
+    }
 }
 
 /// Runs `handle` for each client. Dropping the future ends them all.
@@ -134,6 +158,17 @@ impl Request {
 
     pub fn url(&self) -> &Url {
         &self.head.url
+    }
+
+    /// Whether the client has hung up.
+    pub fn is_abandoned(&self) -> bool {
+        let client = self.client.get_ref();
+        // What the runtime knows of the socket may be older than what the kernel does.
+        let flags = RecvFlags::PEEK | RecvFlags::DONTWAIT;
+        match rustix::net::recv(client, &mut [0], flags) {
+            Ok((count, _)) => count == 0,
+            Err(error) => error != rustix::io::Errno::AGAIN,
+        }
     }
 
     pub async fn refuse(mut self, why: &str) {

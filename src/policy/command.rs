@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::files::Concerns;
-use super::places::Concern;
 use super::rule::{Origin, Rule};
 use super::search::Hidden;
 use super::{Decision, Policy, Verdict};
 use crate::config::Mode;
-use crate::host::sandbox::{self, Sandbox};
+use crate::host::sandbox::{self, HomeView, Sandbox};
+use crate::host::signing;
 use crate::protocol::{Intent, ShellCommand};
 use crate::shell::{Access, FileUse};
 use crate::shell::{Part, Script, catastrophe, read_only};
@@ -20,9 +20,9 @@ pub(super) struct Case<'a> {
     pub command: &'a ShellCommand,
     pub source: &'a str,
     pub script: &'a Script,
-    files: Vec<FileUse>,
+    pub files: Vec<FileUse>,
     /// Why it is not known to be read-only.
-    effect: Option<String>,
+    pub effect: Option<String>,
 }
 
 impl Policy {
@@ -34,6 +34,12 @@ impl Policy {
         listed: Option<Vec<PathBuf>>,
     ) -> Decision {
         let Some(command) = &intent.command else { return first };
+        let is_sealed = first.sandbox.as_ref().is_some_and(Sandbox::is_sealed);
+        let may_show_hidden = listed.as_ref().is_none_or(|all| all.iter().any(|it| self.hides(it)));
+        if is_sealed && may_show_hidden && command.parsed.parts.iter().all(|it| it.git().is_none())
+        {
+            return self.without_history(first);
+        }
         let Some(mut listed) = listed else {
             let case = self.examine(&intent.tool, command);
             let reason = "it shows too much of git's history to check it for secrets".into();
@@ -61,7 +67,14 @@ impl Policy {
     ) -> Decision {
         let mut case = self.examine(tool, command);
         case.files.extend(shown.iter().map(|path| FileUse::new(path, Access::Read)));
-        let decision = self.refusal(&case).unwrap_or_else(|| {
+        let refusal = self.refusal(&case);
+        if refusal.is_none()
+            && self.needs_sealing(&case)
+            && let Some(decision) = self.permit_sealed(&case)
+        {
+            return decision;
+        }
+        let decision = refusal.or_else(|| self.refusal_in_plan(&case)).unwrap_or_else(|| {
             let mut decision = self.screen_search(&case, self.permission(&case));
             if self.mode() != Mode::Full || self.has_read_rules() {
                 let gits = case.script.parts.iter().filter_map(Part::git);
@@ -120,13 +133,23 @@ impl Policy {
         {
             return deny(format!("`{blocked}` is in `bash.blocked_substrings`"));
         }
-        let leaving = case.command.outside_sandbox.as_ref().map(|_| "it would leave the sandbox");
-        let effect = case.effect.as_deref().or(leaving)?;
-        match self.mode() {
-            _ if bash.readonly_mode => deny(format!("`bash.readonly_mode` is on, and {effect}")),
-            Mode::Plan => deny(format!("plan mode only reads, and {effect}")),
-            _ => None,
+        if !bash.readonly_mode {
+            return None;
         }
+        deny(format!("`bash.readonly_mode` is on, and {}", self.more_than_reading(case)?))
+    }
+
+    fn refusal_in_plan(&self, case: &Case) -> Option<Decision> {
+        if self.mode() != Mode::Plan {
+            return None;
+        }
+        let effect = self.more_than_reading(case)?;
+        Some(Decision::new(Verdict::Deny, format!("plan mode only reads, and {effect}")))
+    }
+
+    fn more_than_reading<'a>(&self, case: &'a Case) -> Option<&'a str> {
+        let leaving = case.command.outside_sandbox.as_ref().map(|_| "it would leave the sandbox");
+        case.effect.as_deref().or(leaving)
     }
 
     /// Follows the table of modes in `docs/permissions.md`. What `plan` refuses never gets here.
@@ -183,21 +206,37 @@ impl Policy {
     }
 
     fn permit_reading(&self, case: &Case) -> Decision {
-        let mut sandbox = None;
-        if self.circumstances.sandbox {
-            sandbox = Some(self.places.read_only_sandbox(&case.files));
+        if !self.circumstances.sandbox {
+            return self.confined(case, None, "it only reads");
         }
-        self.confined(case, sandbox, "it only reads")
+        let mut sandbox = self.places.read_only_sandbox(&case.files);
+        if self.has_private_home() {
+            sandbox.home = HomeView::Private;
+            sandbox.frozen = self.places.meant_for_reading();
+        }
+        // The user has vouched for these, and they are mostly clients that need their own login.
+        for part in case.script.parts.iter().filter(|part| !read_only::covers(part, &[])) {
+            sandbox.reads_hosts = true;
+            let folder = Path::new(".config").join(part.program());
+            let own = self.places.home.as_ref().map(|home| home.join(folder));
+            let is_own = |path: &Path| own.as_ref().is_some_and(|own| path.starts_with(own));
+            sandbox.hidden.retain(|path| !is_own(path) || self.denies_reading(path));
+        }
+        self.confined(case, Some(sandbox), "it only reads")
     }
 
     fn permit_in_sandbox(&self, case: &Case) -> Decision {
-        let escaping = case.files.iter().filter(|file| self.places.sandbox_forbids(file));
+        let escaping = case.files.iter().filter(|file| self.sandbox_forbids(file));
         if let Some(Concerns { reason, .. }) = self.concerns("", escaping) {
             let reason = format!("{reason}, so it would run outside the sandbox");
             return Decision { leaves_sandbox: true, ..self.ask_unconfined(case, reason) };
         }
         if self.changes_git_config(case) {
             let reason = "it changes git's settings, so it would run outside the sandbox";
+            return self.ask_to_leave(case, reason.into());
+        }
+        if self.signs_with_git(case) {
+            let reason = "git signs it with your key, so it would run outside the sandbox";
             return self.ask_to_leave(case, reason.into());
         }
         self.confined(case, Some(self.project_sandbox(case)), "auto mode runs it in the sandbox")
@@ -236,14 +275,21 @@ impl Policy {
             && !gits.iter().any(|git| matches!(git.command, "init" | "clone"))
     }
 
+    /// The sandbox hides the user's keys, and the agents that hold them.
+    fn signs_with_git(&self, case: &Case) -> bool {
+        let mut gits = self.acting_parts(case).into_iter().filter_map(Part::git);
+        gits.any(|git| {
+            git.folders.iter().any(|cwd| signing::is_needed(git.command, &git.arguments, cwd))
+        })
+    }
+
+    fn sandbox_forbids(&self, file: &FileUse) -> bool {
+        self.places.sandbox_forbids(file) && !self.is_private(&file.real)
+    }
+
     /// Runs the command in `sandbox`, after a question if it names files that need one.
-    fn confined(&self, case: &Case, sandbox: Option<Sandbox>, why: &str) -> Decision {
-        let is_auto = self.confines_changes();
-        let is_scratch = |file: &FileUse| {
-            matches!(self.concern("", file), Some((Concern::Outside, _)))
-                && self.places.is_scratch(&file.real)
-        };
-        let files = case.files.iter().filter(|file| !(is_auto && is_scratch(file)));
+    pub(super) fn confined(&self, case: &Case, sandbox: Option<Sandbox>, why: &str) -> Decision {
+        let files = case.files.iter().filter(|file| !self.is_free_in_auto("", file));
         let decision = match self.concerns("", files) {
             Some(Concerns { reason, rules }) => Decision::ask(rules, reason),
             None => Decision::new(Verdict::Allow, why),
@@ -260,7 +306,7 @@ impl Policy {
             let trackable = self.places.trackable_guarded();
             sandbox.frozen.retain(|path| !trackable.contains(path));
         }
-        for file in case.files.iter().filter(|file| self.places.sandbox_forbids(file)) {
+        for file in case.files.iter().filter(|file| self.sandbox_forbids(file)) {
             let is_allowed = |path| self.concern("", &FileUse::new(path, Access::Write)).is_none();
             let folder = file.real.ancestors().skip(1).find(|folder| folder.exists());
             let widest = folder.filter(|folder| is_allowed(folder)).unwrap_or(&file.real);

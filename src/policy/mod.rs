@@ -9,8 +9,10 @@ mod guarded;
 mod network;
 mod path_pattern;
 mod places;
+mod private_home;
 mod rule;
 mod rule_check;
+mod sealed;
 mod search;
 pub mod secret_files;
 #[cfg(test)]
@@ -157,7 +159,8 @@ impl Policy {
         if mode == Mode::Full {
             return Decision::new(Verdict::Allow, "full mode allows it");
         }
-        if let Some(Concerns { reason, rules }) = self.concerns(tool, &files) {
+        let doubtful = files.iter().filter(|file| !self.is_free_in_auto(tool, file));
+        if let Some(Concerns { reason, rules }) = self.concerns(tool, doubtful) {
             return Decision::ask(rules, reason);
         }
         let covers = |rule: &&Rule| match &files[..] {

@@ -8,7 +8,7 @@ use super::{Circumstances, guarded, secret_files};
 use crate::config::{self, Config};
 use crate::host::file::{entries, real_path};
 use crate::host::git::GitFolders;
-use crate::host::sandbox::{self, Enclosure, Sandbox};
+use crate::host::sandbox::{self, Enclosure, HomeView, Sandbox};
 use crate::host::{git_hooks, spelling};
 use crate::shell::{Access, FileUse};
 
@@ -236,7 +236,17 @@ impl Places {
 
     pub fn project_sandbox(&self, named: &[FileUse]) -> Sandbox {
         let writable = [&self.roots[..], &self.git, &self.scratch].concat();
-        Sandbox { writable, frozen: self.frozen(), ..self.read_only_sandbox(named) }
+        Sandbox {
+            writable,
+            frozen: self.frozen(),
+            home: HomeView::Private,
+            ..self.read_only_sandbox(named)
+        }
+    }
+
+    /// What a command that only reads must see as it is, whatever it sees of the home around it.
+    pub fn meant_for_reading(&self) -> Vec<PathBuf> {
+        [&self.roots[..], &self.git, &self.readable].concat()
     }
 
     pub fn read_only_sandbox(&self, named: &[FileUse]) -> Sandbox {

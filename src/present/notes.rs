@@ -45,6 +45,12 @@ fn describe(note: &Note) -> Option<String> {
             format!("A connection to {host} needs approval, but this run is not interactive.")
         }
         Note::Unreachable { host, error } => format!("{host} cannot be reached: {error}."),
+        Note::ConnectionLate { host } => {
+            format!("{host} is allowed now, but the command had given up on it.")
+        }
+        Note::KeptPrivate { names } => {
+            format!("Only the sandbox's private home has this, not yours: {names}")
+        }
         Note::PathsHidden { count } => {
             format!("Hidden from this search: {}.", human::plural(*count, "secret or denied path"))
         }
@@ -90,6 +96,7 @@ fn describe(note: &Note) -> Option<String> {
         Note::Cancelled
         | Note::ExitCode { .. }
         | Note::ProtectedFileChanged { .. }
+        | Note::ProtectedFileRestored { .. }
         | Note::MoreLines { .. }
         | Note::MoreRows { .. }
         | Note::FolderListing { .. }

@@ -82,6 +82,9 @@ pub struct ShellCommand {
     /// The model's reason why it must run unconfined.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outside_sandbox: Option<String>,
+    /// Whether its task may change nothing with a command, whatever the mode allows.
+    #[serde(skip)]
+    pub(crate) must_only_read: bool,
     /// The script, taken apart once for everything that needs to know what it does.
     #[serde(skip, default = "unread")]
     pub(crate) parsed: Arc<Script>,
@@ -91,7 +94,7 @@ impl ShellCommand {
     pub(crate) fn new(script: impl Into<String>, cwd: &Path, home: Option<&Path>) -> Self {
         let script = script.into();
         let parsed = Arc::new(Script::parse(&script, cwd, home));
-        Self { script, cwd: cwd.into(), outside_sandbox: None, parsed }
+        Self { script, cwd: cwd.into(), outside_sandbox: None, must_only_read: false, parsed }
     }
 }
 

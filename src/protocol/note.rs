@@ -44,6 +44,12 @@ pub enum Note {
     ConnectionUnapproved { host: String, flag: String },
     /// `host` was allowed, and did not answer.
     Unreachable { host: String, error: String },
+    /// `host` is allowed now, but the command had stopped waiting for it.
+    ConnectionLate { host: String },
+    /// These went to the sandbox's private home, and not to the user's.
+    KeptPrivate { names: String },
+    /// A file was put back that sandboxed commands must leave alone.
+    ProtectedFileRestored { name: String },
     /// Secret or denied paths were hidden from a search.
     PathsHidden { count: usize },
     /// A file changed that sandboxed commands must leave alone.
@@ -242,7 +248,7 @@ impl fmt::Display for Note {
             }
             Self::Sandbox { hint } => {
                 let advice = match hint {
-                    SandboxHint::ReadOnly => "",
+                    SandboxHint::ReadOnly | SandboxHint::Sealed => "",
                     SandboxHint::Signal => {
                         " Start a server with `background`, and end it with `wait` and `kill`."
                     }
@@ -261,6 +267,20 @@ impl fmt::Display for Note {
             Self::Unreachable { host, error } => {
                 write!(f, "[{host} is allowed, but cannot be reached: {error}.]")
             }
+            Self::ConnectionLate { host } => write!(
+                f,
+                "[The sandbox allows {host} now, but a connection to it had given up before that. \
+                 If the command failed, run it again.]"
+            ),
+            Self::KeptPrivate { names } => write!(
+                f,
+                "[Written only to the sandbox's private home, which the user does not see: {names}. \
+                 If it is meant for the user, use `outside_sandbox`.]"
+            ),
+            Self::ProtectedFileRestored { name } => write!(
+                f,
+                "[{name} is protected, so its change was undone. To change it, use `outside_sandbox`.]"
+            ),
             Self::PathsHidden { count } => {
                 let paths = human::plural(*count, "secret or denied path");
                 write!(f, "[The search did not see {paths}.]")

@@ -5,6 +5,7 @@ pub mod checkpoint;
 pub mod commit;
 pub mod copy;
 mod fingerprint;
+mod guarded;
 pub mod ownership;
 mod protection;
 pub mod review;
@@ -12,12 +13,12 @@ pub mod review;
 mod tests;
 pub mod undo;
 
-use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use change::{Change, Changes, Reach};
 pub use fingerprint::Fingerprints;
+pub use guarded::Fate;
 use tokio_util::sync::CancellationToken;
 
 use self::checkpoint::{Checkpoints, Watcher};
@@ -42,7 +43,7 @@ pub struct Workspace {
     /// This is set while a command waits for the baseline, and lets it go on without one.
     skip_baseline: Mutex<Option<CancellationToken>>,
     /// The guarded files as they were when last seen, while sandboxed commands may be writing.
-    guarded: Mutex<Option<Fingerprints>>,
+    guarded: Mutex<Option<guarded::Watch>>,
     jobs: Jobs,
 }
 
@@ -93,31 +94,6 @@ impl Workspace {
     /// Lets a command that is waiting for the baseline go on. Returns whether one was waiting.
     pub fn skip_baseline(&self) -> bool {
         lock(&self.skip_baseline).take().inspect(CancellationToken::cancel).is_some()
-    }
-
-    /// Starts watching `paths`, which sandboxed commands must not change, unless it already is.
-    pub async fn watch_guarded(&self, paths: impl FnOnce() -> Vec<PathBuf>) {
-        if lock(&self.guarded).is_none() {
-            let fingerprints = Fingerprints::of(paths()).await;
-            *lock(&self.guarded) = Some(fingerprints);
-        }
-    }
-
-    pub fn is_watching_guarded(&self) -> bool {
-        lock(&self.guarded).is_some()
-    }
-
-    /// Call this before anything runs that may change the guarded files with the user's consent.
-    pub fn stop_watching_guarded(&self) {
-        *lock(&self.guarded) = None;
-    }
-
-    /// Returns the guarded files that changed since the last look.
-    pub async fn changed_guarded(&self) -> Vec<PathBuf> {
-        let Some(mut fingerprints) = lock(&self.guarded).take() else { return Vec::new() };
-        let changed = fingerprints.take_changes().await;
-        *lock(&self.guarded) = Some(fingerprints);
-        changed
     }
 
     /// The bytes of a file in this state, if they were saved.

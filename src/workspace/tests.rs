@@ -42,9 +42,14 @@ async fn undo_returns_what_it_restored_and_what_it_skipped() {
 async fn a_change_to_a_guarded_file_is_reported_once() {
     let project = TestProject::new();
     let workspace = workspace(&project);
-    workspace.watch_guarded(|| vec![project.path(".mcp.json"), project.path(".agents")]).await;
+    workspace
+        .watch_guarded(|| vec![project.path(".mcp.json"), project.path(".agents")], None)
+        .await;
     fs::write(project.path(".mcp.json"), "{}").unwrap();
-    assert_eq!(workspace.changed_guarded().await, [project.path(".mcp.json")]);
+    assert_eq!(
+        workspace.changed_guarded().await,
+        [(project.path(".mcp.json"), super::Fate::Changed)]
+    );
     assert!(workspace.changed_guarded().await.is_empty());
 }
 

@@ -30,6 +30,7 @@ mod network;
 mod notebooks;
 mod output_schema;
 mod permissions;
+mod private_home;
 mod process;
 mod profiles;
 mod proof;

@@ -31,7 +31,8 @@ pub fn outside() -> Option<TempDir> {
 
 /// Whether sandboxed commands get a network and mounts of their own here.
 pub fn has_namespaces() -> bool {
-    let has = Project::new([]).run(&["doctor"]).stdout.contains("a private network");
+    let diagnosis = Project::new([]).run(&["doctor"]).stdout;
+    let has = !diagnosis.contains("no user namespaces");
     if !has {
         let allows = Command::new("unshare").args(["-Urnm", "true"]).status();
         assert!(!allows.is_ok_and(|status| status.success()), "namespaces work, but are not used");
@@ -191,21 +192,6 @@ fn a_job_that_changes_a_guarded_file_between_runs_is_noticed() {
 }
 
 #[test]
-fn what_a_command_adds_to_a_package_cache_stays_inside() {
-    let Some(out) = outside().filter(|_| has_namespaces()) else { return };
-    std::fs::create_dir_all(out.path().join(".cargo/bin")).unwrap();
-    std::fs::write(out.path().join(".cargo/config.toml"), "mine\n").unwrap();
-    let cargo = "c=${CARGO_HOME:-$HOME/.cargo}";
-    let plant = format!(
-        "{cargo}; echo planted > $c/bin/x; n=${{npm_config_cache:-$HOME/.npm}}; touch $n/a"
-    );
-    let project = project(&out, &[&plant, &format!("{cargo}; cat $c/config.toml $c/bin/x")]);
-    let results = results(&project.env("HOME", out.path().to_str().unwrap()), "auto");
-    assert_eq!(results, ["[exit code 0]", "mine\nplanted\n[exit code 0]"]);
-    assert!(!out.path().join(".cargo/bin/x").exists() && !out.path().join(".npm").exists());
-}
-
-#[test]
 fn keys_cannot_be_read() {
     let Some(out) = outside() else { return };
     for name in [".ssh/id", "notes/a"] {
@@ -253,4 +239,84 @@ fn everyday_tools_work_inside() {
             assert_has(&results[result], expected);
         }
     }
+}
+
+#[test]
+fn doctor_tries_each_guarantee() {
+    if outside().is_none() || !has_namespaces() {
+        return;
+    }
+    let diagnosis = Project::new([]).run(&["doctor"]).stdout;
+    let held = diagnosis.lines().find(|line| line.contains("tried: ")).unwrap();
+    assert_eq!(held.split("; ").count(), 7, "{diagnosis}");
+}
+
+#[test]
+fn plan_lets_the_kernel_judge_what_it_cannot_classify() {
+    let Some(out) = outside().filter(|_| has_namespaces()) else { return };
+    let scripts = [
+        "git diff $(git rev-list --max-parents=0 HEAD)",
+        "sh peek",
+        "sh plant",
+        "git commit -am two",
+    ];
+    let peek = "cat a .env private/b ~/diary ~/.tool/token ~/.cargo/config.toml; git log --oneline";
+    let project = project(&out, &scripts)
+        .file("a", "old\n")
+        .file("peek", peek)
+        .file("plant", "touch made")
+        .git();
+    let mut project = project.file("a", "new\n").file("../.cargo/config.toml", "tools\n");
+    for name in [".env", "private/b", "../diary", "../.tool/token"] {
+        project = project.file(name, "unseen\n");
+    }
+    project.run(&["-p", "Go", "--mode", "plan", "--deny", "read(private/**)"]);
+    let results = project.server.sent("tool");
+    assert_has(&results[0], "+new");
+    for shown in ["new\n", "tools\n", " first\n"] {
+        assert_has(&results[1], shown);
+    }
+    assert!(!results[1].contains("unseen") && !project.path("made").exists(), "{results:?}");
+    assert_has(&results[2], "read-only sandbox");
+    assert_has(&results[3], "Refused: plan mode only reads");
+}
+
+#[test]
+fn an_unclassified_command_gets_no_denied_file_out_of_git() {
+    let Some(out) = outside().filter(|_| has_namespaces()) else { return };
+    let project = project(&out, &["sh peek", "git show $(echo HEAD):private"]);
+    let project = project.file("private", "unseen\n").file("peek", "git show HEAD:private").git();
+    project.run(&["-p", "Go", "--mode", "plan", "--deny", "read(private)"]);
+    let results = project.server.sent("tool");
+    assert!(results.len() == 2 && !results.concat().contains("unseen"), "{results:?}");
+}
+
+#[test]
+fn a_subagent_that_only_reads_runs_a_loop_and_changes_nothing() {
+    let Some(out) = outside().filter(|_| has_namespaces()) else { return };
+    let project = project(&out, &[]).file("plant", "touch made");
+    let script = Reply::bash("for n in 1 2; do echo turn $n; done; sh plant");
+    project.server.add([Reply::call("task", json!({"prompt": "Look"})), script]);
+    project.results();
+    assert_has(&project.server.requests()[2].to_string(), r"turn 1\nturn 2");
+    assert!(!project.path("made").exists());
+}
+
+#[test]
+fn a_commit_that_must_be_signed_asks_to_leave_the_sandbox() {
+    let Some(out) = outside() else { return };
+    let commits =
+        ["git commit -q --allow-empty --no-gpg-sign -m a", "git commit --allow-empty -m b"];
+    let project = project(&out, &commits).git();
+    project.sh("git config commit.gpgsign true");
+    let results = results(&project, "auto");
+    assert_eq!(results[0], "[exit code 0]");
+    assert_has(&results[1], "git signs it with your key");
+}
+
+#[test]
+fn a_stopped_write_is_known_in_the_users_language() {
+    let Some(out) = outside() else { return };
+    let project = project(&out, &["touch $OUT/f"]).env("LANG", "C.UTF-8").env("LANGUAGE", "de");
+    assert_has(&results(&project, "auto")[0], "The sandbox may have stopped this");
 }

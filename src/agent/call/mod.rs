@@ -134,9 +134,7 @@ impl Calls {
             output.detail.changed = services.workspace.file_names(&checkpoint::net(&changes));
             self.count_in(changes);
         }
-        for name in guarded::report_changes(services).await {
-            output.notes.push(Note::ProtectedFileChanged { name });
-        }
+        output.notes.extend(guarded::report_changes(services).await);
         if let Some(Allowed { intent, grant, hook_output, change }) = allowed {
             output.detail.permit = grant.reason;
             let hooks = Hooks::new(work);
@@ -386,7 +384,7 @@ async fn allow<'a>(
     let mut change = None;
     if !grant.read_only {
         change = Some(losses::begin_change(services, &intent, &mut grant, context).await?);
-        guarded::before_call(services, &grant).await;
+        guarded::before_command(services, grant.sandbox.as_ref()).await;
     }
     Ok((prepared, Allowed { intent, grant, hook_output: said.context, change }))
 }

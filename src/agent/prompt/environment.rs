@@ -2,19 +2,25 @@
 //! put in the system prompt, so that a change leaves the server's cache whole.
 
 use crate::agent::instructions;
+use crate::agent::review::check;
 use crate::agent::step::StepContext;
 use crate::config::Mode;
 use crate::context::project;
+use crate::host::sandbox;
 use crate::protocol::{Message, Note, UserMessage};
 
-const PLAN: &str = "You can only read and run read-only commands. Investigate, then end with a plan: \
-                    the files to change, the steps, and how to check the result.";
+const PLAN: &str = "You can only read and run read-only commands. If the user wants a change, \
+                    investigate, then end with a plan under the heading `## Plan`: the files to \
+                    change, the steps, and how to check the result.";
 const ASK: &str = "Edits, and commands that are not read-only, need approval.";
 const AUTO_WITHOUT_SANDBOX: &str = "Edits in the project need no approval. Commands that are not \
                                     read-only do, as there is no sandbox.";
 const AUTO: &str = "Commands run in a sandbox that can write only in the project and temp folders.";
 const NETWORK: &str = "It has its own localhost, and reaches other hosts through a proxy once the \
-                       user allows them. Installing packages works.";
+                       user allows them. What tools keep in ~/.* stays private to it.";
+const SHARED_NETWORK: &str = "It shares the user's localhost, and reaches other hosts through a proxy \
+                              once the user allows them. The home folder is read-only, but common \
+                              package managers have caches of their own.";
 const NO_NETWORK: &str = "It has no network, not even localhost. For that, use outside_sandbox.";
 const FULL: &str = "Nothing needs approval.";
 
@@ -25,6 +31,15 @@ pub fn update(work: &StepContext) -> Option<String> {
         return None;
     }
     let mut now = describe_mode(work);
+    let folders = &step.config.folders;
+    for added in folders.roots.iter().skip(1) {
+        now += &format!(" {} is part of the project too.", added.display());
+    }
+    if check::applies(work)
+        && let Some(command) = step.config.settings.check_command()
+    {
+        now += &format!(" The task is done when `{command}` passes; it is run when you finish.");
+    }
     if instructions::audience(&step.config, &step.model, &step.preamble.tools).takes_full_prompt() {
         now = format!("{} {now}", project::environment(&step.config.folders.project));
     }
@@ -47,6 +62,7 @@ fn describe_mode(work: &StepContext) -> String {
         Mode::Plan => PLAN.into(),
         Mode::Ask => ASK.into(),
         Mode::Auto if services.gate.policy().sandbox_gap().is_some() => AUTO_WITHOUT_SANDBOX.into(),
+        Mode::Auto if !sandbox::HAS_PRIVATE_NETWORK => format!("{AUTO} {SHARED_NETWORK}"),
         Mode::Auto if services.gate.enclosure().has_network() => format!("{AUTO} {NETWORK}"),
         Mode::Auto => format!("{AUTO} {NO_NETWORK}"),
         Mode::Full => FULL.into(),

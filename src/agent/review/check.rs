@@ -5,6 +5,7 @@ use super::trial::{Trial, has_passed};
 use super::{Decision, excerpt};
 use crate::agent::activity::Activity;
 use crate::agent::call::Calls;
+use crate::agent::guarded;
 use crate::agent::limits::Halt;
 use crate::agent::step::StepContext;
 use crate::config::Mode;
@@ -189,6 +190,7 @@ async fn execute(work: &mut StepContext<'_>, command: &str) -> Result<Output, Ha
     services.frontend.working(format!("Running the check: {}", truncate::one_line(command, 80)));
     let mut context = work.tool_context("check", 1, Access::Full);
     context.sandbox = services.gate.sandbox_for_check();
+    guarded::before_command(services, context.sandbox.as_ref()).await;
     let shell = context.command(command, context.cwd());
     let change = services.workspace.begin_change(&[], Reach::Check(&shell), work.cancel).await?;
     change.protect(&mut context.sandbox);

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::judges::{CheckWords, Comparison};
 use crate::agent::step::StepContext;
-use crate::host::{self, Cancelled, OrLog};
+use crate::host::{self, Cancelled, OrLog, sandbox};
 use crate::protocol::{CheckStatus, FileChange, Outcome, ShellCommand};
 use crate::tool::{self, Access, Output};
 use crate::workspace::checkpoint;
@@ -188,15 +188,20 @@ impl Trial {
 
         let mut context = work.tool_context("check", 1, Access::Full);
         context.sandbox = work.services.gate.sandbox_for_check();
+        let root = copy.root().to_str().context("the temp folder's name is not UTF-8")?;
+        let script = self.command.replace(&*folders.project.to_string_lossy(), root);
+        let mut shell = context.command(&script, &copy.place_of(&folders.cwd));
         if let Some(sandbox) = &mut context.sandbox {
-            sandbox.writable.retain(|folder| *folder != folders.project);
+            // At the project's own path, editable installs and `../sibling` lead where they should.
+            if sandbox::can_stand_in() {
+                sandbox.stand_in = Some((copy.root().into(), folders.project.clone()));
+                shell = ShellCommand::new(&self.command, &folders.cwd, folders.home.as_deref());
+            }
+            sandbox.writable.retain(|folder| !folder.starts_with(&folders.project));
             sandbox.writable.push(copy.root().into());
             let hidden: Vec<_> = sandbox.hidden.iter().map(|path| copy.place_of(path)).collect();
             sandbox.hidden.extend(hidden);
         }
-        let root = copy.root().to_str().context("the temp folder's name is not UTF-8")?;
-        let script = self.command.replace(&*folders.project.to_string_lossy(), root);
-        let shell = context.command(&script, &copy.place_of(&folders.cwd));
         let limit = context.config.settings.check_timeout.0;
         let ran = tool::run_uncut(shell, limit, &context).await;
         self.mark_as_newer();

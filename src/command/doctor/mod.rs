@@ -15,7 +15,7 @@ use crate::config::{Adapter, Config, ModelFacts, Profiles, keys, variable};
 use crate::engine::Handler::Idle;
 use crate::engine::Response;
 use crate::host::unix::Stat;
-use crate::host::{file, sandbox};
+use crate::host::{file, guarantees, sandbox};
 use crate::provider::select::catalog;
 use crate::provider::{Inspector, ProviderError, Remote, Route, Source};
 use crate::text::{did_you_mean, human};
@@ -96,6 +96,7 @@ impl Diagnosis {
         };
         diagnosis.check_key_files(config, examined.as_ref());
         diagnosis.check_computer(config);
+        diagnosis.check_sandbox(config).await;
         (diagnosis, examined)
     }
 
@@ -220,6 +221,39 @@ impl Diagnosis {
         }
     }
 
+    async fn check_sandbox(&mut self, config: &Config) {
+        let Some(name) = sandbox::name() else {
+            let detail =
+                "none, so auto mode asks before commands. It needs Linux with Landlock, or macOS.";
+            return self.add("sandbox", Severity::Warn, detail);
+        };
+        let guarantees = match guarantees::try_all(&config.folders.project_data()).await {
+            Ok(guarantees) => guarantees,
+            Err(error) => {
+                return self.add(
+                    "sandbox",
+                    Severity::Warn,
+                    format!("{name} cannot be tried: {error:#}"),
+                );
+            }
+        };
+        let those = |hold: bool| {
+            let those = guarantees.iter().filter(|(_, holds)| *holds == hold);
+            those.map(|(guarantee, _)| *guarantee).collect::<Vec<_>>().join("; ")
+        };
+        self.add("sandbox", Severity::Ok, format!("{name}, tried: {}", those(true)));
+        if !those(false).is_empty() {
+            let is_whole =
+                sandbox::HAS_PRIVATE_NETWORK && sandbox::Enclosure::default().has_network();
+            let remedy = if is_whole { String::new() } else { sandbox::remedy() };
+            self.add(
+                "sandbox",
+                Severity::Warn,
+                format!("not true here: {}. {remedy}", those(false)).trim_end(),
+            );
+        }
+    }
+
     fn check_computer(&mut self, config: &Config) {
         let data = config.folders.project_data();
         let shown = config.folders.show_from_home(&data);
@@ -230,15 +264,6 @@ impl Diagnosis {
                 let detail = format!("cannot write in {shown}: {error}. {advice}");
                 self.add("sessions", Severity::Fail, detail);
             }
-        }
-        match sandbox::describe() {
-            Some(Ok(description)) => self.add("sandbox", Severity::Ok, description),
-            Some(Err(shortfall)) => self.add("sandbox", Severity::Warn, shortfall),
-            None => self.add(
-                "sandbox",
-                Severity::Warn,
-                "none, so auto mode asks before commands. It needs Linux with Landlock, or macOS.",
-            ),
         }
         match variable("TERM").filter(|name| name != "dumb") {
             _ if !std::io::stdin().is_terminal() => {

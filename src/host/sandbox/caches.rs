@@ -1,94 +1,81 @@
-//! Package caches for sandboxed commands. A command sees what the user's caches hold, but what it adds
-//! goes to a folder of the project's own, where nothing unconfined will ever run it.
+//! Where common tools keep their downloads. The private home needs no such list, but for two cases: a
+//! variable may put a cache outside the home, and a system without overlays has to move each one.
 
-use std::fs::{self, File};
-use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Sandbox;
-use super::enclosure::Facilities;
-use super::system::Network;
-use crate::host::{OrLog, file};
+use crate::host::file::real_path;
 
-/// How many agents can use caches in one project at a time.
-const MAX_SLOTS: usize = 16;
-/// The variable that moves each cache, and its usual place in the home folder.
-const KNOWN: [(&str, Option<&str>); 6] = [
-    ("CARGO_HOME", Some(".cargo")),
-    ("npm_config_cache", Some(".npm")),
-    ("XDG_CACHE_HOME", Some(".cache")),
-    ("GOMODCACHE", Some("go/pkg/mod")),
-    ("PIP_CACHE_DIR", None),
-    ("UV_CACHE_DIR", None),
+/// A folder that a variable can move.
+pub struct Cache {
+    pub variable: &'static str,
+    /// Its place in the home folder if the variable is unset. Without one, it lies in another cache.
+    usual: Option<&'static str>,
+    pub content: Content,
+}
+
+/// What a tool would miss if it were given an empty folder.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    /// What it can make again.
+    Builds,
+    /// What it can get again, given a network.
+    Downloads,
+    /// What the user has installed or set.
+    Installations,
+}
+
+const fn cache(variable: &'static str, usual: Option<&'static str>, content: Content) -> Cache {
+    Cache { variable, usual, content }
+}
+
+pub const KNOWN: [Cache; 16] = [
+    cache("GOCACHE", Some(".cache/go-build"), Content::Builds),
+    cache("CARGO_HOME", Some(".cargo"), Content::Downloads),
+    cache("npm_config_cache", Some(".npm"), Content::Downloads),
+    cache("XDG_CACHE_HOME", Some(".cache"), Content::Downloads),
+    cache("GOPATH", Some("go"), Content::Downloads),
+    cache("GOMODCACHE", None, Content::Downloads),
+    cache("PIP_CACHE_DIR", None, Content::Downloads),
+    cache("UV_CACHE_DIR", None, Content::Downloads),
+    cache("GRADLE_USER_HOME", Some(".gradle"), Content::Downloads),
+    cache("BUN_INSTALL_CACHE_DIR", Some(".bun/install/cache"), Content::Downloads),
+    cache(MAVEN, Some(".m2/repository"), Content::Downloads),
+    cache("XDG_DATA_HOME", Some(".local/share"), Content::Installations),
+    cache("XDG_STATE_HOME", None, Content::Installations),
+    cache("XDG_CONFIG_HOME", None, Content::Installations),
+    cache("RUSTUP_HOME", Some(".rustup"), Content::Installations),
+    cache("PNPM_HOME", None, Content::Installations),
 ];
+/// Maven has no variable for its repository, but takes an option in this one.
+const MAVEN: &str = "MAVEN_OPTS";
+/// The settings that a tool keeps with its cache, and would lose if that moved.
+pub const SETTINGS: [&str; 3] = ["config.toml", "gradle.properties", "init.d"];
 
-#[derive(Debug)]
-pub struct Caches {
-    caches: Vec<Cache>,
-    /// Two overlays must not share their upper folder, so this is held while they are in use.
-    _lock: File,
-}
-
-#[derive(Debug)]
-struct Cache {
-    variable: &'static str,
+impl Cache {
     /// Where the user's programs keep it.
-    place: PathBuf,
-    /// Our folder, which takes the writes.
-    own: PathBuf,
-    /// Whether `own` is an overlay on `place`. If not, the variable points commands at it.
-    is_overlay: bool,
-}
-
-impl Caches {
-    pub fn open(folder: &Path, home: Option<&Path>, network: &Network) -> io::Result<Self> {
-        let (slot, lock) = free_slot(folder)?;
-        let mut caches = Vec::new();
-        for (variable, usual) in KNOWN {
-            let chosen =
-                [variable, &variable.to_uppercase()].into_iter().find_map(std::env::var_os);
-            let chosen = chosen.map(PathBuf::from).filter(|path| path.is_absolute());
-            let Some(place) = chosen.or_else(|| Some(home?.join(usual?))) else { continue };
-            let place = file::real_path(&place);
-            let [upper, work, merged] =
-                ["upper", "work", "merged"].map(|part| slot.join(variable).join(part));
-            [&upper, &work, &merged].into_iter().try_for_each(fs::create_dir_all)?;
-            let overlay =
-                || network.overlay(&place, &upper, &work, &merged).ok_or_log("layer a cache");
-            let is_overlay = place.is_dir() && overlay().is_some();
-            // Cargo keeps its settings with its cache, and would lose them if it were moved.
-            if is_overlay || !place.is_dir() || variable != "CARGO_HOME" {
-                let own = if is_overlay { merged } else { upper };
-                caches.push(Cache { variable, place, own, is_overlay });
-            }
-        }
-        Ok(Self { caches, _lock: lock })
+    pub fn place(&self, home: &Path) -> Option<PathBuf> {
+        let chosen =
+            [self.variable, &self.variable.to_uppercase()].into_iter().find_map(std::env::var_os);
+        let chosen = chosen.and_then(|list| std::env::split_paths(&list).next());
+        let chosen = chosen.filter(|path| path.is_absolute());
+        Some(real_path(&chosen.or_else(|| Some(home.join(self.usual?)))?))
     }
 
-    pub fn provide(&self, sandbox: &Sandbox, facilities: &mut Facilities) {
-        for Cache { variable, place, own, is_overlay } in &self.caches {
-            if sandbox.writable.iter().any(|writable| writable == place) {
-                continue;
-            }
-            // An overlay on a writable folder would swallow the writes that are meant for it.
-            let covers_writable = sandbox.writable.iter().any(|path| path.starts_with(place));
-            if *is_overlay && !covers_writable {
-                facilities.folders.push((own.clone(), place.clone()));
-            } else {
-                facilities.folders.push((own.clone(), own.clone()));
-                facilities.variables.push((variable.to_string(), own.into()));
-            }
+    /// The value of its variable that moves it to `folder`.
+    pub fn value_for(&self, folder: &Path) -> std::ffi::OsString {
+        if self.variable != MAVEN {
+            return folder.into();
         }
+        let users = std::env::var(MAVEN).unwrap_or_default();
+        format!("{users} -Dmaven.repo.local={}", folder.display()).into()
     }
 }
 
-fn free_slot(folder: &Path) -> io::Result<(PathBuf, File)> {
-    for number in 0..MAX_SLOTS {
-        let slot = folder.join(number.to_string());
-        let lock = file::append_private(&slot.join("lock"))?;
-        if lock.try_lock().is_ok() {
-            return Ok((file::real_path(&slot), lock));
-        }
-    }
-    Err(io::Error::other(format!("{MAX_SLOTS} agents are using them already")))
+/// Where the user really has what is `usual`ly in the home folder, as `.cargo/registry` is.
+pub fn place_of(usual: &str, home: &Path) -> PathBuf {
+    let moved = |cache: &Cache| {
+        let inside = Path::new(usual).strip_prefix(cache.usual?).ok()?;
+        Some(cache.place(home)?.join(inside))
+    };
+    KNOWN.iter().find_map(moved).unwrap_or_else(|| real_path(&home.join(usual)))
 }

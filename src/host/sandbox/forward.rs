@@ -1,8 +1,9 @@
-//! Makes the ports that a sandboxed job listens on reachable from the user's own loopback.
+//! Joins the sandbox's loopback and the user's at single ports: a job's for the user, and the user's
+//! for commands.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -12,6 +13,30 @@ use crate::host::descendants::{self, Mark, Process};
 use crate::host::{self, OrLog, proxy};
 
 const MAX_PORTS: usize = 16;
+/// What `localhost` stands for.
+const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+
+/// A port of the user's that commands reach on their own localhost. It closes when this is dropped.
+pub struct Bridge {
+    _tasks: JoinSet<()>,
+}
+
+impl Bridge {
+    /// Fails if something inside has the port.
+    pub fn open(enclosure: &Enclosure, number: u16) -> io::Result<Self> {
+        let addresses = LOOPBACK.map(|ip| SocketAddr::new(ip, number));
+        let v4 = enclosure.listen(addresses[0])?;
+        let v6 = enclosure.listen(addresses[1]).ok_or_log("listen on IPv6").flatten();
+        let mut tasks = JoinSet::new();
+        for listener in v4.into_iter().chain(v6) {
+            tasks.spawn(proxy::serve(listener, move |client| async move {
+                let server = TcpStream::connect(&addresses[..]).await;
+                relay(client, server).await.or_log("reach a port of the user's");
+            }));
+        }
+        Ok(Self { _tasks: tasks })
+    }
+}
 
 /// The forwarded ports of one job. They close when this is dropped.
 pub struct Forwarder {
@@ -35,8 +60,7 @@ impl Forwarder {
 
     /// Follows what the processes with `marks` listen on now, and returns where that is reached.
     pub async fn update(&mut self, marks: &[Mark]) -> Vec<String> {
-        let enclosure = self.enclosure.clone();
-        let mut ports = host::blocking(move || enclosure.listening_ports()).await;
+        let mut ports = self.enclosure.listening_ports();
         // A server that restarts gets the same port outside, so the old one must be closed first.
         for (_, mut gone) in
             self.forwards.extract_if(.., |_, forward| !ports.contains(&forward.port))
@@ -64,23 +88,41 @@ impl Forwarder {
         self.forwards.values().map(|forward| forward.url.clone()).collect()
     }
 
-    /// It takes the same number outside if that is free.
     async fn forward(&self, port: Port) -> io::Result<Forward> {
-        let choices = [port.number, 0].map(|number| (Ipv4Addr::LOCALHOST, number).into());
-        let listener = TcpListener::bind(&choices[..]).await?;
-        let url = format!("http://localhost:{}", listener.local_addr()?.port());
-        let enclosure = self.enclosure.clone();
+        let listeners = match listen_on_localhost(port.number).await {
+            Ok(listeners) => listeners,
+            Err(_) => listen_on_localhost(0).await?,
+        };
+        let mut url = String::new();
         let mut task = JoinSet::new();
-        task.spawn(proxy::serve(listener, move |client| {
-            let enclosure = enclosure.clone();
-            async move { relay(client, &enclosure, port).await.or_log("forward a connection") }
-        }));
+        for listener in listeners {
+            url = format!("http://localhost:{}", listener.local_addr()?.port());
+            let enclosure = self.enclosure.clone();
+            task.spawn(proxy::serve(listener, move |client| {
+                let enclosure = enclosure.clone();
+                async move {
+                    let server = enclosure.connect(port).await;
+                    relay(client, server).await.or_log("forward a connection");
+                }
+            }));
+        }
         Ok(Forward { port, url, task })
     }
 }
 
-async fn relay(mut client: TcpStream, enclosure: &Enclosure, port: Port) -> io::Result<()> {
-    let mut server = enclosure.connect(port).await?;
+/// A browser may take `localhost` for either address, so the port has to be ours on both.
+async fn listen_on_localhost(number: u16) -> io::Result<Vec<TcpListener>> {
+    let v4 = TcpListener::bind((Ipv4Addr::LOCALHOST, number)).await?;
+    match TcpListener::bind((Ipv6Addr::LOCALHOST, v4.local_addr()?.port())).await {
+        Ok(v6) => Ok(vec![v4, v6]),
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => Err(error),
+        // This system has no IPv6.
+        Err(_) => Ok(vec![v4]),
+    }
+}
+
+async fn relay(mut client: TcpStream, server: io::Result<TcpStream>) -> io::Result<()> {
+    let mut server = server?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     tokio::io::copy_bidirectional(&mut client, &mut server).await.map(drop)

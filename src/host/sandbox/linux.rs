@@ -6,16 +6,15 @@
 //! one of them fails.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
+    ABI, Access, AccessFs, BitFlags, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
     path_beneath_rules,
 };
 use rustix::fs::{Mode, OFlags};
@@ -26,15 +25,27 @@ use seccompiler::{
 use tokio::process::Command;
 
 use super::Sandbox;
-use super::enclosure::Facilities;
-use super::mounts::{Mounts, check};
+use super::enclosure::{Facilities, Port};
+use super::mounts::{self, Mounts, check};
 pub use super::namespaces::Network;
+use super::sockets::Table;
+use crate::host::OrLog;
 
+/// Whether a network that commands get is apart from the user's.
+pub const HAS_PRIVATE_NETWORK: bool = true;
+/// A file that the user could write to, with no harm done.
+pub const HARMLESS_FILE: &str = "/proc/self/comm";
+/// Ubuntu sets this, and then gives a user namespace no rights unless a profile says otherwise.
+const APPARMOR_LIMIT: &str = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns";
 /// Before this version of Landlock, any file could be truncated.
 const OLDEST_ABI: libc::c_long = 3;
+/// From this version, Landlock keeps a command from signalling other programs.
+const SIGNAL_ABI: libc::c_long = 6;
 /// From this version, Landlock keeps a command away from other programs' Unix sockets.
 const UNIX_SOCKET_ABI: libc::c_long = 9;
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts"];
+/// A command leads a session of its own, so `/dev/tty` is never the user's terminal.
+const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts", "/dev/tty"];
 
 static LANDLOCK_ABI: LazyLock<libc::c_long> = LazyLock::new(|| {
     // SAFETY: with this flag, the call reads no memory and only returns the version.
@@ -44,7 +55,9 @@ static LANDLOCK_ABI: LazyLock<libc::c_long> = LazyLock::new(|| {
 /// Only trying tells: containers and security modules forbid this in many ways.
 static HAS_MOUNTS: LazyLock<bool> = LazyLock::new(|| {
     let trial = Sandbox { writable: super::temp_folders(), ..Sandbox::default() };
-    let Ok(mut mounts) = Mounts::plan(&trial, &[], Path::new("/")) else { return false };
+    let Ok(mut mounts) = Mounts::plan(&trial, &Facilities::default(), Path::new("/")) else {
+        return false;
+    };
     let mut command = std::process::Command::new("/bin/sh");
     // SAFETY: `enter` only makes system calls.
     unsafe { command.args(["-c", ":"]).pre_exec(move || mounts.enter()) };
@@ -62,18 +75,56 @@ pub fn can_hide_anywhere() -> bool {
     *HAS_MOUNTS
 }
 
-/// What is really enforced, or else what is missing. It starts processes to find out.
-pub fn describe() -> Option<Result<&'static str, &'static str>> {
-    name().map(|_| match (*HAS_MOUNTS, Network::create()) {
-        (true, Ok(_)) => Ok("Landlock, seccomp and namespaces: writes, keys, git's hooks, .agents/ \
-             and a private network"),
-        (true, Err(_)) => Err("Landlock, seccomp and mounts. Commands have no network, as network \
-             namespaces are not allowed; check `sysctl user.max_net_namespaces`"),
-        (false, _) => Err("Landlock and seccomp. This system allows no user namespaces, so commands \
-             have no network, and changes to git's hooks and .agents/ are only reported. On Ubuntu, \
-             allow them with `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; in \
-             Docker, with `--security-opt seccomp=unconfined`"),
-    })
+/// An older kernel cannot tell the user's sockets from a command's own, so commands get none.
+pub fn has_unix_sockets() -> bool {
+    *LANDLOCK_ABI >= UNIX_SOCKET_ABI
+}
+
+/// What the user can do about commands having no namespaces.
+pub fn remedy() -> String {
+    let is_limited = std::fs::read_to_string(APPARMOR_LIMIT).is_ok_and(|value| value.trim() == "1");
+    match std::env::current_exe() {
+        Ok(program) if is_limited => format!(
+            "AppArmor allows no user namespaces. To allow them for this program alone, run this and \
+             start it again:\n{}",
+            apparmor_command(&program)
+        ),
+        _ => {
+            "This system allows no user namespaces. In Docker, `--security-opt seccomp=unconfined` \
+              does. Elsewhere, check `sysctl user.max_user_namespaces user.max_net_namespaces`."
+                .into()
+        }
+    }
+}
+
+/// A command that installs and loads a profile, which gives `program` its namespaces and limits nothing.
+fn apparmor_command(program: &Path) -> String {
+    let mut path = String::new();
+    for character in program.to_string_lossy().chars() {
+        if r#"\"*?[]{}^"#.contains(character) {
+            path.push('\\');
+        }
+        path.push(character);
+    }
+    let profile =
+        format!("abi <abi/4.0>, profile agent \"{path}\" flags=(unconfined) {{ userns, }}");
+    let profile = profile.replace('\'', r"'\''");
+    let file = "/etc/apparmor.d/agent";
+    format!("echo '{profile}' | sudo tee {file} && sudo apparmor_parser -r {file}")
+}
+
+/// The ports that the user's own loopback serves.
+pub fn users_ports() -> Vec<Port> {
+    let ports = Table::socket().and_then(|socket| Table(socket.into()).listening_ports());
+    let mut ports = ports.ok_or_log("list ports").unwrap_or_default();
+    ports.retain(|port| port.ip.to_canonical().is_loopback() || port.ip.is_unspecified());
+    ports
+}
+
+pub fn mount_points() -> Vec<PathBuf> {
+    let table = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
+    let point = |row: &str| Some(row.split(' ').nth(4)?.replace(r"\040", " ").into());
+    String::from_utf8_lossy(&table).lines().filter_map(point).collect()
 }
 
 pub fn command(
@@ -83,10 +134,10 @@ pub fn command(
     facilities: &Facilities,
 ) -> io::Result<Command> {
     // Landlock is enough to keep a command from writing, and is quicker to set up.
-    let wants_mounts = !sandbox.is_read_only() || !sandbox.blanked.is_empty();
+    let wants_mounts =
+        !sandbox.is_read_only() || !sandbox.blanked.is_empty() || facilities.network.is_some();
     let has_mounts = wants_mounts && (facilities.network.is_some() || *HAS_MOUNTS);
-    let mounts =
-        if has_mounts { Some(Mounts::plan(sandbox, &facilities.folders, cwd)?) } else { None };
+    let mounts = if has_mounts { Some(Mounts::plan(sandbox, facilities, cwd)?) } else { None };
     confine(Command::new(program), sandbox, facilities, mounts)
 }
 
@@ -104,11 +155,12 @@ fn confine(
         }
     };
     let network = facilities.network.clone();
-    let rules = ruleset(sandbox, &readable).map_err(io::Error::other)?;
-    let own = facilities.folders.iter().map(|(_, path)| CString::new(path.as_os_str().as_bytes()));
+    let rules = ruleset(sandbox, facilities, &readable).map_err(io::Error::other)?;
+    let own = facilities.writable.iter().map(|path| mounts::name(path));
     let own = own.collect::<Result<Vec<_>, _>>()?;
     let rules = rules.ok_or_else(|| io::Error::other("this kernel has no Landlock"))?;
-    let filter = filter(sandbox, network.is_some()).map_err(io::Error::other)?;
+    let filter =
+        filter(sandbox, network.is_some() && sandbox.may_connect()).map_err(io::Error::other)?;
     let enter = move || {
         network.as_deref().map_or(Ok(()), Network::enter)?;
         mounts.as_mut().map_or(Ok(()), Mounts::enter)?;
@@ -137,11 +189,11 @@ fn folder_access() -> BitFlags<AccessFs> {
 fn allow_writing(rules: &OwnedFd, folder: &CStr) -> io::Result<()> {
     const RULE_PATH_BENEATH: u32 = 1;
     #[repr(C, packed)]
-    struct PathBeneath(u64, RawFd);
+    struct Rule(u64, RawFd);
     let Ok(folder) = rustix::fs::open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) else {
         return Ok(());
     };
-    let rule = PathBeneath(folder_access().bits(), folder.as_raw_fd());
+    let rule = Rule(folder_access().bits(), folder.as_raw_fd());
     // SAFETY: `rule` has the layout of `landlock_path_beneath_attr`.
     check(unsafe {
         libc::syscall(
@@ -157,15 +209,27 @@ fn allow_writing(rules: &OwnedFd, folder: &CStr) -> io::Result<()> {
 
 fn ruleset(
     sandbox: &Sandbox,
+    facilities: &Facilities,
     readable: &[PathBuf],
 ) -> Result<Option<OwnedFd>, landlock::RulesetError> {
     let write = AccessFs::from_write(ABI::V3);
+    // Abstract sockets belong to a network, so in a private one they are all the sandbox's own.
+    let network = facilities.network.as_ref().filter(|_| !sandbox.is_read_only());
+    let scopes = if network.is_some() { Scope::Signal.into() } else { Scope::from_all(ABI::V6) };
+    // The temp folders hold sockets of the user's, such as tmux's, so there each is allowed by itself.
+    let shared = super::temp_folders();
+    let own = sandbox.writable.iter().chain(&facilities.temp).filter(|path| !shared.contains(path));
+    let sockets = network.filter(|_| has_unix_sockets()).map(|network| network.unix_sockets());
+    let sockets =
+        sockets.into_iter().flatten().map(|file| PathBeneath::new(file, AccessFs::ResolveUnix));
     let rules = Ruleset::default()
         .handle_access(write | AccessFs::ReadFile | AccessFs::ResolveUnix)?
-        .scope(Scope::from_all(ABI::V6))?
+        .scope(scopes)?
         .create()?
         .add_rules(path_beneath_rules(readable, AccessFs::ReadFile))?
         .add_rules(path_beneath_rules(&sandbox.writable, folder_access()))?
+        .add_rules(path_beneath_rules(own, AccessFs::ResolveUnix))?
+        .add_rules(sockets.map(Ok::<_, landlock::RulesetError>))?
         .add_rules(path_beneath_rules(DEVICES, AccessFs::WriteFile | AccessFs::Truncate))?;
     Ok(rules.into())
 }
@@ -202,9 +266,12 @@ fn filter(sandbox: &Sandbox, has_network: bool) -> Result<BpfProgram, seccompile
         #[cfg(target_arch = "x86_64")]
         refused.extend([libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown]);
     }
+    if sandbox.is_sealed() && *LANDLOCK_ABI < SIGNAL_ABI {
+        refused.extend([libc::SYS_kill, libc::SYS_rt_sigqueueinfo, libc::SYS_pidfd_send_signal]);
+    }
     let mut rules: BTreeMap<_, _> = refused.into_iter().map(|call| (call, Vec::new())).collect();
     let mut families = Vec::new();
-    if *LANDLOCK_ABI >= UNIX_SOCKET_ABI {
+    if has_unix_sockets() {
         families.push(libc::AF_UNIX);
     }
     if has_network {
@@ -254,4 +321,11 @@ async fn without_mounts_writes_and_keys_are_still_confined() {
     let script = "echo new > project/g; echo new > other/g; cat project/g keys/f other/f other/g";
     let output = command.args(["-c", script]).current_dir(&root).output().await.unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stdout), "new\nother");
+}
+
+#[test]
+fn the_apparmor_profile_names_this_program_alone() {
+    let words = shlex::split(&apparmor_command(Path::new("/it's here/a*"))).unwrap();
+    let profile = r#"abi <abi/4.0>, profile agent "/it's here/a\*" flags=(unconfined) { userns, }"#;
+    assert_eq!(words[..2], ["echo", profile]);
 }

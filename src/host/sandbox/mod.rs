@@ -3,6 +3,8 @@
 mod caches;
 mod enclosure;
 mod forward;
+mod hint;
+mod home;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
@@ -12,65 +14,60 @@ mod namespaces;
 #[cfg(any(not(target_os = "linux"), test))]
 #[cfg_attr(target_os = "linux", allow(dead_code, reason = "only its profile is tested here"))]
 mod seatbelt;
+#[cfg(target_os = "linux")]
+mod sockets;
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub use caches::place_of;
 pub use enclosure::{Enclosure, close_all};
-pub use forward::Forwarder;
-use serde::{Deserialize, Serialize};
+pub use forward::{Bridge, Forwarder};
+pub use hint::SandboxHint;
+pub use home::PrivateHome;
 use tokio::process::Command;
 
 #[cfg(target_os = "linux")]
 use self::linux as system;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as system;
-pub use self::system::{can_hide_anywhere, describe, name};
+pub use self::system::{HAS_PRIVATE_NETWORK, can_hide_anywhere, has_unix_sockets, name, remedy};
 
 /// What a confined command may touch. Paths are absolute and free of symlinks.
 #[derive(Debug, Clone, Default)]
 pub struct Sandbox {
     /// Everything else is read-only.
     pub writable: Vec<PathBuf>,
-    /// Read-only, although inside something writable.
+    /// Read-only and real, although inside something writable or the private home.
     pub frozen: Vec<PathBuf>,
     /// Paths that commands cannot even read.
     pub hidden: Vec<PathBuf>,
     /// Paths that a search would come across. They are hidden too, and should look empty.
     pub blanked: Vec<PathBuf>,
+    pub home: HomeView,
+    /// A writable folder, and the one in whose place it appears. See [`can_stand_in`].
+    pub stand_in: Option<(PathBuf, PathBuf)>,
+    /// Whether it reaches allowed hosts even if it is read-only.
+    pub reads_hosts: bool,
     /// What it shares with the agent's other sandboxes.
     pub enclosure: Enclosure,
     /// The port on which the command finds its proxy, if it has one.
     pub proxy_port: Option<u16>,
 }
 
-/// A way in which the sandbox may have stopped a command.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each variant's sentence says it")]
-pub enum SandboxHint {
-    #[strum(to_string = "The read-only sandbox may have stopped this.")]
-    ReadOnly,
-    #[strum(to_string = "The sandbox lets a command signal only what it started itself.")]
-    Signal,
-    #[strum(
-        to_string = "The sandbox may have stopped this: it has no network, and allows writing \
-                         only in the project and temp folders."
-    )]
-    Offline,
-    #[strum(
-        to_string = "The sandbox may have stopped this: it allows writing only in the project \
-                         and temp folders."
-    )]
-    Write,
-    #[strum(to_string = "The sandbox may have stopped this: it has a localhost of its own, and \
-                         reaches other hosts only through $HTTPS_PROXY.")]
-    Network,
+/// What a confined command sees of the home folder.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum HomeView {
+    #[default]
+    Real,
+    /// The [`PrivateHome`].
+    Private,
+    /// Only these paths of the private home, and what is frozen.
+    Only(Vec<PathBuf>),
 }
 
 impl Sandbox {
-    /// A read-only sandbox has no network, and can write only in a temp folder of its own.
+    /// A read-only sandbox can write only in a temp folder of its own.
     pub fn is_read_only(&self) -> bool {
         self.writable.is_empty()
     }
@@ -79,43 +76,14 @@ impl Sandbox {
         self.hidden.iter().chain(&self.blanked)
     }
 
-    /// How this sandbox may have got in the way, if `output` reads so. The kernel does
-    /// not say whether it did, so nothing else may depend on this.
-    pub fn hint(&self, output: &str) -> Option<SandboxHint> {
-        const FILE_SIGNS: [&str; 4] = [
-            "read-only file system",
-            "operation not permitted",
-            "permission denied",
-            "device or resource busy",
-        ];
-        const NETWORK_SIGNS: [&str; 10] = [
-            "could not resolve",
-            "couldn't resolve",
-            "name resolution",
-            "getaddrinfo",
-            "failed to lookup address",
-            "failed to connect",
-            "couldn't connect",
-            "connection refused",
-            "econnrefused",
-            "network is unreachable",
-        ];
-        let output = output.to_lowercase();
-        let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-        let is_about_files = shows(&FILE_SIGNS);
-        if self.is_read_only() {
-            if shows(&FILE_SIGNS[..3]) { Some(SandboxHint::ReadOnly) } else { None }
-        } else if output.lines().any(|line| line.contains("kill") && line.contains(FILE_SIGNS[1])) {
-            Some(SandboxHint::Signal)
-        } else if !is_about_files && !shows(&NETWORK_SIGNS) {
-            None
-        } else if !self.enclosure.has_network() {
-            Some(SandboxHint::Offline)
-        } else if is_about_files {
-            Some(SandboxHint::Write)
-        } else {
-            Some(SandboxHint::Network)
-        }
+    /// Whether it is fit for a command of which nothing is known.
+    pub fn is_sealed(&self) -> bool {
+        matches!(self.home, HomeView::Only(_))
+    }
+
+    /// Whether it gets a network, where the system has one to give.
+    pub fn may_connect(&self) -> bool {
+        !self.is_read_only() || self.reads_hosts
     }
 }
 
@@ -126,6 +94,11 @@ pub fn command(program: &Path, cwd: &Path, sandbox: &Sandbox) -> io::Result<Comm
     command.envs(facilities.variables);
     command.envs(sandbox.proxy_port.into_iter().flat_map(super::proxy::variables));
     Ok(command)
+}
+
+/// Whether one folder can appear in the place of another. It starts a process to find out.
+pub fn can_stand_in() -> bool {
+    HAS_PRIVATE_NETWORK && can_hide_anywhere()
 }
 
 /// The system's folders for temporary files.

@@ -3,12 +3,13 @@
 use std::ffi::{CStr, CString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use libc::{AT_FDCWD, c_int, c_long, c_ulong};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{CWD, FileType, Mode, OFlags};
 
 use super::Sandbox;
+use super::enclosure::{Facilities, Graft};
 
 const OPEN_TREE_CLONE: u32 = 1;
 const MOVE_MOUNT_F_EMPTY_PATH: u32 = 4;
@@ -18,86 +19,133 @@ const READ_ONLY: [u64; 4] = [1, 0, 0, 0];
 
 /// Prepared in the parent, since a forked child must not allocate.
 pub struct Mounts {
-    writable: Vec<Graft>,
-    /// Mount points cannot be renamed, so what they hold cannot be swapped for something else.
-    pinned: Vec<CString>,
-    frozen: Vec<CString>,
-    /// Our own folders come last, since they lie inside frozen ones.
-    own: Vec<Graft>,
-    hidden_folders: Vec<CString>,
-    hidden_files: Vec<CString>,
+    /// Outer ones come first, so that what is said of a path outranks what is said of its folder.
+    trees: Vec<Tree>,
+    /// Each comes with whether it is a folder.
+    hidden: Vec<(CString, bool)>,
     cwd: CString,
     identity: Identity,
 }
 
-/// A copy of a mount, and where it goes. It stays writable when the rest turns read-only.
-struct Graft {
-    from: CString,
+/// A copy of a mount, and where it goes.
+struct Tree {
+    /// Without this, it is an empty folder.
+    from: Option<CString>,
     to: CString,
-    descriptor: c_long,
+    can_write: bool,
+    /// What must be made first for `to` to exist, each with whether it is a folder.
+    missing: Vec<(CString, bool)>,
+    descriptor: Option<c_long>,
 }
 
-impl Graft {
-    fn new(from: &Path, to: &Path) -> io::Result<Self> {
-        Ok(Self { from: name(from)?, to: name(to)?, descriptor: -1 })
-    }
-
+impl Tree {
     fn take(&mut self) -> io::Result<()> {
+        let Some(from) = &self.from else { return Ok(()) };
         let flags = OPEN_TREE_CLONE | AT_RECURSIVE | libc::O_CLOEXEC as u32;
         // SAFETY: the path ends in a NUL.
-        let tree =
-            unsafe { libc::syscall(libc::SYS_open_tree, AT_FDCWD, self.from.as_ptr(), flags) };
-        self.descriptor = check(tree)?;
+        let tree = unsafe { libc::syscall(libc::SYS_open_tree, AT_FDCWD, from.as_ptr(), flags) };
+        self.descriptor = unless_gone(check(tree))?;
         Ok(())
     }
 
     fn attach(&self) -> io::Result<()> {
-        let from = c"".as_ptr();
-        let to = self.to.as_ptr();
-        let flags = MOVE_MOUNT_F_EMPTY_PATH;
+        if self.from.is_none() {
+            return mount(c"none", &self.to, c"tmpfs", 0, c"");
+        }
+        let Some(descriptor) = self.descriptor else { return Ok(()) };
+        // What an outer tree has brought along is there already.
+        for (path, is_folder) in &self.missing {
+            _ = if *is_folder {
+                rustix::fs::mkdir(&**path, Mode::RWXU)
+            } else {
+                rustix::fs::mknodat(CWD, &**path, FileType::RegularFile, Mode::RUSR, 0)
+            };
+        }
+        let (from, to, flags) = (c"".as_ptr(), self.to.as_ptr(), MOVE_MOUNT_F_EMPTY_PATH);
         // SAFETY: both paths end in a NUL.
-        let moved = unsafe {
-            libc::syscall(libc::SYS_move_mount, self.descriptor, from, AT_FDCWD, to, flags)
-        };
-        check(moved).map(drop)
+        let moved =
+            unsafe { libc::syscall(libc::SYS_move_mount, descriptor, from, AT_FDCWD, to, flags) };
+        unless_gone(check(moved)).map(drop)
     }
 }
 
-fn name(path: &Path) -> io::Result<CString> {
+/// A path may be missing from the view, or may have been removed since the view was planned.
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTDIR)) => {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+pub fn name(path: &Path) -> io::Result<CString> {
     Ok(CString::new(path.as_os_str().as_bytes())?)
 }
 
-impl Mounts {
-    /// `own` are more writable folders, each with the path at which it appears.
-    pub fn plan(sandbox: &Sandbox, own: &[(PathBuf, PathBuf)], cwd: &Path) -> io::Result<Self> {
-        fn names<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> io::Result<Vec<CString>> {
-            paths.into_iter().map(|path| name(path)).collect()
+/// What must be mounted for the paths of `sandbox` to be as it says, on top of the grafts that are `given`.
+fn grafts_for(sandbox: &Sandbox, given: &[Graft]) -> Vec<Graft> {
+    let mut all = given.to_vec();
+    // The innermost graft decides what is at a path.
+    let is_already = |all: &[Graft], path: &Path, can_write: bool| {
+        let around = all.iter().filter(|graft| path.starts_with(&graft.to));
+        match around.max_by_key(|graft| graft.to.as_os_str().len()) {
+            Some(graft) => graft.from == graft.to && graft.can_write == can_write,
+            None => !can_write,
         }
-        let can_write = |path: &Path| sandbox.writable.iter().any(|up| path.starts_with(up));
-        let writable = sandbox.writable.iter().filter(|path| path.exists());
-        let writable = writable.filter(|path| !path.parent().is_some_and(can_write));
-        let frozen: Vec<_> =
-            sandbox.frozen.iter().filter(|path| can_write(path) && path.exists()).collect();
-        let mut pinned: Vec<_> = frozen.iter().filter_map(|path| path.parent()).collect();
-        pinned.sort();
-        pinned.dedup();
-        pinned.retain(|folder| can_write(folder) && folder.join("HEAD").exists());
-        let mut hidden: Vec<_> = sandbox.unreadable().filter(|path| path.exists()).collect();
+    };
+    let frozen = sandbox.frozen.iter().filter(|path| path.exists());
+    let mut wanted: Vec<_> = sandbox.writable.iter().map(|path| (path, true)).collect();
+    wanted.extend(frozen.map(|path| (path, false)));
+    wanted.sort_by_key(|(path, _)| path.as_os_str().len());
+    for (path, can_write) in wanted {
+        if is_already(&all, path, can_write) {
+            continue;
+        }
+        // A mount point cannot be renamed, so git's folder cannot be swapped for another.
+        if let Some(folder) =
+            path.parent().filter(|folder| !can_write && folder.join("HEAD").exists())
+            && is_already(&all, folder, true)
+            && !all.iter().any(|graft| graft.to == folder)
+        {
+            all.push(Graft { can_write: true, ..Graft::read_only(folder) });
+        }
+        all.push(Graft { can_write, ..Graft::read_only(path) });
+    }
+    all
+}
+
+impl Mounts {
+    pub fn plan(sandbox: &Sandbox, facilities: &Facilities, cwd: &Path) -> io::Result<Self> {
+        let emptied = facilities.emptied.as_deref();
+        let mut given = facilities.grafts.clone();
+        given.extend(facilities.shown.iter().map(|(graft, _)| graft.clone()));
+        if let Some((from, to)) = sandbox.stand_in.clone() {
+            given.push(Graft { from, to, can_write: true });
+        }
+        given.extend(emptied.map(|to| Graft { from: "".into(), ..Graft::read_only(to) }));
+        let mut grafts = grafts_for(sandbox, &given);
+        grafts.sort_by_key(|graft| graft.to.as_os_str().len());
+        let mut trees = Vec::new();
+        for Graft { from, to, can_write } in grafts {
+            let mut missing = Vec::new();
+            if let Some(emptied) = emptied {
+                let shown = facilities.shown.iter().find(|(graft, _)| graft.to == to);
+                let is_folder = shown.map_or_else(|| from.is_dir(), |(_, is_folder)| *is_folder);
+                for step in to.ancestors().take_while(|step| step.starts_with(emptied)) {
+                    missing.insert(0, (name(step)?, is_folder || step != to));
+                }
+            }
+            let from = if from.as_os_str().is_empty() { None } else { Some(name(&from)?) };
+            trees.push(Tree { from, to: name(&to)?, can_write, missing, descriptor: None });
+        }
+        let mut hidden: Vec<_> = sandbox.unreadable().chain(&facilities.hidden).collect();
+        hidden.retain(|path| path.exists());
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
-        let (hidden_folders, hidden_files): (Vec<_>, Vec<_>) =
-            hidden.into_iter().partition(|path| path.is_dir());
-        let own = own.iter().filter(|(from, to)| from.exists() && to.exists());
-        Ok(Self {
-            writable: writable.map(|path| Graft::new(path, path)).collect::<io::Result<_>>()?,
-            pinned: pinned.into_iter().map(name).collect::<io::Result<_>>()?,
-            frozen: names(frozen)?,
-            own: own.map(|(from, to)| Graft::new(from, to)).collect::<io::Result<_>>()?,
-            hidden_folders: names(hidden_folders)?,
-            hidden_files: names(hidden_files)?,
-            cwd: name(cwd)?,
-            identity: Identity::current(),
-        })
+        let hidden = hidden.into_iter().map(|path| Ok((name(path)?, path.is_dir())));
+        let hidden = hidden.collect::<io::Result<_>>()?;
+        Ok(Self { trees, hidden, cwd: name(cwd)?, identity: Identity::current() })
     }
 
     /// Moves the calling process into the view.
@@ -105,19 +153,17 @@ impl Mounts {
         Identity::unshare(None, libc::CLONE_NEWNS)
             .or_else(|_| Identity::unshare(Some(&self.identity), libc::CLONE_NEWNS))?;
         mount(c"none", c"/", c"", libc::MS_REC | libc::MS_PRIVATE, c"")?;
-        self.writable.iter_mut().chain(&mut self.own).try_for_each(Graft::take)?;
+        // A copy stays as its original was when it was taken.
+        self.trees.iter_mut().filter(|tree| tree.can_write).try_for_each(Tree::take)?;
         make_read_only(c"/")?;
-        self.writable.iter().try_for_each(Graft::attach)?;
-        for path in self.pinned.iter().chain(&self.frozen) {
-            mount(path, path, c"", libc::MS_BIND | libc::MS_REC, c"")?;
-        }
-        self.frozen.iter().try_for_each(|path| make_read_only(path))?;
-        self.own.iter().try_for_each(Graft::attach)?;
-        for path in &self.hidden_files {
-            mount(c"/dev/null", path, c"", libc::MS_BIND, c"")?;
-        }
-        for path in &self.hidden_folders {
-            mount(c"none", path, c"tmpfs", libc::MS_RDONLY, c"")?;
+        self.trees.iter_mut().filter(|tree| !tree.can_write).try_for_each(Tree::take)?;
+        self.trees.iter().try_for_each(Tree::attach)?;
+        for (path, is_folder) in &self.hidden {
+            unless_gone(if *is_folder {
+                mount(c"none", path, c"tmpfs", libc::MS_RDONLY, c"")
+            } else {
+                mount(c"/dev/null", path, c"", libc::MS_BIND, c"")
+            })?;
         }
         // The working folder still points at the mount that is now underneath.
         Ok(rustix::process::chdir(self.cwd.as_c_str())?)

@@ -126,7 +126,9 @@ fn nothing_that_writes_is_taken_for_read_only() {
     let plan = world.policy(json!({"mode": "plan"}));
     let slips = |script: &String| {
         let intent = world.bash(script);
-        (word(&ask.decide(&intent)), word(&plan.decide(&intent))) != ("ask", "deny")
+        let in_plan = plan.decide(&intent);
+        let is_sealed = in_plan.sandbox.as_ref().is_some_and(Sandbox::is_sealed);
+        word(&ask.decide(&intent)) != "ask" || !(word(&in_plan) == "deny" || is_sealed)
     };
     assert_eq!(writing().into_iter().filter(slips).collect::<Vec<_>>(), [""; 0]);
 }
@@ -188,8 +190,7 @@ fn each_mode_keeps_its_promise() {
         ("cd .. && cat diary", "ask ask ask run"),
         ("false && cd src; cat ../diary", "ask ask ask run"),
         ("(cd src); cat ../diary", "ask ask ask run"),
-        ("echo $OPENAI_API_KEY", "deny ask box run"),
-        ("cargo test", "deny ask box run"),
+        ("git commit -m a", "deny ask box run"),
         ("echo $(date) > /tmp/x", "deny ask box run"),
         ("cp notes ~/new", "deny ask ask run"),
         ("echo x >> .git/config", "deny ask ask run"),

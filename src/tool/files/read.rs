@@ -73,9 +73,10 @@ impl Tool for Read {
             characters: if roomy { MAX_CHARACTERS } else { context.budget },
         };
         let folders = &context.config.folders;
-        let target = Target::new(&call.path, folders)?;
+        let target = Target::to_read(&call.path, context)?;
         // Said now, so that nobody is asked to approve a path that the model made up.
         if !target.real.starts_with(&folders.project)
+            && !target.stored.exists()
             && guidance::without_invented_prefix(folders, &target.given).is_some()
         {
             return Err(target.missing(folders));

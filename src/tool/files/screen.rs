@@ -19,6 +19,12 @@ pub fn prepare(
     let target = Target::new(path, &context.config.folders)?;
     let gate = &context.gate;
     gate.refuse_if_denied(&Intent { tool: tool.into(), tier, ..target.intent() })?;
+    if tier == Tier::Write
+        && !context.config.folders.is_in_roots(&target.real)
+        && gate.policy().private_home().is_some_and(|home| home.owns(&target.real))
+    {
+        bail!("{} is in the sandbox's private home. Change it with bash.", target.shown);
+    }
     let has_content = tier == Tier::Write && target.real.is_file();
     // A change would tell what is in the file, by its result or by failing.
     if has_content {

@@ -56,6 +56,8 @@ pub struct Target {
     pub given: PathBuf,
     /// Where the links lead.
     pub real: PathBuf,
+    /// Where this program finds the content, which may be in the sandbox's private home.
+    pub stored: PathBuf,
     pub shown: String,
 }
 
@@ -63,11 +65,33 @@ impl Target {
     pub fn new(path: &str, folders: &Folders) -> Result<Self> {
         ensure!(!path.trim().is_empty(), "`path` is empty. Name a file.");
         let given = folders.resolve(path);
-        Ok(Self { real: file::real_path(&given), shown: folders.show(&given), given })
+        let real = file::real_path(&given);
+        Ok(Self { stored: real.clone(), real, shown: folders.show(&given), given })
+    }
+
+    /// The file as this mode's commands see it, for a call that only reads.
+    pub fn to_read(path: &str, context: &Context) -> Result<Self> {
+        let folders = &context.config.folders;
+        let mut target = Self::new(path, folders)?;
+        if !folders.is_in_roots(&target.real)
+            && let Some(home) = context.gate.policy().private_home()
+        {
+            target.real = home.resolve(&target.given);
+            let is_real =
+                folders.is_in_roots(&target.real) || target.real.starts_with(&folders.data);
+            target.stored = if is_real { target.real.clone() } else { home.stored(&target.real) };
+        }
+        Ok(target)
     }
 
     pub fn intent(&self) -> Intent {
-        Intent::on_file(&self.shown, &self.given)
+        let mut intent = Intent::on_file(&self.shown, &self.given);
+        // A link in the private home leads somewhere that the name alone does not tell.
+        if !intent.paths.contains(&self.real) {
+            intent.paths = vec![self.real.clone()];
+            intent.given.push(self.real.clone());
+        }
+        intent
     }
 
     pub fn version(&self, bytes: &[u8]) -> FileVersion {
@@ -85,7 +109,7 @@ impl Target {
     }
 
     pub fn read_if_present(&self) -> Result<Option<Vec<u8>>> {
-        match file::read(&self.real, MAX_FILE_BYTES) {
+        match file::read(&self.stored, MAX_FILE_BYTES) {
             Ok(bytes) => Ok(Some(bytes)),
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             Err(error) => Err(self.explain(&error)),

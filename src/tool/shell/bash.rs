@@ -16,7 +16,7 @@ use crate::protocol::{Event, Intent, Note, Outcome, ShellCommand, ToolKind, Tool
 use crate::secrets;
 use crate::text::sanitise;
 use crate::text::truncate::HeadTail;
-use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments, budget};
+use crate::tool::{Access, Arguments, Context, Output, Prepared, Tool, arguments, budget};
 
 /// The status of a shell that found a program and could not run it.
 const NOT_EXECUTABLE: i32 = 126;
@@ -80,7 +80,12 @@ impl Tool for Bash {
             !["", "false", "no", "none", "null"].contains(&&*text.trim().to_lowercase())
         };
         let outside_sandbox = call.outside_sandbox.filter(is_reason);
-        let command = ShellCommand { outside_sandbox, ..context.command(&call.command, &cwd) };
+        let must_only_read = context.access != Access::Full;
+        let command = ShellCommand {
+            outside_sandbox,
+            must_only_read,
+            ..context.command(&call.command, &cwd)
+        };
         let intent =
             Intent { subject: call.command, command: Some(command.clone()), ..Intent::default() };
         if call.background {
@@ -156,7 +161,7 @@ pub async fn run_uncut(shell: ShellCommand, limit: Duration, context: &Context) 
     output.detail.pipeline = failed_pipeline.unwrap_or_default();
     if let Some(confinement) = &confinement {
         // A program may give up on a connection before the user has answered.
-        _ = confinement.answered().or_cancel(&context.cancel).await;
+        _ = confinement.settle().or_cancel(&context.cancel).await;
         // A script that lacks its execute bit is "Permission denied" too, with or without a sandbox.
         let evidence =
             if matches!(ending, Ending::Exited(NOT_EXECUTABLE)) { "" } else { &output.text };

@@ -81,7 +81,7 @@ impl Tool for Grep {
         let files_only = call.files_only;
         let root = &search.root;
         ensure!(
-            root.real.is_dir() || root.real.is_file(),
+            root.stored.is_dir() || root.stored.is_file(),
             "{} is not a regular file. Name a file or a folder.",
             root.shown
         );
@@ -120,6 +120,7 @@ impl Tool for Grep {
                     }
                     // One unreadable file must not hide the others.
                     let Ok(file) = File::open(path) else { return Vec::new() };
+                    let path = &*search.name_of(entry);
                     let mut file = Utf8Check::new(file);
                     let needed = if files_only { 1 } else { search.page.rows_needed() };
                     let mut sink = Rows { rows: Vec::new(), needed, path, regex: &regex, context };

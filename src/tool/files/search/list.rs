@@ -56,7 +56,11 @@ impl Tool for Glob {
         Ok(Prepared::blocking(intent, move |context| {
             let visit = |entry: &DirEntry| {
                 let wanted = !is_folder(entry) && glob.is_match(search.inside(entry.path()));
-                if wanted { vec![context.config.folders.show(entry.path())] } else { Vec::new() }
+                if wanted {
+                    vec![context.config.folders.show(&search.name_of(entry))]
+                } else {
+                    Vec::new()
+                }
             };
             search.run(&context, "file", || visit)
         }))
@@ -104,7 +108,7 @@ impl Tool for Ls {
         let depth = Some(depth.unwrap_or(1).max(1));
         let search = Search { depth, ..Search::new(path.as_deref(), offset, context)? };
         let root = &search.root;
-        ensure!(root.real.is_dir(), "{} is not a folder. View it with `read`.", root.shown);
+        ensure!(root.stored.is_dir(), "{} is not a folder. View it with `read`.", root.shown);
         Ok(Prepared::blocking(root.intent(), move |context| {
             let visit = |entry: &DirEntry| {
                 let mark = if entry.path().is_dir() { "/" } else { "" };

@@ -5,6 +5,7 @@ mod grep;
 mod list;
 mod utf8_check;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -33,8 +34,8 @@ struct Search {
 impl Search {
     fn new(path: Option<&str>, offset: Option<usize>, context: &Context) -> Result<Self> {
         let folders = &context.config.folders;
-        let root = Target::new(path.filter(|path| !path.is_empty()).unwrap_or("."), folders)?;
-        if !root.real.try_exists().with_context(|| format!("cannot open {}", root.shown))? {
+        let root = Target::to_read(path.filter(|path| !path.is_empty()).unwrap_or("."), context)?;
+        if !root.stored.try_exists().with_context(|| format!("cannot open {}", root.shown))? {
             return Err(root.missing(folders));
         }
         let page = Page::new(offset, PAGE_ROWS, context.budget);
@@ -48,11 +49,11 @@ impl Search {
         V: FnMut(&DirEntry) -> Vec<String> + Send,
     {
         let root = &self.root;
-        if root.real.is_dir() {
-            root.real.read_dir().with_context(|| format!("cannot open {}", root.shown))?;
+        if root.stored.is_dir() {
+            root.stored.read_dir().with_context(|| format!("cannot open {}", root.shown))?;
         }
         let first = Mutex::new(First { needed: self.page.rows_needed(), ..First::default() });
-        walk::builder(&context.config.folders.project, &root.real)
+        walk::builder(&context.config.folders.project, &root.stored)
             .max_depth(self.depth)
             .build_parallel()
             .run(|| {
@@ -83,9 +84,17 @@ impl Search {
         Ok(output)
     }
 
+    /// The path by which the model knows an entry of the walk.
+    fn name_of<'a>(&self, entry: &'a DirEntry) -> Cow<'a, Path> {
+        if self.root.stored == self.root.real {
+            return entry.path().into();
+        }
+        self.root.real.iter().chain(self.inside(entry.path())).collect::<PathBuf>().into()
+    }
+
     /// `path` from the root of the search.
     fn inside<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.root.real).unwrap_or(path)
+        path.strip_prefix(&self.root.stored).unwrap_or(path)
     }
 }
 
