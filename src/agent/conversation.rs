@@ -215,10 +215,14 @@ impl Conversation {
                 Some(mail) = self.mail.recv() => self.receive(mail),
             }
         };
+        self.take_mail();
+        output
+    }
+
+    pub fn take_mail(&mut self) {
         while let Ok(mail) = self.mail.try_recv() {
             self.receive(mail);
         }
-        output
     }
 
     fn receive(&mut self, mail: Mail) {

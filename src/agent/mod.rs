@@ -22,6 +22,7 @@ mod run;
 mod services;
 mod sessions;
 pub mod shell;
+mod side_question;
 mod start;
 mod steering;
 mod step;
@@ -98,7 +99,7 @@ impl Agent {
         let (steps, latest_step) = watch::channel(Arc::new(Step::bare(services.config(), &model)));
         Self {
             model: CurrentModel::new(model, services.frontend.clone()),
-            view: View::new(services, latest_step, conversation.log().clone()),
+            view: View::new(services, latest_step, &conversation),
             fallback: None,
             conversation,
             toolbox,
@@ -151,6 +152,11 @@ impl Agent {
 
     pub fn append(&mut self, entry: impl Into<Entry>) {
         self.conversation.append(entry);
+    }
+
+    /// Logs what commands that ran beside the work have handed in.
+    pub fn take_mail(&mut self) {
+        self.conversation.take_mail();
     }
 
     pub fn attach_image(&mut self, image: Image) {

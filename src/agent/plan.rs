@@ -28,7 +28,7 @@ pub async fn offer(view: &View, report: &Report) -> Result<Option<UserMessage>> 
     let is_due = view.config().settings.mode == Mode::Plan
         && view.frontend().attendance() == Attendance::AtKeyboard
         && report.termination == Termination::Stop
-        && !proposed.is_empty()
+        && is_plan(proposed, &latest_prompt(view))
         && view.services().steering.is_empty();
     if !is_due {
         return Ok(None);
@@ -75,9 +75,32 @@ pub async fn offer(view: &View, report: &Report) -> Result<Option<UserMessage>> 
     }
 }
 
+fn latest_prompt(view: &View) -> String {
+    view.session().timeline().turns().last().map(|turn| turn.prompt().into()).unwrap_or_default()
+}
+
+/// The model is told to put a plan under this heading. Some forget to, so a list of steps counts
+/// too, unless the user asked a question.
+fn is_plan(reply: &str, prompt: &str) -> bool {
+    let is_heading = |line: &str| line.trim_start_matches('#').trim_start().starts_with("Plan");
+    let is_step = |line: &str| {
+        let line = line.trim_start().trim_start_matches(|c: char| c.is_ascii_digit());
+        [". ", ") ", "- ", "* "].iter().any(|mark| line.starts_with(mark))
+    };
+    reply.lines().any(|line| line.starts_with('#') && is_heading(line))
+        || (!prompt.contains(['?', '？', '؟']) && reply.lines().any(is_step))
+}
+
 fn save(plan: &str) -> Result<TempPath> {
     let file = tempfile::Builder::new().prefix("agent-plan-").suffix(".md").tempfile();
     let path = file.context("cannot make a file for the editor; check TMPDIR")?.into_temp_path();
     std::fs::write(&path, format!("{plan}\n"))?;
     Ok(path)
+}
+
+#[test]
+fn an_answer_to_a_question_is_no_plan() {
+    let steps = "1. Parse it.\n2. Run it.";
+    assert!(is_plan(steps, "Add a parser") && is_plan("## Plan\nParse it.", "Can you add one?"));
+    assert!(!is_plan(steps, "How does it work?") && !is_plan("It is in a.rs.", "Find the parser"));
 }

@@ -65,6 +65,8 @@ struct Run<'a> {
     touched: Vec<PathBuf>,
     /// The mode that the model was last told of.
     told_mode: Option<Mode>,
+    /// Whether the latest request could not be made short enough.
+    is_too_long: bool,
     attempt: Attempt,
     /// The model of each earlier attempt, and what that attempt took.
     earlier_attempts: Vec<ModelUsage>,
@@ -111,10 +113,14 @@ impl Agent {
             attached: Vec::new(),
             touched: Vec::new(),
             told_mode: None,
+            is_too_long: false,
             earlier_attempts: Vec::new(),
         };
         let halt = run.attempts().await.err();
         let was_filtered = halt.as_ref().is_some_and(|halt| halt.was_filtered);
+        if run.is_too_long && run.steps == 0 {
+            run.withdraw_prompt();
+        }
         let mut summary = run.summarise(halt).await;
         summary.duration_ms = began.elapsed().as_millis() as u64;
         let Run { answer, attempt, spec, .. } = run;
@@ -369,7 +375,8 @@ impl Run<'_> {
         let warmed = warm_up.finish(view).or_cancel(self.cancel).await;
         warmed.inspect_err(|_| warm_up.abandon())?;
         loop {
-            compaction::make_room(&mut self.agent.context(self.cancel)).await?;
+            let room = compaction::make_room(&mut self.agent.context(self.cancel)).await;
+            room.inspect_err(|halt| self.is_too_long = halt.termination == Termination::Error)?;
             self.agent.publish_status();
             match self.request().await? {
                 Ok(reply) => {
@@ -390,6 +397,34 @@ impl Run<'_> {
 
     /// Makes the request smaller if its size is why it was refused. Returns whether it did.
     async fn shorten_after(&mut self, refusal: ErrorKind) -> Result<bool, Halt> {
+        let shortened = self.shorten(refusal).await;
+        self.is_too_long = matches!(refusal, ErrorKind::Overflow { .. } | ErrorKind::TooLarge)
+            && !matches!(shortened, Ok(true) | Err(Halt { termination: Termination::Aborted, .. }));
+        shortened
+    }
+
+    /// A prompt that is too long would have every later one refused too, so it goes back to the draft.
+    fn withdraw_prompt(&mut self) {
+        let latest = self
+            .agent
+            .session()
+            .timeline()
+            .turns()
+            .last()
+            .map(|it| (it.id(), it.prompt().to_owned()));
+        if let Some((turn, text)) = latest {
+            self.agent.append(Entry::Undo {
+                turn,
+                conversation: true,
+                files: true,
+                changes: Vec::new(),
+            });
+            self.agent.replay();
+            self.agent.frontend().draft(text);
+        }
+    }
+
+    async fn shorten(&mut self, refusal: ErrorKind) -> Result<bool, Halt> {
         let refused = self.agent.budget();
         match refusal {
             ErrorKind::Overflow { limit } => {

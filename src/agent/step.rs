@@ -66,6 +66,28 @@ impl Step {
         }
     }
 
+    /// Every request goes through here, so that all that it takes is charged to its model. The
+    /// entry is for the log, and the reply keeps only the usage that is not in that entry.
+    pub(super) async fn ask(
+        &self,
+        request: &Request,
+        purpose: Purpose,
+        retries: Retries,
+        cancel: &CancellationToken,
+        report: impl FnMut(Event) + Send,
+    ) -> (Asked, Option<Entry>) {
+        let mut usage = Usage::default();
+        let replying = retry::reply(&*self.model.provider, request, retries, &mut usage, report);
+        let mut asked = replying.or_cancel(cancel).await;
+        if let (Ok(Ok(reply)), Purpose::Aside) = (&mut asked, purpose) {
+            usage += std::mem::take(&mut reply.usage);
+        }
+        if usage == Usage::default() {
+            return (asked, None);
+        }
+        (asked, Some(Entry::Usage { model: self.model.id.clone(), usage }))
+    }
+
     pub fn budget(&self, log: &Log) -> Budget {
         let Preamble { system_prompt, tools, .. } = &self.preamble;
         let settings = &self.config.settings;
@@ -124,8 +146,7 @@ impl StepContext<'_> {
         self.ask_model(request, Purpose::Aside, retries, show_wait).await
     }
 
-    /// Every request goes through here, so that all that it takes is charged to its model. The
-    /// reply keeps only the usage that is not in the log yet.
+    /// Asks the model, and logs the charge.
     pub(super) async fn ask_model(
         &mut self,
         request: &Request,
@@ -133,15 +154,9 @@ impl StepContext<'_> {
         retries: Retries,
         report: impl FnMut(Event) + Send,
     ) -> Asked {
-        let model = &self.step.model;
-        let mut usage = Usage::default();
-        let replying = retry::reply(&*model.provider, request, retries, &mut usage, report);
-        let mut asked = replying.or_cancel(self.cancel).await;
-        if let (Ok(Ok(reply)), Purpose::Aside) = (&mut asked, purpose) {
-            usage += std::mem::take(&mut reply.usage);
-        }
-        if usage != Usage::default() {
-            self.conversation.append(Entry::Usage { model: model.id.clone(), usage });
+        let (asked, charge) = self.step.ask(request, purpose, retries, self.cancel, report).await;
+        if let Some(charge) = charge {
+            self.conversation.append(charge);
         }
         asked
     }

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::budget::Budget;
 use super::choices::ChoiceKeeper;
-use super::conversation::Log;
+use super::conversation::{Conversation, Log, Mailbox};
 use super::services::Services;
 use super::step::Step;
 use crate::channel::Frontend;
@@ -25,12 +25,18 @@ pub struct View {
     services: Services,
     step: watch::Receiver<Arc<Step>>,
     log: Log,
+    pub(super) mailbox: Mailbox,
     pub(super) choices: ChoiceKeeper,
 }
 
 impl View {
-    pub(super) fn new(services: Services, step: watch::Receiver<Arc<Step>>, log: Log) -> Self {
-        Self { services, step, log, choices: ChoiceKeeper::default() }
+    pub(super) fn new(
+        services: Services,
+        step: watch::Receiver<Arc<Step>>,
+        conversation: &Conversation,
+    ) -> Self {
+        let (log, mailbox) = (conversation.log().clone(), conversation.mailbox());
+        Self { services, step, log, mailbox, choices: ChoiceKeeper::default() }
     }
 
     pub fn services(&self) -> &Services {
@@ -92,6 +98,7 @@ impl View {
             model: self.step().model.id.clone(),
             mode: config.settings.mode,
             sandbox: self.gate().sandbox_label(),
+            check: config.settings.check_command().map(String::from),
             cwd: config.folders.cwd.clone(),
             context_tokens: budget.used(),
             context_window: budget.window,

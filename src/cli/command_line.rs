@@ -28,6 +28,7 @@ impl CommandLine {
         if let Some(first) = words.get_mut(1).filter(|first| *first == "yolo") {
             *first = "--mode=full".into();
         }
+        let is_literal = words.iter().any(|word| word == "--");
         let prompt_start = fill_bare_print(&mut words);
         let mut line = Self::parse_words(words, prompt_start.unwrap_or(usize::MAX))?;
         let conflict = |message: &str| Self::command().error(ErrorKind::ArgumentConflict, message);
@@ -43,6 +44,13 @@ impl CommandLine {
             }
             None if output.json && !prints_json => {
                 return Err(conflict("--json works only with -p, sessions list, doctor and usage"));
+            }
+            None if !is_literal && let Some(meant) = mistyped_subcommand(prompt) => {
+                return Err(conflict(&format!(
+                    "there is no subcommand `{}`. Did you mean `{meant}`? To send it as a prompt, \
+                     put -- before it",
+                    prompt[0]
+                )));
             }
             _ => {}
         }
@@ -60,6 +68,18 @@ impl CommandLine {
         }
         Self::try_parse_from(words)
     }
+}
+
+/// The subcommand that a prompt of a word or two misses by one slip.
+fn mistyped_subcommand(prompt: &[String]) -> Option<String> {
+    const MIN_LENGTH: usize = 4;
+    let ([word] | [word, _]) = prompt else { return None };
+    if word.len() < MIN_LENGTH || word.contains(' ') {
+        return None;
+    }
+    let program = CommandLine::command();
+    let mut names = program.get_subcommands().map(clap::Command::get_name);
+    names.find(|name| strsim::osa_distance(word, name) == 1).map(String::from)
 }
 
 /// Gives `-p` an empty prompt where a flag or nothing follows it. Clap cannot tell that by itself,

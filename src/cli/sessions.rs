@@ -145,8 +145,16 @@ impl Export {
         let bare = |_| Config::bare(folders.clone(), Default::default());
         let text = Secrets::of(&Config::load(args.overrides()).unwrap_or_else(bare)).mask(text);
         match output {
-            Some(path) => file::replace(&folders.resolve(path), text.as_bytes())
-                .with_context(|| format!("cannot write {}", path.display()))?,
+            Some(path) => {
+                let shown = path.display();
+                let path = folders.resolve(path);
+                ensure!(
+                    !path.is_file(),
+                    "{shown} exists already. Name another file, or remove it first."
+                );
+                file::replace(&path, text.as_bytes())
+                    .with_context(|| format!("cannot write {shown}"))?;
+            }
             None => console::out(text.trim_end())?,
         }
         Ok(0)

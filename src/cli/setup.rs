@@ -77,7 +77,7 @@ async fn welcome(config: &Config) -> Result<Remote> {
     ));
     let ways = [
         "Paste an API key      Anthropic, OpenAI, Google, OpenRouter and others",
-        "Enter a server's URL  anything that speaks the OpenAI, Anthropic or Ollama API",
+        "Enter a server's URL  with the OpenAI, Anthropic or Ollama API",
         "Run a local model     on this computer, with no account",
         "Sign in with ChatGPT  for a Plus or Pro plan",
     ];

@@ -1,17 +1,22 @@
 //! Commands about the program itself.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::definition::Command;
 use crate::agent::View;
-use crate::engine::Handler::Now;
+use crate::engine::Handler::{Look, Now};
 use crate::engine::Response;
-use crate::protocol::Reply;
+use crate::protocol::{Format, Reply};
 use crate::provider::http::retry::Retries;
 use crate::text::human;
 
 pub const COMMANDS: &[Command] = &[
     Command::new("/status", "Show the settings in force", Now(status)),
+    Command::new(
+        "/btw QUESTION",
+        "Ask the model on the side, during a run too",
+        Look(|view, question| Box::pin(by_the_way(view, question))),
+    ),
     Command::new("/cwd", "Show the working folder", Now(cwd)),
     Command::new("/quit", "Leave", Now(|_, _| Ok(Response::Reply(Reply::Quit))))
         .aliases(&["/exit"]),
@@ -39,6 +44,12 @@ fn status(view: &View, _: &str) -> Result<Response> {
         ("session", format!("{} ({log})", status.session_id)),
     ];
     Response::text(human::columns(rows.map(|(name, value)| [name.into(), value])))
+}
+
+async fn by_the_way(view: &View, question: &str) -> Result<Response> {
+    ensure!(!question.is_empty(), "Give the question: /btw QUESTION");
+    let text = view.ask_on_the_side(question).await?;
+    Ok(Response::Reply(Reply::Text { text, format: Format::Markdown }))
 }
 
 fn cwd(view: &View, _: &str) -> Result<Response> {

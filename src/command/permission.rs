@@ -11,7 +11,7 @@ use crate::engine::Response;
 use crate::policy::Origin;
 use crate::policy::grants::Granted;
 use crate::protocol::MenuItem;
-use crate::text::{did_you_mean, human};
+use crate::text::did_you_mean;
 
 pub const COMMANDS: &[Command] = &[
     Command::new("/mode [plan|ask|auto|full]", "Choose how much happens unasked", Now(mode))
@@ -67,7 +67,7 @@ fn permissions(view: &View, arguments: &str) -> Result<Response> {
 fn listing(view: &View) -> Result<String> {
     let config = view.config();
     let tools = &config.settings.tools;
-    let mut rows = Vec::new();
+    let mut rows: Vec<[String; 3]> = Vec::new();
     for (list, rules) in [("deny", &tools.deny), ("allow", &tools.allow)] {
         let row = |rule: &String| [list.into(), rule.clone(), config.source_of_rule(list, rule)];
         rows.extend(rules.iter().map(row));
@@ -94,7 +94,15 @@ fn listing(view: &View) -> Result<String> {
     } else {
         "\n/permissions remove RULE takes a grant back."
     };
-    Ok(format!("The mode is {mode}.\n{}{hint}", human::columns(rows)))
+    // Rules and paths can both be long, so they do not share a line.
+    let mut text = format!("The mode is {mode}.");
+    for group in rows.chunk_by(|[.., one], [.., other]| one == other) {
+        text += &format!("\n{}:", group[0][2]);
+        for [list, rule, _] in group {
+            text += &format!("\n  {list:5}  {rule}");
+        }
+    }
+    Ok(text + hint)
 }
 
 fn add_dir(view: &View, typed: &str) -> Result<Response> {

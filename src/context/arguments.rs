@@ -60,7 +60,13 @@ fn mark_numbers(body: &str) -> String {
 
 /// The digit that follows a `$`, and the rest, unless it starts a sum of money.
 fn leading_number(piece: &str) -> Option<(u8, &str)> {
+    const MAGNITUDES: [&str; 7] = ["k", "m", "mm", "b", "bn", "million", "billion"];
+    let next_word = piece.get(1..)?.split(|c: char| !c.is_alphanumeric() && c != ' ').next()?;
+    let (attached, rest) = next_word.split_once(' ').unwrap_or((next_word, ""));
+    let is_sum = MAGNITUDES.contains(&attached.to_lowercase().as_str())
+        || (attached.is_empty() && MAGNITUDES[5..].iter().any(|word| rest.starts_with(word)));
     match piece.as_bytes() {
+        _ if is_sum => None,
         [_, b'0'..=b'9', ..] | [_, b'.' | b',', b'0'..=b'9', ..] => None,
         [digit @ b'0'..=b'9', ..] => Some((digit - b'0', piece.get(1..)?)),
         _ => None,
@@ -79,4 +85,11 @@ pub fn words(arguments: &str) -> Vec<&str> {
         rest = after.trim_start();
     }
     words
+}
+
+#[test]
+fn a_sum_of_money_is_no_argument() {
+    let body = "Find $1M+, $2bn or $1 million in $ARGUMENTS";
+    assert_eq!(expand(body, "a b"), "Find $1M+, $2bn or $1 million in a b");
+    assert_eq!(expand("Move $1 to $2.bak", "a b"), "Move a to b.bak");
 }

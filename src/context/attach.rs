@@ -12,14 +12,17 @@ use super::project;
 use crate::config::Settings;
 use crate::host::{Folders, file, image, lock, walk};
 use crate::protocol::{Attachment, Image};
-use crate::text::{encoding, truncate};
+use crate::text::{encoding, truncate, unicode};
 
 const MAX_FILE_BYTES: u64 = 50_000_000;
 const MAX_MENTION_LENGTH: usize = 1024;
-/// Words looked up on disk, in a prompt that may be a huge paste.
+/// A word with one of these is meant as a file, and not as a decorator or a handle.
 const DOCUMENT_ENDINGS: [&str; 11] =
     [".md", ".txt", ".json", ".toml", ".yaml", ".yml", ".csv", ".log", ".pdf", ".png", ".jpg"];
+/// Words looked up on disk, in a prompt that may be a huge paste.
 const MAX_LOOKED_UP: usize = 1000;
+/// A name in a script without spaces may end at any of this many characters.
+const MAX_UNSPACED: usize = 60;
 const PUNCTUATION: &str = ".,;:!?)]}>\"'*。、，";
 
 /// A file that a prompt names with `@`.
@@ -44,11 +47,13 @@ pub fn mentions(text: &str, folders: &Folders) -> (Vec<Mention>, Vec<String>) {
             Some(mention) => found.push(mention),
             None => {
                 let folder = word.rsplit_once('/').map(|(folder, _)| folders.resolve(folder));
-                let name = without_punctuation(&word);
-                let is_file_name = project::is_code(name)
-                    || DOCUMENT_ENDINGS.iter().any(|ending| name.ends_with(ending));
-                if word.contains(' ') || is_file_name || folder.is_some_and(|it| it.is_dir()) {
+                let is_file_name = |name: &&str| {
+                    project::is_code(name) || DOCUMENT_ENDINGS.iter().any(|end| name.ends_with(end))
+                };
+                if let Some(name) = readings(&word).find(is_file_name) {
                     missing.push(name.into());
+                } else if word.contains(' ') || folder.is_some_and(|folder| folder.is_dir()) {
+                    missing.push(without_punctuation(&word).into());
                 }
             }
         }
@@ -90,8 +95,15 @@ pub fn without_punctuation(word: &str) -> &str {
     word.trim_end_matches(|c| PUNCTUATION.contains(c))
 }
 
-/// `word`, and then `word` with more and more of the punctuation at its end left off.
+/// The names that `word` may mean, the longest first.
 fn readings(word: &str) -> impl Iterator<Item = &str> {
+    let ends = word.char_indices().filter(|(at, c)| *at > 0 && unicode::needs_no_space(*c));
+    let starts: Vec<_> = ends.take(MAX_UNSPACED).filter_map(|(at, _)| word.get(..at)).collect();
+    std::iter::once(word).chain(starts.into_iter().rev()).flat_map(unpunctuated)
+}
+
+/// `word`, and then `word` with more and more of the punctuation at its end left off.
+fn unpunctuated(word: &str) -> impl Iterator<Item = &str> {
     let readings = successors(Some(word), |word| {
         let rest = word.strip_suffix(|c| PUNCTUATION.contains(c)).or(word.strip_suffix("'s"))?;
         // `@foo...` must not come down to `@.`.
@@ -170,7 +182,8 @@ fn words(text: &str) -> impl Iterator<Item = String> {
     prose.flat_map(|line| line.split('`').step_by(2)).flat_map(|prose| {
         prose.match_indices('@').filter_map(move |(at, _)| {
             let (before, after) = prose.split_at(at);
-            let opens = |c: char| c.is_whitespace() || "([{\"'*,，（".contains(c);
+            let opens =
+                |c: char| c.is_whitespace() || "([{\"'*,".contains(c) || unicode::needs_no_space(c);
             let starts_word = before.chars().next_back().is_none_or(opens);
             if starts_word {
                 word(truncate::head(after.get(1..)?, MAX_MENTION_LENGTH))

@@ -17,12 +17,13 @@ const SERVERS: &str = "Add its servers with `agent mcp add`, or copy them into m
 const IMPORT: &str = "Import it with an @path line in AGENTS.md.";
 const IMPORT_EACH: &str = "Import the files that you need with @path lines in AGENTS.md.";
 const SKILLS: &str = "Link or copy them into a skills folder, such as .agents/skills.";
+const COPY_ALL: &str = "Copy its skills, commands and agents into .agents/.";
 const HOOKS: &str = "Name its scripts under [[hooks]] in config.toml.";
 const OWN_FILES: &str = "Copy its AGENTS.md, skills, commands (or prompts, as commands) and agents \
                          into the settings folder.";
 const CONVERT: &str = "Move its settings to .agents/config.toml, which has the same keys.";
 
-const IN_PROJECT: [(&str, &str); 23] = [
+const IN_PROJECT: &[(&str, &str)] = &[
     (".claude/settings.json", SETTINGS),
     (".claude/settings.local.json", SETTINGS),
     (".claude/hooks", HOOKS),
@@ -35,7 +36,7 @@ const IN_PROJECT: [(&str, &str); 23] = [
     (".codex/agents", "Write each as .agents/agents/NAME.md."),
     ("opencode.json", MODEL_AND_SERVERS),
     ("opencode.jsonc", MODEL_AND_SERVERS),
-    (".opencode", "Copy its skills, commands and agents into .agents/."),
+    (".opencode", COPY_ALL),
     (".pi", "Copy its skills into .agents/skills, and its prompts into .agents/commands."),
     ("AGENTS.override.md", IMPORT),
     ("GEMINI.md", IMPORT),
@@ -44,6 +45,28 @@ const IN_PROJECT: [(&str, &str); 23] = [
     (".cursor/mcp.json", SERVERS),
     (".vscode/mcp.json", SERVERS),
     (".github/copilot-instructions.md", IMPORT),
+    (".github/instructions", IMPORT_EACH),
+    (".github/skills", SKILLS),
+    (".github/prompts", "Copy them into .agents/commands."),
+    (".github/agents", "Copy them into .agents/agents."),
+    (".gemini", COPY_ALL),
+    (".qwen", COPY_ALL),
+    ("QWEN.md", IMPORT),
+    (".cursor/skills", SKILLS),
+    (".cursor/commands", "Copy them into .agents/commands."),
+    (".clinerules", IMPORT_EACH),
+    (".roo", IMPORT_EACH),
+    (".roorules", IMPORT),
+    (".kilocode", IMPORT_EACH),
+    (".kiro", IMPORT_EACH),
+    (".windsurf", IMPORT_EACH),
+    (".windsurfrules", IMPORT),
+    (".continue", IMPORT_EACH),
+    (".amazonq", IMPORT_EACH),
+    (".augment", IMPORT_EACH),
+    (".junie", IMPORT_EACH),
+    (".factory", COPY_ALL),
+    (".goosehints", IMPORT),
     (".claude-plugin", "Copy the plugin's commands and agents into .agents/."),
     (NANCY, CONVERT),
 ];

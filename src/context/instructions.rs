@@ -19,7 +19,8 @@ pub(super) fn find(reader: &mut Reader, places: &[Place]) -> Vec<Document> {
         collector.add(&place.folder.join("CLAUDE.md"), Scope::User);
     }
     collector.add_main(&folders.settings, Scope::User);
-    for folder in down_to(&folders.cwd, folders).filter(|folder| *folder != folders.settings) {
+    let top = superproject(folders).unwrap_or(&folders.project);
+    for folder in down_to(&folders.cwd, top).filter(|folder| *folder != folders.settings) {
         collector.add_project_folder(folder);
     }
     collector.found
@@ -32,14 +33,39 @@ pub fn nested(reader: &mut Reader, path: &Path) -> Vec<Document> {
     let is_new = |folder: &&Path| {
         !folders.cwd.starts_with(folder) && !folder.ends_with(CLAUDE) && folder.is_dir()
     };
-    for folder in down_to(path, folders).filter(is_new) {
+    let top = root_of(path, folders).unwrap_or(&folders.project);
+    for folder in down_to(path, top).filter(is_new) {
         collector.add_project_folder(folder);
     }
     collector.found
 }
 
-fn down_to<'a>(path: &'a Path, folders: &Folders) -> impl Iterator<Item = &'a Path> + use<'a> {
-    let inside = path.ancestors().take_while(|folder| folder.starts_with(&folders.project));
+/// The project, the added folder or the superproject that `path` is in. Its instructions can neither
+/// link nor import out of it.
+pub(super) fn root_of<'a>(path: &Path, folders: &'a Folders) -> Option<&'a Path> {
+    let mut roots = std::iter::once(&folders.project).chain(&folders.roots).map(PathBuf::as_path);
+    let own = roots.find(|root| path.starts_with(root));
+    own.or_else(|| superproject(folders).filter(|root| path.starts_with(root)))
+}
+
+/// The outermost repository that has the project as a submodule.
+fn superproject(folders: &Folders) -> Option<&Path> {
+    let mut inner = folders.project.as_path();
+    while let Some(outer) = inner.ancestors().skip(1).find(|up| up.join(".git").exists()) {
+        let modules =
+            file::read_text(&outer.join(".gitmodules")).ok().flatten().unwrap_or_default();
+        let mut settings = modules.lines().filter_map(|line| line.split_once('='));
+        if !settings.any(|(name, value)| name.trim() == "path" && outer.join(value.trim()) == inner)
+        {
+            break;
+        }
+        inner = outer;
+    }
+    if inner == folders.project { None } else { Some(inner) }
+}
+
+fn down_to<'a>(path: &'a Path, top: &Path) -> impl Iterator<Item = &'a Path> + use<'a> {
+    let inside = path.ancestors().take_while(|folder| folder.starts_with(top));
     inside.collect::<Vec<_>>().into_iter().rev()
 }
 
@@ -84,6 +110,7 @@ impl<'r, 'a> Collector<'r, 'a> {
         let folder = path.parent().unwrap_or(path);
         let (imports, missing) = attach::imports(text, folder, &self.reader.config.folders);
         let scope = *scope;
+        let root = root_of(path, &self.reader.config.folders);
         for path in missing {
             self.reader.skip::<()>(&path, "it is imported, but does not exist");
         }
@@ -101,7 +128,7 @@ impl<'r, 'a> Collector<'r, 'a> {
                 return;
             }
             self.imports += 1;
-            if let Some(imported) = self.reader.read_import(&path, scope) {
+            if let Some(imported) = self.reader.read_import(&path, scope, root) {
                 self.imported_bytes += imported.text.len();
                 self.take(imported, depth + 1);
             }

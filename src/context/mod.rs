@@ -177,7 +177,9 @@ impl<'a> Reader<'a> {
     /// Returns `None` if the file is absent, blank or unusable.
     pub fn read(&mut self, path: &Path, scope: Scope) -> Option<Document> {
         if scope == Scope::Project && path.exists() {
-            if !self.config.may_load(path) {
+            let root = instructions::root_of(path, &self.config.folders);
+            let stays_inside = root.is_some_and(|root| file::real_path(path).starts_with(root));
+            if !stays_inside && !self.config.may_load(path) {
                 return self
                     .skip(path, "it links outside the project; `agent trust` can allow that");
             }
@@ -209,11 +211,10 @@ impl<'a> Reader<'a> {
         Some(Document { path: path.into(), scope, text })
     }
 
-    /// Reads a file that another one names. Even the user's own may not name a secret.
-    fn read_import(&mut self, path: &Path, scope: Scope) -> Option<Document> {
-        if scope == Scope::Project
-            && !file::real_path(path).starts_with(&self.config.folders.project)
-        {
+    /// Reads a file that another one under `root` names. Even the user's own may not name a secret.
+    fn read_import(&mut self, path: &Path, scope: Scope, root: Option<&Path>) -> Option<Document> {
+        let root = root.unwrap_or(&self.config.folders.project);
+        if scope == Scope::Project && !file::real_path(path).starts_with(root) {
             return self.skip(path, "a project's instructions cannot import from outside it");
         }
         match (self.objection)(path) {

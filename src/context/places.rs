@@ -23,10 +23,14 @@ pub struct Place {
 /// Those that exist, from the one that wins a clash to the one that loses it.
 pub fn all(folders: &Folders) -> Vec<Place> {
     let place = |folder, scope, is_foreign| Place { folder, scope, is_foreign };
-    let mut places = vec![
-        place(folders.project_settings(), Scope::Project, false),
-        place(folders.settings.clone(), Scope::User, false),
-    ];
+    // A package of a monorepo may have its own, which win while the user works in it.
+    let packages = folders.cwd.ancestors().take_while(|up| *up != folders.project);
+    let packages: Vec<_> = packages.filter(|up| up.starts_with(&folders.project)).collect();
+    let mut places = Vec::new();
+    places.extend(packages.iter().map(|it| place(it.join(".agents"), Scope::Project, false)));
+    places.push(place(folders.project_settings(), Scope::Project, false));
+    places.push(place(folders.settings.clone(), Scope::User, false));
+    places.extend(packages.iter().map(|it| place(it.join(CLAUDE), Scope::Project, true)));
     if folders.home.as_ref() != Some(&folders.project) {
         places.push(place(folders.project.join(CLAUDE), Scope::Project, true));
     }

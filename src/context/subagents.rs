@@ -43,7 +43,11 @@ pub(super) fn find(reader: &mut Reader, places: &[Place]) -> Vec<Definition> {
     for place in places {
         let root = place.folder.join("agents");
         for path in places::files_under(reader, &root, places::is_prompt_file) {
-            let Some(definition) = load(reader, &path, place.scope) else { continue };
+            let Some(mut definition) = load(reader, &path, place.scope) else { continue };
+            // To Claude Code, a definition that lists no tools has them all.
+            if place.is_foreign && definition.tools.is_empty() {
+                definition.tools.push("*".into());
+            }
             let kept = found.entry(definition.name.clone()).or_insert(definition);
             if kept.path != path && kept.path.starts_with(&root) {
                 clashes.push((path, kept.name.clone()));

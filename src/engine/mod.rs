@@ -218,6 +218,7 @@ impl Engine {
     /// The model and the tools are brought up to date only between pieces of work.
     fn publish_status(&mut self) {
         if let Some(agent) = &mut self.agent {
+            agent.take_mail();
             agent.adopt_inspection();
             agent.refresh_step();
             if self.queue.is_empty() && !self.is_closing {

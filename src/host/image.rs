@@ -2,6 +2,7 @@
 
 use std::io::Cursor;
 use std::path::Path;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
@@ -10,7 +11,7 @@ use image::codecs::jpeg::JpegEncoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 
-use super::file;
+use super::{file, lock};
 
 pub const MAX_FILE_BYTES: u64 = 30_000_000;
 const MAX_PIXELS: u64 = 64_000_000;
@@ -18,6 +19,9 @@ const MAX_PIXELS: u64 = 64_000_000;
 const MAX_SIDE_PIXELS: u32 = 2000;
 const MAX_IMAGE_BYTES: usize = 3_500_000;
 const JPEG_QUALITY: u8 = 85;
+
+/// A decoded photo takes tens of megabytes, so calls that run side by side decode one at a time.
+static DECODING: Mutex<()> = Mutex::new(());
 
 #[derive(Debug)]
 pub struct Picture {
@@ -34,6 +38,7 @@ pub fn load(path: &Path) -> Result<Picture> {
 pub fn prepare(bytes: &[u8]) -> Result<Picture> {
     let format = image::guess_format(bytes).ok().filter(ImageFormat::reading_enabled);
     let format = format.context("it is not a PNG, JPEG, GIF or WebP image")?;
+    let _decoding = lock(&DECODING);
     let damaged = "the image is damaged";
     let reader = ImageReader::with_format(Cursor::new(bytes), format);
     let mut decoder = reader.into_decoder().context(damaged)?;

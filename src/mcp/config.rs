@@ -221,9 +221,13 @@ fn server(name: &str, entry: &Value, scope: Scope, folders: &Folders) -> Result<
     let filled = |text: &str| expand(text, |name| variable(name, scope, folders));
     // A project's file is written with its root in mind, wherever in it the user starts.
     let base = if scope == Scope::Project { &folders.project } else { &folders.cwd };
-    let word = |value: &Value| value.as_str().map_or(Ok(value.to_string()), filled);
+    let word = |value: &Value| {
+        ensure!(!value.is_null(), "`args` has a null; take it out");
+        value.as_str().map_or(Ok(value.to_string()), filled)
+    };
     let table = |table: &BTreeMap<String, Value>| {
-        table.iter().map(|(name, value)| Ok((name.clone(), word(value)?))).collect::<Result<_>>()
+        let set = table.iter().filter(|(_, value)| !value.is_null());
+        set.map(|(name, value)| Ok((name.clone(), word(value)?))).collect::<Result<_>>()
     };
     let transport = match (entry.command, entry.url) {
         (Some(command), None) => {

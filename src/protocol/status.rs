@@ -18,6 +18,8 @@ pub struct Status {
     pub mode: Mode,
     /// What confines commands in this mode, in a word or two.
     pub sandbox: Option<String>,
+    /// The command that must pass before a run is done.
+    pub check: Option<String>,
     /// The working folder.
     #[serde(with = "super::path")]
     pub cwd: PathBuf,

@@ -15,19 +15,8 @@ use super::{json, truncate};
 /// This bounds the recursion, which follows both the value and the references.
 const MAX_DEPTH: usize = 64;
 const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "array", "object", "null"];
-const UNSUPPORTED: [&str; 11] = [
-    "$dynamicRef",
-    "$recursiveRef",
-    "additionalItems",
-    "dependencies",
-    "dependentRequired",
-    "dependentSchemas",
-    "maxContains",
-    "minContains",
-    "patternProperties",
-    "unevaluatedItems",
-    "unevaluatedProperties",
-];
+const UNSUPPORTED: [&str; 4] =
+    ["$dynamicRef", "$recursiveRef", "unevaluatedItems", "unevaluatedProperties"];
 
 /// A schema whose rules are all understood.
 #[derive(Debug, Clone)]
@@ -68,10 +57,22 @@ impl Schema {
                 "properties" | "$defs" | "definitions" => {
                     pending.extend(rule.as_object().with_context(invalid)?.values())
                 }
+                "patternProperties" => {
+                    for (source, schema) in rule.as_object().with_context(invalid)? {
+                        ensure!(RegexMatcher::new(source).is_ok(), invalid());
+                        pending.push(schema);
+                    }
+                }
+                "dependencies" | "dependentRequired" | "dependentSchemas" => {
+                    let needs = rule.as_object().with_context(invalid)?.values();
+                    pending.extend(needs.filter(|need| !need.is_array()));
+                }
+                "items" if rule.is_array() => pending.extend(list(rule)),
                 "allOf" | "anyOf" | "oneOf" | "prefixItems" => {
                     pending.extend(rule.as_array().with_context(invalid)?)
                 }
                 "items"
+                | "additionalItems"
                 | "additionalProperties"
                 | "propertyNames"
                 | "contains"
@@ -91,7 +92,9 @@ impl Schema {
                 "enum" | "required" => ensure!(rule.is_array(), invalid()),
                 "minimum" | "maximum" | "exclusiveMinimum" | "exclusiveMaximum" | "multipleOf"
                 | "minLength" | "maxLength" | "minItems" | "maxItems" | "minProperties"
-                | "maxProperties" => ensure!(rule.is_number(), invalid()),
+                | "maxProperties" | "minContains" | "maxContains" => {
+                    ensure!(rule.is_number(), invalid())
+                }
                 keyword if UNSUPPORTED.contains(&keyword) => bail!("`{keyword}` is not supported"),
                 _ => {}
             }
@@ -136,8 +139,19 @@ impl Schema {
                 "oneOf" => fitting() == 1,
                 "not" => here(rule).is_err(),
                 "contains" => value.as_array().is_none_or(|items| {
-                    items.iter().any(|item| self.fit(rule, item, at, depth + 1, known).is_ok())
+                    let fits = |item: &&Value| self.fit(rule, item, at, depth + 1, known).is_ok();
+                    let least = schema["minContains"].as_u64().unwrap_or(1);
+                    let most = schema["maxContains"].as_u64().unwrap_or(u64::MAX);
+                    (least..=most).contains(&(items.iter().filter(fits).count() as u64))
                 }),
+                "dependencies" | "dependentRequired" | "dependentSchemas" => {
+                    let mut needs = rule.as_object().into_iter().flatten();
+                    needs.all(|(name, need)| match need {
+                        _ if value.get(name).is_none() => true,
+                        Value::Array(_) => holds("required", need, value),
+                        _ => here(need).is_ok(),
+                    })
+                }
                 keyword => holds(keyword, rule, value),
             };
             if !holds {
@@ -145,13 +159,29 @@ impl Schema {
                 return Err(format!("{at} breaks the rule \"{keyword}\": {rule}"));
             }
         }
+        // Older drafts give the first items' schemas under `items`.
+        let (first, rest) = match &schema["items"] {
+            first @ Value::Array(_) => (first, &schema["additionalItems"]),
+            rest => (&schema["prefixItems"], rest),
+        };
         for (index, item) in list(value).iter().enumerate() {
-            let rule = schema["prefixItems"].get(index).unwrap_or(&schema["items"]);
+            let rule = first.get(index).unwrap_or(rest);
             self.fit(rule, item, &format!("{at}[{index}]"), depth + 1, known)?;
         }
+        let by_pattern = schema["patternProperties"].as_object().into_iter().flatten();
+        let by_pattern: Vec<_> =
+            by_pattern.map(|(source, rule)| (RegexMatcher::new(source), rule)).collect();
         for (name, field) in value.as_object().into_iter().flatten() {
             let at = format!("{at}.{name}");
-            let rule = schema["properties"].get(name).unwrap_or(&schema["additionalProperties"]);
+            let mut rules = Vec::from_iter(schema["properties"].get(name));
+            for (pattern, rule) in &by_pattern {
+                if pattern.as_ref().is_ok_and(|it| it.is_match(name.as_bytes()).unwrap_or(false)) {
+                    rules.push(rule);
+                }
+            }
+            if rules.is_empty() {
+                rules.push(&schema["additionalProperties"]);
+            }
             // The next name may have the same address, so nothing is kept of this one.
             self.fit(
                 &schema["propertyNames"],
@@ -160,7 +190,9 @@ impl Schema {
                 depth + 1,
                 &Known::default(),
             )?;
-            self.fit(rule, field, &at, depth + 1, known)?;
+            for rule in rules {
+                self.fit(rule, field, &at, depth + 1, known)?;
+            }
         }
         Ok(())
     }
@@ -187,7 +219,7 @@ fn holds(keyword: &str, rule: &Value, value: &Value) -> bool {
             .is_none_or(|(text, pattern)| pattern.is_match(text.as_bytes()).unwrap_or(false)),
         "uniqueItems" => {
             let items = list(value);
-            rule != true || (0..items.len()).all(|index| !items[..index].contains(&items[index]))
+            rule != true || items.iter().collect::<HashSet<_>>().len() == items.len()
         }
         "minimum" => within(number, f64::ge),
         "maximum" => within(number, f64::le),
@@ -249,7 +281,24 @@ mod tests {
             (json!({"pattern": "^a+$"}), json!("aa"), json!("a\nb")),
             (json!({"oneOf": [{"minimum": 1}, {"maximum": 2}]}), json!(3), json!(2)),
             (json!({"multipleOf": 0.1}), json!(0.3), json!(0.35)),
-            (json!({"uniqueItems": true}), json!([1, 2]), json!([1, 1])),
+            (
+                json!({"uniqueItems": true}),
+                json!([1, 2]),
+                json!([{"a": 1, "b": 2}, {"b": 2, "a": 1}]),
+            ),
+            (json!({"items": [true], "additionalItems": false}), json!([1]), json!([1, 2])),
+            (json!({"contains": {"const": 1}, "maxContains": 1}), json!([1, 2]), json!([1, 1])),
+            (json!({"dependentRequired": {"a": ["b"]}}), json!({"b": 1}), json!({"a": 1})),
+            (
+                json!({"dependencies": {"a": {"maxProperties": 1}}}),
+                json!({"a": 1}),
+                json!({"a": 1, "b": 1}),
+            ),
+            (
+                json!({"patternProperties": {"^x": true}, "additionalProperties": false}),
+                json!({"x1": 1}),
+                json!({"y": 1}),
+            ),
             (json!({"if": {"const": 1}, "else": {"type": "string"}}), json!(1), json!(2)),
             (tree, json!({"next": {"next": {}}}), json!({"next": {"other": 1}})),
         ] {
@@ -265,8 +314,8 @@ mod tests {
             "[]",
             r#"{"type": "int"}"#,
             r#"{"$ref": "a.json"}"#,
-            r#"{"items": {"dependencies": {}}}"#,
-            r##"{"$ref": "#/other", "other": {"dependencies": {}}}"##,
+            r#"{"items": {"unevaluatedItems": {}}}"#,
+            r##"{"$ref": "#/other", "other": {"unevaluatedItems": {}}}"##,
         ] {
             assert!(Schema::parse(schema).is_err(), "{schema}");
         }

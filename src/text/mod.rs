@@ -11,6 +11,7 @@ pub mod json;
 pub mod json_schema;
 pub mod sanitise;
 pub mod truncate;
+pub mod unicode;
 
 /// The candidate that `word` is most likely a slip for, if any is close.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -8,6 +8,7 @@ use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 
 use crate::host::{Folders, walk};
+use crate::text::unicode;
 
 const MAX_PATHS: usize = 500_000;
 const MAX_MATCHES: usize = 50;
@@ -46,7 +47,7 @@ impl Index {
         let name = |entry: ignore::DirEntry| {
             let path = entry.path().strip_prefix(root).ok()?.to_str()?;
             let slash = if entry.file_type()?.is_dir() { "/" } else { "" };
-            if path.is_empty() { None } else { Some([path, slash].concat()) }
+            if path.is_empty() { None } else { Some(unicode::composed(path).into_owned() + slash) }
         };
         let entries = walk::builder(&folders.project, root).build().flatten();
         let paths: Vec<_> = entries.filter_map(name).take(MAX_PATHS).collect();
@@ -55,6 +56,7 @@ impl Index {
 
     /// The best matches, and among equals the shallowest.
     pub fn search(&mut self, query: &str) -> Vec<String> {
+        let query = &*unicode::composed(query);
         let (last_query, candidates) = &mut self.narrowed;
         if !query.starts_with(last_query.as_str()) {
             *candidates = (0..self.paths.len()).collect();

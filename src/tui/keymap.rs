@@ -13,6 +13,7 @@ use crate::text::{did_you_mean, human};
 #[strum(serialize_all = "snake_case")]
 pub enum Action {
     Submit,
+    FollowUp,
     Newline,
     Escape,
     Interrupt,
@@ -55,8 +56,9 @@ pub enum Action {
 
 /// Each action with its default keys and its help. Hints name the first key, so that one must work
 /// in every terminal.
-pub const TABLE: [(Action, &str, &str); 39] = [
+pub const TABLE: [(Action, &str, &str); 40] = [
     (Action::Submit, "enter", "Send; during a run, queue as steering"),
+    (Action::FollowUp, "ctrl+s", "Queue the draft as the next prompt, for after the run"),
     (Action::Newline, "ctrl+j shift+enter alt+enter", "New line"),
     (Action::Escape, "esc", "Close what is open, else stop the run; twice, rewind"),
     (Action::Interrupt, "ctrl+c", "Stop the run, else clear the draft, else quit"),
@@ -71,7 +73,7 @@ pub const TABLE: [(Action, &str, &str); 39] = [
     (Action::HistoryPrevious, "ctrl+p", "Previous prompt"),
     (Action::HistoryNext, "ctrl+n", "Next prompt"),
     (Action::HistorySearch, "ctrl+r", "Search earlier prompts"),
-    (Action::Unqueue, "ctrl+x alt+up", "Take back queued steering"),
+    (Action::Unqueue, "ctrl+x alt+up", "Take back what is queued"),
     (Action::Clear, "ctrl+l", "Clear the conversation; the old one stays on disk"),
     (Action::Expand, "ctrl+o", "Expand tool output and reasoning"),
     (Action::WorkPanel, "ctrl+b", "Work panel: todo, subagents, jobs"),

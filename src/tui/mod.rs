@@ -133,6 +133,7 @@ impl Tui {
                 if self.terminal.draw(|frame| self.app.view(frame, drawn)).is_err() {
                     self.exit_status = Some(Stop::Hangup.exit_status());
                 }
+                self.terminal.set_title(self.app.title()).or_log("set the window's title");
                 due = self.app.next_change();
             }
             if let Some(status) = self.exit_status {

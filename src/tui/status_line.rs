@@ -4,7 +4,7 @@ use super::render::{Look, Row, wrap};
 use super::theme::Role;
 use crate::config::Mode;
 use crate::protocol::Status;
-use crate::text::{human, sanitise};
+use crate::text::{human, sanitise, truncate};
 
 const SEPARATOR: &str = " · ";
 
@@ -55,12 +55,16 @@ fn items(status: &Status, place: &Location, width: usize) -> Vec<Item> {
     };
     let running = status.running_jobs();
     let jobs = if running > 0 { Some((10, human::plural(running, "job"))) } else { None };
+    let check = status.check.as_ref().map(|command| {
+        [(4, format!("check: {}", truncate::one_line(command, 24))), (11, "check".into())]
+    });
     vec![
         item(Role::Name, &[(5, model.to_string()), (u8::MAX, wrap::clip(&model, width / 3))]),
         item(
             if status.mode == Mode::Full { Role::Warning } else { Role::Accent },
             &[(6, confined), (u8::MAX, mode)],
         ),
+        item(Role::Success, check.as_slice().as_flattened()),
         item(
             Role::Muted,
             &[

@@ -17,7 +17,9 @@ from pathlib import Path
 from typing import Any
 
 sys.dont_write_bytecode = True
+import suites  # noqa: E402
 from cases import CASES, Case, Outcome, succeeds  # noqa: E402
+from slips import SLIPS  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -38,6 +40,7 @@ class Result:
     seconds: int
     turns: int | None
     tokens: int | None
+    output_tokens: int | None = None
 
 
 def lay_out(case: Case, folder: Path) -> None:
@@ -135,6 +138,7 @@ def attempt(case: Case, repeat: int, options: argparse.Namespace, folder: Path) 
         seconds=seconds,
         turns=report.get("turns"),
         tokens=sum(counts) if counts else None,
+        output_tokens=report.get("usage", {}).get("output"),
     )
 
 
@@ -144,17 +148,21 @@ def load(path: Path) -> list[Result]:
 
 
 def print_table(results: list[Result]) -> None:
-    print("| Model | Agent | Passed | Exited 0 while the check fails |\n|---|---|--:|--:|")
+    """A pass is charged with the failed runs too, since the user waits for those as well."""
+    print("| Model | Agent | Passed | False successes | Seconds a pass | Output tokens a pass |")
+    print("|---|---|--:|--:|--:|--:|")
     for model, label in sorted({(result.model, result.label) for result in results}):
         runs = [result for result in results if (result.model, result.label) == (model, label)]
         passed = sum(run.passed for run in runs)
-        false_ends = sum(run.exit_status == 0 and run.check_passes is False for run in runs)
-        print(f"| {model} | {label} | {passed} of {len(runs)} | {false_ends} |")
+        false_ends = sum(run.exit_status == 0 and not run.passed for run in runs)
+        totals = (sum(run.seconds for run in runs), sum(run.output_tokens or 0 for run in runs))
+        each = " | ".join(str(round(total / passed)) if total and passed else "-" for total in totals)
+        print(f"| {model} | {label} | {passed} of {len(runs)} | {false_ends} | {each} |")
 
 
 def row(name: str, verdict: str, *cells: object) -> None:
     shown = ("-" if cell is None else str(cell) for cell in cells)
-    print(f"{name:32}{verdict:6}" + "".join(f"{cell:>13}" for cell in shown), flush=True)
+    print(f"{name:44}{verdict:6}" + "".join(f"{cell:>15}" for cell in shown), flush=True)
 
 
 def parse_options() -> argparse.Namespace:
@@ -167,6 +175,7 @@ def parse_options() -> argparse.Namespace:
     )
     add("--repeats", type=int, default=1, help="runs of each case")
     add("--case", action="append", default=[], help="only cases with this in their name")
+    add("--suite", type=Path, help="a checkout of QuixBugs or of Aider's polyglot benchmark")
     add("--list", action="store_true", help="list the cases, and stop")
     add("--check", action="store_true", help="prove the cases sound without a model, and stop")
     add("--agent", type=Path, default=ROOT / "target/debug/agent", help="the binary to run")
@@ -186,13 +195,19 @@ def main(options: argparse.Namespace, folder: Path) -> None:
     if options.table:
         return print_table(load(results))
     parts = options.case or [""]
-    cases = [case for case in CASES if any(part in case.name for part in parts)]
+    known = suites.load(options.suite) if options.suite else CASES + SLIPS
+    cases = [case for case in known if any(part in case.name for part in parts)]
     if not cases:
         sys.exit("No case has such a name; --list shows them.")
     if options.list:
-        return print("\n".join(f"{case.name:32}{case.prompt}" for case in cases))
+        return print("\n".join(f"{case.name:44}{case.prompt.splitlines()[0]}" for case in cases))
     if unsound := [case.name for case in cases if not is_sound(case, folder)]:
-        sys.exit(f"These pass with nothing done, or fail when solved: {', '.join(unsound)}")
+        problem = f"These pass with nothing done, or fail when solved: {', '.join(unsound)}"
+        cases = [case for case in cases if case.name not in unsound]
+        # A suite is not ours to correct, and some of its cases need tools that may be missing.
+        if not options.suite or not cases:
+            sys.exit(problem)
+        print(f"{problem}. They are left out.", file=sys.stderr)
     if options.check:
         return print(f"All {len(cases)} cases fail with nothing done, and pass when solved.")
     if not options.command and not options.agent.is_file():
@@ -200,7 +215,7 @@ def main(options: argparse.Namespace, folder: Path) -> None:
 
     options.out.mkdir(parents=True, exist_ok=True)
     finished = {(done.label, done.model, done.case, done.repeat) for done in load(results)}
-    row("case", "", "ending", "turns", "tokens", "seconds")
+    row("case", "", "ending", "turns", "output tokens", "seconds")
     for repeat in range(1, options.repeats + 1):
         for case in cases:
             if (options.label, options.model, case.name, repeat) in finished:
@@ -209,7 +224,7 @@ def main(options: argparse.Namespace, folder: Path) -> None:
             with results.open("a") as lines:
                 print(json.dumps(asdict(done)), file=lines)
             verdict = "pass" if done.passed else "FAIL"
-            row(case.name, verdict, done.ending, done.turns, done.tokens, done.seconds)
+            row(case.name, verdict, done.ending, done.turns, done.output_tokens, done.seconds)
     print_table(load(results))
 
 

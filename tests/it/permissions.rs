@@ -140,8 +140,11 @@ fn permissions_lists_each_source_and_removes_a_grant() {
     let more = ["/permissions remove bash(touch *)", "/permissions remove x", "Again", "n", "n"];
     let output = project.chat(&["--allow", "net(a.test)"], &[&lines[..], &more].concat());
     let words = output.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert_has(&words, "deny read(x) ~/.agent/config.toml allow net(a.test) --allow");
-    assert_has(&words, "bash(mkdir *) granted for this session allow bash(touch *) saved for this");
+    assert_has(&words, "~/.agent/config.toml: deny read(x) --allow: allow net(a.test)");
+    assert_has(
+        &words,
+        "this session: allow bash(mkdir *) saved for this project: allow bash(touch *)",
+    );
     assert_has(&output, "No grant is `x`");
     assert!(!project.path("c").exists() && !project.path("d").exists());
 }

@@ -16,6 +16,9 @@ use crate::text::file::TextFile;
 use crate::text::human;
 use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
 
+const KEPT_CRLF: &str =
+    " The file keeps its CRLF line ends. To change them, run perl -pi -e 's/\\r$//' on it.";
+
 pub struct Write;
 
 #[derive(Deserialize)]
@@ -81,7 +84,10 @@ impl Tool for Write {
         file.text += &text;
         let verb = if append { "Appended" } else { "Wrote" };
         let lines = human::plural(content.lines().count(), "line");
-        let report = format!("{verb} {lines} to {}.", target.shown);
+        let mut report = format!("{verb} {lines} to {}.", target.shown);
+        if !append && text.contains("\r\n") && !content.contains("\r\n") {
+            report += KEPT_CRLF;
+        }
         let diff = Diff::new(&target.shown, &before, &file.readable());
         Ok(target.change(old, file.to_bytes(), diff, report))
     }

@@ -1,5 +1,7 @@
 //! Web pages as text.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
 use encoding_rs::{Encoding, UTF_8};
 use htmd::element_handler::{Element, HandlerResult, Handlers};
@@ -12,6 +14,12 @@ use url::Url;
 const MAX_DEPTH: usize = 200;
 /// A page names its charset within this many bytes, or not at all.
 const MAX_PRESCAN_BYTES: usize = 2048;
+const MAX_OPEN_TAGS: usize = 5 * MAX_DEPTH;
+/// These have no content, or are ended by the next of their kind.
+const NEVER_NESTED: [&str; 22] = [
+    "a", "area", "base", "br", "col", "dd", "dt", "embed", "hr", "img", "input", "li", "link",
+    "meta", "option", "p", "param", "source", "td", "th", "tr", "wbr",
+];
 const UNREADABLE: [&str; 11] = [
     "head", "script", "style", "noscript", "template", "svg", "iframe", "nav", "footer", "button",
     "select",
@@ -33,13 +41,13 @@ fn charset(text: &str) -> Option<&'static Encoding> {
 
 /// The readable part of a page, with its links made absolute.
 pub fn markdown(html: &str, base: &Url) -> Result<String> {
+    let too_deep =
+        || format!("the page is nested over {MAX_DEPTH} deep; get it with bash and curl");
+    ensure!(!has_too_many_open_tags(html), too_deep());
     let converter = converter(base.clone()).build();
     let tree = converter.html_to_tree(html)?;
     let root = tree.root();
-    ensure!(
-        nodes(&root).all(|(_, depth)| depth <= MAX_DEPTH),
-        "the page is nested over {MAX_DEPTH} deep; get it with bash and curl"
-    );
+    ensure!(nodes(&root).all(|(_, depth)| depth <= MAX_DEPTH), too_deep());
     let tagged = |tag| root.find(|node| node.tag_name() == Some(tag));
     let body = converter.convert(tagged("main").unwrap_or_else(|| tree.root()))?;
     Ok(match tagged("title").map(|title| text(&title)) {
@@ -48,6 +56,37 @@ pub fn markdown(html: &str, base: &Url) -> Result<String> {
         }
         _ => body,
     })
+}
+
+/// For each tag the parser may look at all that are open, so a page that is nested far too deeply
+/// must be refused before it is parsed. This only counts, and so leaves room for sloppy pages.
+fn has_too_many_open_tags(html: &str) -> bool {
+    let mut open = HashMap::<String, usize>::new();
+    let mut total = 0;
+    for tag in html.split('<').skip(1) {
+        let closes = tag.starts_with('/');
+        let name = tag
+            .trim_start_matches('/')
+            .split(|c: char| c.is_whitespace() || "/>".contains(c))
+            .next();
+        let name = name.unwrap_or_default().to_ascii_lowercase();
+        let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-:".contains(c));
+        let ends_itself = tag.split_once('>').is_none_or(|(inside, _)| inside.ends_with('/'));
+        if !is_name || ends_itself || NEVER_NESTED.contains(&name.as_str()) {
+            continue;
+        }
+        let count = open.entry(name).or_default();
+        if !closes {
+            (*count, total) = (*count + 1, total + 1);
+        } else if *count > 0 {
+            (*count, total) = (*count - 1, total - 1);
+        }
+        if total > MAX_OPEN_TAGS {
+            return true;
+        }
+    }
+    false
 }
 
 fn converter(base: Url) -> HtmlToMarkdownBuilder {
@@ -105,6 +144,8 @@ mod tests {
         let nested = |depth| markdown(&format!("{}deep", "<ul><li>".repeat(depth)), &base);
         assert!(nested(MAX_DEPTH / 2 - 2).unwrap().ends_with("- deep"));
         assert!(nested(MAX_DEPTH).is_err());
+        assert!(has_too_many_open_tags(&"<div></span>".repeat(MAX_OPEN_TAGS + 1)));
+        assert!(!has_too_many_open_tags(&"<p>a < b<br><b>c</b><path/>".repeat(2 * MAX_OPEN_TAGS)));
     }
 
     proptest! {

@@ -5,7 +5,10 @@ use std::time::Duration;
 use super::{App, Effect};
 use crate::present::QuitGuard;
 use crate::present::plain::debug_state;
-use crate::protocol::{Entry, Event, Level, Message, Op, Reply, ScreenCommand};
+use crate::protocol::{
+    Entry, Event, Level, Message, Op, Reply, ScreenCommand, Source, Termination,
+};
+use crate::text::truncate;
 use crate::tui::activity::Activity;
 use crate::tui::composer::Query;
 use crate::tui::overlay::{ApprovalDialog, Find, Overlay, Picker, QuestionDialog, Review};
@@ -13,6 +16,7 @@ use crate::tui::transcript::Content;
 
 /// A shorter run ends before the user has gone far.
 const LONG_RUN: Duration = Duration::from_secs(5);
+const MAX_TITLE_LENGTH: usize = 50;
 
 impl App {
     pub(super) fn on_event(&mut self, event: Event) {
@@ -23,6 +27,7 @@ impl App {
             self.quit_guard = QuitGuard::default();
             self.is_todo_current = false;
         }
+        self.follow_task(&event);
         if let Some(activity) = &mut self.activity {
             activity.observe(&event, self.now);
         }
@@ -74,6 +79,31 @@ impl App {
                 }
                 if let Some(text) = self.review().and_then(Review::take_refresh) {
                     self.start(Op::Input { text });
+                } else if let Some(text) = self.follow_ups.pop_front() {
+                    self.submit(text);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn follow_task(&mut self, event: &Event) {
+        let record = match event {
+            Event::Entry { record } => record,
+            Event::Session { .. } => return self.task = None,
+            _ => return,
+        };
+        match (&record.entry, record.message()) {
+            (_, Some(Message::User(user))) if user.source == Source::Prompt => {
+                self.task = Some((truncate::one_line(&user.text, MAX_TITLE_LENGTH), None));
+            }
+            (Entry::RunEnd(run), _) => {
+                if let Some((_, ending)) = &mut self.task {
+                    *ending = Some(run.termination);
+                }
+                // What was to follow the work makes no sense without it.
+                if run.termination != Termination::Stop {
+                    self.take_back_follow_ups();
                 }
             }
             _ => {}

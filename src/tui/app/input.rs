@@ -130,6 +130,15 @@ impl App {
     fn in_overlay(&mut self, gesture: Gesture) {
         let Some(overlay) = self.overlays.last_mut() else { return };
         let is_awaited = overlay.is_awaited();
+        // What a question is about may be far above it. A long proposal is scrolled first.
+        let viewport = &mut self.transcript.viewport;
+        if is_awaited
+            && !matches!(gesture, Gesture::Action(Action::Up | Action::Down))
+            && let Some(rows) = gesture.step(viewport.page())
+            && ((rows > 0 && viewport.is_pinned()) || !overlay.can_scroll(rows))
+        {
+            return viewport.scroll(rows, &self.look);
+        }
         let response = match overlay {
             _ if is_awaited && self.now < self.guarded_until => OverlayResponse::Stray(gesture),
             Overlay::Approval(dialog) => dialog.handle(gesture, &self.look),
@@ -202,6 +211,7 @@ impl App {
         let composer = &mut self.composer;
         match action {
             Action::Submit => self.enter(),
+            Action::FollowUp => self.queue_follow_up(),
             Action::Escape => self.escape(),
             Action::Newline => composer.editor.insert("\n"),
             Action::Complete => composer.completion.accept(&mut composer.editor),
@@ -213,7 +223,10 @@ impl App {
                 self.overlays
                     .push(Overlay::Picker(Box::new(Picker::of_prompts(composer.history()))));
             }
-            Action::Unqueue => self.send(Op::Unqueue),
+            Action::Unqueue => {
+                self.take_back_follow_ups();
+                self.send(Op::Unqueue);
+            }
             Action::Clear => self.start(Op::Clear),
             Action::Editor => self.effects.push(Effect::EditDraft(composer.text())),
             Action::PastePicture => self.effects.push(Effect::PastePicture),
@@ -253,19 +266,41 @@ impl App {
                 return;
             }
         }
-        let pastes = composer.pastes().into_iter().filter(|paste| paste.contains('@'));
-        self.effects.extend(pastes.map(|text| Effect::Send(Op::NotTyped { text })));
-        let line = composer.take();
-        self.last_typed = None;
-        if line.trim().is_empty() {
+        let Some(line) = self.take_draft() else {
             let transcript = self.work.as_ref().and_then(|work| work.transcript(&self.status));
             return self.effects.extend(transcript.map(Effect::Page));
-        }
-        self.effects.push(Effect::Remember(line.clone()));
+        };
         self.submit(line);
     }
 
-    fn submit(&mut self, text: String) {
+    /// Returns `None` if it is blank.
+    fn take_draft(&mut self) -> Option<String> {
+        let pastes = self.composer.pastes().into_iter().filter(|paste| paste.contains('@'));
+        self.effects.extend(pastes.map(|text| Effect::Send(Op::NotTyped { text })));
+        let line = self.composer.take();
+        self.last_typed = None;
+        if line.trim().is_empty() {
+            return None;
+        }
+        self.effects.push(Effect::Remember(line.clone()));
+        Some(line)
+    }
+
+    fn queue_follow_up(&mut self) {
+        match self.take_draft() {
+            Some(line) if self.activity.is_some() => self.follow_ups.push_back(line),
+            Some(line) => self.submit(line),
+            None => {}
+        }
+    }
+
+    pub(super) fn take_back_follow_ups(&mut self) {
+        if !self.follow_ups.is_empty() {
+            self.composer.restore(&Vec::from(std::mem::take(&mut self.follow_ups)).join("\n"));
+        }
+    }
+
+    pub(super) fn submit(&mut self, text: String) {
         // A prompt shows once it is in the log, which a command never is.
         let name = text.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
         if name.is_some_and(|name| !name.contains(['/', '.']) && name != "find") {

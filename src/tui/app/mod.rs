@@ -6,6 +6,7 @@ mod input;
 mod tests;
 mod view;
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,7 @@ use super::terminal::Input;
 use super::theme::Theme;
 use super::transcript::{Content, LatestSession, Selection, Transcript, Welcome};
 use crate::present::QuitGuard;
-use crate::protocol::{Event, Level, Op, Overview, Status, Suggestion};
+use crate::protocol::{Event, Level, Op, Overview, Status, Suggestion, Termination};
 
 /// Above this many bytes a second, nobody is reading along.
 const FLOOD_BYTES_PER_SECOND: usize = 10_000;
@@ -93,7 +94,12 @@ pub struct App {
     debug: DebugPane,
     /// `None` when the engine is idle.
     activity: Option<Activity>,
+    /// The steering that the engine holds.
     queue: Vec<String>,
+    /// The prompts that wait for the run to end.
+    follow_ups: VecDeque<String>,
+    /// The latest prompt, and how the run on it ended.
+    task: Option<(String, Option<Termination>)>,
     quit_guard: QuitGuard,
     /// Whether the run under way has touched the todo list.
     is_todo_current: bool,
@@ -137,6 +143,8 @@ impl App {
             debug: DebugPane::new(now),
             activity: None,
             queue: Vec::new(),
+            follow_ups: VecDeque::new(),
+            task: None,
             quit_guard: QuitGuard::default(),
             is_todo_current: false,
             flash: None,
@@ -196,6 +204,20 @@ impl App {
         let calm = if self.look.is_flooded { Some(self.flooded_until) } else { None };
         let scroll = self.transcript.selection.next_scroll(&self.transcript.viewport);
         [tick, calm, scroll].into_iter().flatten().min()
+    }
+
+    /// What the terminal's window is called, so that one of several can be told at a glance.
+    pub fn title(&self) -> String {
+        let Some((task, ending)) = &self.task else {
+            return format!("agent · {}", self.place.folder);
+        };
+        let state = match ending {
+            _ if self.overlays.iter().any(Overlay::is_awaited) => "waiting for you",
+            None => "working",
+            Some(Termination::Stop) => "done",
+            Some(_) => "stopped",
+        };
+        format!("{state} · {task}")
     }
 
     pub fn last_answer(&self) -> Option<&str> {

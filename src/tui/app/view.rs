@@ -8,6 +8,7 @@ use ratatui::layout::{Margin, Position, Rect, Size};
 use ratatui::style::Style;
 
 use super::App;
+use crate::config::keys;
 use crate::protocol::TodoStatus;
 use crate::tui::keymap::Action;
 use crate::tui::overlay::Overlay;
@@ -95,6 +96,9 @@ impl App {
         for text in self.queue.iter().rev().take(MAX_QUEUED).rev() {
             panel.clipped(look.span(Role::Muted, "queued: "), text, Style::new());
         }
+        for text in self.follow_ups.iter().take(MAX_QUEUED) {
+            panel.clipped(look.span(Role::Muted, "next: "), &keys::hide(text), Style::new());
+        }
         let completion = &self.composer.completion;
         let max_rows = usize::from(room.height).max(1);
         if !completion.items.is_empty() {
@@ -107,7 +111,7 @@ impl App {
             panel.rule(&title, Role::Muted, look);
             panel.list(&items, completion.chosen, shown, look);
         }
-        let title = match self.queue.len() {
+        let title = match self.queue.len() + self.follow_ups.len() {
             0 if self.composer.nearest_fold().is_some() => {
                 format!("{} opens the paste", key(Action::OpenPaste))
             }
@@ -120,7 +124,10 @@ impl App {
         let newline = key(Action::Newline);
         let hint = match &self.activity {
             Some(activity) if activity.is_run => {
-                format!("{submit} steers · {newline} new line · {} stops", key(Action::Escape))
+                let (follow_up, escape) = (key(Action::FollowUp), key(Action::Escape));
+                format!(
+                    "{submit} steers · {follow_up} queues · {newline} new line · {escape} stops"
+                )
             }
             _ => format!("{submit} sends · {newline} new line · /help"),
         };

@@ -2,6 +2,7 @@
 
 use super::Editor;
 use crate::protocol::Suggestion;
+use crate::text::unicode;
 
 /// What the text before the caret asks for.
 #[derive(Debug, Clone, PartialEq)]
@@ -15,7 +16,10 @@ impl Query {
     fn at_caret(editor: &Editor) -> Option<Self> {
         let before = editor.before_caret();
         let word = before.rsplit(char::is_whitespace).next()?;
-        match word.strip_prefix('@') {
+        let mut signs = word.match_indices('@').map(|(at, _)| word.split_at(at));
+        let mention =
+            signs.find(|(lead, _)| lead.chars().next_back().is_none_or(unicode::needs_no_space));
+        match mention.and_then(|(_, mention)| mention.strip_prefix('@')) {
             Some(path) => Some(Self::Path(path.into())),
             None if before.starts_with('/')
                 && before == editor.text()

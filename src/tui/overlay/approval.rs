@@ -33,6 +33,10 @@ impl ApprovalDialog {
         Self { id, reason, rule, offers_auto, proposal, response: None }
     }
 
+    pub fn can_scroll(&self, rows: isize) -> bool {
+        if rows > 0 { self.proposal.is_pinned() } else { !self.proposal.shows_start() }
+    }
+
     pub fn handle(&mut self, gesture: Gesture, look: &Look) -> OverlayResponse {
         if let Some(rows) = gesture.step(self.proposal.page()) {
             self.proposal.scroll(rows, look);

@@ -88,6 +88,11 @@ impl Overlay {
         matches!(self, Self::Approval(_) | Self::Questions(_))
     }
 
+    /// Whether it has more of its own to show, `rows` further down.
+    pub fn can_scroll(&self, rows: isize) -> bool {
+        matches!(self, Self::Approval(dialog) if dialog.can_scroll(rows))
+    }
+
     pub fn view(&mut self, room: Size, look: &Look) -> Panel {
         match self {
             Self::Approval(dialog) => dialog.view(room, look),

@@ -44,7 +44,7 @@ impl QuestionDialog {
 
     pub fn handle(&mut self, gesture: Gesture) -> OverlayResponse {
         let Question { options, kind, .. } = self.question();
-        if let Some(step) = gesture.step(10) {
+        if let Some(step) = gesture.step(1) {
             self.chosen =
                 self.chosen.saturating_add_signed(step).min(options.len().saturating_sub(1));
             return OverlayResponse::Stay;

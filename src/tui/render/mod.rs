@@ -88,7 +88,7 @@ impl Margin {
         }
     }
 
-    fn then(mut self, inner: Self) -> Self {
+    pub fn then(mut self, inner: Self) -> Self {
         self.first.extend(inner.first);
         self.rest.extend(inner.rest);
         self

@@ -26,10 +26,14 @@ use ratatui::backend::CrosstermBackend;
 
 use crate::config::variable;
 use crate::host::OrLog;
+use crate::text::sanitise;
 
 /// Buttons, drags and the wheel only. crossterm's capture would also wake us for every movement.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1002h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l\x1b[?1000l";
+const SAVE_TITLE: &str = "\x1b[22;2t";
+/// The title is emptied first, for terminals that keep no stack of titles.
+const RESTORE_TITLE: &str = "\x1b]2;\x1b\\\x1b[23;2t";
 
 /// Whether this is a console that predates bracketed pastes and hyperlinks.
 pub fn is_old() -> bool {
@@ -42,13 +46,14 @@ pub struct Terminal {
     /// ratatui's own clean-up prints, and so panics, when the terminal has gone.
     screen: std::mem::ManuallyDrop<ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
     mouse: bool,
+    title: String,
 }
 
 impl Terminal {
     pub fn take() -> io::Result<Self> {
         let backend = CrosstermBackend::new(BufWriter::with_capacity(1 << 16, io::stdout()));
         let screen = std::mem::ManuallyDrop::new(ratatui::Terminal::new(backend)?);
-        let mut terminal = Self { screen, mouse: true };
+        let mut terminal = Self { screen, mouse: true, title: String::new() };
         terminal.enter()?;
         Ok(terminal)
     }
@@ -67,7 +72,9 @@ impl Terminal {
                     | KeyboardEnhancementFlags::REPORT_ALTERNATE_KEYS
             ),
             Print(if self.mouse { MOUSE_ON } else { "" }),
+            Print(if is_old() { "" } else { SAVE_TITLE }),
         )?;
+        self.title.clear();
         let size = self.screen.size()?;
         self.screen.resize(size.into())
     }
@@ -77,6 +84,7 @@ impl Terminal {
             self.screen.backend_mut(),
             EndSynchronizedUpdate,
             Print(MOUSE_OFF),
+            Print(if is_old() { "" } else { RESTORE_TITLE }),
             PopKeyboardEnhancementFlags,
             DisableFocusChange,
             DisableBracketedPaste,
@@ -101,6 +109,15 @@ impl Terminal {
     pub fn capture_mouse(&mut self, on: bool) -> io::Result<()> {
         self.mouse = on;
         self.send(if on { MOUSE_ON } else { MOUSE_OFF })
+    }
+
+    pub fn set_title(&mut self, title: String) -> io::Result<()> {
+        if title == self.title || is_old() {
+            return Ok(());
+        }
+        self.send(&format!("\x1b]2;{}\x1b\\", sanitise::strip(&title).replace(['\n', '\t'], " ")))?;
+        self.title = title;
+        Ok(())
     }
 
     /// A desktop notification where the terminal has them, and the bell.

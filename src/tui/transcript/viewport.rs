@@ -67,6 +67,11 @@ impl Viewport {
         self.pin.is_some()
     }
 
+    /// Whether the first row was among those last drawn.
+    pub fn shows_start(&self) -> bool {
+        self.shown.first().is_none_or(|top| *top == Place::default())
+    }
+
     pub fn show_from(&mut self, cell: usize) {
         self.pin = Some(Place { cell, ..Place::default() });
     }

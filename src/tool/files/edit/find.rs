@@ -119,9 +119,18 @@ impl View {
     fn reindented(&self, old: &str) -> Vec<Match> {
         let wanted: Vec<_> = old.split_terminator('\n').collect();
         let lines: Vec<_> = self.text.split('\n').collect();
-        let mut start = 0;
+        // Only a run of lines that is the same but for indentation needs the slow comparison.
+        let bare = |lines: &[&str]| -> String {
+            lines.iter().flat_map(|line| ["\n", line.trim_start()]).chain(["\n"]).collect()
+        };
+        let (haystack, needle) = (bare(&lines), bare(&wanted));
+        let (mut line, mut start, mut counted) = (0, 0, 0);
         let mut found = Vec::new();
-        for real in lines.windows(wanted.len()) {
+        for at in starts(&haystack, &needle) {
+            let skipped = memchr_iter(b'\n', &haystack.as_bytes()[counted..at]).count();
+            start += lines[line..line + skipped].iter().map(|line| line.len() + 1).sum::<usize>();
+            (line, counted) = (line + skipped, at);
+            let real = &lines[line..line + wanted.len()];
             if let Some(indent) = Reindent::between(&wanted, real) {
                 let whole: usize = real.iter().map(|line| line.len() + 1).sum();
                 let length = whole - usize::from(!old.ends_with('\n'));
@@ -129,7 +138,6 @@ impl View {
                     found.push(self.found(start, length, indent));
                 }
             }
-            start += real[0].len() + 1;
         }
         found
     }
@@ -145,11 +153,21 @@ fn fold(c: char) -> char {
     }
 }
 
-/// Overlapping occurrences count, as each is a place that the model may have meant.
+/// The first overlapping occurrences count too, as each is a place that the model may have meant.
+/// Finding all of them could take quadratic time.
 fn starts<'a>(text: &'a str, old: &'a str) -> impl Iterator<Item = usize> + 'a {
+    const MAX_OVERLAPS: usize = 20;
     let finder = Finder::new(old);
     let after = move |from: usize| Some(from + finder.find(text.as_bytes().get(from..)?)?);
-    std::iter::successors(after(0), move |start| after(start + 1))
+    let (mut overlaps, mut free_from) = (0, 0);
+    std::iter::successors(after(0), move |start| {
+        if *start < free_from {
+            overlaps += 1;
+        } else {
+            free_from = start + old.len().max(1);
+        }
+        after(if overlaps < MAX_OVERLAPS { start + 1 } else { free_from })
+    })
 }
 
 /// Finds the matches in order of position. `old` must not be empty.

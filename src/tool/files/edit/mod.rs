@@ -12,7 +12,7 @@ use crate::guidance;
 use crate::protocol::{Tier, ToolKind, ToolSpec};
 use crate::text::diff::{self, Diff};
 use crate::text::file::TextFile;
-use crate::text::{human, line_at};
+use crate::text::{human, line_at, unicode};
 use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
 
 pub struct Edit;
@@ -124,6 +124,16 @@ fn apply(file: &mut TextFile, edit: &Replacement, replace_all: bool) -> Result<u
          characters out, or read the file with its `encoding` and use the real ones."
     );
     let mut matches = find::matches(&file.text, &edit.old_text);
+    for form in [unicode::decomposed, unicode::composed] {
+        let old_text = form(&edit.old_text);
+        if matches.is_empty()
+            && old_text != edit.old_text
+            && !find::matches(&file.text, &old_text).is_empty()
+        {
+            let new_text = form(&edit.new_text).into();
+            return apply(file, &Replacement { old_text: old_text.into(), new_text }, replace_all);
+        }
+    }
     if matches.is_empty()
         && let Some(real) = find::despite_blank_lines(&file.text, &edit.old_text)
     {

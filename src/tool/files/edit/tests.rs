@@ -11,7 +11,8 @@ fn edited(before: &[u8], old: &str, new: &str) -> Result<Vec<u8>> {
 
 #[test]
 fn each_step_of_leniency_gives_the_files_own_style() {
-    let cases: [(&[u8], &str, &str, &[u8]); 14] = [
+    let cases: [(&[u8], &str, &str, &[u8]); 15] = [
+        ("cafe\u{301} o\u{308}".as_bytes(), "café", "thé", "the\u{301} o\u{308}".as_bytes()),
         (b"a\n\nb\nc\nd\n", "a\nb\nc\nd", "a\nb\nc\nD", b"a\n\nb\nc\nD\n"),
         (b"a\r\nb\r\n", "a\n\nb", "a\nB", b"a\r\nB\r\n"),
         (b"a\nb", "b\n\n", "c\n\n", b"a\nc"),

@@ -379,3 +379,40 @@ fn a_hunk_under_review() {
     rig.press("\r");
     assert_snapshot!(rig.screen());
 }
+
+#[test]
+fn the_transcript_scrolls_behind_a_question_and_leaves_its_answer_alone() {
+    let mut rig = Rig::new(80, 24);
+    rig.news(News::Engine(Event::Session { records: conversation(30) }));
+    let question = json!({"text": "Go on?", "options": ["Yes", "No"]});
+    rig.event(json!({"type": "questions", "id": 1, "questions": [question]}));
+    rig.wait(1000);
+    let top = rig.screen();
+    rig.press(PAGE_UP);
+    assert_ne!(rig.screen(), top);
+    rig.press("\x1b[6~\x1b[6~\r");
+    assert_eq!(
+        rig.sent(),
+        [Op::Answer { id: 1, answer: Answer::Choices(vec![vec!["Yes".into()]]) }]
+    );
+
+    ask_approval(&mut rig);
+    let top = rig.screen();
+    rig.press(PAGE_UP);
+    assert_ne!(rig.screen(), top);
+    assert_eq!(rig.app.title(), "agent · ~/code/stats");
+}
+
+#[test]
+fn a_follow_up_is_sent_after_a_run_that_succeeds_and_handed_back_after_any_other() {
+    for (termination, is_sent) in [("stop", true), ("aborted", false)] {
+        let mut rig = at_work(80, 24);
+        rig.press("And then this\x13");
+        assert!(rig.sent().is_empty() && rig.screen().contains("next: And then this"));
+        assert_eq!(rig.app.title(), "working · Fix the failing test");
+        rig.entry(json!({"type": "run_end", "termination": termination}));
+        rig.event(json!({"type": "ready"}));
+        assert_eq!(rig.sent() == [Op::Input { text: "And then this".into() }], is_sent);
+        assert_eq!(rig.screen().contains("› And then this"), !is_sent);
+    }
+}

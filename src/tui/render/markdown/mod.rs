@@ -145,6 +145,10 @@ impl<'a> Builder<'a> {
 
     fn begin_block(&mut self, range: &Range<usize>) {
         self.end_leaf();
+        // Each look at the line takes time, and one line can open any number of blocks.
+        if self.containers.len() > MAX_DEPTH {
+            return;
+        }
         let before = self.text(0..range.start);
         let line_start = before.rfind('\n').map_or(0, |at| at + 1);
         if self.containers.is_empty() && self.numbers.is_empty() {
@@ -206,7 +210,11 @@ impl<'a> Builder<'a> {
         match tag {
             TagEnd::List(_) => drop(self.numbers.pop()),
             TagEnd::Item | TagEnd::BlockQuote(_) => {
-                if self.containers.last().is_some_and(|last| last.margin.first != last.margin.rest)
+                if self.containers.len() <= MAX_DEPTH
+                    && self
+                        .containers
+                        .last()
+                        .is_some_and(|last| last.margin.first != last.margin.rest)
                 {
                     self.push(Body::Line("".into()));
                 }
@@ -227,8 +235,11 @@ impl<'a> Builder<'a> {
     fn unindented(&self, range: Range<usize>) -> String {
         let quotes = self.containers.iter().filter(|outer| outer.is_quote).count();
         let bare = |line: &'a str| {
-            let unquote = |line: &'a str, _| line.strip_prefix('>').unwrap_or(line).trim_start();
-            (0..quotes).fold(line.trim(), unquote)
+            let unquote = |line: &&'a str| Some(line.strip_prefix('>')?.trim_start());
+            std::iter::successors(Some(line.trim()), unquote)
+                .take(quotes + 1)
+                .last()
+                .unwrap_or(line)
         };
         self.text(range).lines().map(bare).collect::<Vec<_>>().join("\n")
     }
