@@ -141,6 +141,8 @@ fn refuse_secrets(config: &Config, entry: &Value) -> Result<()> {
         settings.extend(url.query_pairs().map(|(name, value)| (format!("-{name}"), value.into())));
     }
     let words = entry["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    // An argument may be a whole header or variable, as after `--header` or `-e`.
+    let has_setting = words.clone().any(|word| !credentials::named_in(word).is_empty());
     let words: Vec<_> = words.flat_map(|word| word.splitn(2, '=')).collect();
     let options =
         words.windows(2).filter(|pair| pair[0].starts_with('-') && !pair[1].starts_with('-'));
@@ -148,7 +150,7 @@ fn refuse_secrets(config: &Config, entry: &Value) -> Result<()> {
     let is_named =
         settings.iter().any(|(name, value)| credentials::in_setting(name, value).is_some());
     ensure!(
-        !is_named && !Secrets::of(config).mask_json(&mut entry.clone()),
+        !is_named && !has_setting && !Secrets::of(config).mask_json(&mut entry.clone()),
         "this server's entry holds a secret, which git would take with the project's file. Write \
          '${{NAME}}' in its place and set that variable, or leave out --project."
     );

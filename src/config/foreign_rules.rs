@@ -1,7 +1,9 @@
 //! The deny rules in Claude Code's settings. They only forbid, so they need no trust.
 
+use std::fs;
 use std::path::PathBuf;
 
+use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use crate::host::{Folders, json_file};
@@ -15,6 +17,8 @@ const FILE_TOOLS: [&str; 7] =
 pub struct ForeignRule {
     pub rule: String,
     pub file: PathBuf,
+    /// Whether it is from the home folder. A project's mistake must not keep the agent from starting.
+    pub is_users: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -29,24 +33,29 @@ struct Permissions {
     deny: Vec<String>,
 }
 
-pub(super) fn load(folders: &Folders, warnings: &mut Vec<String>) -> Vec<ForeignRule> {
+pub(super) fn load(folders: &Folders, warnings: &mut Vec<String>) -> Result<Vec<ForeignRule>> {
     let mut owners: Vec<_> = folders.home.iter().chain([&folders.project, &folders.cwd]).collect();
     owners.dedup();
     let names = [".claude/settings.json", ".claude/settings.local.json"];
     let mut rules = Vec::new();
     for file in owners.into_iter().flat_map(|owner| names.map(|name| owner.join(name))) {
+        let is_users = folders.home.as_ref().is_some_and(|it| file.starts_with(it.join(".claude")));
+        let has_denials = || fs::read_to_string(&file).is_ok_and(|text| text.contains("\"deny\""));
         match json_file::read::<ClaudeSettings>(&file) {
             Ok(settings) => {
                 let written = settings.unwrap_or_default().permissions.deny;
                 let ours = written.iter().flat_map(|rule| translate(rule, folders));
-                rules.extend(ours.map(|rule| ForeignRule { rule, file: file.clone() }));
+                rules.extend(ours.map(|rule| ForeignRule { rule, file: file.clone(), is_users }));
+            }
+            Err(error) if is_users && has_denials() => {
+                bail!("{error:#} Its deny rules would not hold.")
             }
             Err(error) => {
                 warnings.push(format!("{error:#} Until then its deny rules do not hold."))
             }
         }
     }
-    rules
+    Ok(rules)
 }
 
 /// Its paths are written as in `.gitignore`: `//a` is absolute, `/a` starts at the project, and a

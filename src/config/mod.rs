@@ -32,7 +32,7 @@ use serde_json::{Value, json};
 pub use settings::{Mode, Settings, Thinking};
 pub use tools::{Fetch, UserTools, WebSearch};
 
-use self::foreign_rules::ForeignRule;
+pub use self::foreign_rules::ForeignRule;
 use self::trust::Review;
 use crate::host::{Folders, file};
 use crate::text::json_schema::Schema;
@@ -131,7 +131,7 @@ impl Config {
         let output_schema = overrides.output_schema.map(|path| folders.resolve(path));
         let mut config = Self {
             output_schema: output_schema.as_deref().map(load_schema).transpose()?,
-            foreign_deny: foreign_rules::load(&folders, &mut warnings),
+            foreign_deny: foreign_rules::load(&folders, &mut warnings)?,
             ignored_base_url,
             warnings,
             allow_dangerous: overrides.allow_dangerous,

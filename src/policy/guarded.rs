@@ -12,6 +12,7 @@ pub const IN_PROJECT: &[&str] = &[
     // Shells and editors.
     ".envrc", ".vscode/tasks.json", ".vscode/settings.json", ".vscode/mcp.json", ".zed/tasks.json",
     ".zed/settings.json", ".idea/watcherTasks.xml", ".devcontainer", ".nvim.lua", ".exrc",
+    ".idea/workspace.xml", "mise.toml", ".mise.toml", "mise.local.toml",
     // Other agents.
     ".claude/settings.json", ".claude/settings.local.json", ".claude/hooks", ".codex",
     ".cursor/mcp.json", ".cursor/hooks.json", ".gemini/settings.json", "opencode.json",

@@ -104,7 +104,7 @@ impl Rule {
             _ => argument.map(Pattern::new).transpose()?,
         };
         // Claude Code writes `git commit:*` for our `git commit *`.
-        let command = argument.and_then(|argument| argument.strip_suffix(":*"));
+        let command = argument.and_then(|argument| argument.strip_suffix(":*")).map(str::trim_end);
         Ok(Self {
             text: text.into(),
             origin: Origin::Written,

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use crate::host::file;
-use crate::text::{credentials, encoding};
+use crate::text::credentials::{self, Credential};
+use crate::text::encoding;
 
 /// A larger file is data, and is not searched for credentials.
 const MAX_FILE_BYTES: u64 = 1_000_000;
@@ -79,10 +80,11 @@ pub fn is_secret(path: &Path) -> bool {
 
 /// Whether the name alone makes it a secret.
 pub fn has_secret_name(path: &Path) -> bool {
-    let name = lowercase_name(path);
+    // An editor's backup ends in `~`.
+    let name = lowercase_name(path).trim_end_matches('~').to_owned();
     let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
     let is_variant =
-        [".env.", ".env-", ".env_", ".dev.vars."].iter().any(|it| name.starts_with(it));
+        [".env.", ".env-", ".env_", ".env ", ".dev.vars."].iter().any(|it| name.starts_with(it));
     let by_name = NAMES.contains(&name.as_str())
         || ENDINGS.contains(&ending)
         || (is_variant && !is_sample(&name));
@@ -108,7 +110,18 @@ fn lowercase_name(path: &Path) -> String {
 }
 
 fn holds_credential(path: &Path) -> bool {
-    read(path).is_some_and(|text| !credentials::named_in(&text).is_empty())
+    read(path).is_some_and(|text| !credentials_in(path, &text).is_empty())
+}
+
+/// The credentials in `text`, which is what the file at `path` holds.
+pub fn credentials_in(path: &Path, text: &str) -> Vec<Credential> {
+    let name = lowercase_name(path);
+    let first_word = name.trim_start_matches('.').split(['.', '-', '_']).next().unwrap_or_default();
+    if has_secret_name(path) || ["token", "secret", "secrets"].contains(&first_word) {
+        credentials::all_in(text, &name)
+    } else {
+        credentials::named_in(text)
+    }
 }
 
 /// The text of a file that may hold credentials, unless it is binary or too large.

@@ -28,11 +28,24 @@ pub struct Finder {
 }
 
 impl Finder {
+    /// A program may print the value with or without the escapes of a quoted string.
     pub fn add(&mut self, Credential { name, value }: Credential) {
+        if value.contains(|c: char| !c.is_ascii() || "\"\\".contains(c)) {
+            let plain = serde_json::from_str(&format!("\"{value}\"")).unwrap_or(value.clone());
+            let quoted = plain.replace('\\', r"\\");
+            let json = quoted.replace('"', r#"\""#);
+            for spelling in [ascii_escaped(&json), json, quoted, plain] {
+                self.add_spelling(&name, spelling);
+            }
+        }
+        self.add_spelling(&name, value);
+    }
+
+    fn add_spelling(&mut self, name: &str, value: String) {
         if value.is_empty() || self.values.len() >= MAX_VALUES {
             return;
         }
-        let name = truncate::head(&name, MAX_NAME_BYTES).replace(['[', ']', '"', '\\', '\n'], "");
+        let name = truncate::head(name, MAX_NAME_BYTES).replace(['[', ']', '"', '\\', '\n'], "");
         let names = self.names.entry(value.clone()).or_default();
         if names.is_empty() {
             if is_distinctive(&value) && !forms::is_name(&name) {
@@ -98,6 +111,14 @@ impl Finder {
     }
 }
 
+fn ascii_escaped(text: &str) -> String {
+    let escape = |unit: u16| match u8::try_from(unit) {
+        Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
+        _ => format!("\\u{unit:04x}"),
+    };
+    text.encode_utf16().map(escape).collect()
+}
+
 /// Whether `value` is unlikely to occur by chance. A password such as `postgres` is also a word,
 /// and masking that everywhere would garble the work.
 fn is_distinctive(value: &str) -> bool {
@@ -110,7 +131,7 @@ fn is_distinctive(value: &str) -> bool {
 /// Whether the value at `span` stands after its `name`, as in `NAME=value` or `'NAME': 'value'`.
 fn is_assigned(text: &str, span: Range<usize>, name: &str) -> bool {
     let before = truncate::tail(text.get(..span.start).unwrap_or_default(), 2 * MAX_NAME_BYTES);
-    let label = before.trim_end_matches([' ', '\t', '"', '\'', '\\', '=', ':', '>']);
+    let label = before.trim_end_matches([' ', '\t', '"', '\'', '\\', '=', ':', '>', ',']);
     let goes_on = |c: char| c.is_alphanumeric() || c == '_';
     label.len() < before.len()
         && truncate::tail(label, name.len()).eq_ignore_ascii_case(name)

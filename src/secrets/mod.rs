@@ -121,16 +121,19 @@ impl Secrets {
                 keys::MASK
             );
         }
-        let mut pieces = text.split(MASK_START);
+        // A model may drop the space.
+        let start = MASK_START.trim_end();
+        let mut pieces = text.split(start);
         let mut restored = pieces.next().unwrap_or_default().to_owned();
         for piece in pieces {
             let (name, rest) = piece.split_once(']').unwrap_or_default();
-            let mask = format!("{MASK_START}{name}]");
+            let mask = format!("{start}{name}]");
+            let name = name.trim();
             let mut values = found.iter().filter(|(own, _)| own == name).map(|(_, value)| *value);
             match values.next() {
                 Some(value) if values.all(|other| other == value) => restored.extend([value, rest]),
                 None if old.contains(&mask) || !known.finder.knows_name(name) => {
-                    restored.extend([MASK_START, piece]);
+                    restored.extend([start, piece]);
                 }
                 _ => bail!(
                     "`{mask}` only stands for a secret, and must not be written in its place. Edit \

@@ -68,14 +68,7 @@ impl Sources {
             return;
         }
         let Some(text) = secret_files::read(path) else { return };
-        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-        let holds_only_secrets = secret_files::has_secret_name(path) || file_name == "token";
-        let found = if holds_only_secrets {
-            credentials::all_in(&text, &file_name)
-        } else {
-            credentials::named_in(&text)
-        };
-        for credential in found {
+        for credential in secret_files::credentials_in(path, &text) {
             finder.add(credential);
         }
         // A line of a key may be shown without the header that gives it away.

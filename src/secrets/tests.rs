@@ -53,6 +53,7 @@ fn a_mask_gets_its_value_back_or_is_refused() {
     let (_project, secrets) = with_env_file("APP_TOKEN=a1b2c3d4e5\n");
     let unmask = |text, old: &str| secrets.unmask(text, || old.into()).ok();
     assert_eq!(unmask("B=[hidden: APP_TOKEN]", "A=a1b2c3d4e5").unwrap(), "B=a1b2c3d4e5");
+    assert_eq!(unmask("B=[hidden:APP_TOKEN]", "A=a1b2c3d4e5").unwrap(), "B=a1b2c3d4e5");
     assert_eq!(unmask("B=[hidden: APP_TOKEN]", "A=1"), None);
     assert_eq!(unmask("[hidden: URL password]", "a://b:one1@c a://b:two2@c"), None);
     assert_eq!(unmask("[hidden: a joke] [hidden: ", "").unwrap(), "[hidden: a joke] [hidden: ");
@@ -79,5 +80,42 @@ proptest::proptest! {
         let masked = secrets.mask(text);
         assert!(!masked.contains("a1b2c3d4e5"));
         assert!(!secrets.mask(masked).contains("[hidden: [hidden"));
+    }
+}
+
+#[test]
+fn a_value_is_found_however_it_is_escaped() {
+    let (_project, secrets) = with_env_file("A_TOKEN=\"äb\\\"cd\\\\ef99\"\nB_PASSWORD=12345678\n");
+    for text in [r#"äb"cd\ef99"#, r#"äb\"cd\\ef99"#, r#"äb"cd\\ef99"#, r#"\u00e4b\"cd\\ef99"#] {
+        assert_eq!(secrets.mask(text.into()), "[hidden: A_TOKEN]");
+    }
+    assert!(!secrets.mask("('B_PASSWORD', '12345678')".into()).contains("1234"));
+}
+
+#[test]
+fn a_password_may_hold_a_slash_but_a_port_is_none() {
+    let (_project, secrets) = with_env_file("MAX_TOKEN=4096\n");
+    let masked = secrets.mask("db://app:Zz8/kQ9+w0rd11@db/app".into());
+    assert_eq!(masked, "db://app:[hidden: URL password]@db/app");
+    for plain in ["http://localhost:8000?to=a@b.test", "http://web:80/Ab1@2x", "MAX_TOKEN=4096"] {
+        assert_eq!(secrets.mask(plain.into()), plain);
+    }
+}
+
+#[test]
+fn whatever_looks_random_in_a_file_of_secrets_counts() {
+    const VALUE: &str = "k8Hd72nDk29sLq0PzX";
+    for (name, before) in [
+        ("secrets.yaml", "stripe: "),
+        ("secrets.yaml", "api_keys:\n  - "),
+        ("secrets.yaml", "token: >-\n  "),
+        (".env~", "STRIPE="),
+        (".env copy", "STRIPE="),
+    ] {
+        let (project, secrets) = with_env_file("");
+        let path = project.config.folders.cwd.join(name);
+        std::fs::write(&path, format!("{before}{VALUE}\n")).unwrap();
+        assert!(secret_files::is_secret(&path), "{name} {before}");
+        assert_ne!(secrets.mask(VALUE.into()), VALUE, "{name} {before}");
     }
 }

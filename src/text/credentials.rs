@@ -5,6 +5,8 @@ use super::truncate;
 const MAX_VALUE_BYTES: usize = 4096;
 /// A run of letters and digits this long was made by a generator.
 const RANDOM_RUN: usize = 20;
+/// With letters of both cases, this is long enough.
+const RANDOM_MIXED_RUN: usize = 16;
 
 /// A name that has one of these words, or a word that ends in one, is a credential's.
 #[rustfmt::skip]
@@ -39,7 +41,7 @@ pub struct Credential {
 pub fn is_secret_name(name: &str) -> bool {
     let words = words_of(name);
     let Some(last) = words.last().map(String::as_str) else { return false };
-    if PLAIN_LAST_WORDS.contains(&last) {
+    if PLAIN_LAST_WORDS.contains(&last) || ["max", "min", "num"].contains(&words[0].as_str()) {
         return false;
     }
     let is_secret = |word: &String| SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending));
@@ -79,18 +81,35 @@ pub fn is_plausible(value: &str) -> bool {
 /// Whether `value` has a long run of letters and digits, with some of each.
 pub fn looks_random(value: &str) -> bool {
     value.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| {
-        run.len() >= RANDOM_RUN
+        let is_mixed = run.contains(char::is_uppercase) && run.contains(char::is_lowercase);
+        run.len() >= if is_mixed { RANDOM_MIXED_RUN } else { RANDOM_RUN }
             && run.contains(|c: char| c.is_ascii_digit())
             && run.contains(|c: char| c.is_ascii_alphabetic())
     })
+}
+
+/// What stands before the `@` of `url`, which lacks its scheme.
+fn login_in(url: &str) -> Option<&str> {
+    let after_colon = url.split_once(':').map_or("", |(_, rest)| rest);
+    let after_port = after_colon.trim_start_matches(|c: char| c.is_ascii_digit());
+    let has_port = after_port.len() < after_colon.len() && after_port.starts_with(['/', '?']);
+    if let Some((login, _)) = url.split('/').next()?.rsplit_once('@') {
+        return Some(login).filter(|login| !has_port || !login.contains(':'));
+    }
+    // A generated password may hold a `/` that nobody has encoded.
+    let (login, _) = url.split_once('@')?;
+    let (user, password) = login.split_once(':')?;
+    let classes = [char::is_uppercase, char::is_lowercase, char::is_numeric];
+    let is_generated = classes.iter().all(|class| password.contains(class));
+    (is_generated && !has_port && !user.contains(['/', '.', '['])).then_some(login)
 }
 
 /// The password in `authority`, which is the text that follows a URL's `://`.
 pub fn url_password(authority: &str) -> Option<std::ops::Range<usize>> {
     const STAND_INS: &[&str] = &["password", "passwd", "pass", "secret", "token", "x-oauth-basic"];
     let authority = truncate::head(authority, MAX_VALUE_BYTES);
-    let end = authority.find(|c: char| c.is_whitespace() || "/\"'`<>".contains(c));
-    let (login, _) = authority.get(..end.unwrap_or(authority.len()))?.rsplit_once('@')?;
+    let end = authority.find(|c: char| c.is_whitespace() || "\"'`<>".contains(c));
+    let login = login_in(authority.get(..end.unwrap_or(authority.len()))?)?;
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
     let is_encoded = password.starts_with('%') && password.len() > 8 && !password.contains('(');
     let is_real = (is_plausible(password) || is_encoded)
@@ -144,10 +163,14 @@ pub fn all_in(text: &str, file_name: &str) -> Vec<Credential> {
         }
     } else if let [only] = words[..]
         && !only.trim_end_matches('=').contains(['=', ':'])
+        && is_plausible(only)
     {
         add(file_name, only);
     } else if !text.contains("-----BEGIN") {
-        for (name, value) in text.lines().filter_map(|line| settings_in(line).next()) {
+        for line in text.lines() {
+            // An item of a list, or a line of a block, has no name of its own.
+            let bare = (file_name, line.trim_matches([' ', '\t', '-', '"', '\'', ',']));
+            let (name, value) = settings_in(line).next().unwrap_or(bare);
             if looks_random(value) && !value.contains(' ') && in_setting(name, value).is_none() {
                 add(name, value);
             }
@@ -167,12 +190,23 @@ fn settings_in(line: &str) -> impl Iterator<Item = (&str, &str)> {
             return Some(("URL", line.get(at..)?));
         }
         let value = match after.chars().next()? {
-            quote @ ('"' | '\'') => after.split(quote).nth(1)?,
+            '"' => before_closing_quote(after.get(1..)?),
+            '\'' => after.split('\'').nth(1)?,
             _ if separator == ">" => after.split('<').next()?,
             _ => after.split(" #").next()?.trim_end().trim_end_matches([',', ';']),
         };
         if name.is_empty() { None } else { Some((name, value)) }
     })
+}
+
+fn before_closing_quote(text: &str) -> &str {
+    let mut is_escaped = false;
+    let closes = |c: char| {
+        let was_escaped = is_escaped;
+        is_escaped = c == '\\' && !was_escaped;
+        c == '"' && !was_escaped
+    };
+    text.split(closes).next().unwrap_or(text)
 }
 
 #[cfg(test)]

@@ -254,3 +254,38 @@ fn an_untrusted_projects_local_server_is_not_replaced_by_a_hosted_one() {
     assert_eq!((finished.status, project.server.requests().len()), (2, 0));
     assert_has(&finished.stderr, "agent trust");
 }
+
+#[test]
+fn a_token_in_a_servers_arguments_is_not_added_to_the_project() {
+    let project = Project::new([]);
+    for (option, value, status) in [
+        ("--header", "Authorization: Bearer a1b2c3d4e5", 2),
+        ("-e", "API_TOKEN=a1b2c3d4e5", 2),
+        ("-e", "API_TOKEN=${API_TOKEN}", 0),
+    ] {
+        let added = project.run(&["mcp", "add", "s", "--project", "--", "run", option, value]);
+        assert_eq!(added.status, status, "{value}");
+    }
+}
+
+#[test]
+fn a_deny_rule_that_could_never_match_stops_the_start() {
+    let project = Project::new([]);
+    for rule in [r#"read("docs")"#, "read(docs), read(src)", "read($PWD/docs)", "docs/**"] {
+        let finished = project.run(&["-p", "Go", "--deny", rule]);
+        assert_eq!(finished.status, 2, "{rule}");
+        assert_has(&finished.stderr, "cannot be used");
+    }
+}
+
+#[test]
+fn broken_rules_of_claude_codes_stop_the_start_only_if_they_are_the_users() {
+    for deny in [json!(["Read(docs"]), json!("Read(docs)")] {
+        let settings = json!({"permissions": {"deny": deny}}).to_string();
+        for (file, status) in [("../.claude/settings.json", 2), (".claude/settings.json", 0)] {
+            let finished = Project::new([]).file(file, &settings).run(&["-p", "Go"]);
+            assert_eq!(finished.status, status, "{}", finished.stderr);
+            assert_has(&finished.stderr, ".claude/settings.json");
+        }
+    }
+}
