@@ -143,7 +143,7 @@ impl Frontend {
     }
 
     /// Has the user pick one of `options`, which are shown as they display. A program's plain yes
-    /// picks the first.
+    /// picks the first, and so does one that picks several.
     pub async fn choose<T: Display + Copy>(
         &self,
         text: impl Into<String>,
@@ -154,7 +154,9 @@ impl Frontend {
         let question = Question { text: text.into(), options: labels.clone(), kind };
         let words = match self.ask_questions(vec![question]).await {
             None => return Chosen::Unattended,
-            Some(Answer::Choices(choices)) => choices.concat().concat(),
+            Some(Answer::Choices(choices)) => {
+                choices.into_iter().flatten().next().unwrap_or_default()
+            }
             Some(Answer::Respond(words)) => words,
             Some(Answer::Yes) => labels.first().cloned().unwrap_or_default(),
             Some(_) => String::new(),

@@ -126,6 +126,9 @@ pub struct InputArgs {
     /// Work in this folder
     #[arg(long, value_name = "DIR", global = true)]
     pub cwd: Option<PathBuf>,
+    /// Work in the git worktree of this name, which is made if need be
+    #[arg(short, long, value_name = "NAME", global = true)]
+    pub worktree: Option<String>,
     /// With -p, always wait for standard input to end
     #[arg(long, requires = "print", global = true)]
     pub stdin: bool,

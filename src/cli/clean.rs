@@ -6,11 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use super::args::Args;
+use super::dialog::{self, DefaultAnswer};
 use crate::host::scratch::ScratchFolder;
 use crate::host::{Folders, file};
 use crate::present::console;
 use crate::text::human;
 use crate::workspace::checkpoint::cleanup;
+use crate::workspace::worktree;
 
 #[derive(Debug, clap::Args)]
 pub struct Clean {
@@ -24,6 +26,7 @@ impl Clean {
         let folders = Folders::find(args.input.cwd.as_deref())?;
         let mut rows = vec![["PROJECT", "SESSIONS", "COPIES", "OTHER", ""].map(String::from)];
         let mut unneeded: Vec<_> = ScratchFolder::abandoned().collect();
+        let mut of_gone_projects = Vec::new();
         let mut stores = Vec::new();
         let mut projects: Vec<PathBuf> = file::entries(&folders.data.join("projects")).collect();
         projects.sort();
@@ -33,14 +36,17 @@ impl Clean {
             let copies = file::size_of_all(store.folder());
             let other = file::size_of_all(&project).saturating_sub(sessions + copies);
             let is_gone = cleanup::are_gone(&roots);
-            let name = match roots.iter().find(|root| is_gone || root.exists()) {
+            let is_its_own = |root: &&PathBuf| {
+                Folders { project: root.into(), ..folders.clone() }.project_data() == project
+            };
+            let name = match roots.iter().find(is_its_own) {
                 Some(root) => folders.show_from_home(root),
                 None => project.file_name().unwrap_or_default().display().to_string(),
             };
             let remark = if is_gone { "gone" } else { "" }.into();
             rows.push([name, size(sessions), size(copies), size(other), remark]);
             if is_gone {
-                unneeded.extend([store.folder().to_owned(), project.join("caches")]);
+                of_gone_projects.extend([store.folder().to_owned(), project.join("caches")]);
             } else {
                 stores.push(store);
             }
@@ -49,7 +55,21 @@ impl Clean {
         if rows.len() > 1 {
             console::out(&human::columns(rows))?;
         }
+        let worktrees = file::size_of_all(&folders.data.join(worktree::FOLDER_NAME));
+        if worktrees > 0 {
+            let size = size(worktrees);
+            console::out(&format!("Worktrees take {size}. `agent worktrees remove` frees that."))?;
+        }
 
+        let question = "Free the copies of the projects that are gone? If one was only moved, its \
+                        sessions can then no longer undo.";
+        if of_gone_projects.is_empty()
+            || self.dry_run
+            || !dialog::is_possible()
+            || dialog::agrees(question, DefaultAnswer::Yes)?
+        {
+            unneeded.extend(of_gone_projects);
+        }
         let mut freed = 0;
         for folder in unneeded.iter().filter(|folder| folder.exists()) {
             freed += file::size_of_all(folder);

@@ -110,7 +110,7 @@ async fn converse(
     } else {
         tui::run(handle, events, first, config, prompts).await
     };
-    Ok(ended.map_or_else(failed, print_resume_hint))
+    Ok(ended.map_or_else(failed, |ended| print_resume_hint(args, ended)))
 }
 
 fn has_screen() -> bool {
@@ -133,9 +133,14 @@ pub fn start(
     Ok((handle, recorder.tap(events)))
 }
 
-fn print_resume_hint((exit_status, status): (u8, Status)) -> u8 {
+fn print_resume_hint(args: &Args, (exit_status, status): (u8, Status)) -> u8 {
     if status.session_path.is_some() {
-        console::err(&format!("To go on: agent --resume {}", status.session_id));
+        let worktree = args.input.worktree.as_ref().map(|name| format!(" -w {name}"));
+        console::err(&format!(
+            "To go on: agent{} --resume {}",
+            worktree.unwrap_or_default(),
+            status.session_id
+        ));
     }
     exit_status
 }

@@ -19,11 +19,12 @@ mod sessions;
 mod setup;
 mod subcommand;
 mod trust;
+mod worktrees;
 
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::CommandFactory;
 use futures_util::FutureExt;
 
@@ -40,10 +41,10 @@ use crate::tui;
 
 /// Runs the `agent` program with the process's arguments.
 pub fn main() -> ExitCode {
-    let CommandLine { subcommand, args } = CommandLine::from_process();
+    let CommandLine { subcommand, mut args } = CommandLine::from_process();
     crash::log_panics();
     let status =
-        on_runtime(subcommand, &args).unwrap_or_else(|error| report_usage_error(error, &args));
+        on_runtime(subcommand, &mut args).unwrap_or_else(|error| report_usage_error(error, &args));
     process::end_all();
     if let Some(report) = &crash::report() {
         console::err(report);
@@ -63,7 +64,7 @@ fn report_usage_error(error: anyhow::Error, args: &Args) -> u8 {
 }
 
 /// An error means wrong usage or configuration.
-fn on_runtime(subcommand: Option<Subcommand>, args: &Args) -> Result<u8> {
+fn on_runtime(subcommand: Option<Subcommand>, args: &mut Args) -> Result<u8> {
     if let Some(level) = variable("AGENT_LOG") {
         debug_log::start(&level, &Folders::find(args.input.cwd.as_deref())?)?;
     }
@@ -71,6 +72,14 @@ fn on_runtime(subcommand: Option<Subcommand>, args: &Args) -> Result<u8> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().on_thread_park(tui::wakeups::coalesce_wakeups).build()?;
     let program = async {
+        let is_to_work = match &subcommand {
+            None => !args.session.list_sessions,
+            Some(Subcommand::Acp) if args.input.worktree.is_some() => {
+                bail!("-w does not go with acp, where the editor chooses the folder")
+            }
+            Some(other) => matches!(other, Subcommand::Rpc | Subcommand::Local(_)),
+        };
+        let _occupied = worktrees::enter(args, is_to_work).await?;
         match subcommand {
             Some(subcommand) => subcommand.run(args, CommandLine::command).await,
             None if args.session.list_sessions => sessions::run(args, None),

@@ -48,6 +48,11 @@ pub enum Subcommand {
     Export(super::sessions::Export),
     /// Total the tokens, cache hits and cost of all sessions
     Usage(super::sessions::Usage),
+    /// List or remove the project's worktrees
+    Worktrees {
+        #[command(subcommand)]
+        action: Option<super::worktrees::Action>,
+    },
     /// Show what the data folder holds, and free what is no longer needed
     Clean(super::clean::Clean),
     /// Serve a program with JSON lines on stdio
@@ -92,6 +97,7 @@ impl Subcommand {
             Self::Sessions { action } => super::sessions::run(args, action.as_ref()),
             Self::Export(export) => export.run(args),
             Self::Usage(usage) => usage.run(args),
+            Self::Worktrees { action } => super::worktrees::run(args, action.as_ref()),
             Self::Clean(clean) => clean.run(args),
             Self::Rpc => super::serve::rpc(args).await,
             Self::Acp => super::serve::acp(args).await,

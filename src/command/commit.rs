@@ -115,8 +115,8 @@ fn names<'a>(view: &View, files: impl IntoIterator<Item = &'a Uncommitted>) -> S
 async fn select(view: &View, git: &Git) -> Result<Option<Selection>> {
     let records = view.session().all_records().to_vec();
     let repository = git.clone();
-    let changes = host::blocking(move || ownership::sessions_own(&records, &repository)).await;
-    let (mut files, nested) = view.workspace().uncommitted(git, changes).await?;
+    let work = host::blocking(move || ownership::sessions_own(&records, &repository)).await;
+    let (mut files, nested) = view.workspace().uncommitted(git, work).await?;
     let mut remarks = String::new();
 
     let policy = view.gate().policy();

@@ -7,6 +7,7 @@ mod definition;
 pub mod doctor;
 mod general;
 mod login;
+mod merge;
 pub mod model;
 mod permission;
 pub mod profile;

@@ -13,6 +13,7 @@ use crate::text::truncate;
 use crate::workspace::checkpoint::plan::Restoration;
 use crate::workspace::ownership;
 use crate::workspace::review::Reversal;
+use crate::workspace::worktree::Worktree;
 
 pub const COMMANDS: &[Command] = &[
     Command::new(
@@ -32,7 +33,17 @@ const MAX_LISTED: usize = 200;
 const MAX_QUOTED_BYTES: usize = 2000;
 
 fn session_changes(view: &View) -> Vec<FileChange> {
-    ownership::since_commits(view.session().all_records(), &view.config().folders.project)
+    let changes =
+        ownership::since_commits(view.session().all_records(), &view.config().folders.project);
+    without_merges(view, changes)
+}
+
+/// In a worktree, what `/merge` did to the project only repeats the work.
+fn without_merges(view: &View, mut changes: Vec<FileChange>) -> Vec<FileChange> {
+    if let Some(worktree) = Worktree::current(&view.config().folders) {
+        changes.retain(|change| !change.not_ours || change.path.starts_with(&worktree.path));
+    }
+    changes
 }
 
 /// The changes of the last turn that made any, and of the reverts since.
@@ -41,7 +52,7 @@ fn turn_changes(view: &View) -> Vec<FileChange> {
     let turns: Vec<_> = session.timeline().turns().iter().filter(|turn| turn.in_files).collect();
     let last = turns.iter().rposition(|turn| !turn.is_revert() && turn.changes().next().is_some());
     let turns = &turns[last.unwrap_or(turns.len())..];
-    turns.iter().flat_map(|turn| turn.changes()).cloned().collect()
+    without_merges(view, turns.iter().flat_map(|turn| turn.changes()).cloned().collect())
 }
 
 async fn diff(view: &View, scope: &str) -> Result<Response> {

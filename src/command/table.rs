@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 
 use super::definition::{Command, split};
 use super::{
-    commit, context, doctor, general, login, model, permission, profile, review, run, screen,
-    session, tools, undo, window,
+    commit, context, doctor, general, login, merge, model, permission, profile, review, run,
+    screen, session, tools, undo, window,
 };
 use crate::agent::View;
 use crate::context::{OWN_PREFIX, Scope, Skill, templates};
@@ -29,7 +29,7 @@ const TOPICS: &[(&str, &[&[Command]])] = &[
     ("Permissions and limits", &[permission::COMMANDS, run::COMMANDS]),
     ("Context and tools", &[context::COMMANDS, window::COMMANDS, tools::COMMANDS]),
     ("Sessions", &[session::COMMANDS]),
-    ("Changes", &[undo::COMMANDS, review::COMMANDS, commit::COMMANDS]),
+    ("Changes", &[undo::COMMANDS, review::COMMANDS, commit::COMMANDS, merge::COMMANDS]),
     ("Screen", &[screen::COMMANDS]),
 ];
 

@@ -157,6 +157,7 @@ async fn go_back(
         let changed = turns.iter().filter(|turn| turn.in_files);
         let changes: Vec<_> = changed.flat_map(Turn::changes).cloned().collect();
         plan = agent.workspace().preview_undo(&changes).or_cancel(cancel).await?;
+        drop(changes);
         git = agent.workspace().preview_git_undo(&git_changes(&turns)).or_cancel(cancel).await?;
         if !confirm(agent, &turns, &mut plan, &mut git).or_cancel(cancel).await? {
             return Response::text("Nothing was undone.");

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::host::{Folders, file};
 
 fn path(folders: &Folders) -> PathBuf {
-    folders.project_data().join("starts-in-auto")
+    folders.shared_answer("starts-in-auto")
 }
 
 pub fn starts_in_auto(folders: &Folders) -> bool {

@@ -67,6 +67,8 @@ pub struct Settings {
     pub max_attachment_bytes: usize,
     pub user_tools: UserTools,
     pub hooks: Vec<Hook>,
+    /// The command that readies a new worktree.
+    pub worktree_setup: Option<String>,
 
     // The loop.
     /// The command that must pass before a run counts as done.
@@ -154,6 +156,7 @@ impl Default for Settings {
             max_attachment_bytes: 100_000,
             user_tools: UserTools::default(),
             hooks: Vec::new(),
+            worktree_setup: None,
 
             check: None,
             check_retries: 3,

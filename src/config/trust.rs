@@ -158,12 +158,13 @@ impl Review {
 
     /// Whether the user has trusted exactly this before.
     pub fn is_recorded(&self, folders: &Folders) -> bool {
-        let recorded = file::read_text(&record(folders)).ok().flatten();
-        recorded.is_some_and(|recorded| recorded.trim() == self.fingerprint())
+        let mut recorded =
+            records(folders).into_iter().flat_map(|path| file::read_text(&path)).flatten();
+        recorded.any(|recorded| recorded.trim() == self.fingerprint())
     }
 
     pub fn record(&self, folders: &Folders) -> Result<()> {
-        let path = record(folders);
+        let [path, _] = records(folders);
         file::replace_private(&path, self.fingerprint().as_bytes())
             .with_context(|| format!("cannot write {}; --trust needs no file", path.display()))
     }
@@ -189,21 +190,24 @@ fn project_settings(folders: &Folders) -> Result<Value> {
     layers::file(&folders.project_settings().join("config.toml"), &mut Vec::new())
 }
 
-fn record(folders: &Folders) -> PathBuf {
-    folders.project_data().join("trusted")
+/// The project's own record, and the one that a worktree has from its repository.
+fn records(folders: &Folders) -> [PathBuf; 2] {
+    [folders.project_data(), folders.repository_data()].map(|data| data.join("trusted"))
 }
 
 /// Whether the user has trusted the project at some time.
 pub(super) fn was_given(folders: &Folders) -> bool {
-    record(folders).exists()
+    records(folders).iter().any(|path| path.exists())
 }
 
 /// Forgets that the project was trusted.
 pub fn revoke(folders: &Folders) -> Result<()> {
-    match std::fs::remove_file(record(folders)) {
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error.into()),
-        _ => Ok(()),
+    for path in records(folders) {
+        if path.exists() {
+            std::fs::remove_file(path)?;
+        }
     }
+    Ok(())
 }
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -235,6 +239,11 @@ pub fn projects_check(folders: &Folders) -> Option<String> {
     let path = folders.project_settings().join("config.toml");
     let (settings, _) = layers::usable_part(&path, &mut Vec::new());
     settings["check"].as_str().filter(|check| !check.trim().is_empty()).map(String::from)
+}
+
+/// Whether the project's settings have a value for `name`, whether or not they are trusted.
+pub fn project_sets(folders: &Folders, name: &str) -> bool {
+    project_settings(folders).is_ok_and(|settings| !settings[name].is_null())
 }
 
 /// A substring a line.

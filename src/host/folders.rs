@@ -108,6 +108,12 @@ impl Folders {
         self.data_about(self.main_worktree().as_ref().unwrap_or(&self.project))
     }
 
+    /// Where the user's answer `name` is stored. Worktrees share it, unless one has its own.
+    pub fn shared_answer(&self, name: &str) -> PathBuf {
+        let own = self.project_data().join(name);
+        if own.exists() { own } else { self.repository_data().join(name) }
+    }
+
     /// What is stored about this project.
     pub fn project_data(&self) -> PathBuf {
         self.data_about(&self.project)

@@ -85,6 +85,19 @@ pub fn copy_owner(from: &Metadata, to: &File) -> io::Result<()> {
     std::os::unix::fs::fchown(to, Some(from.uid()), Some(from.gid()))
 }
 
+/// Makes `to` a clone of `from`, which takes no room. Fails where the file system cannot do that.
+pub fn clone_file(from: &Path, to: &Path) -> io::Result<()> {
+    let original = File::open(from)?;
+    #[cfg(target_os = "linux")]
+    {
+        let clone = File::create_new(to)?;
+        rustix::fs::ioctl_ficlone(&clone, &original)?;
+        clone.set_permissions(original.metadata()?.permissions())
+    }
+    #[cfg(not(target_os = "linux"))]
+    Ok(rustix::fs::fclonefileat(&original, rustix::fs::CWD, to, rustix::fs::CloneFlags::empty())?)
+}
+
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
 }

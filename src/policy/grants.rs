@@ -26,7 +26,7 @@ pub fn path(folders: &Folders) -> PathBuf {
 }
 
 fn own_path(folders: &Folders) -> PathBuf {
-    folders.project_data().join("allowed.json")
+    folders.shared_answer("allowed.json")
 }
 
 /// The origins have a file of their own, so that the list stays one that people can edit. A rule

@@ -141,6 +141,9 @@ pub struct GitChange {
     pub before: Option<String>,
     /// The id of the object that it holds now, unless it was removed.
     pub after: Option<String>,
+    /// For an entry that left the stash, the number of entries below it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub place: Option<usize>,
 }
 
 impl GitChange {

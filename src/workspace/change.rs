@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
+use super::checkpoint::git_backup::GitBackup;
 use super::checkpoint::git_state::GitState;
 use super::checkpoint::mentions::{self, Mentioned};
 use super::checkpoint::{Findings, Uncovered, Watcher, Writing};
@@ -52,6 +53,7 @@ struct Before {
     writing: Writing,
     uncovered: Uncovered,
     protection: Protection,
+    backups: Vec<GitBackup>,
     repositories: Vec<(PathBuf, Arc<GitState>)>,
     time: SystemTime,
 }
@@ -107,18 +109,22 @@ impl Workspace {
                 if failures.is_some() { watcher.uncovered() } else { Uncovered::default() };
             let mentioned = failures.map(|_| watcher.hold(&all, &folders));
             all.extend(paths.iter().cloned());
-            let protection = command.as_ref().map(|it| Protection::of(it, &uncovered, &folders));
-            let repositories = if names_all {
-                Vec::new()
-            } else {
-                repositories(&watcher, command.as_ref(), &folders)
-            };
+            let protection = command.map(|command| Protection::of(&command, &uncovered, &folders));
+            let protection = protection.unwrap_or_default();
+            let mut backups = Vec::new();
+            if protection.shares_repositories {
+                let tops = protection.repositories.iter().filter(|top| folders.is_in_roots(top));
+                backups.extend(tops.filter_map(|top| GitBackup::of(top, &watcher.store)));
+            }
+            let repositories =
+                if names_all { Vec::new() } else { repositories(&watcher, &protection, &folders) };
             Before {
                 named: watcher.snapshot(&paths),
                 mentioned,
                 writing: watcher.writer.begin(all),
                 uncovered,
-                protection: protection.unwrap_or_default(),
+                protection,
+                backups,
                 repositories,
                 time: SystemTime::now(),
             }
@@ -169,16 +175,14 @@ impl Workspace {
     }
 }
 
-/// The state of each root's repository, and of those in the roots that `command` runs git in.
+/// The state of each root's repository, and of those in the roots that the command writes in.
 fn repositories(
     watcher: &Watcher,
-    command: Option<&ShellCommand>,
+    protection: &Protection,
     folders: &Folders,
 ) -> Vec<(PathBuf, Arc<GitState>)> {
     let mut tops: BTreeSet<_> = folders.roots.iter().chain([&folders.project]).cloned().collect();
-    for git in command.iter().flat_map(|it| &it.parsed.parts).filter_map(|part| part.git()) {
-        tops.extend(git.tops().filter(|top| folders.is_in_roots(top)).map(PathBuf::from));
-    }
+    tops.extend(protection.repositories.iter().filter(|top| folders.is_in_roots(top)).cloned());
     let with_state = |top: PathBuf| Some((top.clone(), watcher.repositories.state_of(&top)?));
     tops.into_iter().filter_map(with_state).collect()
 }
@@ -192,26 +196,37 @@ impl Change<'_> {
     pub fn protect(&self, sandbox: &mut Option<Sandbox>) {
         if let Some(sandbox) = sandbox {
             sandbox.frozen.extend_from_slice(&self.protection().read_only);
+            sandbox.frozen.extend(self.before.backups.iter().flat_map(GitBackup::packs));
         }
     }
 
     /// This cannot be cancelled, because a stopped command has changed files too.
     pub async fn finish(self) -> Changes {
-        let Self { workspace, before, coverage, jobs_before, is_check } = self;
+        let Self { workspace, mut before, coverage, jobs_before, is_check } = self;
         let watcher = workspace.watcher();
         let project = workspace.folders().project;
-        let (found, mut changes) = host::blocking(move || {
+        let (found, mut changes, repaired) = host::blocking(move || {
+            let repaired: Vec<_> = before.backups.drain(..).filter_map(GitBackup::repair).collect();
             let mut changes = Changes { coverage, ..Changes::default() };
             for (top, state) in &before.repositories {
                 let Some(now) = watcher.repositories.state_of(top) else { continue };
-                changes.git.extend(state.changes_to(&now, top));
+                let found = state.changes_to(&now, top);
+                now.keep_discarded(&found, top);
+                changes.git.extend(found);
                 if *top == project && now.head != state.head {
                     changes.head = Some(state.head.clone());
                 }
             }
-            (before.compare(&watcher), changes)
+            (before.compare(&watcher), changes, repaired)
         })
         .await;
+        for top in repaired {
+            workspace.frontend.warn(format!(
+                "The command damaged {}, so that was put back as it was, without what the command \
+                 did in git.",
+                workspace.folders().show(&top.join(".git"))
+            ));
+        }
         if !found.failures.is_empty() {
             changes.coverage = workspace.coverage_despite(&found.failures);
         }

@@ -12,6 +12,7 @@ pub mod review;
 #[cfg(test)]
 mod tests;
 pub mod undo;
+pub mod worktree;
 
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};

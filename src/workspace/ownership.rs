@@ -4,42 +4,56 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use super::checkpoint::git_state;
 use crate::host::git::Git;
 use crate::protocol::{Entry, FileChange, GitItem, Record};
 
 /// The changes to each file since `/commit` last took it.
 pub fn since_commits(records: &[Arc<Record>], project: &Path) -> Vec<FileChange> {
-    uncommitted(records, project, |_| true).map(|(_, change)| change.clone()).collect()
+    uncommitted(records, project, |_| true).cloned().collect()
 }
 
-/// The same, without what only passed through the session's hands: what changed during the check,
-/// and a stash of the user's that it popped. A commit that the branch no longer has does not count.
-pub fn sessions_own(records: &[Arc<Record>], git: &Git) -> Vec<FileChange> {
+/// What a session has done that `/commit` may take.
+#[derive(Debug, Default)]
+pub struct Work {
+    pub changes: Vec<FileChange>,
+    /// The commits of the user's own stashes, which the session may have applied.
+    pub users_stashes: Vec<String>,
+    /// What was staged before the session first changed that, as a tree.
+    pub first_index: Option<String>,
+}
+
+/// Leaves out what only passed through the session's hands, such as what changed during the check.
+/// A commit that the branch no longer has does not count as made.
+pub fn sessions_own(records: &[Arc<Record>], git: &Git) -> Work {
+    let mut work = Work::default();
+    let mut stashes = git_state::stash_entries(git).unwrap_or_default();
     let mut own_stashes = HashSet::new();
-    let mut foreign = HashSet::new();
     for record in records {
         let Entry::GitChanged { changes } = &record.entry else { continue };
-        for change in changes.iter().filter(|it| matches!(it.item, GitItem::Stash { .. })) {
-            if change.after.is_some() {
-                own_stashes.insert(&change.item);
-            } else if !own_stashes.contains(&change.item) {
-                // The same command's changes to files are in the record before.
-                foreign.insert(record.id - 1);
+        for change in changes.iter().filter(|change| change.repository == git.folder()) {
+            match (&change.item, &change.before) {
+                (GitItem::Stash { .. }, None) => _ = own_stashes.insert(&change.item),
+                (GitItem::Stash { .. }, Some(id)) => {
+                    stashes.push((change.item.clone(), id.clone()))
+                }
+                (GitItem::Index, Some(tree)) => _ = work.first_index.get_or_insert(tree.clone()),
+                _ => {}
             }
         }
     }
-    uncommitted(records, git.folder(), |commit| git.is_ancestor(commit, "HEAD"))
-        .filter(|(id, change)| !foreign.contains(id) && !change.not_ours)
-        .map(|(_, change)| change.clone())
-        .collect()
+    stashes.retain(|(item, _)| !own_stashes.contains(item));
+    work.users_stashes = stashes.into_iter().map(|(_, commit)| commit).collect();
+    let changes = uncommitted(records, git.folder(), |commit| git.is_ancestor(commit, "HEAD"));
+    work.changes = changes.filter(|change| !change.not_ours).cloned().collect();
+    work
 }
 
-/// Each change comes with the id of its record.
 fn uncommitted<'a>(
     records: &'a [Arc<Record>],
     project: &Path,
     still_stands: impl Fn(&str) -> bool,
-) -> impl Iterator<Item = (u64, &'a FileChange)> {
+) -> impl Iterator<Item = &'a FileChange> {
     let mut committed_at = HashMap::new();
     for record in records {
         if let Entry::Commit { commit, files } = &record.entry
@@ -50,5 +64,7 @@ fn uncommitted<'a>(
     }
     let changes =
         records.iter().flat_map(|record| record.entry.changes().iter().map(|it| (record.id, it)));
-    changes.filter(move |(id, change)| committed_at.get(&change.path).is_none_or(|at| at < id))
+    changes
+        .filter(move |(id, change)| committed_at.get(&change.path).is_none_or(|at| at < id))
+        .map(|(_, change)| change)
 }

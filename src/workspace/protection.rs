@@ -4,8 +4,10 @@
 //! see what it is sure to need: it is given git's folder if it runs git, and the user is asked if it
 //! plainly means to remove something.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::checkpoint::git_state::OPERATION_FILES;
 use super::checkpoint::{Uncovered, is_named_like_output, is_repository, mentions};
 use crate::host::Folders;
 use crate::host::git::GitFolders;
@@ -28,6 +30,10 @@ pub struct Protection {
     pub read_only: Vec<PathBuf>,
     /// Why the user must agree first. What the reason names is not among `read_only`.
     pub question: Option<String>,
+    /// The working trees in whose repositories it may write.
+    pub repositories: BTreeSet<PathBuf>,
+    /// Whether something in it other than git could write in those too.
+    pub shares_repositories: bool,
 }
 
 impl Protection {
@@ -35,7 +41,14 @@ impl Protection {
         let scripts = mentions::scripts_in(command, folders);
         let parts = scripts.iter().chain([&*command.parsed]).flat_map(|script| &script.parts);
         let acting: Vec<_> = parts.filter(|part| !read_only::covers(part, &[])).collect();
-        let needed: Vec<_> = acting.iter().flat_map(|part| repositories_of(part)).collect();
+        let mut repositories = BTreeSet::new();
+        let mut needed = Vec::new();
+        for folder in acting.iter().flat_map(|part| history_written_from(part)) {
+            let top = folder.ancestors().find(|top| top.join(".git").exists());
+            repositories.extend(top.map(PathBuf::from));
+            needed.extend(folder.ancestors().flat_map(|top| [top.join(".hg"), top.join(".jj")]));
+        }
+        needed.extend(own_folders(repositories.iter()));
 
         let mut paths = own_folders(folders.roots.iter().chain([&folders.project]));
         paths.extend(uncovered.paths.iter().cloned());
@@ -51,14 +64,19 @@ impl Protection {
         let question = if !at_stake.is_empty() {
             let names = human::some_of(at_stake.iter().map(|path| folders.show(path)), MAX_NAMED);
             Some(format!("undo could not bring back {names}"))
-        } else if acting.iter().filter_map(|part| part.git()).any(|git| discards_for_good(&git)) {
+        } else if acting
+            .iter()
+            .filter_map(|part| part.git())
+            .any(|git| discards_for_good(&git, uncovered))
+        {
             Some("undo could not bring back what git discards here".into())
-        } else if !needed.is_empty() && changes_all_it_finds(&command.parsed) {
-            Some("it changes the files that it finds, and git's own are writable because it runs git too".into())
         } else {
             None
         };
-        Self { read_only: paths, question }
+        // Once the user has agreed to a loss, there is nothing to repair.
+        let shares_repositories =
+            question.is_none() && acting.iter().any(|part| part.git().is_none());
+        Self { read_only: paths, question, repositories, shares_repositories }
     }
 }
 
@@ -69,21 +87,16 @@ fn own_folders(tops: impl Iterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
     repositories.map(|git| git.common).filter(|folder| folder.is_dir()).collect()
 }
 
-/// The folders of version control that `part` must be able to write in.
-fn repositories_of(part: &Part) -> Vec<PathBuf> {
+/// The folders in which `part` may run, if it writes in the repository that it finds there.
+fn history_written_from(part: &Part) -> Vec<PathBuf> {
     let text = part.bare_text();
     let mut words = text.split(' ').take(3);
-    let working_folders = match part.git() {
+    match part.git() {
         Some(git) => git.folders,
         None if words.any(|word| WRITE_HISTORY.contains(&word)) => part.folders.clone(),
-        None => return Vec::new(),
-    };
-    let mut found = Vec::new();
-    for folder in working_folders {
-        found.extend(own_folders(folder.ancestors().find(|top| top.join(".git").exists()).iter()));
-        found.extend(folder.ancestors().flat_map(|top| [top.join(".hg"), top.join(".jj")]));
+        None if part.program() == "find" && text.contains(" git ") => part.folders.clone(),
+        None => Vec::new(),
     }
-    found
 }
 
 /// What a script plainly does to files.
@@ -149,40 +162,25 @@ fn removed_in(script: &Script, mut removed: Vec<PathBuf>, roots: &[PathBuf]) -> 
     removed
 }
 
-/// Whether it deletes the objects that undo would restore a branch or a stash from, or another
-/// working tree.
-fn discards_for_good(git: &Git) -> bool {
+/// Whether it deletes the objects that undo would restore a branch or a stash from, another working
+/// tree, or the state of a merge or its like that the user began.
+fn discards_for_good(git: &Git, uncovered: &Uncovered) -> bool {
     let has = |start: &str| git.arguments.iter().any(|argument| argument.starts_with(start));
+    let is_operation = |path: &PathBuf| OPERATION_FILES.iter().any(|name| path.ends_with(name));
     match git.command {
+        "gc" | "maintenance" => true,
         "prune" => !has_letter(git, &['n']),
-        "gc" => has("--prune="),
         "repack" => has_letter(git, &['d']),
         "reflog" => has("expire") || has("delete") || has("drop"),
-        "worktree" => has("remove") && (has("-f") || has("--force")),
-        _ => false,
+        "worktree" => has("remove"),
+        "submodule" => has_letter(git, &['f']) || has("--force"),
+        command => {
+            (has("--abort")
+                || has("--quit")
+                || (command == "reset" && (has("--hard") || has("--merge"))))
+                && uncovered.paths.iter().any(is_operation)
+        }
     }
-}
-
-/// Whether it has a search that goes into hidden folders, and acts on what that finds.
-fn changes_all_it_finds(script: &Script) -> bool {
-    let searches = |part: &Part| {
-        part.program() == "find" || (part.program() == "grep" && part.walk().is_some())
-    };
-    let acts = |part: &Part| {
-        !read_only::covers(part, &[])
-            && (part.program() == "find"
-                || part.text().starts_with("xargs")
-                || !part.is_plain() && part.git().is_none())
-    };
-    let enters_git = |part: &Part| {
-        let named = part.possible_files();
-        let mut folders =
-            named.iter().map(|file| &file.real).filter(|path| path.is_dir()).peekable();
-        !part.text().contains(".git")
-            && (folders.peek().is_none() || folders.any(|it| it.join(".git").exists()))
-    };
-    script.parts.iter().any(|part| searches(part) && enters_git(part))
-        && script.parts.iter().any(acts)
 }
 
 #[cfg(test)]
@@ -215,12 +213,12 @@ mod tests {
             ("sh release.sh", "lib/.git data", false),
             ("git -C lib commit -m x", ".git data", false),
             ("git clean -fd", "lib/.git data", false),
-            ("find src -exec sed -i s/a/b/ {} + && git add -A", "lib/.git data", false),
-            ("find . -exec sed -i s/a/b/ {} + && git add -A", "lib/.git data", true),
             ("git clean -fdx", "lib/.git", true),
             ("rm -rf lib", ".git data", true),
             ("rm -rf d*", ".git lib/.git", true),
-            ("git gc --prune=now", "lib/.git data", true),
+            ("git gc", "lib/.git data", true),
+            ("git merge --abort", "lib/.git data", false),
+            ("find src -exec git add {} +", "lib/.git data", false),
         ] {
             assert_eq!(judge(script), (read_only.into(), asks), "{script}");
         }

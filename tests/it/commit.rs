@@ -55,11 +55,33 @@ fn the_users_lines_stay_out_wherever_a_command_puts_them() {
 }
 
 #[test]
-fn a_stash_of_the_users_that_the_session_pops_is_not_its_work() {
-    let project = repository(&["git stash pop", "sed -i s/one/ours/ f"]);
-    project.sh("echo mine >> f; git stash -q");
-    project.chat(&["-y"], &["A", "B", "/commit The work"]);
-    assert_eq!(project.sh("git show HEAD:f"), LINES.replace("one", "ours"));
+fn a_stash_of_the_users_that_the_session_applies_is_not_its_work() {
+    for script in ["git stash pop", "git stash apply"] {
+        let project = repository(&[script, "sed -i s/one/ours/ f"]);
+        project.sh("echo mine | tee -a f notes; git stash -qu");
+        project.chat(&["-y"], &["A", "B", "/commit The work"]);
+        assert_eq!(
+            project.sh("git ls-files; git show HEAD:f"),
+            format!("f\n{}", LINES.replace("one", "ours"))
+        );
+    }
+}
+
+#[test]
+fn a_file_that_the_session_stops_tracking_leaves_the_repository() {
+    let project = repository(&["git rm -q --cached f; echo f > .gitignore"]);
+    project.results();
+    commit(&project);
+    assert_eq!(project.sh("git status -s; git ls-tree --name-only HEAD; ls"), ".gitignore\nf\n");
+}
+
+#[test]
+fn a_file_that_the_user_committed_and_then_edited_is_theirs() {
+    let project = repository(&["sed -i s/one/1/ f; touch new"]);
+    project.results();
+    project.sh("git commit -qam theirs; sed -i s/two/mine/ f");
+    commit(&project);
+    assert_eq!(project.sh("git status -s"), " M f\n");
 }
 
 #[test]
@@ -123,12 +145,14 @@ fn what_a_hook_reformats_is_the_sessions() {
 
 #[test]
 fn a_hook_that_stages_the_users_lines_makes_no_commit() {
-    let project = repository(&["sed -i s/one/ours/ f"]);
-    project.sh("echo mine >> f");
-    hook(&project, "git add f");
-    project.results();
-    assert_has(&commit(&project).stderr, "a hook staged all of f");
-    assert_eq!(project.sh("git status -s; git log --format=%s"), " M f\nfirst\n");
+    for name in ["f", "notes"] {
+        let project = repository(&["sed -i s/one/ours/ f"]);
+        project.sh(&format!("echo mine >> {name}"));
+        hook(&project, "git add -A");
+        project.results();
+        assert_has(&commit(&project).stderr, &format!("a hook staged all of {name}"));
+        assert_eq!(project.sh("git diff --cached; git log --format=%s"), "first\n");
+    }
 }
 
 #[test]

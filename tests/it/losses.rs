@@ -26,6 +26,16 @@ fn a_command_over_all_files_leaves_git_sound() {
 }
 
 #[test]
+fn a_command_that_runs_git_and_damages_its_folder_has_that_repaired() {
+    let script = "git tag v1; find . -type f -exec sed -i 's/$/!/' {} ';'";
+    let project = Project::new([Reply::bash(script)]).file("f", "a").git();
+    project.sh("git gc -q; echo b > f; git commit -qam loose");
+    let Some(shown) = in_auto(&project) else { return };
+    assert_has(&shown, "The command damaged .git");
+    assert_eq!(project.sh("git fsck; git status -s; git log --format=%s"), " M f\nloose\nfirst\n");
+}
+
+#[test]
 fn a_script_cannot_remove_what_has_no_copy_but_can_run_git() {
     let project = Project::new([Reply::bash("sh clean.sh")])
         .file("clean.sh", "git tag v1; rm -rf lib dump")
@@ -45,6 +55,19 @@ fn plainly_removing_what_has_no_copy_asks_unless_a_command_made_it() {
     let Some(shown) = in_auto(&project) else { return };
     assert_has(&shown, "undo could not bring back dump");
     assert_eq!(["made", "dump"].map(|name| project.path(name).exists()), [false, true]);
+}
+
+#[test]
+fn aborting_a_merge_asks_only_if_the_user_began_it() {
+    for is_users in [true, false] {
+        let project = Project::new(["git merge b", "git merge --abort"].map(Reply::bash)).git();
+        project.sh("git switch -qc b; echo b > f; git add f; git commit -qm b; git switch -q main");
+        project.sh(&format!(
+            "echo a > f; git add f; git commit -qm a; {is_users} && git merge b || :"
+        ));
+        let Some(_) = in_auto(&project) else { return };
+        assert_eq!(project.path(".git/MERGE_HEAD").exists(), is_users);
+    }
 }
 
 #[test]
@@ -86,7 +109,9 @@ fn clean_frees_the_copies_of_a_project_that_is_gone_and_keeps_its_session() {
     let project = Project::new([Reply::bash("touch a")]).file("../old/f", vec![1; 2_000_000]);
     project.run(&["-p", "Go", "-y", "--cwd", "../old"]);
     assert_has(&project.run(&["clean"]).stdout, "Freed 0 KB");
-    project.sh("rm -r ../old");
+    project.sh("mv ../old ../renamed");
+    assert_has(&project.run(&["clean"]).stdout, "Freed 0 KB");
+    project.sh("rm -r ../renamed");
     for (arguments, said) in [
         (&["clean", "--dry-run"][..], "Would free 2 MB"),
         (&["clean"], "Freed 2 MB"),

@@ -59,3 +59,4 @@ mod undo_property;
 mod user_tools;
 mod warm_up;
 mod web;
+mod worktrees;

@@ -319,7 +319,7 @@ fn what_git_tracks_is_no_build_output_in_any_format() {
 fn undo_brings_back_what_git_discarded_and_redo_discards_it_again() {
     let state = "git for-each-ref; git stash list; git status -s; git diff --cached; cat a";
     for script in [
-        "git stash drop",
+        "git stash drop stash@{1}",
         "git stash clear",
         "git branch -D wip",
         "git tag -d v1",
@@ -329,7 +329,7 @@ fn undo_brings_back_what_git_discarded_and_redo_discards_it_again() {
     ] {
         let project = Project::new(turn(script)).file("a", "1\n").git();
         project.sh("git switch -qc wip; git commit -q --allow-empty -m wip; git switch -q main; git tag v1");
-        project.sh("echo 2 >> a; git commit -qam second; echo stashed >> a; git stash -q");
+        project.sh("echo 2 >> a; git commit -qam second; for n in 1 2 3; do echo $n >> a; git stash -qm $n; done");
         project.sh("echo staged >> a; git add a; echo unstaged >> a");
         let before = project.sh(state);
         project.results();
@@ -402,4 +402,14 @@ fn reverting_a_file_keeps_the_users_edit_between_two_turns() {
     screen.expect("revert");
     screen.press("R");
     wait_until("the file is reverted", || project.read("f") == "a\n\nmine\n\nc\n");
+}
+
+#[test]
+fn an_old_stash_that_was_dropped_outlasts_gits_housekeeping() {
+    let project = Project::new(turn("git stash drop")).file("a", "1").git();
+    project.sh("echo 2 > a; git stash -q; find .git/objects -exec touch -t 202001010000 {} +");
+    project.results();
+    project.sh("git gc -q");
+    project.run(&["-c", "-p", "/undo"]);
+    assert_eq!(project.sh("git stash pop -q; cat a"), "2\n");
 }

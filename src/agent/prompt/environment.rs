@@ -8,7 +8,10 @@ use crate::config::Mode;
 use crate::context::project;
 use crate::host::sandbox;
 use crate::protocol::{Message, Note, UserMessage};
+use crate::text::human;
+use crate::workspace::worktree::Worktree;
 
+const MAX_NAMED: usize = 10;
 const PLAN: &str = "You can only read and run read-only commands. If the user wants a change, \
                     investigate, then end with a plan under the heading `## Plan`: the files to \
                     change, the steps, and how to check the result.";
@@ -42,6 +45,14 @@ pub fn update(work: &StepContext) -> Option<String> {
     }
     if instructions::audience(&step.config, &step.model, &step.preamble.tools).takes_full_prompt() {
         now = format!("{} {now}", project::environment(&step.config.folders.project));
+    }
+    let missing =
+        Worktree::current(&step.config.folders).map(|it| it.missing()).unwrap_or_default();
+    if !missing.is_empty() {
+        let names = human::some_of(missing, MAX_NAMED);
+        now += &format!(
+            " This git worktree lacks these of the project's: {names}. Install or make what you need."
+        );
     }
     if work.conversation.session().history().environment() == Some(&now) { None } else { Some(now) }
 }

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::store::{FOLDER_NAME, Store};
+use super::stamp::Stamp;
+use super::store::{Baseline, FOLDER_NAME, Store};
 use crate::host::{OrLog, file};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -16,9 +17,21 @@ const MISSED_MARKER: &str = "missed";
 /// The store in `project_data`, and the folders of which it holds copies.
 pub fn store_in(project_data: &Path, data: &Path) -> (Store, Vec<PathBuf>) {
     let store = Store::new(project_data.join(FOLDER_NAME), data);
-    let mut roots: Vec<_> = store.baselines().filter_map(|baseline| baseline.root).collect();
+    let mut roots: Vec<_> = store.baselines().filter_map(place_now).collect();
     roots.sort();
     (store, roots)
+}
+
+/// The root of a baseline, under its new name if it was renamed within its folder.
+fn place_now(Baseline { root, index }: Baseline) -> Option<PathBuf> {
+    let root = root?;
+    if root.exists() {
+        return Some(root);
+    }
+    let is_same =
+        |path: &PathBuf| Stamp::at(path).is_some_and(|it| Some(it.inode) == index.inode_of(&root));
+    let renamed = file::entries(root.parent()?).find(|path| path.is_dir() && is_same(path));
+    Some(renamed.unwrap_or(root))
 }
 
 /// Whether the project is known to be gone.

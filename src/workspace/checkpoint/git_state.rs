@@ -1,6 +1,7 @@
 //! Notes a repository's branches, tags, stash and index with each checkpoint, and brings back what
 //! a command discarded. Undo leaves new commits and branches, since they may have been pushed.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -15,6 +16,12 @@ use crate::protocol::{GitChange, GitHead, GitItem};
 
 /// Branches of remotes are left out, as a fetch brings them back.
 const REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/notes", "refs/stash"];
+/// Where `/merge` notes what it has merged. Each worktree has its own.
+pub const MERGE_REFS: &str = "refs/worktree/agent";
+
+/// In a working tree's git folder, what a merge or its like keeps while it is under way.
+pub const OPERATION_FILES: [&str; 5] =
+    ["MERGE_HEAD", "rebase-merge", "rebase-apply", "CHERRY_PICK_HEAD", "REVERT_HEAD"];
 
 /// Where one repository stands.
 #[derive(Debug)]
@@ -23,6 +30,8 @@ pub struct GitState {
     items: BTreeMap<GitItem, String>,
     /// The branches that other worktrees have checked out. They are somebody else's to move.
     taken: BTreeSet<GitItem>,
+    /// The entries of the stash, the oldest first.
+    stash: Vec<GitItem>,
 }
 
 /// Remembers each repository's state, so that git is asked only after its files have changed.
@@ -73,15 +82,18 @@ fn stamps_of(GitFolders { own, common }: &GitFolders) -> Vec<Stamp> {
 impl GitState {
     fn read(git: &Git) -> Result<Self> {
         let format = "--format=%(HEAD) %(objectname) %(refname) %(worktreepath)";
-        let listing = git.line(&[&["for-each-ref", format], &REFS[..]].concat())?;
+        let listing = git.line(&[&["for-each-ref", format, MERGE_REFS], &REFS[..]].concat())?;
         let mut head = None;
         let mut items = BTreeMap::new();
         let mut taken = BTreeSet::new();
+        let mut stash = Vec::new();
         for line in listing.lines() {
             let mut fields = line.get(2..).unwrap_or_default().splitn(3, ' ');
             let (Some(id), Some(name)) = (fields.next(), fields.next()) else { continue };
             if name == "refs/stash" {
-                items.extend(stash_entries(git)?);
+                let entries = stash_entries(git)?;
+                stash.extend(entries.iter().rev().map(|(item, _)| item.clone()));
+                items.extend(entries);
                 continue;
             }
             let item = GitItem::Ref { name: name.into() };
@@ -96,7 +108,7 @@ impl GitState {
         if let Some(tree) = staged_tree(git).ok_or_log("note what is staged") {
             items.insert(GitItem::Index, tree);
         }
-        Ok(Self { head: head.unwrap_or_else(|| head_of(git)), items, taken })
+        Ok(Self { head: head.unwrap_or_else(|| head_of(git)), items, taken, stash })
     }
 
     /// What differs in the `later` state of `repository`.
@@ -111,10 +123,28 @@ impl GitState {
                     item: item.clone(),
                     before,
                     after,
+                    place: self.stash.iter().position(|entry| entry == item),
                 });
             }
         }
         changes
+    }
+
+    /// Git prunes an unreachable object two weeks after it was written, however lately it was still
+    /// in use. This writes anew what `changes` have put out of reach, so that undo has that long.
+    pub fn keep_discarded(&self, changes: &[GitChange], repository: &Path) {
+        let changes = changes.iter().filter(|change| change.item != GitItem::Index);
+        let mut input: String =
+            changes.flat_map(|it| &it.before).map(|id| format!("{id}\n")).collect();
+        if input.is_empty() {
+            return;
+        }
+        let Some(folders) = GitFolders::of(repository) else { return };
+        input.extend(self.items.values().map(|id| format!("^{id}\n")));
+        let name = folders.common.join("objects/pack/pack");
+        let arguments =
+            ["pack-objects", "--revs", "--non-empty", "--quiet", &name.to_string_lossy()];
+        Git::at(repository).feed(&arguments, input.as_bytes()).or_log("keep what git discarded");
     }
 }
 
@@ -126,7 +156,7 @@ pub fn head_of(git: &Git) -> GitHead {
 }
 
 /// The latest entry comes first.
-fn stash_entries(git: &Git) -> Result<Vec<(GitItem, String)>> {
+pub fn stash_entries(git: &Git) -> Result<Vec<(GitItem, String)>> {
     let listing = git.line(&["stash", "list", "--no-show-signature", "--format=%ct %H %gs"])?;
     let entry = |line: &str| {
         let (made, rest) = line.split_once(' ')?;
@@ -155,7 +185,10 @@ pub fn net<'a>(changes: impl IntoIterator<Item = &'a GitChange>) -> Vec<GitChang
             by_item.entry((&change.repository, &change.item)).or_insert_with(|| change.clone());
         sum.after.clone_from(&change.after);
     }
-    by_item.into_values().filter(|change| change.before != change.after).collect()
+    let mut sums: Vec<_> = by_item.into_values().filter(|it| it.before != it.after).collect();
+    // Entries of the stash go back from the bottom up.
+    sums.sort_by_key(|change| (change.place, Reverse(change.place.map(|_| change.item.clone()))));
+    sums
 }
 
 /// Whether `change` may have put somebody's work out of reach.
@@ -172,7 +205,7 @@ pub fn is_loss(change: &GitChange) -> bool {
 
 /// Makes `change`, if its item is still as it expects.
 pub fn apply(change: &GitChange) -> Result<()> {
-    let GitChange { repository, item, before, after } = change;
+    let GitChange { repository, item, before, after, place } = change;
     let git = Git::at(repository);
     if let Some(operation) = git.operation_under_way()? {
         bail!("a {operation} is under way; `git {operation} --abort` takes it back");
@@ -189,8 +222,9 @@ pub fn apply(change: &GitChange) -> Result<()> {
             git.run(&["update-ref", "-m", "undo", "--", name, id, old])
         }
         (GitItem::Ref { name }, None) => git.run(&["update-ref", "-d", "--", name, old]),
-        (GitItem::Stash { message, .. }, Some(id)) => {
-            git.run(&["stash", "store", "-m", message, "--", id])
+        (GitItem::Stash { .. }, Some(_)) => {
+            let above = place.and_then(|place| state.stash.get(place..)).unwrap_or_default();
+            return insert_in_stash(&git, item, above);
         }
         (GitItem::Stash { .. }, None) => {
             let place = stash_entries(&git)?.iter().position(|(other, _)| other == item);
@@ -203,9 +237,23 @@ pub fn apply(change: &GitChange) -> Result<()> {
     Ok(())
 }
 
+/// Git adds only at the top, so the entries `above` are added again, and then dropped below.
+fn insert_in_stash(git: &Git, entry: &GitItem, above: &[GitItem]) -> Result<()> {
+    for item in [entry].into_iter().chain(above) {
+        if let GitItem::Stash { commit, message, .. } = item {
+            git.run(&["stash", "store", "-m", message, "--", commit])?;
+        }
+    }
+    for _ in above {
+        git.run(&["stash", "drop", &format!("stash@{{{}}}", above.len() + 1)])?;
+    }
+    Ok(())
+}
+
 /// An item as people know it.
 pub fn name_of(item: &GitItem) -> String {
     match item {
+        GitItem::Ref { name } if name.starts_with(MERGE_REFS) => "the record of the merge".into(),
         GitItem::Ref { name } => {
             match (name.strip_prefix("refs/heads/"), name.strip_prefix("refs/tags/")) {
                 (Some(branch), _) => format!("the branch {branch}"),

@@ -80,9 +80,7 @@ impl<'a> Rules<'a> {
             if kind == Kind::Source && !is_matched && !is_never_saved(name) {
                 return Sorted { kind: Kind::Source, is_needed: true };
             }
-            let is_output = ALWAYS_OUTPUT.iter().any(|it| name == *it)
-                || is_named_like_output(&path)
-                || (is_dir && OUTPUT_MARKERS.iter().any(|it| path.join(it).exists()));
+            let is_output = is_output(&path);
             let is_needed = tracked.has(&path);
             let kind = if is_output && !is_needed {
                 Kind::Output
@@ -125,6 +123,13 @@ impl TrackedFiles {
 /// Whether an entry of this name is left out even where no file says to ignore it.
 pub fn is_never_saved(name: &OsStr) -> bool {
     VERSION_CONTROL.iter().chain(&ALWAYS_OUTPUT).any(|it| name == *it)
+}
+
+/// Whether `path` is build output, provided that it is ignored and git tracks nothing in it.
+pub fn is_output(path: &Path) -> bool {
+    ALWAYS_OUTPUT.iter().any(|name| path.ends_with(name))
+        || is_named_like_output(path)
+        || (path.is_dir() && OUTPUT_MARKERS.iter().any(|name| path.join(name).exists()))
 }
 
 pub fn is_named_like_output(path: &Path) -> bool {

@@ -3,6 +3,7 @@
 mod budget;
 pub mod cleanup;
 mod findings;
+pub mod git_backup;
 pub mod git_state;
 mod ignored;
 pub mod journal;
@@ -26,12 +27,13 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::findings::Findings;
 use self::git_state::Repositories;
-pub use self::ignored::is_named_like_output;
+pub use self::ignored::{is_named_like_output, is_output};
 use self::mentions::Mentioned;
 pub use self::store::Store;
 pub use self::tree::is_repository;
 use self::tree::{Tracking, Tree};
 pub use self::writers::{Writer, Writing};
+use crate::host::git::GitFolders;
 use crate::host::scratch::ScratchFolder;
 use crate::host::{Folders, file, lock};
 use crate::protocol::{FileChange, FileState};
@@ -61,7 +63,8 @@ pub struct Watcher {
 /// What undo could not bring back.
 #[derive(Debug, Default)]
 pub struct Uncovered {
-    /// Repositories' own folders, and the files and folders that have no copy.
+    /// Repositories' own folders, the state of a merge or its like, and the files and
+    /// folders that have no copy.
     pub paths: BTreeSet<PathBuf>,
     /// The roots of which nothing is saved.
     pub roots: Vec<PathBuf>,
@@ -132,6 +135,10 @@ impl Watcher {
             match tree {
                 Ok(tree) => uncovered.paths.extend(tree.without_copy()),
                 Err(_) => uncovered.roots.push(root.clone()),
+            }
+            if let Some(git) = GitFolders::of(root) {
+                let operations = git_state::OPERATION_FILES.iter().map(|name| git.own.join(name));
+                uncovered.paths.extend(operations.filter(|path| path.exists()));
             }
         }
         let made = lock(&self.made);

@@ -61,7 +61,7 @@ impl Restoration {
 fn stretches(changes: &[FileChange]) -> BTreeMap<&Path, Vec<FileChange>> {
     let mut by_path = BTreeMap::<&Path, Vec<FileChange>>::new();
     for change in changes {
-        let stretches = by_path.entry(&change.path).or_default();
+        let stretches = by_path.entry(&change.path).or_insert_with(|| Vec::with_capacity(1));
         match stretches.last_mut() {
             Some(last)
                 if last.after.matches(&change.before) && !last.only_copy && !change.only_copy =>

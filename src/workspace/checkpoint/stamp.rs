@@ -74,6 +74,10 @@ impl Index {
         self.files.keys().next().map(PathBuf::as_path)
     }
 
+    pub fn inode_of(&self, path: &Path) -> Option<u64> {
+        Some(self.files.get(path)?.0.inode)
+    }
+
     pub fn hashes(&self) -> impl Iterator<Item = String> {
         self.files.values().map(|(_, hash)| hash.to_hex().to_string())
     }

@@ -330,3 +330,16 @@ fn nothing_is_removed_if_a_file_fails_to_come_back() {
     assert_eq!(restore::apply(store, &bench.folders.roots, plan.changes, drop).changes, []);
     assert_eq!(bench.read("tool/main"), "text");
 }
+
+/// This matters where the disk ignores case, as a Mac's does.
+#[test]
+fn a_change_of_case_is_undone() {
+    let bench = Bench::new(&[("button", "1"), ("forms/input", "2")]);
+    let start = bench.picture();
+    bench.undo(&bench.watch(|root| {
+        fs::rename(root.join("button"), root.join("Button")).unwrap();
+        fs::rename(root.join("forms"), root.join("Forms")).unwrap();
+        fs::write(root.join("Forms/input"), "edited").unwrap();
+    }));
+    assert_eq!(bench.picture(), start);
+}

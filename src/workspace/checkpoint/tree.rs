@@ -129,8 +129,11 @@ impl Tree {
             let files = files.map(|(path, entry, hash)| (path, entry.stamp, hash));
             // The root is listed too, so that even an index without files says whose it is.
             let nothing = blake3::hash(&[]).to_hex();
-            let fresh =
-                Index::encode(files.chain([(root.into(), Stamp::default(), nothing.as_str())]));
+            let fresh = Index::encode(files.chain([(
+                root.into(),
+                Stamp::at(root).unwrap_or_default(),
+                nothing.as_str(),
+            )]));
             tree.store.write(&index, &fresh).or_log("write the index");
         }
         Ok(tree)

@@ -24,6 +24,10 @@ pub struct Blob {
 pub type Blobs = HashMap<PathBuf, Blob>;
 
 impl Blob {
+    pub fn is_submodule(&self) -> bool {
+        self.mode == "160000"
+    }
+
     pub fn read(&self, git: &Git) -> Result<Vec<u8>> {
         git.run(&["cat-file", "blob", &self.id])
     }

@@ -2,8 +2,9 @@
 //!
 //! The commit is built in an index of its own, so the real one changes only once it is made.
 
-mod index;
+pub(super) mod index;
 mod parting;
+mod stashes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -15,8 +16,9 @@ use self::index::{Blob, Blobs};
 pub use self::parting::{Share, Uncommitted};
 use super::Workspace;
 use super::checkpoint::git_state;
+use super::ownership::Work;
 use crate::host;
-use crate::host::git::Git;
+use crate::host::git::{self, Git};
 use crate::host::scratch::ScratchFolder;
 use crate::protocol::{FileChange, GitHead};
 
@@ -42,12 +44,12 @@ pub struct Committed {
 }
 
 impl Workspace {
-    /// Finds what there is to commit of `changes`. It also returns the files that belong to
+    /// Finds what there is to commit of `work`. It also returns the files that belong to
     /// repositories inside this one.
     pub async fn uncommitted(
         &self,
         git: &Git,
-        changes: Vec<FileChange>,
+        work: Work,
     ) -> Result<(Vec<Uncommitted>, Vec<PathBuf>)> {
         let git = git.clone();
         let store = self.watcher().store;
@@ -61,7 +63,7 @@ impl Workspace {
             }
             let mut steps = BTreeMap::<PathBuf, Vec<_>>::new();
             let mut nested = BTreeSet::new();
-            for change in changes {
+            for change in work.changes {
                 let Ok(name) = change.path.strip_prefix(root) else { continue };
                 let top = change.path.ancestors().skip(1).find(|it| it.join(".git").exists());
                 if top == Some(root) && !name.iter().any(|part| part == ".git") {
@@ -70,13 +72,38 @@ impl Workspace {
                     nested.insert(change.path);
                 }
             }
+            let mixed = stashes::drop_applied(&git, &store, &work.users_stashes, &mut steps);
             steps.retain(|_, steps| !steps.iter().all(FileChange::is_of_folder));
             let scratch = ScratchFolder::new()?;
-            let files = parting::part(&git, &store, &scratch.path().canonicalize()?, steps)?;
+            let mut files = parting::part(&git, &store, &scratch.path().canonicalize()?, steps)?;
+            for file in files.iter_mut().filter(|file| mixed.contains(&file.name)) {
+                file.share = Share::Tangled;
+            }
+            for name in work.first_index.iter().flat_map(|tree| no_longer_tracked(&git, tree)) {
+                files.retain(|file| file.name != name);
+                files.push(Uncommitted::removal(name));
+            }
             Ok((files, nested.into_iter().collect()))
         })
         .await
     }
+}
+
+/// The files that are still there, and have left the index since it held `tree`, as after
+/// `git rm --cached`.
+fn no_longer_tracked(git: &Git, tree: &str) -> Vec<PathBuf> {
+    let [since_tree, since_head] = [tree, "HEAD"].map(|earlier| {
+        let arguments =
+            ["diff-index", "--cached", "--diff-filter=D", "--name-only", "-z", earlier, "--"];
+        git::paths_in(&git.run(&arguments).unwrap_or_default())
+            .map(PathBuf::from)
+            .collect::<BTreeSet<_>>()
+    });
+    since_tree
+        .intersection(&since_head)
+        .filter(|name| git.folder().join(name).is_file())
+        .cloned()
+        .collect()
 }
 
 impl Draft {
@@ -117,8 +144,9 @@ impl Draft {
     /// Makes the commit, with git's hooks. After an error, `HEAD` and the index are as they were.
     pub async fn commit(self, message: &str, cancel: &CancellationToken) -> Result<Committed> {
         let git = self.git.clone();
+        let own = self.own.clone();
         let head = self.head.clone();
-        host::blocking(move || {
+        let left_out = host::blocking(move || {
             ensure!(
                 git_state::head_of(&git) == head,
                 "Git's HEAD has moved meanwhile. Use /commit again."
@@ -129,7 +157,7 @@ impl Draft {
                 "Git is busy. If no other git is running, remove {}.",
                 lock.display()
             );
-            Ok(())
+            own.run(&["ls-files", "-z", "--modified", "--others", "--exclude-standard"])
         })
         .await?;
         let ran =
@@ -145,15 +173,35 @@ impl Draft {
                 bail!("Git made no commit.");
             };
             let after = index::entries(&self.own)?;
-            self.take_back_if_widened(&id, &after)?;
+            if let Some(name) = self.added_by_a_hook(&after, &left_out)? {
+                match &self.head.commit {
+                    Some(old) => self.git.run(&["update-ref", "HEAD", old, &id]),
+                    None => self.git.run(&["update-ref", "-d", "HEAD", &id]),
+                }
+                .context(
+                    "A hook added your own changes to the commit, which could not be taken back",
+                )?;
+                bail!(
+                    "Nothing was committed, as a hook staged all of {}, with changes that are not \
+                     this session's. Stash or commit those first.",
+                    name.display()
+                );
+            }
             let stale_index = self.update_real_index(&after).err();
             Ok(Committed { id, head: self.head, stale_index })
         })
         .await
     }
 
-    /// A hook that stages a whole file takes the user's lines along.
-    fn take_back_if_widened(&self, id: &str, after: &Blobs) -> Result<()> {
+    /// A file in which the commit has something of the user's, because a hook staged it whole.
+    /// `left_out` lists the files that differed from the draft.
+    fn added_by_a_hook(&self, after: &Blobs, left_out: &[u8]) -> Result<Option<PathBuf>> {
+        let ours: BTreeSet<_> = self.files.iter().map(|file| file.name.as_path()).collect();
+        for name in git::paths_in(left_out).filter(|name| !ours.contains(name)) {
+            if after.get(name) != self.before.get(name) {
+                return Ok(Some(name.into()));
+            }
+        }
         for file in &self.files {
             let (Share::Part(part), Some(now), Some(committed)) =
                 (&file.share, &file.now, after.get(&file.name))
@@ -170,21 +218,10 @@ impl Draft {
                 users.lines().map(squeezed).filter(|line| !line.is_empty()).collect();
             let added = parting::lines_not_in(&part, &committed.read(&self.git)?);
             if committed == now || added.lines().any(|line| users.contains(&squeezed(line))) {
-                match &self.head.commit {
-                    Some(old) => self.git.run(&["update-ref", "HEAD", old, id]),
-                    None => self.git.run(&["update-ref", "-d", "HEAD", id]),
-                }
-                .context(
-                    "A hook added your own changes to the commit, which could not be taken back",
-                )?;
-                bail!(
-                    "Nothing was committed, as a hook staged all of {}, with your own changes. Stash \
-                     or commit those first.",
-                    file.name.display()
-                );
+                return Ok(Some(file.name.clone()));
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Stages what was committed. What the user had staged in the same files stays staged.

@@ -45,6 +45,10 @@ pub enum Share {
 }
 
 impl Uncommitted {
+    pub(super) fn removal(name: PathBuf) -> Self {
+        Self { name, share: Share::Whole, new_text: String::new(), now: None, versions: Vec::new() }
+    }
+
     pub(super) fn blob(&self) -> Option<&Blob> {
         if let Share::Part(blob) = &self.share { Some(blob) } else { self.now.as_ref() }
     }
@@ -180,7 +184,7 @@ impl Parting<'_> {
         let now = self.now.get(name);
         let tip = self.tips.get(name).or(now);
         let Some(base) = &self.files[origin].base else {
-            return Ok(Some(self.whole_or_tangled(name)));
+            return Ok(self.share_since_commit(name));
         };
         if base.matches(&file.tip) && (name == origin || !self.head.contains_key(origin)) {
             return Ok(None);
@@ -192,7 +196,7 @@ impl Parting<'_> {
             _ => None,
         };
         Ok(match ours {
-            None => Some(self.whole_or_tangled(name)),
+            None => self.share_since_commit(name),
             Some(ours) if Some(&ours) == self.head.get(name) => None,
             Some(ours) if Some(&ours) == now => Some(Share::Whole),
             Some(ours) => Some(Share::Part(ours)),
@@ -200,14 +204,17 @@ impl Parting<'_> {
     }
 
     /// If the file was committed in the middle of the session, what came before no longer counts.
-    fn whole_or_tangled(&self, name: &Path) -> Share {
+    fn share_since_commit(&self, name: &Path) -> Option<Share> {
         let File { steps, now, .. } = &self.files[name];
-        let Some(head) = self.head.get(name) else { return Share::Tangled };
+        let Some(head) = self.head.get(name) else { return Some(Share::Tangled) };
         let hashes = head.hashes(self.git, name);
         let is_head =
             |state: &FileState| state.hash().is_some_and(|hash| hashes.iter().any(|it| it == hash));
+        if steps.last().is_some_and(|step| is_head(&step.after)) {
+            return None;
+        }
         let Some(start) = steps.iter().rposition(|step| is_head(&step.before)) else {
-            return Share::Tangled;
+            return Some(Share::Tangled);
         };
         let (earlier, later) = steps.split_at(start);
         let committed = &later[0].before;
@@ -217,7 +224,7 @@ impl Parting<'_> {
         let set_aside: HashSet<_> = set_aside.lines().collect();
         let is_ours = plan::without(self.store, later, now).is_some_and(|base| is_head(&base))
             && !self.lines_added(Some(committed), now).lines().any(|line| set_aside.contains(line));
-        if is_ours { Share::Whole } else { Share::Tangled }
+        Some(if is_ours { Share::Whole } else { Share::Tangled })
     }
 
     fn content(&self, state: &FileState) -> Vec<u8> {

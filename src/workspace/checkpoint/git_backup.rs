@@ -1,0 +1,86 @@
+//! Repairs git's folder after a command that had to be able to write there, and damaged it.
+//!
+//! Such a command runs git and something else, as `python rename.py && git commit` does. Packs are
+//! too large to copy, so they are kept read-only instead.
+
+use std::path::{Path, PathBuf};
+
+use tokio_util::sync::CancellationToken;
+
+use super::stamp::Stamp;
+use super::store::Store;
+use super::tree::Tree;
+use super::{plan, restore};
+use crate::host::file;
+use crate::host::git::{Git, GitFolders};
+use crate::protocol::{FileChange, FileState};
+
+/// A copy of one repository's folder, without its packs.
+pub struct GitBackup {
+    top: PathBuf,
+    objects: PathBuf,
+    packs: Option<Stamp>,
+    tree: Tree,
+    store: Store,
+}
+
+impl GitBackup {
+    /// Returns `None` if the repository of the working tree `top` is too large, or damaged already.
+    pub fn of(top: &Path, store: &Store) -> Option<Self> {
+        let folder = GitFolders::of(top)?.common;
+        if !is_readable(top) {
+            return None;
+        }
+        let objects = folder.join("objects");
+        let packs = objects.join("pack");
+        let tree = Tree::new(&folder, &packs, store.clone(), CancellationToken::new()).ok()?;
+        Some(Self {
+            top: top.into(),
+            packs: Stamp::at(&packs),
+            objects,
+            tree,
+            store: store.clone(),
+        })
+    }
+
+    /// The files that it has no copy of, and that git never changes.
+    pub fn packs(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        let is_pack = |path: &PathBuf| {
+            path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"pack-"))
+        };
+        file::entries(&self.objects.join("pack")).filter(is_pack)
+    }
+
+    /// If the repository is damaged, puts its folder back as it was, and returns its working tree.
+    pub fn repair(mut self) -> Option<PathBuf> {
+        let mut changes = self.tree.look().ok()?.changes;
+        let has_repacked = Stamp::at(&self.objects.join("pack")) != self.packs;
+        let is_object = |change: &FileChange| {
+            change.path.starts_with(&self.objects)
+                && !change.path.starts_with(self.objects.join("info"))
+        };
+        // Git never rewrites an object, and removes one only when it packs.
+        let is_damage = |change: &FileChange| match (change.before.hash(), change.after.hash()) {
+            (Some(before), Some(after)) => before != after,
+            (Some(_), None) => !has_repacked,
+            _ => false,
+        };
+        if changes.is_empty()
+            || (!changes.iter().any(|it| is_object(it) && is_damage(it)) && is_readable(&self.top))
+        {
+            return None;
+        }
+        // New objects do no harm, and another worktree may need them.
+        changes.retain(|change| !(is_object(change) && change.before == FileState::Absent));
+        restore::apply(&self.store, &[], plan::undo(&self.store, &changes).changes, drop);
+        Some(self.top)
+    }
+}
+
+fn is_readable(top: &Path) -> bool {
+    let git = Git::at(top);
+    let is_quiet = |arguments: &[&str]| {
+        git.attempt(arguments, &[]).is_ok_and(|ran| ran.code == 0 && ran.stderr.is_empty())
+    };
+    is_quiet(&["ls-files", "--unmerged"]) && is_quiet(&["for-each-ref", "--format=%(objecttype)"])
+}
