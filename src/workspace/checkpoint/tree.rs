@@ -39,6 +39,8 @@ pub struct Tree {
     git_index: Option<Stamp>,
     /// The files whose copies could not be made.
     unsaved: HashSet<PathBuf>,
+    /// The files and folders that are too large to copy.
+    over_limit: HashSet<PathBuf>,
 }
 
 #[derive(Debug, Default)]
@@ -117,6 +119,7 @@ impl Tree {
             has_new_rules: false,
             git_index: git_index_of(root),
             unsaved: HashSet::new(),
+            over_limit: HashSet::new(),
         };
         let look = tree.list(vec![root.into()])?;
         let known = Index::load(&index);
@@ -164,13 +167,7 @@ impl Tree {
     /// its history, and then the files and folders that did not fit.
     pub fn without_copy(&self) -> Vec<PathBuf> {
         let mut paths: Vec<_> = self.left_out().filter(|path| is_repository(path)).collect();
-        for (path, folder) in &self.folders {
-            for (name, node) in &folder.entries {
-                if matches!(node.state, FileState::Unsaved { .. }) {
-                    paths.push(path.join(name));
-                }
-            }
-        }
+        paths.extend(self.over_limit.iter().cloned());
         paths.extend(self.unsaved.iter().cloned());
         paths
     }
@@ -359,6 +356,8 @@ impl Tree {
         }
         if let Some(old) = &old {
             self.budget.remove(cover, old.size());
+            self.unsaved.remove(&path);
+            self.over_limit.remove(&path);
         }
         if is_listed {
             entry.state = FileState::Folder { mode: stat.mode };
@@ -384,6 +383,7 @@ impl Tree {
         self.forget_inside(&path, look);
         self.budget.remove(entry.cover, entry.size());
         self.unsaved.remove(&path);
+        self.over_limit.remove(&path);
         self.has_new_rules |= path.ends_with(IGNORE_FILE);
         look.note_departure(&entry);
         look.found.changes.push(FileChange::new(path, entry.state, FileState::Absent));
@@ -427,10 +427,10 @@ impl Tree {
         for ((path, old), state) in files.iter().zip(states) {
             let folder = path.parent().and_then(|parent| self.folders.get_mut(parent));
             let entry = folder.zip(path.file_name()).and_then(|(f, name)| f.entries.get_mut(name));
-            if matches!(state, Some((_, false))) {
-                self.unsaved.insert(path.clone());
-            } else {
-                self.unsaved.remove(path);
+            match state {
+                Some((_, false)) => _ = self.unsaved.insert(path.clone()),
+                Some((FileState::Unsaved { .. }, _)) => _ = self.over_limit.insert(path.clone()),
+                _ => {}
             }
             let state = state.map(|(state, _)| state);
             let state = state.filter(|state| !matches!(state, FileState::Folder { .. }));
