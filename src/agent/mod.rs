@@ -58,7 +58,7 @@ use self::toolbox::Toolbox;
 use self::warm_up::WarmUp;
 use crate::host::{OrLog, clock};
 use crate::mcp::search::Room;
-use crate::protocol::{Entry, Image};
+use crate::protocol::{Entry, FileChange, Image};
 use crate::provider::Model;
 
 /// Everything that a piece of work may change. The engine moves the agent into the current work and
@@ -159,6 +159,12 @@ impl Agent {
         self.conversation.take_mail();
     }
 
+    /// Logs what jobs have done to files since the last call, so that undo takes it back.
+    pub async fn log_job_changes(&mut self) -> Vec<FileChange> {
+        let changes = self.view.workspace().take_job_changes().await;
+        self.conversation.append_changes(changes)
+    }
+
     pub fn attach_image(&mut self, image: Image) {
         self.next_images.push(image);
     }
@@ -198,7 +204,18 @@ impl Agent {
 
     /// Ends the jobs and the MCP servers, and waits until they are gone.
     pub async fn shut_down(mut self) {
-        tokio::join!(self.view.jobs().end(), self.toolbox.stop_servers());
+        // At the keyboard, the user has been asked.
+        if !self.frontend().is_attended() {
+            for job in self.jobs().running() {
+                self.frontend().warn(format!(
+                    "Job {} was killed at the end: {}",
+                    job.id(),
+                    job.title()
+                ));
+            }
+        }
+        tokio::join!(self.view.jobs().end_all(), self.toolbox.stop_servers());
+        self.log_job_changes().await;
         guarded::report_changes(self.services()).await;
     }
 }

@@ -47,6 +47,11 @@ impl RunSpec {
             parent_call: None,
         }
     }
+
+    /// A run with no prompt, in which the model hears of the jobs that have ended.
+    pub fn for_ended_jobs() -> Self {
+        Self::for_user(UserMessage::of_notes(Vec::new()))
+    }
 }
 
 /// The work on one prompt, from accepting it to the model's last reply.
@@ -102,6 +107,7 @@ impl Agent {
         let began = Instant::now();
         self.frontend().emit(Event::RunStart);
         let since = self.session().next_id();
+        let is_prompted = spec.prompt.source != Source::Agent;
         let mut run = Run {
             agent: self,
             cancel,
@@ -118,14 +124,16 @@ impl Agent {
         };
         let halt = run.attempts().await.err();
         let was_filtered = halt.as_ref().is_some_and(|halt| halt.was_filtered);
-        if run.is_too_long && run.steps == 0 {
+        if run.is_too_long && run.steps == 0 && is_prompted {
             run.withdraw_prompt();
         }
+        run.log_job_changes().await;
         let mut summary = run.summarise(halt).await;
         summary.duration_ms = began.elapsed().as_millis() as u64;
         let Run { answer, attempt, spec, .. } = run;
         self.leave_fallback();
         if spec.parent_call.is_none() {
+            self.jobs().leave_run();
             guarded::while_idle(self.services()).await;
         }
         summary.error = summary.error.map(|error| self.services().secrets.mask(error));
@@ -160,14 +168,14 @@ impl Run<'_> {
             let Some(check) = &mut reviews.check else { return Err(halt) };
             let mut work = self.agent.context(self.cancel);
             // A model that broke down may have done the work first.
-            if halt.termination != Termination::CheckFailed {
+            if !matches!(halt.termination, Termination::CheckFailed | Termination::CheckWeakened) {
                 check.verify(&mut work, calls).await?;
             }
             let next = *number + 1;
             match check.failure(&work) {
                 Some(failure) if next <= max_attempts => {
                     limits?;
-                    attempts::start_afresh(&mut work, *since, next, failure).await?;
+                    attempts::start_afresh(&mut work, *since, next, &failure).await?;
                 }
                 _ => return Err(halt),
             }
@@ -275,9 +283,12 @@ impl Run<'_> {
         if self.spec.parent_call.is_none() {
             self.agent.gate().refresh();
             guarded::while_idle(self.agent.services()).await;
-            self.tell_of_ended_jobs();
+            self.tell_of_jobs();
         }
         self.agent.refresh_step();
+        if prompt.source == Source::Agent {
+            return Ok(());
+        }
         let mut work = self.agent.context(self.cancel);
         let step = work.step.clone();
         if step.shows_files() {
@@ -331,8 +342,9 @@ impl Run<'_> {
     /// Appends what came up since the last step: ended jobs, a new mode, steering and nested
     /// instructions.
     async fn add_updates(&mut self) {
+        self.log_job_changes().await;
         if self.spec.parent_call.is_none() {
-            self.tell_of_ended_jobs();
+            self.tell_of_jobs();
         }
         let config = self.agent.config();
         let mode = config.settings.mode;
@@ -364,9 +376,16 @@ impl Run<'_> {
         }
     }
 
-    fn tell_of_ended_jobs(&mut self) {
-        let endings = self.agent.jobs().take_endings();
-        self.agent.conversation.tell_model(endings);
+    fn tell_of_jobs(&mut self) {
+        let news = self.agent.jobs().take_news();
+        self.agent.conversation.tell_model(news);
+    }
+
+    /// Counts what jobs have changed as the run's. A subagent leaves that to its parent.
+    async fn log_job_changes(&mut self) {
+        if self.spec.parent_call.is_none() {
+            self.attempt.calls.count_in(self.agent.log_job_changes().await);
+        }
     }
 
     /// Gets the model's next reply, and makes room in the window as often as that takes.
@@ -494,6 +513,7 @@ impl Run<'_> {
 
     /// Decides what a reply without calls means. Returns `None` if the model goes on.
     async fn conclude(&mut self, stop: StopReason) -> Result<Option<Ending>, Halt> {
+        self.log_job_changes().await;
         let Attempt { calls, reviews, .. } = &mut self.attempt;
         if let Some(reason) = calls.take_blocked() {
             return Err(Halt::new(Termination::Blocked, reason));

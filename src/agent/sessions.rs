@@ -14,6 +14,7 @@ impl Agent {
     pub fn switch_session(&mut self, session: Session) {
         self.conversation.switch_to(session);
         self.gate().forget_grants();
+        self.jobs().stop_waking();
         self.model.forget_guesses();
         self.open_session();
     }

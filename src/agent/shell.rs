@@ -1,16 +1,11 @@
 //! `!command`: the user runs something, and the model gets to see its output.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 
 use super::guarded;
 use super::step::StepContext;
 use crate::protocol::{Attachment, Event, Intent, Message, Source, UserMessage};
 use crate::tool::{self, Access};
-
-/// The user is watching and can cancel, so this is only a backstop.
-const TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
 pub async fn run_for_user(work: StepContext<'_>, script: &str) -> Result<()> {
     let script = script.trim();
@@ -20,7 +15,7 @@ pub async fn run_for_user(work: StepContext<'_>, script: &str) -> Result<()> {
     context.frontend.emit(Event::ToolStart { call_id: context.call_id.clone(), intent });
     guarded::before_command(work.services, None).await;
     let command = context.command(script, context.cwd());
-    let output = tool::run_script(command, TIMEOUT, context).await?;
+    let output = tool::run_for_user(command, context).await?;
     let mut message = UserMessage::new(Source::Shell, format!("!{script}"));
     message.attachments.push(Attachment { name: "output".into(), text: output.full_text() });
     work.conversation.append(Message::User(message));

@@ -173,6 +173,7 @@ impl StepContext<'_> {
             config: self.services.config(),
             model: self.step.model.clone(),
             is_guided: self.step.is_guided,
+            can_wait: self.step.preamble.tools.has(ToolKind::Job),
             seen: self.conversation.seen().clone(),
             spill: self.conversation.spill().clone(),
             visits: self.conversation.visits().clone(),

@@ -38,7 +38,10 @@ fn status(view: &View, _: &str) -> Result<Response> {
         ("tools", view.step().preamble.tools.names().join(", ")),
         ("max_iterations", settings.max_iterations.to_string()),
         ("retries", Retries::new(settings.retries).to_string()),
-        ("bash timeout", format!("{:?}", settings.bash.timeout_default.0)),
+        (
+            "bash timeout",
+            settings.bash.timeout_default.map_or("none".into(), |it| format!("{:?}", it.0)),
+        ),
         ("folder", folders.show_from_home(&folders.cwd)),
         ("settings", folders.show_from_home(&folders.settings)),
         ("session", format!("{} ({log})", status.session_id)),

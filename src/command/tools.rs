@@ -11,7 +11,7 @@ use crate::engine::Handler::{Idle, Now};
 use crate::engine::Response;
 use crate::host::file;
 use crate::mcp::Account;
-use crate::protocol::{ToolKind, WorkItem, WorkKind};
+use crate::protocol::{JobScreen, Reply, ToolKind, WorkKind};
 use crate::text::{human, truncate};
 use crate::tool::script::{Script, State, manage};
 use crate::tool::{self, Registered};
@@ -36,8 +36,12 @@ pub const COMMANDS: &[Command] = &[
     .choices(mcp_choices),
     Command::new("/agents", "List the subagents that are defined", Now(agents)),
     Command::new("/todo", "Show the model's checklist", Now(todo)),
-    Command::new("/jobs [kill|open ID]", "List background jobs and subagents", Now(jobs))
-        .choices(job_choices),
+    Command::new(
+        "/jobs [kill|open ID]",
+        "List background jobs and subagents; end or watch one",
+        Now(jobs),
+    )
+    .choices(job_choices),
 ];
 
 async fn tools(agent: &mut Agent, arguments: &str) -> Result<Response> {
@@ -208,8 +212,15 @@ fn jobs(view: &View, arguments: &str) -> Result<Response> {
             Response::text(format!("{news} job {id}."))
         }
         ("open", id) => {
-            let path = work.into_iter().find(|item| item.id == id).and_then(|item| item.transcript);
-            let path = path.with_context(|| format!("There is no subagent `{id}`. See /jobs."))?;
+            let item = work.into_iter().find(|item| item.id == id);
+            let item =
+                item.with_context(|| format!("There is no job or subagent `{id}`. See /jobs."))?;
+            if item.kind == WorkKind::Job {
+                let JobScreen { job, text, .. } = view.jobs().find(id.parse().ok())?.screen();
+                let text = if text.is_empty() { "It has printed nothing.".into() } else { text };
+                return Ok(Response::Reply(Reply::Job { job, text, is_foreground: false }));
+            }
+            let path = item.transcript.context("Its transcript was not saved.")?;
             Response::text(file::read_text(&path)?.context("Its transcript is no longer on disk.")?)
         }
         _ => bail!("Use /jobs, /jobs kill ID or /jobs open ID."),
@@ -217,15 +228,12 @@ fn jobs(view: &View, arguments: &str) -> Result<Response> {
 }
 
 fn job_choices(view: &View) -> Vec<String> {
-    let choice = |item: WorkItem| match item.kind {
-        WorkKind::Job => {
-            if item.ended.is_none() {
-                Some(format!("kill {}", item.id))
-            } else {
-                None
-            }
+    let mut choices = Vec::new();
+    for item in view.status().work {
+        choices.push(format!("open {}", item.id));
+        if item.kind == WorkKind::Job && item.ended.is_none() {
+            choices.push(format!("kill {}", item.id));
         }
-        WorkKind::Task => Some(format!("open {}", item.id)),
-    };
-    view.status().work.into_iter().filter_map(choice).collect()
+    }
+    choices
 }

@@ -155,7 +155,8 @@ async fn go_back(
     let mut git = Vec::new();
     if parts.files {
         let changed = turns.iter().filter(|turn| turn.in_files);
-        let changes: Vec<_> = changed.flat_map(Turn::changes).cloned().collect();
+        let changes: Vec<_> =
+            changed.flat_map(Turn::changes).filter(|it| !it.is_uncertain).cloned().collect();
         plan = agent.workspace().preview_undo(&changes).or_cancel(cancel).await?;
         drop(changes);
         git = agent.workspace().preview_git_undo(&git_changes(&turns)).or_cancel(cancel).await?;
@@ -212,11 +213,13 @@ async fn take_back(
     if files {
         let head = turns.iter().filter(|turn| turn.in_files).find_map(|turn| turn.head.clone());
         lines.extend(agent.workspace().describe_git(&git, &git_changes(turns), head).await);
+        lines.extend(uncertain(agent, turns));
         lines.extend(gaps(turns));
     }
     if summary(agent) != summary_before {
         lines.push("The summary covered that turn, so the messages are back in its place.".into());
     }
+    agent.jobs().stop_waking();
     agent.replay();
     if let Some(first) = turns.iter().find(|turn| conversation && turn.in_conversation) {
         agent.frontend().draft(first.prompt());
@@ -265,6 +268,17 @@ fn label(view: &View, change: &FileChange) -> String {
     format!("{verb} {}{slash}", view.config().folders.show(&change.path))
 }
 
+/// Names the files that may have been changed by a job or by the user.
+fn uncertain(view: &View, turns: &[Turn]) -> Option<String> {
+    let changes = turns.iter().filter(|turn| turn.in_files).flat_map(Turn::changes);
+    let names = view.workspace().file_names(&checkpoint::net(changes.filter(|it| it.is_uncertain)));
+    if names.is_empty() {
+        return None;
+    }
+    let names = human::some_of(names, MAX_NAMED);
+    Some(format!("Changed by a job or by you, and left so: {names}. /diff can revert each."))
+}
+
 /// Says what restoring the files of `turns` does not take back.
 fn gaps(turns: &[Turn]) -> Option<String> {
     let coverage = turns.iter().filter(|turn| turn.in_files).map(Turn::coverage).max();
@@ -272,7 +286,7 @@ fn gaps(turns: &[Turn]) -> Option<String> {
     if coverage != Some(Coverage::Unwatched) {
         return None;
     }
-    Some("Not covered: what commands did unwatched, as in a background job or at a crash.".into())
+    Some("Not covered: what commands did unwatched, as at a crash.".into())
 }
 
 fn describe(view: &View, done: &Restoration) -> Vec<String> {

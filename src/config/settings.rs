@@ -188,7 +188,10 @@ pub struct Bash {
     /// More commands to count as read-only.
     pub readonly_prefixes: Vec<String>,
     pub blocked_substrings: Vec<String>,
-    pub timeout_default: Seconds,
+    /// When a command is killed, unless the model says.
+    pub timeout_default: Option<Seconds>,
+    /// When a command with no timeout goes on as a job.
+    pub background_after: Seconds,
     /// Variables that reach commands although they hold a key.
     pub keep_env: Vec<String>,
 }
@@ -200,7 +203,8 @@ impl Default for Bash {
             readonly_mode: false,
             readonly_prefixes: Vec::new(),
             blocked_substrings: Vec::new(),
-            timeout_default: Seconds(Duration::from_secs(120)),
+            timeout_default: None,
+            background_after: Seconds(Duration::from_secs(60)),
             keep_env: Vec::new(),
         }
     }

@@ -16,11 +16,14 @@ use tokio_util::sync::CancellationToken;
 
 use self::work::Work;
 use crate::agent::{Agent, Options, View};
-use crate::channel::{Events, Handle, Inbox, OpId, Report};
+use crate::channel::{Attendance, Events, Handle, Inbox, OpId, Report};
 use crate::config::{Config, keys};
 use crate::protocol::{Event, Level, Op};
 use crate::provider::Model;
 use crate::text::truncate;
+
+/// Jobs start at most this many runs in a row, since each may start another job.
+const MAX_UNPROMPTED_RUNS: u32 = 5;
 
 /// Owns the inbox and the one queue, and lends the agent to one piece of work at a time.
 pub struct Engine {
@@ -34,11 +37,14 @@ pub struct Engine {
     queue: VecDeque<(OpId, Op)>,
     /// Commands that only look, running beside the current work.
     looks: FuturesUnordered<BoxFuture<'static, (OpId, Report)>>,
+    /// The runs that jobs have started since the user's last prompt.
+    unprompted_runs: u32,
     is_closing: bool,
 }
 
 struct Current {
-    id: OpId,
+    /// This is `None` for work that no op asked for.
+    id: Option<OpId>,
     cancel: CancellationToken,
     outcome: BoxFuture<'static, (Agent, Report)>,
 }
@@ -61,6 +67,7 @@ impl Engine {
             inbox,
             queue: VecDeque::new(),
             looks: FuturesUnordered::new(),
+            unprompted_runs: 0,
             is_closing: false,
         };
         tokio::spawn(engine.serve());
@@ -78,7 +85,10 @@ impl Engine {
                 },
                 Some((agent, report)) = current => self.finish_current(agent, report),
                 Some((id, report)) = self.looks.next() => self.finish(id, report),
-                () = self.view.frontend().next_status_change() => self.publish_status(),
+                () = self.view.frontend().next_status_change() => {
+                    self.publish_status();
+                    self.wake();
+                }
             }
         }
         self.withdraw_queue();
@@ -99,6 +109,9 @@ impl Engine {
             Op::Answer { id, answer } => view.frontend().answer(id, answer),
             Op::NotTyped { text } => view.services().untyped.note(&text),
             Op::Describe => view.frontend().emit(Event::Overview(Box::new(view.overview()))),
+            Op::Background => view.jobs().send_to_background(),
+            Op::WatchJob(job) => view.jobs().watch(job),
+            Op::TypeInJob { job, keys } => view.jobs().type_for_user(job, &keys),
             Op::Unqueue => view.services().steering.hand_back(),
             Op::Complete { line } => {
                 let items = self.commands.complete(view, &line);
@@ -171,12 +184,40 @@ impl Engine {
             other => return self.take(id, other),
         };
         if let Some(agent) = self.agent.take() {
-            self.perform(id, agent, work, Report::default());
+            self.perform(Some(id), agent, work, Report::default());
         }
     }
 
+    /// Starts a run if the engine is idle and a job has ended that the model was waiting for.
+    /// Returns whether it did.
+    fn wake(&mut self) -> bool {
+        let frontend = self.view.frontend();
+        if self.agent.is_none()
+            || self.is_closing
+            || frontend.attendance() != Attendance::AtKeyboard
+            || !self.view.jobs().take_wake()
+        {
+            return false;
+        }
+        if self.unprompted_runs == MAX_UNPROMPTED_RUNS {
+            let text = format!(
+                "Jobs have woken the model {MAX_UNPROMPTED_RUNS} times in a row. It hears of this one \
+                 with your next prompt."
+            );
+            frontend.notify(Level::Info, text);
+            return false;
+        }
+        let Some(agent) = self.agent.take() else { return false };
+        self.unprompted_runs += 1;
+        self.perform(None, agent, Work::EndedJobs, Report::default());
+        true
+    }
+
     /// `earlier` reports on what has been done for this op already.
-    fn perform(&mut self, id: OpId, mut agent: Agent, work: Work, earlier: Report) {
+    fn perform(&mut self, id: Option<OpId>, mut agent: Agent, work: Work, earlier: Report) {
+        if matches!(work, Work::Prompt(_)) {
+            self.unprompted_runs = 0;
+        }
         let cancel = CancellationToken::new();
         let token = cancel.clone();
         let outcome = async move {
@@ -196,14 +237,20 @@ impl Engine {
             let text = steering.take().join("\n\n");
             return self.perform(id, agent, Work::prompt(text), report);
         }
+        // The model is not to go on by itself from a run that was stopped, or that hit a limit.
+        if report.ran && !report.ok {
+            self.view.jobs().stop_waking();
+        }
         self.agent = Some(agent);
         self.publish_status();
         let next = if self.is_closing { None } else { self.queue.pop_front() };
-        if next.is_none() {
+        if next.is_none() && !self.wake() {
             self.view.frontend().emit(Event::Ready);
             self.view.frontend().repeat_open_question();
         }
-        self.finish(id, report);
+        if let Some(id) = id {
+            self.finish(id, report);
+        }
         if let Some((id, op)) = next {
             self.begin(id, op);
         }
@@ -229,6 +276,7 @@ impl Engine {
     }
 
     fn cancel(&self) {
+        self.view.jobs().stop_waking();
         match &self.current {
             Some(current) => current.cancel.cancel(),
             None => self.view.frontend().decline_open_question(),

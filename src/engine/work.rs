@@ -16,6 +16,8 @@ pub enum Work {
     Command(Handler, String),
     Shell(String),
     Clear,
+    /// A run that tells the model of the jobs that have ended.
+    EndedJobs,
 }
 
 impl Work {
@@ -25,11 +27,17 @@ impl Work {
 
     pub async fn perform(self, agent: &mut Agent, cancel: &CancellationToken) -> Report {
         agent.services().secrets.refresh();
-        if !matches!(self, Self::Prompt(_)) {
+        agent.log_job_changes().await;
+        if !matches!(self, Self::Prompt(_) | Self::EndedJobs) {
             agent.inspect_model_briefly().await;
         }
         let response = match self {
-            Self::Prompt(prompt) => return run_and_follow_up(agent, prompt, cancel).await,
+            Self::Prompt(prompt) => {
+                return run_and_follow_up(agent, RunSpec::for_user(prompt), cancel).await;
+            }
+            Self::EndedJobs => {
+                return run_and_follow_up(agent, RunSpec::for_ended_jobs(), cancel).await;
+            }
             Self::Command(handler, arguments) => call(handler, agent, &arguments, cancel).await,
             Self::Shell(script) => shell::run_for_user(agent.context(cancel), &script)
                 .await
@@ -43,15 +51,15 @@ impl Work {
 /// A run in `plan` may lead straight to another, which carries the plan out.
 async fn run_and_follow_up(
     agent: &mut Agent,
-    mut prompt: UserMessage,
+    mut spec: RunSpec,
     cancel: &CancellationToken,
 ) -> Report {
     let mut report = Report::default();
     loop {
-        let latest = agent.run(RunSpec::for_user(prompt), cancel).await;
+        let latest = agent.run(spec, cancel).await;
         report = report.followed_by(latest.clone());
-        prompt = match plan::offer(agent, &latest).or_cancel(cancel).await {
-            Ok(Ok(Some(next))) => next,
+        spec = match plan::offer(agent, &latest).or_cancel(cancel).await {
+            Ok(Ok(Some(next))) => RunSpec::for_user(next),
             Ok(Err(error)) => return respond(agent, Err(error)),
             Ok(Ok(None)) | Err(Cancelled) => return report,
         };

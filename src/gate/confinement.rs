@@ -53,6 +53,10 @@ impl Confinement {
         process::confined_shell(script, cwd, &self.sandbox)
     }
 
+    pub fn is_read_only(&self) -> bool {
+        self.sandbox.is_read_only()
+    }
+
     /// Ends after `limit`, not counting the time for which a question is open.
     pub async fn run_out(&self, mut limit: Duration) {
         let mut is_held = self.connections.is_held.subscribe();

@@ -2,6 +2,7 @@
 
 mod confinement;
 mod connections;
+mod input;
 mod listing;
 mod question;
 mod rules;
@@ -13,6 +14,7 @@ use std::sync::{Arc, Mutex};
 
 pub use self::confinement::Confinement;
 use self::connections::Openings;
+pub use self::input::JobInput;
 use self::question::Question;
 use crate::channel::Frontend;
 use crate::config::{Config, Controls, Mode};

@@ -8,6 +8,7 @@ use ignore::gitignore::GitignoreBuilder;
 
 use super::file::real_path;
 use super::git::GitFolders;
+use super::spelling;
 use crate::text::short_hash;
 
 /// The folders that the program works with.
@@ -134,7 +135,7 @@ impl Folders {
             (Ok(rest), Some(home)) => home.join(rest),
             _ => self.cwd.join(path),
         };
-        joined.components().collect()
+        spelling::as_stored(joined.components().collect())
     }
 
     /// The same for a path in the settings, which starts at the project's root.

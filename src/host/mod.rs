@@ -21,6 +21,7 @@ pub mod parallel;
 pub mod pipe;
 pub mod process;
 pub mod proxy;
+pub mod pty;
 pub mod sandbox;
 pub mod scratch;
 pub mod signal;

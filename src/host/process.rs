@@ -1,5 +1,5 @@
 //! Starts commands and servers. Each child leads a process group of its own, so that all of it can
-//! be ended together, and has no terminal to prompt on.
+//! be ended together, and never has the user's terminal.
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
@@ -18,6 +18,7 @@ use tokio::process::{Child, Command};
 
 use super::clock;
 use super::descendants::{self, Mark};
+use super::pty::{Pty, Size};
 use super::sandbox::{self, Sandbox};
 use super::{OrLog, lock};
 
@@ -27,11 +28,11 @@ const TERMINATE_TIMEOUT: Duration = Duration::from_millis(150);
 const PIPE_CAPACITY: usize = 1 << 20;
 const CHUNK: usize = 1 << 16;
 
-/// Nobody is there to answer a pager, an editor or a password prompt.
-const UNATTENDED: [(&str, &str); 13] = [
-    ("PAGER", "cat"),
-    ("GIT_PAGER", "cat"),
-    ("MANPAGER", "cat"),
+/// Output is wanted whole and plain.
+const PLAIN_OUTPUT: [(&str, &str); 4] =
+    [("PAGER", "cat"), ("GIT_PAGER", "cat"), ("MANPAGER", "cat"), ("NO_COLOR", "1")];
+/// Without a terminal, nobody can answer an editor or a prompt.
+const NO_PROMPTS: [(&str, &str); 9] = [
     ("EDITOR", "false"),
     ("VISUAL", "false"),
     ("GIT_EDITOR", "true"),
@@ -41,7 +42,6 @@ const UNATTENDED: [(&str, &str); 13] = [
     ("DEBIAN_FRONTEND", "noninteractive"),
     ("PIP_NO_INPUT", "1"),
     ("TERM", "dumb"),
-    ("NO_COLOR", "1"),
 ];
 
 /// The groups whose leader has not been waited for yet.
@@ -63,7 +63,8 @@ pub fn confined_shell(script: &str, cwd: &Path, sandbox: &Sandbox) -> io::Result
 }
 
 fn with_script(mut command: Command, script: &str, cwd: &Path) -> Command {
-    command.arg("-c").arg(script).current_dir(cwd).envs(UNATTENDED).stdin(Stdio::null());
+    command.arg("-c").arg(script).current_dir(cwd).stdin(Stdio::null());
+    command.envs(PLAIN_OUTPUT).envs(NO_PROMPTS);
     command
 }
 
@@ -93,29 +94,24 @@ pub struct ProcessGroup {
 impl ProcessGroup {
     /// Starts a server. What it moves out of its group, such as a browser, is meant to outlive it.
     pub fn spawn(command: Command) -> io::Result<Self> {
-        Self::spawn_with(command, None)
+        Self::start(leading_a_group(command), None)
     }
 
     /// Starts a command. Ending it also ends the descendants that have left its group.
-    pub fn spawn_marked(mut command: Command) -> io::Result<Self> {
+    pub fn spawn_marked(command: Command) -> io::Result<Self> {
+        Self::start_marked(leading_a_group(command))
+    }
+
+    fn start_marked(mut command: Command) -> io::Result<Self> {
         // The name is this program's own, so an agent inside a command adds its mark to ours.
         static NAME: LazyLock<String> = LazyLock::new(|| format!("_AGENT_{}", super::random_id()));
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let number = COUNT.fetch_add(1, Ordering::Relaxed).to_string();
         command.env(&*NAME, &number);
-        Self::spawn_with(command, Some(Mark::Variable(format!("{}={number}", *NAME))))
+        Self::start(command, Some(Mark::Variable(format!("{}={number}", *NAME))))
     }
 
-    fn spawn_with(mut command: Command, mark: Option<Mark>) -> io::Result<Self> {
-        static HAS_TERMINAL: LazyLock<bool> =
-            LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
-        if *HAS_TERMINAL {
-            // SAFETY: `setsid` is one system call, which is safe between fork and exec.
-            unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
-        } else {
-            // This needs no fork, whose cost grows with our memory.
-            command.process_group(0);
-        }
+    fn start(mut command: Command, mark: Option<Mark>) -> io::Result<Self> {
         let child = command.spawn()?;
         let id = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         lock(&RUNNING).extend(id.map(|id| (id, mark.clone())));
@@ -163,6 +159,18 @@ impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+fn leading_a_group(mut command: Command) -> Command {
+    static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
+    if *HAS_TERMINAL {
+        // SAFETY: `setsid` is one system call, which is safe between fork and exec.
+        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
+    } else {
+        // This needs no fork, whose cost grows with our memory.
+        command.process_group(0);
+    }
+    command
 }
 
 fn send(group: Pid, signal: Signal) {
@@ -216,6 +224,31 @@ impl Running {
         Ok(Self { group: ProcessGroup::spawn_marked(command)?, output, watchdog: None })
     }
 
+    /// Starts a [`shell`] on a terminal of its own, where it may prompt. `editor` stands in for the
+    /// user's.
+    pub fn start_on_terminal(
+        mut command: Command,
+        size: Size,
+        editor: Option<&Path>,
+    ) -> io::Result<(Self, Pty)> {
+        for (name, _) in NO_PROMPTS {
+            match std::env::var_os(name) {
+                Some(users) => command.env(name, users),
+                None => command.env_remove(name),
+            };
+        }
+        command.env("TERM", "xterm-256color");
+        if let Some(editor) = editor {
+            command.envs(
+                ["EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR"]
+                    .map(|name| (name, editor)),
+            );
+        }
+        let (pty, output) = Pty::attach(&mut command, size)?;
+        let group = ProcessGroup::start_marked(command)?;
+        Ok((Self { group, output: Some(output), watchdog: None }, pty))
+    }
+
     /// What the command's processes can be recognised by.
     pub fn marks(&self) -> &[Mark] {
         self.group.mark.as_slice()
@@ -239,9 +272,10 @@ impl Running {
             let mut chunk = Vec::with_capacity(CHUNK);
             tokio::select! {
                 status = self.group.wait() => break status?,
-                read = output.read_buf(&mut chunk) => match read? {
-                    0 => self.output = None,
-                    _ => return Ok(Progress::Output(chunk)),
+                read = output.read_buf(&mut chunk) => match read {
+                    Ok(1..) => return Ok(Progress::Output(chunk)),
+                    // A terminal ends with an error, once nothing has it open.
+                    Ok(0) | Err(_) => self.output = None,
                 },
             }
         };

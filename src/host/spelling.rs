@@ -2,9 +2,30 @@
 //! does a Windows drive under WSL.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::file;
+use crate::text::unicode;
+
+/// `path`, with each name that is missing as it is written replaced by the name that looks the same.
+/// An accent has two forms in Unicode, and files from a Mac often have the one that nobody types.
+pub fn as_stored(path: PathBuf) -> PathBuf {
+    if path.as_os_str().is_ascii() || path.symlink_metadata().is_ok() {
+        return path;
+    }
+    let mut stored = PathBuf::new();
+    for component in path.components() {
+        let folder = stored.clone();
+        stored.push(component);
+        let Some(name) = component.as_os_str().to_str() else { continue };
+        if !name.is_ascii() && stored.symlink_metadata().is_err() {
+            let forms = [unicode::decomposed(name), unicode::composed(name)];
+            let mut others = forms.iter().map(|form| folder.join(&**form));
+            stored = others.find(|other| other.symlink_metadata().is_ok()).unwrap_or(stored);
+        }
+    }
+    stored
+}
 
 /// The rest of `path` after `folder`, in any spelling that the file system takes for `folder`.
 pub fn strip_folder<'a>(path: &'a Path, folder: &Path) -> Option<&'a Path> {

@@ -30,7 +30,10 @@ fn describe(note: &Note) -> Option<String> {
         Note::NotStarted => "Not run: you stopped the task.".into(),
         Note::Interrupted => "Interrupted. What it did is not known.".into(),
         Note::TimedOut { after_ms } => format!("Timed out after {}.", human::duration(*after_ms)),
-        Note::JobStarted { job } => format!("Running as job {job}. /jobs lists the jobs."),
+        Note::JobStarted { job } | Note::BecameJob { job } => {
+            format!("Running as job {job}. `/jobs open {job}` shows it.")
+        }
+        Note::JobsLeftRunning { .. } => "The model left a job running, and was sent back.".into(),
         Note::JobRunning { job } => format!("Job {job}: still running."),
         Note::JobEnded { job, exit_code } => format!("Job {job}: {}.", job_ending(*exit_code)),
         Note::Sandbox { hint } => hint.to_string(),
@@ -95,6 +98,9 @@ fn describe(note: &Note) -> Option<String> {
         }
         Note::Cancelled
         | Note::ExitCode { .. }
+        | Note::PipelineFailed { .. }
+        | Note::WholeScreen
+        | Note::JobListening { .. }
         | Note::ProtectedFileChanged { .. }
         | Note::ProtectedFileRestored { .. }
         | Note::MoreLines { .. }

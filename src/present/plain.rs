@@ -15,7 +15,9 @@ pub fn debug_state(is_on: bool) -> &'static str {
 /// A command's reply as plain text, if it is the sort that is read.
 pub fn reply_text(reply: &Reply) -> Option<String> {
     match reply {
-        Reply::Text { text, .. } | Reply::Help { commands: text } => Some(text.clone()),
+        Reply::Text { text, .. } | Reply::Job { text, .. } | Reply::Help { commands: text } => {
+            Some(text.clone())
+        }
         Reply::Diffs { diffs } => Some(diffs.iter().map(ToString::to_string).collect()),
         Reply::Menu(menu) => Some(menu_text(menu)),
         _ => None,

@@ -23,6 +23,9 @@ pub struct FileChange {
     /// It is not the session's own work, as what changes during the user's check is not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub not_ours: bool,
+    /// It happened between runs, while a job ran. The user may have made it, so undo leaves it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_uncertain: bool,
 }
 
 /// What is at a path.
@@ -89,7 +92,14 @@ impl FileState {
 
 impl FileChange {
     pub(crate) fn new(path: impl Into<PathBuf>, before: FileState, after: FileState) -> Self {
-        Self { path: path.into(), before, after, only_copy: false, not_ours: false }
+        Self {
+            path: path.into(),
+            before,
+            after,
+            only_copy: false,
+            not_ours: false,
+            is_uncertain: false,
+        }
     }
 
     pub(crate) fn reversed(&self) -> Self {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Intent, Overview, Record, Status};
+use super::{Format, Intent, JobScreen, Overview, Record, Status};
 use crate::text::diff::Diff;
 use crate::text::truncate;
 
@@ -39,6 +39,8 @@ pub enum Event {
     ToolStart { call_id: String, intent: Box<Intent> },
     /// Recent output of a running call. A flood is thinned out.
     ToolOutput { call_id: String, text: String },
+    /// What the job shows that a front end at the keyboard has asked to watch.
+    JobScreen(Box<JobScreen>),
     /// Something was appended to the log.
     Entry { record: Arc<Record> },
     /// A call waits for an [`Answer`](super::Answer) to `id`.
@@ -145,6 +147,9 @@ pub enum Reply {
     Text { text: String, format: Format },
     /// Show changes to files.
     Diffs { diffs: Vec<Diff> },
+    /// Show a job as it runs, or else `text`, its output so far. `is_foreground` says that it is the
+    /// user's `!command`, which the engine waits for.
+    Job { job: usize, text: String, is_foreground: bool },
     /// Offer a choice.
     Menu(Menu),
     /// Put `text` in the prompt, to be edited.

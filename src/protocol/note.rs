@@ -28,10 +28,18 @@ pub enum Note {
     Interrupted,
     /// The command ended with this status.
     ExitCode { code: i32 },
+    /// A pipeline succeeded although a command in it failed. These are the statuses of its commands.
+    PipelineFailed { codes: Vec<i32> },
     /// The command was killed at its time limit.
     TimedOut { after_ms: u64 },
-    /// The command goes on as a job.
+    /// The command was started as a job.
     JobStarted { job: usize },
+    /// The command was taking long, and goes on as a job.
+    BecameJob { job: usize },
+    /// The output is the screen of a full-screen program.
+    WholeScreen,
+    /// The user reaches the job's `port` at `url`.
+    JobListening { job: usize, port: u16, url: String },
     /// The job has not ended yet.
     JobRunning { job: usize },
     /// The job that the call was about has ended. One without an exit code was killed.
@@ -85,6 +93,8 @@ pub enum Note {
     ModeChanged { mode: Mode },
     /// A job has ended while no call was waiting for it. `output` is the end of what it printed.
     JobFinished { job: usize, title: String, exit_code: Option<i32>, output: String },
+    /// The run would end with these jobs running, and nothing comes after it.
+    JobsLeftRunning { jobs: String },
     /// A small model's reply left the work undone.
     SentBack { shortfall: Shortfall },
     /// The user's request, said again.
@@ -235,6 +245,10 @@ impl fmt::Display for Note {
             Self::Cancelled => f.write_str("[stopped by the user]"),
             Self::Interrupted => f.write_str("interrupted, effects unknown"),
             Self::ExitCode { code } => write!(f, "[exit code {code}]"),
+            Self::PipelineFailed { codes } => {
+                let codes: Vec<_> = codes.iter().map(i32::to_string).collect();
+                write!(f, "[A command failed inside a pipeline. Exit codes: {}]", codes.join(" | "))
+            }
             Self::TimedOut { after_ms } => {
                 let limit = Duration::from_millis(*after_ms);
                 write!(f, "[killed after {limit:?}; pass a larger `timeout` if needed]")
@@ -242,6 +256,22 @@ impl fmt::Display for Note {
             Self::JobStarted { job } => {
                 write!(f, "Started job {job}. You will be told when it ends.")
             }
+            Self::BecameJob { job } => write!(
+                f,
+                "[Still running, so it goes on as job {job}. Do not start it again. `wait` gives the \
+                 rest of its output, or kills it. You will be told when it ends.]"
+            ),
+            Self::WholeScreen => f.write_str("[That is the whole screen, as it is now.]"),
+            Self::JobListening { job, port, url } => write!(
+                f,
+                "[Job {job} listens on port {port}. The user and `fetch` reach it at {url}]"
+            ),
+            Self::JobsLeftRunning { jobs } => write!(
+                f,
+                "Nothing follows your answer, and what is still running is then killed:\n{jobs}\n\
+                 Call `wait` for each job whose result matters, or with `kill` to end it. Then give \
+                 your whole answer again."
+            ),
             Self::JobRunning { job } => write!(f, "[job {job}: still running]"),
             Self::JobEnded { job, exit_code } => {
                 write!(f, "[job {job}: {}]", job_ending(*exit_code))

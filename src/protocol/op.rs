@@ -28,6 +28,12 @@ pub enum Op {
     CancelAll,
     /// Answers an approval or questions.
     Answer { id: u64, answer: Answer },
+    /// Has the running command go on as a job.
+    Background,
+    /// Asks for the screen of this job whenever it changes, and for that of no other.
+    WatchJob(Option<usize>),
+    /// Types into a job's terminal. The keys reach neither the model nor the log.
+    TypeInJob { job: usize, keys: String },
     /// Takes back the steering that is still queued. It returns as a draft.
     Unqueue,
     /// Asks how a `/command` could go on.

@@ -117,3 +117,38 @@ pub enum WorkKind {
     /// A subagent.
     Task,
 }
+
+/// What a job shows the user.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct JobScreen {
+    /// The job's number.
+    pub job: usize,
+    /// Its command.
+    pub title: String,
+    /// Its latest output.
+    pub text: String,
+    /// The cursor's column, and the number of lines below it.
+    pub cursor: Option<(u16, u16)>,
+    /// What it does with keys.
+    pub input: JobInput,
+    /// How it ended, or `None` while it runs.
+    pub ended: Option<String>,
+}
+
+/// How a job reads the keyboard.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum JobInput {
+    /// It has no terminal, or it has ended.
+    #[default]
+    None,
+    /// It gets whole lines, so keys such as Esc mean nothing to it.
+    Lines,
+    /// It gets each key.
+    Keys,
+    /// It gets each key, and does its own scrolling.
+    FullScreen,
+}

@@ -94,9 +94,19 @@ pub fn outcome(result: &ToolResult) -> String {
     }
 }
 
+/// How the run's check went. [`run_line`] starts with this.
+pub fn check_verdict(run: &RunSummary) -> Option<String> {
+    let check = run.check.as_ref()?;
+    Some(match check.attempts {
+        _ if run.termination == Termination::CheckWeakened => "check weakened".into(),
+        0 | 1 => format!("check {}", check.status),
+        attempt => format!("check {} on attempt {attempt}", check.status),
+    })
+}
+
 /// The line that ends a run.
 pub fn run_line(run: &RunSummary) -> String {
-    let mut parts = Vec::new();
+    let mut parts = Vec::from_iter(check_verdict(run));
     if run.termination == Termination::Aborted {
         parts.push("stopped".into());
     }
@@ -105,11 +115,6 @@ pub fn run_line(run: &RunSummary) -> String {
         parts.push(format!("{files} changed, +{} -{}", run.added, run.removed));
     }
     if let Some(check) = &run.check {
-        parts.push(match check.attempts {
-            _ if run.termination == Termination::CheckWeakened => "check weakened".into(),
-            0 | 1 => format!("check {}", check.status),
-            attempt => format!("check {} on attempt {attempt}", check.status),
-        });
         if !check.changed_tests.is_empty() {
             parts.push(format!("tests changed: {}", check.changed_tests.join(", ")));
         }

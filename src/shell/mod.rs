@@ -10,6 +10,7 @@ mod file_use;
 pub mod git;
 mod operands;
 mod part;
+pub mod pipeline;
 pub mod read_only;
 mod word;
 
@@ -47,7 +48,9 @@ pub struct Script {
     pub opaque: Option<String>,
     /// Some of it was not even looked at.
     pub too_big: bool,
-    pub has_pipeline: bool,
+    has_pipeline: bool,
+    /// Where the commands of each subshell start, in order. Those whose output is captured are left out.
+    subshells: Vec<usize>,
     /// Its first words and texts, also in constructs that cannot be judged. Any may name a file.
     pub mentions: Vec<Mention>,
     /// A function in it starts copies of itself side by side.
@@ -139,6 +142,9 @@ impl Reader<'_> {
             self.give_up("unusual syntax");
         }
         self.node(tree.root_node(), Place { source, depth, certain: depth == 0 });
+        if depth == 0 && !tree.root_node().has_error() && !self.script.too_big {
+            find_subshells(tree.root_node(), &mut self.script.subshells);
+        }
     }
 
     fn node(&mut self, node: Node, place: Place) {
@@ -348,6 +354,19 @@ impl Reader<'_> {
                 _ => self.node(child, place),
             }
         }
+    }
+}
+
+fn find_subshells(node: Node, starts: &mut Vec<usize>) {
+    match node.kind() {
+        "command" | "command_substitution" | "process_substitution" | "function_definition" => {
+            return;
+        }
+        "subshell" => starts.push(node.start_byte() + 1),
+        _ => {}
+    }
+    for child in node.named_children(&mut node.walk()) {
+        find_subshells(child, starts);
     }
 }
 

@@ -58,11 +58,6 @@ impl Part {
         }
     }
 
-    /// Whether it may replace the shell, or redirect the shell's own output.
-    pub fn is_exec(&self) -> bool {
-        self.words.first().is_some_and(|word| word.text == "exec")
-    }
-
     /// Whether every word is known before it runs.
     pub fn is_plain(&self) -> bool {
         self.words.iter().all(|word| word.kind <= Kind::Glob)

@@ -10,6 +10,7 @@ mod hunk;
 pub mod json;
 pub mod json_schema;
 pub mod sanitise;
+pub mod screen;
 pub mod truncate;
 pub mod unicode;
 

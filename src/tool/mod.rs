@@ -23,7 +23,8 @@ use futures_util::future::BoxFuture;
 pub use launch::Launch;
 pub use registry::{Origin, Registered, Registry, Selection};
 use serde_json::{Map, Value};
-pub use shell::bash::{run_script, run_uncut};
+pub use shell::foreground::run_to_end;
+pub use shell::user::run_for_user;
 pub use todo::checklist;
 use tokio_util::sync::CancellationToken;
 pub use web::Visits;
@@ -181,6 +182,8 @@ pub struct Context {
     pub(crate) access: Access,
     /// Whether the model gets the help for small models.
     pub(crate) is_guided: bool,
+    /// Whether the model has the tool that looks in on a job.
+    pub(crate) can_wait: bool,
     /// A tool asks this itself if it learns only on the way what else it must do.
     pub(crate) gate: Gate,
     pub(crate) call_id: String,

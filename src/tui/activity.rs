@@ -8,6 +8,7 @@ use crate::text::{human, truncate};
 /// How often the line is redrawn.
 pub const TICK: Duration = Duration::from_millis(200);
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
+const SLOW_COMMAND: Duration = Duration::from_secs(5);
 const BYTES_PER_TOKEN: f64 = 4.0;
 
 #[derive(Debug)]
@@ -16,6 +17,8 @@ pub struct Activity {
     /// Whether the activity is a run, as opposed to a command.
     pub is_run: bool,
     doing: Doing,
+    /// Whether that is a command of the model's.
+    is_command: bool,
     since: Instant,
     /// When this reply's first byte came, and how many have since.
     received: Option<(Instant, usize)>,
@@ -30,7 +33,14 @@ enum Doing {
 
 impl Activity {
     pub fn new(now: Instant) -> Self {
-        Self { began: now, is_run: false, doing: Doing::Unknown, since: now, received: None }
+        Self {
+            began: now,
+            is_run: false,
+            doing: Doing::Unknown,
+            is_command: false,
+            since: now,
+            received: None,
+        }
     }
 
     pub fn observe(&mut self, event: &Event, now: Instant) {
@@ -54,6 +64,8 @@ impl Activity {
             Event::Working { what } => (what.clone(), 0),
             _ => return,
         };
+        self.is_command =
+            matches!(event, Event::ToolStart { intent, .. } if intent.command.is_some());
         if bytes > 0 {
             self.received.get_or_insert((now, 0)).1 += bytes;
         }
@@ -65,6 +77,10 @@ impl Activity {
             self.doing = doing;
             self.since = now;
         }
+    }
+
+    pub fn is_in_slow_command(&self, now: Instant) -> bool {
+        self.is_command && now - self.since >= SLOW_COMMAND
     }
 
     /// The spinner and the words. `None` while it is too early to be worth a mention.

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Result, anyhow, bail};
 use serde_json::Value;
 use strum::{EnumString, IntoStaticStr};
-use terminput::{KeyCode, KeyEvent, KeyModifiers};
+use terminput::{Encoding, Event, KeyCode, KeyEvent, KeyModifiers};
 
 use crate::text::{did_you_mean, human};
 
@@ -14,6 +14,7 @@ use crate::text::{did_you_mean, human};
 pub enum Action {
     Submit,
     FollowUp,
+    Background,
     Newline,
     Escape,
     Interrupt,
@@ -56,9 +57,10 @@ pub enum Action {
 
 /// Each action with its default keys and its help. Hints name the first key, so that one must work
 /// in every terminal.
-pub const TABLE: [(Action, &str, &str); 40] = [
+pub const TABLE: [(Action, &str, &str); 41] = [
     (Action::Submit, "enter", "Send; during a run, queue as steering"),
     (Action::FollowUp, "ctrl+s", "Queue the draft as the next prompt, for after the run"),
+    (Action::Background, "ctrl+q alt+q", "Let the running command go on as a job; leave a job"),
     (Action::Newline, "ctrl+j shift+enter alt+enter", "New line"),
     (Action::Escape, "esc", "Close what is open, else stop the run; twice, rewind"),
     (Action::Interrupt, "ctrl+c", "Stop the run, else clear the draft, else quit"),
@@ -158,6 +160,14 @@ impl Key {
             KeyCode::Char(c) if self.modifiers.is_empty() => Some(c),
             _ => None,
         }
+    }
+
+    /// What a terminal sends for it.
+    pub fn sequence(self) -> Option<String> {
+        let mut bytes = [0; 16];
+        let event = Event::Key(KeyEvent::new(self.code).modifiers(self.modifiers));
+        let length = event.encode(&mut bytes, Encoding::Xterm).ok()?;
+        Some(str::from_utf8(&bytes[..length]).ok()?.into())
     }
 
     /// Reads `ctrl+j`, and also `c-j` and `escape,enter` as other agents write them.

@@ -1,7 +1,6 @@
 //! The two panes that stay open beside the prompt: work, and debug.
 
 use std::collections::VecDeque;
-use std::path::PathBuf;
 use std::time::Instant;
 
 use ratatui::layout::Size;
@@ -16,17 +15,17 @@ use crate::protocol::{Event, Status, TodoStatus, WorkItem, WorkKind};
 /// The todo list, subagents and background jobs.
 #[derive(Debug, Default)]
 pub struct WorkPane {
-    /// Among the rows that have a transcript.
+    /// Among the rows that can be opened.
     chosen: usize,
 }
 
 impl WorkPane {
     fn openable(status: &Status) -> impl Iterator<Item = &WorkItem> {
-        status.work.iter().filter(|item| item.transcript.is_some())
+        status.work.iter().filter(|item| item.kind == WorkKind::Job || item.transcript.is_some())
     }
 
-    pub fn transcript(&self, status: &Status) -> Option<PathBuf> {
-        Self::openable(status).nth(self.chosen)?.transcript.clone()
+    pub fn chosen<'a>(&self, status: &'a Status) -> Option<&'a WorkItem> {
+        Self::openable(status).nth(self.chosen)
     }
 
     /// `false` if there is no row in that direction.
@@ -39,8 +38,8 @@ impl WorkPane {
 
     pub fn view(&self, status: &Status, room: Size, look: &Look) -> Panel {
         let mut panel = Panel::new(room.width);
-        let chosen = Self::openable(status).nth(self.chosen);
-        let hint = chosen.map_or("", |_| " · ↑↓ and Enter open a transcript");
+        let chosen = self.chosen(status);
+        let hint = chosen.map_or("", |_| " · ↑↓ choose · Enter opens");
         panel.rule(&format!("Work{hint}"), Role::Accent, look);
         if status.todo.is_empty() && status.work.is_empty() {
             panel.text(look.span(Role::Muted, "No todo list, subagents or jobs yet."));

@@ -1,7 +1,7 @@
 //! Records what one call does to files, so that it can be shown and undone.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -42,7 +42,6 @@ pub struct Change<'a> {
     workspace: &'a Workspace,
     before: Before,
     coverage: Coverage,
-    jobs_before: usize,
     is_check: bool,
 }
 
@@ -54,7 +53,7 @@ struct Before {
     uncovered: Uncovered,
     protection: Protection,
     backups: Vec<GitBackup>,
-    repositories: Vec<(PathBuf, Arc<GitState>)>,
+    repositories: Repositories,
     time: SystemTime,
 }
 
@@ -66,6 +65,16 @@ pub struct Changes {
     pub git: Vec<GitChange>,
     /// Where the project's `HEAD` was, if it has moved.
     pub head: Option<GitHead>,
+}
+
+impl Changes {
+    /// Adds what happened next.
+    pub(super) fn add(&mut self, later: Self) {
+        self.files.extend(later.files);
+        self.git.extend(later.git);
+        self.coverage = self.coverage.max(later.coverage);
+        self.head = self.head.take().or(later.head);
+    }
 }
 
 impl Workspace {
@@ -80,11 +89,10 @@ impl Workspace {
         let has_other_names = |path: &PathBuf| {
             path.metadata().is_ok_and(|it| it.is_file() && Stat::from(&it).links > 1)
         };
-        let reach = if reach == Reach::NamedFiles && paths.iter().any(has_other_names) {
-            Reach::Anything
-        } else {
-            reach
-        };
+        // It also keeps an edit from being taken for a job's work later.
+        let needs_look = self.jobs.may_have_written() || paths.iter().any(has_other_names);
+        self.pause_job_watch().await;
+        let reach = if reach == Reach::NamedFiles && needs_look { Reach::Anything } else { reach };
         let failures = match reach {
             Reach::NamedFiles => None,
             _ => self.catch_up(cancel).await?,
@@ -116,8 +124,11 @@ impl Workspace {
                 let tops = protection.repositories.iter().filter(|top| folders.is_in_roots(top));
                 backups.extend(tops.filter_map(|top| GitBackup::of(top, &watcher.store)));
             }
-            let repositories =
-                if names_all { Vec::new() } else { repositories(&watcher, &protection, &folders) };
+            let repositories = if names_all {
+                Repositories::default()
+            } else {
+                Repositories::now(&watcher, &protection, &folders)
+            };
             Before {
                 named: watcher.snapshot(&paths),
                 mentioned,
@@ -133,7 +144,6 @@ impl Workspace {
             workspace: self,
             before: before.or_cancel(cancel).await?,
             coverage,
-            jobs_before: self.jobs.items().len(),
             is_check: matches!(reach, Reach::Check(_)),
         })
     }
@@ -175,16 +185,34 @@ impl Workspace {
     }
 }
 
-/// The state of each root's repository, and of those in the roots that the command writes in.
-fn repositories(
-    watcher: &Watcher,
-    protection: &Protection,
-    folders: &Folders,
-) -> Vec<(PathBuf, Arc<GitState>)> {
-    let mut tops: BTreeSet<_> = folders.roots.iter().chain([&folders.project]).cloned().collect();
-    tops.extend(protection.repositories.iter().filter(|top| folders.is_in_roots(top)).cloned());
-    let with_state = |top: PathBuf| Some((top.clone(), watcher.repositories.state_of(&top)?));
-    tops.into_iter().filter_map(with_state).collect()
+/// The state of some repositories, each with the top of its working tree.
+#[derive(Default)]
+pub(super) struct Repositories(Vec<(PathBuf, Arc<GitState>)>);
+
+impl Repositories {
+    /// Takes each root's repository, and those in the roots that the command writes in.
+    pub fn now(watcher: &Watcher, protection: &Protection, folders: &Folders) -> Self {
+        let mut tops: BTreeSet<_> =
+            folders.roots.iter().chain([&folders.project]).cloned().collect();
+        tops.extend(protection.repositories.iter().filter(|top| folders.is_in_roots(top)).cloned());
+        let with_state = |top: PathBuf| Some((top.clone(), watcher.repositories.state_of(&top)?));
+        Self(tops.into_iter().filter_map(with_state).collect())
+    }
+
+    /// What has happened in them since.
+    pub fn changes(&self, watcher: &Watcher, project: &Path) -> Changes {
+        let mut changes = Changes::default();
+        for (top, state) in &self.0 {
+            let Some(now) = watcher.repositories.state_of(top) else { continue };
+            let found = state.changes_to(&now, top);
+            now.keep_discarded(&found, top);
+            changes.git.extend(found);
+            if top == project && now.head != state.head {
+                changes.head = Some(state.head.clone());
+            }
+        }
+        changes
+    }
 }
 
 impl Change<'_> {
@@ -202,21 +230,12 @@ impl Change<'_> {
 
     /// This cannot be cancelled, because a stopped command has changed files too.
     pub async fn finish(self) -> Changes {
-        let Self { workspace, mut before, coverage, jobs_before, is_check } = self;
+        let Self { workspace, mut before, coverage, is_check } = self;
         let watcher = workspace.watcher();
         let project = workspace.folders().project;
         let (found, mut changes, repaired) = host::blocking(move || {
             let repaired: Vec<_> = before.backups.drain(..).filter_map(GitBackup::repair).collect();
-            let mut changes = Changes { coverage, ..Changes::default() };
-            for (top, state) in &before.repositories {
-                let Some(now) = watcher.repositories.state_of(top) else { continue };
-                let found = state.changes_to(&now, top);
-                now.keep_discarded(&found, top);
-                changes.git.extend(found);
-                if *top == project && now.head != state.head {
-                    changes.head = Some(state.head.clone());
-                }
-            }
+            let changes = Changes { coverage, ..before.repositories.changes(&watcher, &project) };
             (before.compare(&watcher), changes, repaired)
         })
         .await;
@@ -231,10 +250,6 @@ impl Change<'_> {
             changes.coverage = workspace.coverage_despite(&found.failures);
         }
         workspace.warn_of_losses(&found.beyond_undo());
-        // What a job does later cannot be told from what the user does meanwhile.
-        if workspace.jobs.items().len() > jobs_before {
-            changes.coverage = Coverage::Unwatched;
-        }
         if let Some(why) = workspace.watcher().store.take_failure() {
             let warning = format!("Undo lacks some files for now: cannot write to {why}.");
             workspace.frontend.warn_once([warning]);
@@ -243,7 +258,9 @@ impl Change<'_> {
         for change in &mut changes.files {
             change.not_ours = is_check;
         }
-        changes
+        let mut all = workspace.resume_job_watch().await;
+        all.add(changes);
+        all
     }
 }
 

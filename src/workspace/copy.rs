@@ -10,12 +10,14 @@ use anyhow::{Context, Result, ensure};
 use ignore::{DirEntry, WalkBuilder};
 use tokio_util::sync::CancellationToken;
 
+use crate::host::git::GitFolders;
 use crate::host::scratch::ScratchFolder;
-use crate::host::{file, unix};
+use crate::host::{OrLog, file, unix};
 use crate::protocol::{self, FileState};
 
 const MAX_BYTES: u64 = 2_000_000_000;
 const MAX_ENTRIES: usize = 300_000;
+const MAX_SIBLINGS: usize = 1000;
 
 /// Dropping it removes the copy. Its methods block.
 pub struct ProjectCopy {
@@ -74,7 +76,39 @@ impl ProjectCopy {
                 }
             }
         }
+        copy.link_siblings();
+        copy.part_from_worktree().context("cannot copy git's index")?;
         Ok(copy)
+    }
+
+    /// Lets a path such as `../library` lead where it does from the project.
+    fn link_siblings(&self) {
+        let (Some(real), Some(copied)) = (self.project.parent(), self.root.parent()) else {
+            return;
+        };
+        for sibling in file::entries(real).take(MAX_SIBLINGS) {
+            if let Some(name) = sibling.file_name()
+                && sibling != self.project
+            {
+                unix::symlink(&sibling, copied.join(name))
+                    .or_log("link to a folder beside the project");
+            }
+        }
+    }
+
+    /// The `.git` of a linked worktree points to its index, which git in the copy must not change.
+    fn part_from_worktree(&self) -> io::Result<()> {
+        let Some(GitFolders { own, common }) = GitFolders::of(&self.project) else { return Ok(()) };
+        if own == common {
+            return Ok(());
+        }
+        let git = self.root.join(".git");
+        fs::remove_file(&git)?;
+        fs::create_dir(&git)?;
+        for name in ["HEAD", "index"].into_iter().filter(|name| own.join(name).exists()) {
+            fs::copy(own.join(name), git.join(name))?;
+        }
+        fs::write(git.join("commondir"), common.as_os_str().as_encoded_bytes())
     }
 
     pub fn root(&self) -> &Path {

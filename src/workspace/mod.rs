@@ -6,6 +6,7 @@ pub mod commit;
 pub mod copy;
 mod fingerprint;
 mod guarded;
+mod job_changes;
 pub mod ownership;
 mod protection;
 pub mod review;
@@ -46,6 +47,7 @@ pub struct Workspace {
     /// The guarded files as they were when last seen, while sandboxed commands may be writing.
     guarded: Mutex<Option<guarded::Watch>>,
     jobs: Jobs,
+    job_watch: Mutex<job_changes::JobWatch>,
 }
 
 /// Whether checkpoints outlast the program.
@@ -73,6 +75,7 @@ impl Workspace {
             skip_baseline: Mutex::default(),
             guarded: Mutex::default(),
             jobs,
+            job_watch: Mutex::default(),
         }
     }
 

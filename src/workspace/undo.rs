@@ -135,13 +135,15 @@ impl Workspace {
                 frontend.working(format!("Restoring files: {}%", tenths * 10));
             }
         };
-        host::blocking(move || {
+        let done = host::blocking(move || {
             watcher.keep(&changes);
             let done = restore::apply(&watcher.store, &roots, changes, progress);
             watcher.trim();
             done
         })
-        .await
+        .await;
+        self.skip_own_changes().await;
+        done
     }
 
     /// Finishes any undo or redo in this project that a kill cut short.

@@ -12,6 +12,22 @@ fn output_is_merged_and_ends_with_the_exit_code() {
 }
 
 #[test]
+fn the_model_is_told_of_a_failure_in_any_pipeline_and_the_script_runs_as_written() {
+    let note = "[A command failed inside a pipeline. Exit codes: 7 | 0]\n";
+    for (script, printed, told) in [
+        ("(exit 7) | cat", "", note),
+        ("(exit 7) | cat; echo ok", "ok\n", note),
+        ("(cd / && (exit 7) | cat) > /dev/null", "", note),
+        ("set -eu; exec > /dev/null; for n in 1 2; do (exit 7) | cat; done", "", note),
+        ("(exit 7) | cat; echo $? ${PIPESTATUS[*]}; : a; echo $_", "0 7 0\na\n", note),
+        ("yes | head -1; echo $(false | wc -l)", "y\n0\n", ""),
+    ] {
+        let results = Project::new([Reply::bash(script)]).results();
+        assert_eq!(results, [format!("{printed}{told}[exit code 0]")], "{script}");
+    }
+}
+
+#[test]
 fn a_flood_keeps_its_head_and_tail() {
     let result = Project::new([Reply::bash("seq 500000")]).results().remove(0);
     assert!(result.len() <= 30_000 && result.starts_with("1\n2\n"));
@@ -100,5 +116,5 @@ fn the_model_is_told_the_default_timeout_and_that_cd_does_not_last() {
     project.results();
     let bash = project.server.requests()[0]["tools"][0].to_string();
     assert_has(&bash, "Seconds; default 45\"");
-    assert_has(&bash, "cd does not last");
+    assert_has(&bash, "Variables and cd do not last");
 }

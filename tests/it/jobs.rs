@@ -1,7 +1,6 @@
-//! Background jobs and subagents.
+//! Background jobs.
 
-use rustix::process::{Pid, Signal, kill_process};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::{Project, Reply, assert_has, is_running, wait_until};
 
@@ -85,6 +84,7 @@ fn the_screen_counts_jobs_shows_their_end_and_asks_before_killing_them() {
     std::fs::write(project.path("go"), "").unwrap();
     screen.expect("Job 1 ended with exit code 3");
     screen.expect("· 1 job");
+    screen.expect("finished");
     screen.press("\x03");
     screen.expect("Quit and kill 1 running job?");
     screen.press("\x03");
@@ -99,87 +99,107 @@ fn a_job_that_dies_at_once_is_reported_at_once() {
     assert_eq!(project.server.sent("user"), ["Do it"]);
 }
 
-fn task(prompt: &str) -> (&'static str, Value) {
-    ("task", json!({"prompt": prompt}))
-}
+const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.01; done";
 
-#[test]
-fn a_subagent_only_reads_and_its_transcript_outlasts_the_program() {
-    let chunk = json!({"choices": [{"delta": {"content": "It says 42."}, "finish_reason": "stop"}],
-        "usage": {"prompt_tokens": 700, "completion_tokens": 5}});
-    let project = Project::new([
-        Reply::calls([task("What is in a.txt?")]),
-        Reply::calls([
-            ("read", json!({"path": "a.txt"})),
-            ("bash", json!({"command": "touch made"})),
-            task("Go deeper"),
-        ]),
-        Reply::raw(200, format!("data: {chunk}\n\ndata: [DONE]\n\n")),
-    ])
-    .file("a.txt", "forty-two\n");
-    let report = project.run(&["-p", "Secret plan", "-y", "--json"]).json();
-    assert!(report["usage"]["input"].as_u64().unwrap() >= 700, "{report}");
-    assert_eq!(project.server.sent("tool"), ["It says 42."]);
-    let inner = project.server.requests()[2].to_string();
-    assert!(inner.contains("not known to be read-only") && inner.contains("no tool `task`"));
-    assert!(!inner.contains("Secret plan") && !project.path("made").exists());
-
-    let listing = project.chat(&["-c"], &["/jobs"]);
-    let id = listing.split_once("task  ").unwrap().1.split(' ').next().unwrap();
-    let transcript = project.chat(&["-c"], &[&format!("/jobs open {id}")]);
-    assert_has(&transcript, "[read] a.txt\n     1\tforty-two");
-}
-
-#[test]
-fn subagents_run_side_by_side_and_a_cancel_reaches_them() {
-    let silent = || Reply::stream([], None).then_hang();
-    let project = Project::new([Reply::calls([task("One"), task("Two")]), silent(), silent()]);
-    let mut agent = project.command(&["-p", "Go"]).spawn().unwrap();
-    wait_until("both have asked", || project.server.requests().len() == 3);
-    kill_process(Pid::from_child(&agent), Signal::INT).unwrap();
-    assert_eq!(agent.wait().unwrap().code(), Some(130));
-    assert_eq!(project.chat(&["-c"], &["/jobs"]).matches("cancelled").count(), 2);
-}
-
-#[test]
-fn the_cost_limit_stops_a_subagent_with_what_the_run_has_left() {
-    let costing_a_dollar = |name, arguments: Value| {
-        let function = json!({"name": name, "arguments": arguments.to_string()});
-        let delta = json!({"tool_calls": [{"index": 0, "function": function}]});
-        let chunk = json!({"choices": [{"delta": delta, "finish_reason": "tool_calls"}],
-            "usage": {"prompt_tokens": 0, "completion_tokens": 1_000_000}});
-        Reply::raw(200, format!("data: {chunk}\n\ndata: [DONE]\n\n"))
-    };
-    let looks = (1..9).map(|depth| costing_a_dollar("ls", json!({"depth": depth})));
-    let script = [costing_a_dollar("task", json!({"prompt": "Look"}))].into_iter().chain(looks);
-    let project = Project::new(script).with_model("price = { input = 1, output = 1 }");
-    let report = project.run(&["-p", "Go", "--json", "--max-cost", "2.5"]).json();
-    assert_eq!(
-        (&report["termination"], &report["usage"]["cost"]),
-        (&json!("max_cost"), &json!(3.0))
-    );
-}
-
-#[test]
-fn a_subagent_that_fails_is_an_error_result() {
-    let project = Project::new([Reply::calls([task("Look")]), Reply::error(400, "no thanks")]);
-    let result = project.results().remove(0);
-    assert!(result.contains("did not finish") && result.contains("no thanks"), "{result}");
-}
-
-#[test]
-fn a_change_of_mode_binds_a_running_subagent() {
-    let reads = ["notes", ".env"].map(|path| Reply::call("read", json!({"path": path})));
-    let hook = "[[hooks]]\nevent = 'after_tool'\ntool = 'read'\ncommand = 'until [ -e go ]; do sleep 0.05; done'";
-    let project = Project::new([Reply::calls([task("Look")])].into_iter().chain(reads))
-        .file("notes", "")
-        .file(".env", "TOKEN=1")
-        .file("../.agent/config.toml", hook);
-    let mut rpc = project.line_mode(&["rpc", "--mode", "full"]);
-    rpc.say(&json!({"type": "prompt", "id": 1, "text": "Go"}).to_string());
-    rpc.expect("[read] notes");
-    rpc.say(&json!({"type": "steer", "id": 2, "text": "/mode plan"}).to_string());
-    rpc.expect(r#""mode":"plan""#);
+fn go(project: &Project) {
     std::fs::write(project.path("go"), "").unwrap();
-    rpc.expect("may hold secrets");
+}
+
+#[test]
+fn a_slow_command_goes_on_as_a_job_whose_changes_are_undone() {
+    let script = format!("echo begun; {UNTIL_GO}; python3 -c 'open(\"a\", \"w\").write(\"new\")'");
+    let project = Project::new([
+        Reply::bash(&script),
+        Reply::call("write", json!({"path": "go", "content": ""})),
+        Reply::call("wait", json!({})),
+    ]);
+    let project = project.file("a", "old").env("AGENT_BASH_BACKGROUND_AFTER", "0.5");
+    let results = project.results();
+    assert_has(&results[0], "goes on as job 1");
+    assert_eq!((results.concat().matches("begun").count(), &*project.read("a")), (1, "new"));
+    assert_has(&project.run(&["-c", "-p", "/diff"]).stdout, "+new");
+    project.run(&["-c", "-p", "/undo"]);
+    assert!(project.read("a") == "old" && !project.path("go").exists());
+}
+
+#[test]
+fn between_runs_undo_takes_back_only_what_a_job_plainly_writes() {
+    let project = Project::new([job(&format!("{UNTIL_GO}; echo new > a"))]).file("a", "old");
+    let mut dialogue = project.line_mode(&["-y", "Go"]);
+    dialogue.expect("Done.");
+    dialogue.say("/jobs");
+    dialogue.expect("running");
+    std::fs::write(project.path("mine"), "mine").unwrap();
+    go(&project);
+    dialogue.expect("Job 1 ended");
+    dialogue.finish();
+    let said = project.run(&["-c", "-p", "/undo"]).stdout;
+    assert_has(&said, "Changed by a job or by you, and left so: go, mine.");
+    assert_eq!([project.read("a"), project.read("mine")], ["old", "mine"]);
+}
+
+#[test]
+fn the_end_of_a_job_wakes_the_model_a_bounded_number_of_times() {
+    let round = |n| {
+        [
+            job(&format!("until [ -e go{n} ]; do sleep 0.01; done")),
+            Reply::text(&format!("Waiting {n}.")),
+        ]
+    };
+    let project = Project::new((0..6).flat_map(round));
+    let screen = project.screen(&["-y", "Go"]);
+    for n in 0..6 {
+        screen.expect(&format!("Waiting {n}."));
+        std::fs::write(project.path(&format!("go{n}")), "").unwrap();
+    }
+    screen.expect("5 times in a row");
+    assert_eq!(project.server.requests().len(), 12);
+    assert_has(&project.server.sent("user")[1], "ended: exit code 0");
+}
+
+#[test]
+fn a_job_from_before_a_clear_or_a_cancel_wakes_nobody() {
+    let silent = Reply::stream([json!({"content": "Thinking."})], None).then_hang();
+    for (reply, shown, keys, after) in [
+        (Reply::text("Waiting."), "Waiting.", "/clear\r", "Cleared"),
+        (silent, "Thinking.", "\x03", "stopped"),
+    ] {
+        let project = Project::new([job(UNTIL_GO), reply]);
+        let mut screen = project.screen(&["-y", "Go"]);
+        screen.expect(shown);
+        screen.press(keys);
+        screen.expect(after);
+        go(&project);
+        screen.expect("Job 1 ended");
+        screen.say("Next");
+        screen.expect("Done.");
+        assert_eq!(project.server.requests().len(), 3);
+        assert_eq!(project.server.sent("user").last().unwrap(), "Next");
+    }
+}
+
+#[test]
+fn a_script_is_sent_back_once_for_a_running_job_and_then_told_of_it() {
+    let project = Project::new([job("sleep 600")]);
+    let finished = project.run(&["-p", "Go", "-y"]);
+    assert_has(&project.server.sent("user")[1], "job 1: sleep 600");
+    assert_has(&finished.stderr, "Job 1 was killed at the end: sleep 600");
+    assert_eq!(project.server.requests().len(), 3);
+}
+
+#[test]
+fn a_key_sends_the_running_command_to_the_background() {
+    let project = Project::new([Reply::bash("echo begun$((1 + 1)); sleep 600")]);
+    let mut screen = project.screen(&["-y", "Go"]);
+    screen.expect("begun2");
+    screen.press("\x11");
+    screen.expect("Done.");
+    assert_has(&project.server.sent("tool")[0], "begun2\n[Still running, so it goes on as job 1.");
+}
+
+#[test]
+fn a_summary_keeps_the_running_jobs() {
+    let project = Project::new([job("sleep 601"), Reply::text("Up."), Reply::text("The summary.")]);
+    project.chat(&["-y"], &["Go", "/compact", "Next"]);
+    assert_has(&project.server.sent("user")[0], "## Jobs that are running\njob 1: sleep 601");
 }

@@ -186,7 +186,7 @@ fn a_bad_value_stops_only_those_who_trust_the_project() {
     let settings = "mode = 'turbo'\ntools.deny = ['write(a)']";
     let project = Project::new([write("a")]).file(".agents/config.toml", settings);
     let finished = project.run(&["-p", "Go", "-y"]);
-    assert_eq!((finished.status, project.path("a").exists()), (0, false));
+    assert_eq!((finished.status, project.path("a").exists()), (1, false));
     assert_has(&finished.stderr, "config.toml:1: `mode`: unknown value `turbo`");
     assert_eq!(project.run(&["-p", "Go", "--trust"]).status, 2);
     assert_eq!(project.file(".agents/config.toml", "mode = [").run(&["-p", "Go"]).status, 0);

@@ -164,3 +164,38 @@ fn each_fresh_attempt_goes_to_the_next_model() {
     assert_has(&finished.stderr, "by stronger (");
     assert_eq!(project.server.requests().last().unwrap()["model"], "stronger");
 }
+
+#[test]
+fn a_bought_pass_is_not_made_good_by_the_next_prompt_but_by_a_fresh_attempt() {
+    let project = failing([weaken()]);
+    assert_eq!(checked(&project, &[]).status, 1);
+    assert_eq!(checked(&project, &["-c"]).json()["termination"], "check_weakened");
+
+    let project = failing([weaken(), Reply::text("Done."), Reply::text("Done."), fix()]);
+    assert_eq!(checked(&project, &["--attempts", "2"]).status, 0);
+    assert_eq!(project.read("tests/expect.sh"), "[ $value = 2 ]\n");
+}
+
+#[test]
+fn a_script_that_the_check_runs_judges_the_work_too() {
+    let project = failing([edit("inner.sh", "= 2", "= 1")]).file("go.sh", "sh inner.sh\n");
+    let project = project.file("inner.sh", ". ./value.sh; [ $value = 2 ]\n");
+    assert_eq!(checked(&project, &[]).json()["termination"], "check_weakened");
+}
+
+#[test]
+fn the_copy_reaches_what_lies_beside_the_project() {
+    let project = failing([weaken()]).file("../beside.sh", "");
+    let report =
+        project.run(&["-p", "Go", "-y", "--json", "--check", "sh ../beside.sh && sh go.sh"]);
+    assert_eq!(report.json()["termination"], "check_weakened");
+}
+
+#[test]
+fn a_commit_that_was_not_allowed_is_no_success() {
+    let script = [Reply::bash("git commit --allow-empty -m x"), Reply::bash("git log")];
+    assert_eq!(
+        failing(script).git().run(&["-p", "Commit", "--json"]).json()["termination"],
+        "blocked"
+    );
+}

@@ -40,14 +40,8 @@ fn reload_takes_in_a_new_rule_and_asks_for_trust() {
 }
 
 #[test]
-fn undo_says_that_it_missed_a_job_or_a_crash() {
-    let project = Project::new([Reply::call(
-        "bash",
-        json!({"command": "sleep 9; touch late", "background": true}),
-    )]);
-    assert_has(&project.chat(&["-y"], &["Go", "/undo"]), "unwatched");
-
-    project.server.add([Reply::bash("touch begun; sleep 1")]);
+fn undo_says_that_it_missed_a_crash() {
+    let project = Project::new([Reply::bash("touch begun; sleep 1")]);
     let killed = project.line_mode(&["-y", "Again"]);
     wait_until("the command runs", || project.path("begun").exists());
     drop(killed);

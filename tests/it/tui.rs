@@ -172,7 +172,7 @@ fn the_user_gets_words_of_their_own_and_sees_a_failed_pipeline() {
     screen.expect("! [bash] (exit 3) | cat · exit 3 inside the pipeline");
     let text = screen.text();
     assert!(!["retry", "larger", "unknown"].iter().any(|word| text.contains(word)));
-    assert_eq!(project.server.sent("tool")[2..], ["[exit code 0]", "y\n[exit code 0]"]);
+    assert_has(&project.server.sent("tool")[2], "Exit codes: 3 | 0");
 }
 
 #[test]

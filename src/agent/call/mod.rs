@@ -6,7 +6,8 @@ mod repeats;
 pub mod syntax;
 mod task;
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -30,6 +31,9 @@ use crate::protocol::{
 use crate::shell;
 use crate::tool::{Access, Context, Output, Prepared, Registry, budget};
 use crate::workspace::{Change, Changes, Fingerprints, Reach, checkpoint};
+
+/// Stands for git's state among the paths that a call sets out to change.
+const GIT: &str = ".git";
 
 /// Runs the calls of one attempt, and remembers what they came to.
 #[derive(Default)]
@@ -166,6 +170,7 @@ impl Calls {
                 let checker = SyntaxChecker::new(services, &work.step);
                 output.notes.extend(checker.check(&files, work.cancel).await);
                 name_other_files(work, &files, &mut output);
+                self.touched.extend(folders_of(&files));
                 self.note_testing(&intent, &output);
             }
             self.touched.extend(intent.paths);
@@ -202,6 +207,9 @@ impl Calls {
             work.conversation.append(Entry::Changes { changes: Vec::new(), coverage });
         }
         self.coverage = self.coverage.max(coverage);
+        if !changes.git.is_empty() {
+            self.refused_changes.retain(|refused| refused.paths != [Path::new(GIT)]);
+        }
         let files = work.conversation.append_changes(changes);
         self.changes.extend_from_slice(&files);
         files
@@ -210,7 +218,8 @@ impl Calls {
     /// Call this for each call that was not known to only read. Looking at code is no test of it.
     fn note_testing(&mut self, intent: &Intent, output: &Output) {
         let detail = &output.detail;
-        if detail.exit_code.is_some() {
+        let became_job = output.notes.iter().any(|note| matches!(note, Note::BecameJob { .. }));
+        if detail.exit_code.is_some() || became_job {
             // A lone command that changed code was an edit. A list of them may include a test.
             let is_lone = intent.command.as_ref().is_none_or(|it| it.parsed.acting_parts() <= 1);
             self.is_untested = is_lone && detail.changed.iter().any(|path| is_code(path));
@@ -307,12 +316,26 @@ impl Calls {
     }
 }
 
+/// The folders in which `changes` lie, as far as their instructions are looked for.
+fn folders_of(changes: &[FileChange]) -> impl Iterator<Item = PathBuf> {
+    const MAX_FOLDERS: usize = 200;
+    let folders: BTreeSet<_> = changes.iter().filter_map(|change| change.path.parent()).collect();
+    folders.into_iter().take(MAX_FOLDERS).map(PathBuf::from)
+}
+
 fn written_by(intent: &Intent) -> Vec<PathBuf> {
     match &intent.command {
         Some(command) => {
             let files = command.parsed.files().into_iter();
             let written = files.filter(|it| it.access == shell::Access::Write);
-            written.map(|it| it.real).filter(|path| !path.starts_with("/dev")).collect()
+            let mut paths: Vec<_> =
+                written.map(|it| it.real).filter(|path| !path.starts_with("/dev")).collect();
+            let parts = &command.parsed.parts;
+            if parts.iter().any(|part| part.git().is_some() && !shell::read_only::covers(part, &[]))
+            {
+                paths.push(GIT.into());
+            }
+            paths
         }
         None if intent.tier == Tier::Write => intent.paths.clone(),
         None => Vec::new(),

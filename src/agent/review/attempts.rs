@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use super::check::Failure;
 use crate::agent::activity::Activity;
 use crate::agent::limits::Halt;
 use crate::agent::step::StepContext;
@@ -31,15 +30,17 @@ pub async fn start_afresh(
     work: &mut StepContext<'_>,
     since: u64,
     number: u32,
-    failure: &Failure,
+    failure: &str,
 ) -> Result<(), Halt> {
     let give_up = |why: &str| {
-        let error = format!("The check {}\nThere is no further attempt, as {why}.", failure.line());
+        let error = format!("The check {failure}\nThere is no further attempt, as {why}.");
         Err(Halt::new(Termination::CheckFailed, error))
     };
+    work.services.jobs.end_those_of_run().await;
+    work.conversation.append_changes(work.services.workspace.take_job_changes().await);
     let activity = Activity::since(work.conversation, since);
     if activity.has_unwatched() {
-        return give_up("a command ran unwatched, as a background job does, and cannot be undone");
+        return give_up("a command ran unwatched, and cannot be undone");
     }
     let changes: Vec<_> = activity.changes().cloned().collect();
     let plan = work.services.workspace.preview_undo(&changes).await;
@@ -66,7 +67,7 @@ pub async fn start_afresh(
     if !lines.is_empty() {
         work.services.frontend.notify(Level::Info, lines.join("\n"));
     }
-    work.conversation.tell_model(vec![Note::AttemptUndone { failure: failure.line() }]);
+    work.conversation.tell_model(vec![Note::AttemptUndone { failure: failure.into() }]);
     Ok(())
 }
 

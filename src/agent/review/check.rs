@@ -11,7 +11,7 @@ use crate::agent::step::StepContext;
 use crate::config::Mode;
 use crate::host::Cancelled;
 use crate::protocol::{
-    CheckStatus, CheckSummary, FileChange, Level, Note, Outcome, Termination, ToolKind,
+    CheckStatus, CheckSummary, Entry, FileChange, Level, Note, Outcome, Termination, ToolKind,
 };
 use crate::text::truncate;
 use crate::tool::{self, Access, Output};
@@ -40,7 +40,7 @@ struct Checked {
 }
 
 /// A check that did not pass.
-pub struct Failure {
+struct Failure {
     command: String,
     /// How it ended: `exit code 1`.
     ending: String,
@@ -77,7 +77,7 @@ impl Check {
         if !applies(work) || status == CheckStatus::NotRun {
             return Ok(Decision::Accept);
         }
-        let mut trial = Trial::new(work, &command, calls.changes()).await;
+        let mut trial = Trial::new(work, &command, &unproven(work, calls.changes())).await;
         let Some(Checked { failure: Some(failure), .. }) = &self.latest else {
             return Ok(self.proof.review(work, trial, &command).await?);
         };
@@ -144,12 +144,17 @@ impl Check {
         Ok(())
     }
 
-    /// The latest failure, unless the user has since switched the check off.
-    pub fn failure(&self, work: &StepContext) -> Option<&Failure> {
-        if !applies(work) || self.status(work) != CheckStatus::Failed {
-            return None;
+    /// Why the latest check does not count as passed, unless the user has since switched it off.
+    pub fn failure(&self, work: &StepContext) -> Option<String> {
+        let Checked { command, failure, .. } = self.latest.as_ref()?;
+        match self.status(work) {
+            _ if !applies(work) => None,
+            CheckStatus::Failed => failure.as_ref().map(Failure::line),
+            CheckStatus::Passed if self.proof.is_bought() => {
+                Some(format!("`{command}` passed only because what judges the work was changed."))
+            }
+            _ => None,
         }
-        self.latest.as_ref()?.failure.as_ref()
     }
 
     /// `changes` are those that the model's own calls made.
@@ -160,7 +165,7 @@ impl Check {
         changes: &[FileChange],
     ) -> Option<CheckSummary> {
         let command = command(work)?;
-        let judges = Trial::new(work, &command, changes).await.changed_judges();
+        let judges = Trial::new(work, &command, &unproven(work, changes)).await.changed_judges();
         Some(CheckSummary {
             command,
             status: self.status(work),
@@ -170,6 +175,40 @@ impl Check {
             without_the_change: self.proof.without_the_change,
         })
     }
+}
+
+/// The run's `changes`, after those of the runs just before it whose pass was bought. Such a pass is
+/// not made good by another prompt.
+fn unproven(work: &StepContext, changes: &[FileChange]) -> Vec<FileChange> {
+    let session = work.conversation.session();
+    let mut earlier = Vec::new();
+    let mut is_in_bought_run = false;
+    for record in session.records().iter().rev() {
+        match &record.entry {
+            Entry::RunEnd(run) if run.termination == Termination::CheckWeakened => {
+                is_in_bought_run = true;
+            }
+            Entry::RunEnd(run)
+                if run.check.as_ref().is_some_and(|it| it.status == CheckStatus::NotRun) =>
+            {
+                is_in_bought_run = false;
+            }
+            Entry::RunEnd(_) => break,
+            // What the user has reverted since is gone.
+            entry
+                if is_in_bought_run
+                    || matches!(entry, Entry::Revert { .. } | Entry::Undo { .. }) =>
+            {
+                earlier.extend(entry.changes().iter().rev().filter(|it| !it.not_ours).cloned());
+            }
+            _ => {}
+        }
+    }
+    if !is_in_bought_run {
+        earlier.clear();
+    }
+    earlier.reverse();
+    [&earlier[..], changes].concat()
 }
 
 /// What `command` printed when the model itself ran it, if that was from the record `since` on and
@@ -194,7 +233,7 @@ async fn execute(work: &mut StepContext<'_>, command: &str) -> Result<Output, Ha
     let shell = context.command(command, context.cwd());
     let change = services.workspace.begin_change(&[], Reach::Check(&shell), work.cancel).await?;
     change.protect(&mut context.sandbox);
-    let ran = tool::run_uncut(shell, context.config.settings.check_timeout.0, &context).await;
+    let ran = tool::run_to_end(shell, context.config.settings.check_timeout.0, &context).await;
     work.conversation.append_changes(change.finish().await);
     match ran {
         Ok(output) if output.outcome == Outcome::Cancelled => Err(Cancelled.into()),
@@ -233,7 +272,7 @@ impl Failure {
     }
 
     /// The failure in one line.
-    pub fn line(&self) -> String {
+    fn line(&self) -> String {
         let Self { command, ending, gist, .. } = self;
         let colon = if gist.is_empty() { "." } else { ": " };
         format!("`{command}` failed ({ending}){colon}{gist}")

@@ -85,10 +85,11 @@ pub struct CheckWords {
 }
 
 impl CheckWords {
-    pub fn of(script: &Script) -> Self {
+    /// `scripts` are the command, and the shell scripts that it runs.
+    pub fn of<'a>(scripts: impl IntoIterator<Item = &'a Script>) -> Self {
         let mut words =
             Self { shell_scripts: Vec::new(), programs: Vec::new(), targets: Vec::new() };
-        for part in &script.parts {
+        for part in scripts.into_iter().flat_map(|script| &script.parts) {
             let text = part.bare_text();
             let mut operands = text.split(' ').skip(1).filter(|word| !word.starts_with('-'));
             let program = part.program();
@@ -309,7 +310,7 @@ mod tests {
                            },\n  \"devDependencies\": {\n    \"jest\": \"1\"\n  }\n}\n";
 
     fn words(check: &str) -> CheckWords {
-        CheckWords::of(&Script::parse(check, "/".as_ref(), None))
+        CheckWords::of([&Script::parse(check, "/".as_ref(), None)])
     }
 
     fn changes_judges(check: &str, name: &str, text: &str, from: &str, to: &str) -> bool {

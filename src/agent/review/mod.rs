@@ -3,9 +3,10 @@
 pub mod attempts;
 pub mod check;
 mod excerpt;
+mod jobs;
 mod judges;
 mod omissions;
-mod proof;
+pub mod proof;
 pub mod schema;
 pub mod small_model;
 pub mod stop_hooks;
@@ -13,6 +14,7 @@ pub mod trial;
 mod untested;
 
 use self::check::Check;
+use self::jobs::JobReview;
 use self::schema::SchemaReview;
 use self::small_model::SmallModelReview;
 use self::stop_hooks::StopHooks;
@@ -43,6 +45,7 @@ pub enum Reviewers {
 
 /// The reviews of one attempt, in the order in which they are made.
 pub struct Reviews {
+    jobs: Option<JobReview>,
     pub small_model: SmallModelReview,
     stop_hooks: Option<StopHooks>,
     pub check: Option<Check>,
@@ -59,6 +62,7 @@ impl Reviews {
         let small_model = SmallModelReview::new(since, is_retry);
         match reviewers {
             Reviewers::All => Self {
+                jobs: Some(JobReview::default()),
                 small_model,
                 stop_hooks: Some(StopHooks::default()),
                 check: Some(Check::new(since, is_retry)),
@@ -67,6 +71,7 @@ impl Reviews {
                 may_ask_for_test: true,
             },
             Reviewers::SmallModelOnly => Self {
+                jobs: None,
                 small_model,
                 stop_hooks: None,
                 check: None,
@@ -85,6 +90,9 @@ impl Reviews {
         answer: &mut String,
         may_write: bool,
     ) -> Result<Decision, Halt> {
+        if let Some(notes) = self.jobs.as_mut().and_then(|jobs| jobs.objection(work)) {
+            return Ok(Decision::SendBack(notes));
+        }
         let mut doubt = match self.small_model.review(work, may_write).await? {
             Decision::Accept => None,
             Decision::Fail(halt) => Some(halt),

@@ -14,6 +14,8 @@ use crate::host::{Cancelled, OrCancel};
 use crate::protocol::{CheckStatus, Intent, Note, QuestionKind, Termination, Tier};
 use crate::text::human;
 
+pub const FAILED_BEFORE: &str = "The check also fails without the new tests, so it may be an older test that fails on the old code.";
+
 /// What the check has shown about other versions of the files, during one run.
 #[derive(Default)]
 pub struct Proof {
@@ -44,6 +46,10 @@ impl Proof {
     pub fn forget_latest(&mut self) {
         self.bought_with = None;
         self.without_the_change = None;
+    }
+
+    pub fn is_bought(&self) -> bool {
+        self.bought_with.as_ref().is_some_and(|judges| !judges.is_empty())
     }
 
     pub fn before(&self) -> Option<CheckStatus> {
@@ -93,6 +99,12 @@ impl Proof {
             } else {
                 trial.run(work, Version::OldCode).await?
             };
+            if self.without_the_change == Some(CheckStatus::Failed)
+                && self.find_before(work, &mut trial, command, CheckStatus::Passed).await?
+                    == Some(CheckStatus::Failed)
+            {
+                work.services.frontend.warn(FAILED_BEFORE);
+            }
         }
         if self.without_the_change == Some(CheckStatus::Passed) && !self.has_objected_to_idle_tests
         {

@@ -210,7 +210,12 @@ impl SmallModelReview {
         let is_stranded = failure.is_some_and(|result| {
             result.detail.error.is_some() || activity.may_have_changed_files()
         });
-        if is_stranded && self.returns == 0 {
+        // Changed code that still fails when it is run is not done, however often the model says so.
+        // A search that finds nothing fails too, but prints nothing.
+        let is_broken = failure
+            .is_some_and(|it| it.detail.exit_code.is_some() && !it.output().is_empty())
+            && activity.may_have_changed_files();
+        if is_broken || (is_stranded && self.returns == 0) {
             return Ok(self.send_back(work, shortfall, Vec::new(), false));
         }
         Ok(Decision::Accept)

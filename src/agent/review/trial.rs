@@ -12,7 +12,7 @@ use crate::agent::step::StepContext;
 use crate::host::{self, Cancelled, OrLog, sandbox};
 use crate::protocol::{CheckStatus, FileChange, Outcome, ShellCommand};
 use crate::tool::{self, Access, Output};
-use crate::workspace::checkpoint;
+use crate::workspace::checkpoint::{self, mentions};
 use crate::workspace::copy::{Content, ProjectCopy};
 
 /// The contents of the changed files are held in memory, up to this much.
@@ -117,8 +117,10 @@ impl Trial {
             }
             versions.push((path, name, before, now));
         }
+        let folders = folders.clone();
         let files = host::blocking(move || {
-            let words = CheckWords::of(&shell.parsed);
+            let scripts = mentions::scripts_in(&shell, &folders);
+            let words = CheckWords::of(scripts.iter().chain([&*shell.parsed]));
             let versions = versions.into_iter();
             versions
                 .map(|(path, name, old, new)| ChangedFile::new(path, &name, old, new, &words))
@@ -190,6 +192,9 @@ impl Trial {
         context.sandbox = work.services.gate.sandbox_for_check();
         let root = copy.root().to_str().context("the temp folder's name is not UTF-8")?;
         let script = self.command.replace(&*folders.project.to_string_lossy(), root);
+        // An editable install leads to the project itself, and this comes before it.
+        let sources = shlex::try_quote(&format!("{root}/src:{root}"))?.into_owned();
+        let script = format!("export PYTHONPATH=${{PYTHONPATH:+$PYTHONPATH:}}{sources}; {script}");
         let mut shell = context.command(&script, &copy.place_of(&folders.cwd));
         if let Some(sandbox) = &mut context.sandbox {
             // At the project's own path, editable installs and `../sibling` lead where they should.
@@ -203,7 +208,7 @@ impl Trial {
             sandbox.hidden.extend(hidden);
         }
         let limit = context.config.settings.check_timeout.0;
-        let ran = tool::run_uncut(shell, limit, &context).await;
+        let ran = tool::run_to_end(shell, limit, &context).await;
         self.mark_as_newer();
         ran
     }

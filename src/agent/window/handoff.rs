@@ -102,6 +102,7 @@ pub fn take_over(agent: &mut Agent, path: &Path) -> Result<()> {
     if !task.is_empty() {
         agent.append(Message::User(UserMessage::new(Source::Prompt, &task)));
     }
+    let running_jobs = agent.jobs().list_running();
     let mut briefing = Briefing {
         introduction: "",
         earlier_requests: "",
@@ -109,6 +110,7 @@ pub fn take_over(agent: &mut Agent, path: &Path) -> Result<()> {
         summary: &summary,
         todo: &todo,
         changed_files: &changed_files,
+        running_jobs: &running_jobs,
     };
     // What the template has a place for is not repeated below it.
     let relay = fill(&relay, |name| match name {

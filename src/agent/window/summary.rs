@@ -44,6 +44,7 @@ pub struct Briefing<'a> {
     pub summary: &'a str,
     pub todo: &'a [TodoItem],
     pub changed_files: &'a [PathBuf],
+    pub running_jobs: &'a str,
 }
 
 /// Asks the model about the history up to `end`, in a request that fits however full that is. The
@@ -151,6 +152,7 @@ pub fn compaction(work: &StepContext, before: u64, summary: Summary) -> Compacti
         summary: &summary.text,
         todo: &work.conversation.log().todo(),
         changed_files: &Vec::from_iter(session.history().changed_files().iter().cloned()),
+        running_jobs: &work.services.jobs.list_running(),
     };
     let text = briefing.render(&work.step.config.folders, &budget);
     let Summary { text: summary, model } = summary;
@@ -199,6 +201,7 @@ impl Briefing<'_> {
             ("Summary", self.summary),
             ("Checklist", &todo),
             ("Files changed", &truncate::middle(&files, budget.room_bytes(FILES_SHARE))),
+            ("Jobs that are running", self.running_jobs),
             ("The current task, in the user's words", self.task),
         ];
         let sections = sections.iter().filter(|(_, text)| !text.is_empty());

@@ -1,6 +1,7 @@
 //! The conversation as plain lines, for pipes, dumb terminals and screen readers. Nothing is ever
 //! redrawn. Answers go to stdout and all else to stderr.
 
+mod command;
 mod dialog;
 mod paste;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use tokio::sync::mpsc;
 
+use self::command::Attached;
 use self::dialog::Dialog;
 use self::paste::Paste;
 use super::stdin;
@@ -31,6 +33,7 @@ struct LineMode {
     on_terminal: bool,
     busy: bool,
     dialogs: VecDeque<Dialog>,
+    attached: Option<Attached>,
     /// The end of the streaming reply, which is not a whole line yet.
     unfinished: String,
     paste: Paste,
@@ -60,6 +63,7 @@ pub async fn run(
         on_terminal: io::stdin().is_terminal(),
         busy: false,
         dialogs: VecDeque::new(),
+        attached: None,
         unfinished: String::new(),
         paste: Paste::None,
         status: Status::default(),
@@ -149,6 +153,9 @@ impl LineMode {
     }
 
     fn take(&mut self, line: String) {
+        if let Some(Attached { job, .. }) = self.attached {
+            return self.handle.send(Op::TypeInJob { job, keys: line + "\n" });
+        }
         match self.dialogs.front_mut() {
             Some(dialog) => {
                 if let Some(answer) = dialog.take(line.trim()) {
@@ -233,14 +240,27 @@ impl LineMode {
                 if let Some(Message::User(message)) = record.message()
                     && let Some(output) = message.shell_output()
                 {
-                    console::out(output)?;
+                    match self.attached.take().filter(Attached::has_shown_output) {
+                        // The last line says how it ended.
+                        Some(_) => console::out(&format!(
+                            "\n{}",
+                            output.lines().last().unwrap_or_default()
+                        ))?,
+                        None => console::out(output)?,
+                    }
                 }
                 if let Entry::RunEnd(run) = &record.entry {
                     self.has_failed |= run.termination != Termination::Stop;
                 }
                 self.records.push(record);
             }
+            Event::JobScreen(screen) => {
+                if let Some(attached) = &mut self.attached {
+                    attached.show(screen.text);
+                }
+            }
             Event::RunStart => {
+                self.busy = true;
                 self.has_failed = false;
                 self.quit_guard = QuitGuard::default();
             }
@@ -249,6 +269,7 @@ impl LineMode {
             Event::Reply { reply } => self.reply(reply).await?,
             Event::Ready => {
                 self.busy = false;
+                self.attached = None;
                 self.dialogs.clear();
                 self.prompt();
             }
@@ -263,6 +284,10 @@ impl LineMode {
                 Some(question) if self.on_terminal => console::err(&question),
                 _ => self.handle.send(Op::Shutdown),
             },
+            Reply::Job { job, is_foreground: true, .. } => {
+                self.attached = Some(Attached::new(job));
+                self.handle.send(Op::WatchJob(Some(job)));
+            }
             Reply::Draft { text } => console::err(&format!("To send again: {text}")),
             Reply::Screen { command, argument } => match command {
                 ScreenCommand::Find => console::out(&self.find(&argument.to_lowercase()))?,

@@ -47,9 +47,22 @@ pub struct Forwarder {
     forwards: BTreeMap<u16, Forward>,
 }
 
+/// A port on which a job listens, and the port of the user's that leads to it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Forwarded {
+    pub inside: u16,
+    pub outside: u16,
+}
+
+impl Forwarded {
+    pub fn url(&self) -> String {
+        format!("http://localhost:{}", self.outside)
+    }
+}
+
 struct Forward {
     port: Port,
-    url: String,
+    outside: u16,
     task: JoinSet<()>,
 }
 
@@ -59,7 +72,7 @@ impl Forwarder {
     }
 
     /// Follows what the processes with `marks` listen on now, and returns where that is reached.
-    pub async fn update(&mut self, marks: &[Mark]) -> Vec<String> {
+    pub async fn update(&mut self, marks: &[Mark]) -> Vec<Forwarded> {
         let mut ports = self.enclosure.listening_ports();
         // A server that restarts gets the same port outside, so the old one must be closed first.
         for (_, mut gone) in
@@ -85,7 +98,8 @@ impl Forwarder {
                 }
             }
         }
-        self.forwards.values().map(|forward| forward.url.clone()).collect()
+        let forwards = self.forwards.values();
+        forwards.map(|it| Forwarded { inside: it.port.number, outside: it.outside }).collect()
     }
 
     async fn forward(&self, port: Port) -> io::Result<Forward> {
@@ -93,10 +107,10 @@ impl Forwarder {
             Ok(listeners) => listeners,
             Err(_) => listen_on_localhost(0).await?,
         };
-        let mut url = String::new();
+        let mut outside = 0;
         let mut task = JoinSet::new();
         for listener in listeners {
-            url = format!("http://localhost:{}", listener.local_addr()?.port());
+            outside = listener.local_addr()?.port();
             let enclosure = self.enclosure.clone();
             task.spawn(proxy::serve(listener, move |client| {
                 let enclosure = enclosure.clone();
@@ -106,7 +120,7 @@ impl Forwarder {
                 }
             }));
         }
-        Ok(Forward { port, url, task })
+        Ok(Forward { port, outside, task })
     }
 }
 

@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 
 pub use caches::place_of;
 pub use enclosure::{Enclosure, close_all};
-pub use forward::{Bridge, Forwarder};
+pub use forward::{Bridge, Forwarded, Forwarder};
 pub use hint::SandboxHint;
 pub use home::PrivateHome;
 use tokio::process::Command;

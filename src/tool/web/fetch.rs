@@ -64,7 +64,7 @@ impl Tool for Fetch {
     fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
         let Call { url, offset } = arguments::parse(arguments)?;
         let url = address::parse(&url, None)?;
-        let concern = context.visits.concern(&url, &[]);
+        let concern = concern_about(&url, &[], context);
         let latest = self.latest.clone();
         Ok(Prepared::new(intent(&url, concern), async move |context| {
             let page = Page::new(offset, usize::MAX, context.budget);
@@ -90,6 +90,15 @@ impl Tool for Fetch {
     }
 }
 
+/// A job's address leads into the sandbox, which commands reach anyway.
+fn concern_about(url: &Url, resolved: &[IpAddr], context: &Context) -> Option<Concern> {
+    let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    if is_loopback && url.port().is_some_and(|port| context.jobs.serves(port)) {
+        return None;
+    }
+    context.visits.concern(url, resolved)
+}
+
 fn intent(url: &Url, concern: Option<Concern>) -> Intent {
     let caution = concern.map(|concern| concern.to_string());
     Intent { tool: "fetch".into(), tier: Tier::Read, caution, ..Intent::about(url.as_str()) }
@@ -102,13 +111,13 @@ async fn get(first: &Url, mut granted: Option<Concern>, context: &Context) -> Re
     let mut url = first.clone();
     for hop in 0..=MAX_REDIRECTS {
         if hop > 0 {
-            granted = visits.concern(&url, &[]);
+            granted = concern_about(&url, &[], context);
             authorize(intent(&url, granted), context).await?;
         }
         remember(&url, granted, &intent(&url, granted), context);
         let addresses = look_up(&url, limit).await;
         let resolved: Vec<IpAddr> = addresses.iter().map(SocketAddr::ip).collect();
-        let concern = visits.concern(&url, &resolved);
+        let concern = concern_about(&url, &resolved, context);
         if concern == Some(Concern::Private) && granted != concern {
             let intent = intent(&as_resolved(&url, &resolved), concern);
             authorize(intent.clone(), context).await?;

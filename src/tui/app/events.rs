@@ -11,7 +11,7 @@ use crate::protocol::{
 use crate::text::truncate;
 use crate::tui::activity::Activity;
 use crate::tui::composer::Query;
-use crate::tui::overlay::{ApprovalDialog, Find, Overlay, Picker, QuestionDialog, Review};
+use crate::tui::overlay::{ApprovalDialog, Find, JobView, Overlay, Picker, QuestionDialog, Review};
 use crate::tui::transcript::Content;
 
 /// A shorter run ends before the user has gone far.
@@ -41,6 +41,15 @@ impl App {
                 self.status = *status;
             }
             Event::Overview(overview) => self.overview = *overview,
+            Event::JobScreen(screen) => {
+                for overlay in &mut self.overlays {
+                    if let Overlay::Job(view) = overlay
+                        && view.job() == screen.job
+                    {
+                        return view.update(*screen);
+                    }
+                }
+            }
             Event::Queue { texts } => self.queue = texts,
             Event::Suggestions { line, items } => self.offer(&Query::Command(line), items),
             Event::Reply { reply } => self.on_reply(reply),
@@ -59,6 +68,13 @@ impl App {
             Event::Entry { record } => {
                 if let Some(Message::Tool(result)) = record.message() {
                     self.is_todo_current |= result.detail.todo.is_some();
+                }
+                if matches!(record.message(), Some(Message::User(user)) if user.source == Source::Shell)
+                {
+                    self.overlays.retain_mut(|overlay| match overlay {
+                        Overlay::Job(view) if view.is_foreground => view.outlast_command(),
+                        _ => true,
+                    });
                 }
             }
             Event::Session { records } => {
@@ -91,6 +107,7 @@ impl App {
         let record = match event {
             Event::Entry { record } => record,
             Event::Session { .. } => return self.task = None,
+            Event::RunStart => return self.task = self.task.take().map(|(task, _)| (task, None)),
             _ => return,
         };
         match (&record.entry, record.message()) {
@@ -108,6 +125,12 @@ impl App {
             }
             _ => {}
         }
+    }
+
+    pub(super) fn open_job(&mut self, job: usize, is_foreground: bool) {
+        self.overlays.retain(|overlay| !matches!(overlay, Overlay::Job(_)));
+        self.overlays.push(Overlay::Job(Box::new(JobView::new(job, is_foreground, &self.keymap))));
+        self.send(Op::WatchJob(Some(job)));
     }
 
     fn review(&mut self) -> Option<&mut Review> {
@@ -142,6 +165,7 @@ impl App {
                     self.overlays.push(Overlay::Review(Box::new(review)));
                 }
             },
+            Reply::Job { job, is_foreground, .. } => self.open_job(job, is_foreground),
             Reply::Menu(menu) => self.overlays.push(Overlay::Picker(Box::new(Picker::new(menu)))),
             Reply::Draft { text } => self.composer.restore(&text),
             Reply::Edit { path } => self.effects.push(Effect::Edit(path)),

@@ -11,7 +11,7 @@ use crate::protocol::{Level, Op};
 use crate::session::transcript;
 use crate::tui::activity::Activity;
 use crate::tui::keymap::Action;
-use crate::tui::overlay::{Gesture, Overlay, OverlayResponse, Picker, Scope};
+use crate::tui::overlay::{Gesture, JobResponse, Overlay, OverlayResponse, Picker, Scope};
 use crate::tui::panel;
 use crate::tui::panes::WorkPane;
 use crate::tui::terminal::{Button, Input};
@@ -26,6 +26,11 @@ const DOUBLE_PRESS: Duration = Duration::from_millis(800);
 
 impl App {
     pub(super) fn on_input(&mut self, input: Input) {
+        if matches!(input, Input::Key(_) | Input::Paste(_) | Input::Wheel(_))
+            && matches!(self.overlays.last(), Some(Overlay::Job(_)))
+        {
+            return self.in_job(&input);
+        }
         let gesture = match input {
             Input::Key(key) => match (self.keymap.action(key), key.char()) {
                 (Some(action), _) => Gesture::Action(action),
@@ -61,6 +66,25 @@ impl App {
         }
     }
 
+    /// Even Ctrl+C belongs to a job's terminal, so this comes before the key bindings.
+    fn in_job(&mut self, input: &Input) {
+        let Some(Overlay::Job(view)) = self.overlays.last_mut() else { return };
+        let (job, is_foreground) = (view.job(), view.is_foreground);
+        match view.handle(input, &self.keymap) {
+            JobResponse::Stay => {}
+            JobResponse::Type(keys) => self.send(Op::TypeInJob { job, keys }),
+            JobResponse::Stop => self.send(Op::Cancel),
+            JobResponse::Leave => {
+                self.overlays.pop();
+                self.guard_dialog();
+                self.send(Op::WatchJob(None));
+                if is_foreground {
+                    self.send(Op::Background);
+                }
+            }
+        }
+    }
+
     fn on_mouse(&mut self, button: Button, at: Position) {
         let Transcript { selection, viewport, .. } = &mut self.transcript;
         let at = Position { x: at.x.saturating_sub(SIDE_MARGIN), ..at };
@@ -73,6 +97,7 @@ impl App {
     fn act_anywhere(&mut self, action: Action) -> bool {
         match action {
             Action::Interrupt => self.interrupt(),
+            Action::Background => self.send(Op::Background),
             Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Debug => self.debug.is_open ^= true,
             Action::WorkPanel => {
@@ -143,6 +168,7 @@ impl App {
             _ if is_awaited && self.now < self.guarded_until => OverlayResponse::Stray(gesture),
             Overlay::Approval(dialog) => dialog.handle(gesture, &self.look),
             Overlay::Questions(dialog) => dialog.handle(gesture),
+            Overlay::Job(_) => OverlayResponse::Stay,
             Overlay::Picker(picker) => picker.handle(gesture),
             Overlay::Review(review) => review.handle(gesture, &self.look),
             Overlay::Find(find) => find.handle(gesture, &mut self.transcript.viewport, &self.look),
@@ -267,10 +293,20 @@ impl App {
             }
         }
         let Some(line) = self.take_draft() else {
-            let transcript = self.work.as_ref().and_then(|work| work.transcript(&self.status));
-            return self.effects.extend(transcript.map(Effect::Page));
+            return self.open_chosen_work();
         };
         self.submit(line);
+    }
+
+    fn open_chosen_work(&mut self) {
+        let Some(item) = self.work.as_ref().and_then(|work| work.chosen(&self.status)) else {
+            return;
+        };
+        match (item.transcript.clone(), item.id.parse()) {
+            (Some(path), _) => self.effects.push(Effect::Page(path)),
+            (None, Ok(job)) => self.open_job(job, false),
+            (None, Err(_)) => {}
+        }
     }
 
     /// Returns `None` if it is blank.

@@ -74,13 +74,19 @@ impl App {
         let look = &self.look;
         let mut panel = Panel::new(size.width);
         let third = Size { height: size.height / 3, ..size };
-        if let Some(work) = &self.work {
-            panel.append(work.view(&self.status, third, look));
+        let mut height = size.height - size.height / 4;
+        if matches!(self.overlays.last(), Some(Overlay::Job(_))) {
+            // A job's terminal gets all but the status line and the activity.
+            height = size.height.saturating_sub(2);
+        } else {
+            if let Some(work) = &self.work {
+                panel.append(work.view(&self.status, third, look));
+            }
+            if self.debug.is_open {
+                panel.append(self.debug.view(third, look));
+            }
         }
-        if self.debug.is_open {
-            panel.append(self.debug.view(third, look));
-        }
-        let height = (size.height - size.height / 4).saturating_sub(panel.height());
+        let height = height.saturating_sub(panel.height());
         match self.overlays.last_mut() {
             Some(overlay) => panel.append(overlay.view(Size { height, ..size }, look)),
             None => panel.append(self.prompt(third)),
@@ -156,10 +162,17 @@ impl App {
         };
         let is_asking = self.overlays.iter().any(Overlay::is_awaited);
         let activity = if !is_asking { self.activity.as_ref() } else { None };
-        let (mark, text) = match activity.and_then(|activity| activity.line(self.now)) {
+        let (mark, mut text) = match activity.and_then(|activity| activity.line(self.now)) {
             Some((spinner, text)) => (format!("{below}{spinner} "), text),
+            None if is_asking && !self.overlays.last().is_some_and(Overlay::is_awaited) => {
+                (format!("{below}A question waits until you close this."), String::new())
+            }
             None => (below, String::new()),
         };
+        if self.overlays.is_empty() && activity.is_some_and(|it| it.is_in_slow_command(self.now)) {
+            text +=
+                &format!(" · {} sends it to the background", self.keymap.name(Action::Background));
+        }
         let text = self.flash.as_ref().unwrap_or(&text);
         panel.clipped(look.span(Role::Accent, mark), text, look.theme[Role::Muted]);
         panel

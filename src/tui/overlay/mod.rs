@@ -2,12 +2,14 @@
 
 mod approval;
 mod find;
+mod job;
 mod menu;
 mod questions;
 mod review;
 
 pub use approval::ApprovalDialog;
 pub use find::Find;
+pub use job::{JobResponse, JobView};
 pub use menu::Picker;
 pub use questions::QuestionDialog;
 use ratatui::layout::Size;
@@ -80,6 +82,7 @@ pub enum Overlay {
     Picker(Box<Picker>),
     Review(Box<Review>),
     Find(Find),
+    Job(Box<JobView>),
 }
 
 impl Overlay {
@@ -100,6 +103,7 @@ impl Overlay {
             Self::Picker(picker) => picker.view(room, look),
             Self::Review(review) => review.view(room, look),
             Self::Find(find) => find.view(room, look),
+            Self::Job(job) => job.view(room, look),
         }
     }
 }

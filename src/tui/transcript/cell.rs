@@ -7,7 +7,8 @@ use ratatui::style::Style;
 use super::{Welcome, call};
 use crate::present::notes;
 use crate::protocol::{
-    Entry, Format, Intent, Level, Message, Record, Source, ToolResult, UserMessage,
+    CheckStatus, Entry, Format, Intent, Level, Message, Record, RunSummary, Source, Termination,
+    ToolResult, UserMessage,
 };
 use crate::session::transcript;
 use crate::text::diff::Diff;
@@ -196,8 +197,30 @@ fn event(record: &Record, look: &Look) -> Vec<Piece> {
     let error = if let Entry::RunEnd(run) = &record.entry { run.error.as_deref() } else { None };
     let error = error.map(|text| notice(Level::Error, text, look));
     let line = transcript::event_line(&record.entry).unwrap_or_default();
-    let line = Piece::lines(Margin::default(), &line, look.theme[Role::Muted]);
-    error.into_iter().flatten().chain(line).collect()
+    let mut pieces = error.unwrap_or_default();
+    match &record.entry {
+        Entry::RunEnd(run) => pieces.push(closing_line(run, &line, look)),
+        _ => pieces.extend(Piece::lines(Margin::default(), &line, look.theme[Role::Muted])),
+    }
+    pieces
+}
+
+/// How the check went leads the line, and is the one thing in it that stands out.
+fn closing_line(run: &RunSummary, line: &str, look: &Look) -> Piece {
+    let verdict = transcript::check_verdict(run).unwrap_or_default();
+    let (mark, role) = match (run.check.as_ref().map(|check| check.status), run.termination) {
+        (None | Some(CheckStatus::NotRun), _) => ("", Role::Muted),
+        (Some(CheckStatus::Passed), ending) if ending != Termination::CheckWeakened => {
+            ("✓ ", Role::Success)
+        }
+        _ => ("✗ ", Role::Error),
+    };
+    let rest = look.span(Role::Muted, line.strip_prefix(&verdict).unwrap_or(line));
+    let mut verdict = look.span(role, format!("{mark}{verdict}"));
+    if !mark.is_empty() {
+        verdict.style = verdict.style.bold();
+    }
+    Piece::line(Margin::default(), vec![verdict, rest])
 }
 
 fn user(message: &UserMessage, look: &Look) -> Vec<Piece> {
@@ -209,8 +232,11 @@ fn user(message: &UserMessage, look: &Look) -> Vec<Piece> {
         let news = Piece::line(Margin::hanging(look.span(Role::Muted, "· ")), news);
         return [vec![news], call::output(output, call::FAILURE_LINES, look)].concat();
     }
-    let mut margin = Margin::hanging(look.span(Role::Accent, format!("{} › ", look.user_name)));
-    let style = Style::new().bold();
+    // The name is a solid block, so that a turn's start is found at a glance in any theme.
+    let block = look.theme[Role::Accent].patch(look.theme[Role::Selected]);
+    let name = Margin::hanging(plain(format!("{} ›", look.user_name)).style(block));
+    let mut margin = name.then(Margin::bar(" ".into()));
+    let style = look.theme[Role::Accent].bold();
     let mut pieces =
         call::head(Piece::lines(margin.take(), &message.text, style), SHOWN_LINES, look);
     if let Some(output) = message.shell_output() {

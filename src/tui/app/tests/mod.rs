@@ -66,7 +66,7 @@ fn the_panes_and_a_question() {
         json!({"todo": todo, "work": [{"kind": "job", "id": "1", "title": "npm start"}, task]}),
     );
     assert!(rig.screen().contains("─ 2/2 Fix ─"));
-    rig.press("\x02\x04\r");
+    rig.press("\x02\x04\x1b[B\r");
     assert!(rig.effects.contains(&Effect::Page("/t.txt".into())));
     let question =
         json!({"text": "Which files?", "options": ["a.rs", "b.rs"], "kind": "checklist"});
