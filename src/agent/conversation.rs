@@ -255,6 +255,20 @@ impl Conversation {
             {
                 self.visits.vouch_for_typed(user);
             }
+            (_, Some(Message::User(user))) => {
+                for note in &user.notes {
+                    if let Note::FilesChanged { versions, .. } = note {
+                        for version in versions {
+                            self.seen.expect(&version.path, &version.hash);
+                        }
+                    }
+                }
+            }
+            (Entry::Changes { changes, .. }, _) => {
+                for change in changes.iter().filter(|change| !change.not_ours) {
+                    self.seen.expect(&change.path, change.after.hash().unwrap_or_default());
+                }
+            }
             (_, Some(Message::Tool(result))) => self.learn_from_result(result),
             _ => {}
         }
@@ -272,7 +286,7 @@ impl Conversation {
         if let Some(task) = &result.detail.task {
             self.note_task(task);
         }
-        if let Some(version) = &result.detail.seen {
+        for version in result.detail.seen.iter().chain(&result.detail.more_seen) {
             self.seen.note(version);
         }
     }

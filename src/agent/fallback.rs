@@ -1,12 +1,26 @@
-//! Goes on with the next of `fallback_models`, for the rest of one run.
+//! Goes on with the next of `fallback_models`, for the rest of one run, or waits for a quota.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 
 use super::Agent;
+use crate::channel::{Attendance, Chosen};
 use crate::config::Config;
-use crate::protocol::Level;
-use crate::provider::select::catalog;
-use crate::provider::{Choice, Model, Remote};
+use crate::host::clock;
+use crate::protocol::{Level, QuestionKind};
+use crate::provider::{ErrorKind, Model, ProviderError, Remote};
+
+/// A timer stands still while the computer sleeps, so a long wait looks at the clock this often.
+const CLOCK_INTERVAL: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+enum AtLimit {
+    #[strum(to_string = "Wait, and then go on")]
+    Wait,
+    Stop,
+}
 
 /// How far a run has gone down the list.
 pub struct Fallback {
@@ -16,6 +30,49 @@ pub struct Fallback {
 }
 
 impl Agent {
+    /// Finds a way past a spent quota, or a service that has outlasted the retries. Returns whether
+    /// to ask again.
+    pub(super) async fn get_past(&mut self, error: &ProviderError) -> bool {
+        if !matches!(error.kind, ErrorKind::Quota | ErrorKind::Retryable { .. }) {
+            return false;
+        }
+        let tried = self.fallback.as_ref().map_or(0, |fallback| fallback.tried);
+        let failure = self.services().secrets.mask(format!("{}: {error}", self.model.get().id));
+        if tried < self.config().settings.fallback_models.len() {
+            self.frontend().warn(&failure);
+            if self.fall_back().await {
+                return true;
+            }
+        }
+        match error.resets_at {
+            Some(reset) => self.offer_to_wait(&failure, reset).await,
+            None => false,
+        }
+    }
+
+    /// Returns whether the user had the run wait until `reset`.
+    async fn offer_to_wait(&mut self, failure: &str, reset: Timestamp) -> bool {
+        let frontend = self.frontend().clone();
+        if frontend.attendance() != Attendance::AtKeyboard || !self.conversation.is_the_users() {
+            return false;
+        }
+        let time = clock::local(reset);
+        let is_today = time.date() == clock::local(Timestamp::now()).date();
+        let time = time.strftime(if is_today { "%H:%M" } else { "%H:%M on %Y-%m-%d" }).to_string();
+        let question = format!("{failure}\nThe limit resets at {time}.");
+        let options = [AtLimit::Wait, AtLimit::Stop];
+        if frontend.choose(question, &options, QuestionKind::One).await
+            != Chosen::Option(AtLimit::Wait)
+        {
+            return false;
+        }
+        frontend.working(format!("Waiting until {time}"));
+        while let Ok(left) = Duration::try_from(reset.duration_since(Timestamp::now())) {
+            tokio::time::sleep(left.min(CLOCK_INTERVAL)).await;
+        }
+        true
+    }
+
     /// Switches to the next model that can be used. Returns whether there was one.
     pub(super) async fn fall_back(&mut self) -> bool {
         loop {
@@ -49,18 +106,7 @@ impl Agent {
 /// `name` is `PROVIDER/ID`, or else an id at the server of the `first` model.
 fn resolve(config: &Config, first: &Model, name: &str) -> Result<Remote> {
     let route = &first.remote.as_ref().context("the program supplies the model")?.route;
-    let mut choice = route.choice.clone();
-    choice.profile.model = Some(name.into());
-    if let Some((provider, id)) = name.split_once('/')
-        && let Ok(entry) = catalog::find(&config.settings, provider)
-    {
-        if entry.name != route.provider_name() {
-            choice = Choice::default();
-        }
-        choice.profile.provider = Some(entry.name);
-        choice.profile.model = Some(id.into());
-    }
-    let remote = Remote::new(config, choice)?;
+    let remote = Remote::new(config, route.choice_of_any(config, name))?;
     remote.route.credential.check()?;
     remote.require_price(&config.settings)?;
     Ok(remote)

@@ -87,7 +87,8 @@ impl Instructions {
         tools: Registry,
         of_servers: Vec<Part>,
     ) -> Preamble {
-        let specs: Vec<_> = tools.iter().map(|tool| &tool.spec).collect();
+        let specs = tools.specs();
+        let specs: Vec<_> = specs.iter().collect();
         let audience = audience(config, model, &tools);
         let library = self.library();
         let mut parts = match &self.discovery {

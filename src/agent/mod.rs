@@ -52,6 +52,7 @@ use self::conversation::Conversation;
 use self::fallback::Fallback;
 use self::instructions::Instructions;
 use self::model::{COMMAND_INSPECTION_TIMEOUT, CurrentModel};
+use self::prompt::briefing::Briefing;
 use self::step::Step;
 use self::subagent::Subagents;
 use self::toolbox::Toolbox;
@@ -72,6 +73,7 @@ pub struct Agent {
     instructions: Instructions,
     subagents: Subagents,
     warm_up: WarmUp,
+    briefing: Briefing,
     /// Gives each new step to the views.
     steps: watch::Sender<Arc<Step>>,
     /// Pictures that go with the next prompt.
@@ -106,6 +108,7 @@ impl Agent {
             instructions,
             subagents: Subagents::default(),
             warm_up: WarmUp::default(),
+            briefing: Briefing::default(),
             steps,
             next_images: Vec::new(),
         }
@@ -119,6 +122,7 @@ impl Agent {
         let is_guided = model.needs_guidance(&config.settings);
         let room = Room { window: model.context_window, max_tools: model.max_tools() };
         let tools = self.toolbox.offered(&config.settings, room.window, is_guided);
+        let tools = tools.preferring_patches(model.knows_patches() && !is_guided);
         let wanted = self.conversation.wanted_tools();
         let mut tools = self.toolbox.fit(tools, self.view.gate(), room, wanted);
         tools.replace(self.subagents.tool(

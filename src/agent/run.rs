@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::activity::Activity;
 use super::call::Calls;
 use super::limits::{Halt, Limits};
-use super::prompt::{self, Accepted, environment, named_files};
+use super::prompt::{self, Accepted, changed_files, environment, named_files};
 use super::review::small_model::SmallModelReview;
 use super::review::{Decision, Reviewers, Reviews, attempts, check};
 use super::step::{Asked, Purpose};
@@ -289,7 +289,9 @@ impl Run<'_> {
         if prompt.source == Source::Agent {
             return Ok(());
         }
+        prompt.briefing = self.agent.briefing.take(&self.agent.view).await;
         let mut work = self.agent.context(self.cancel);
+        changed_files::tell(&mut work).await;
         let step = work.step.clone();
         if step.shows_files() {
             if work.conversation.is_empty() {
@@ -346,6 +348,7 @@ impl Run<'_> {
         if self.spec.parent_call.is_none() {
             self.tell_of_jobs();
         }
+        changed_files::tell(&mut self.agent.context(self.cancel)).await;
         let config = self.agent.config();
         let mode = config.settings.mode;
         if self.told_mode.replace(mode) != Some(mode) {
@@ -406,6 +409,7 @@ impl Run<'_> {
                     return Ok(reply);
                 }
                 Err(error) if self.shorten_after(error.kind).await? => {}
+                Err(error) if self.agent.get_past(&error).or_cancel(self.cancel).await? => {}
                 Err(error) => {
                     let was_filtered = error.is_filtered();
                     return Err(Halt { was_filtered, ..Halt::error(error.message) });

@@ -90,6 +90,7 @@ impl Agent {
         agent.start_tools()?;
         agent.gate().warn_of_mode();
         agent.model.start_inspection();
+        agent.briefing.prepare(&agent.view);
         agent.publish_status();
         Ok((agent, events))
     }

@@ -137,9 +137,7 @@ async fn obtain(
         let path = config.folders.resolve(wanted);
         ensure!(path.is_file(), "there is no file {}. Check the path.", path.display());
         let name = name_for(&path);
-        library
-            .import(&name, &[path], &config.folders, &mut |progress| meter.show(progress))
-            .await?;
+        library.import(&name, &path, &config.folders, &mut |progress| meter.show(progress)).await?;
         return Ok(name);
     }
     let repository = Repository::parse(wanted);
@@ -153,21 +151,18 @@ async fn obtain(
         return Ok(name);
     }
     if let Some(repository) = repository {
-        match repository.files().await? {
-            Some(files) => {
+        match repository.file().await? {
+            Some(file) => {
                 let id = &repository.id;
-                let size = meter::size(files.iter().map(|file| file.size).sum());
-                let what = match &files[..] {
-                    [file] => format!("{} of {id}", file.path),
-                    _ => id.clone(),
-                };
+                let size = meter::size(file.size);
+                let what = format!("{} of {id}", file.path);
                 options.agrees_to(format!("Download {what} ({size}) from Hugging Face?")).await?;
                 let folder = config.folders.data.join("downloads").join(id.replace('/', "--"));
-                let paths = repository
-                    .download(&files, &folder, &mut |progress| meter.show(progress))
+                let path = repository
+                    .download(&file, &folder, &mut |progress| meter.show(progress))
                     .await?;
                 let mut show = |progress: local::Progress| meter.show(progress);
-                let imported = library.import(&name, &paths, &config.folders, &mut show).await;
+                let imported = library.import(&name, &path, &config.folders, &mut show).await;
                 // Ollama has its own copy now, or has no use for one.
                 std::fs::remove_dir_all(folder)?;
                 imported.map_err(|error| {

@@ -35,7 +35,7 @@ use self::subcommand::Subcommand;
 use crate::channel::Report;
 use crate::config::variable;
 use crate::headless::print;
-use crate::host::{Folders, OrLog, crash, debug_log, process};
+use crate::host::{Folders, OrLog, crash, debug_log, exit, process};
 use crate::present::console;
 use crate::tui;
 
@@ -87,6 +87,7 @@ fn on_runtime(subcommand: Option<Subcommand>, args: &mut Args) -> Result<u8> {
         }
     };
     let status = runtime.block_on(AssertUnwindSafe(program).catch_unwind());
+    runtime.block_on(exit::wait());
     runtime.shutdown_background();
     status.unwrap_or(Ok(1))
 }

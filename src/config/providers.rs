@@ -117,6 +117,8 @@ pub struct ModelFacts {
     #[serde(alias = "supports_vision")]
     pub vision: Option<bool>,
     pub reasoning: Option<bool>,
+    /// Whether it reasons even if no level is asked for.
+    pub thinks_unasked: Option<bool>,
     #[serde(alias = "cost")]
     pub price: Option<Price>,
     pub adapter: Option<Adapter>,
@@ -166,6 +168,7 @@ impl ModelFacts {
             tools: self.tools.or(other.tools),
             vision: self.vision.or(other.vision),
             reasoning: self.reasoning.or(other.reasoning),
+            thinks_unasked: self.thinks_unasked.or(other.thinks_unasked),
             price: self.price.or(other.price),
             adapter: self.adapter.or(other.adapter),
             dialect: self.dialect.or(other.dialect),

@@ -13,6 +13,30 @@ const CODE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cxx dart erl ex exs go h
     kt lua m mjs ml php pl py r rb rs scala sh sql svelte swift ts tsx vue zig";
 const TEST_FOLDERS: [&str; 6] = ["test", "tests", "spec", "__tests__", "testdata", "__snapshots__"];
 const TEST_WORDS: [&str; 4] = ["test", "tests", "spec", "conftest"];
+/// The file that each package manager leaves in a project.
+const LOCK_FILES: [(&str, &str); 13] = [
+    ("pnpm-lock.yaml", "pnpm"),
+    ("yarn.lock", "yarn"),
+    ("bun.lock", "bun"),
+    ("bun.lockb", "bun"),
+    ("package-lock.json", "npm"),
+    ("uv.lock", "uv"),
+    ("poetry.lock", "poetry"),
+    ("pdm.lock", "pdm"),
+    ("Pipfile.lock", "pipenv"),
+    ("Cargo.toml", "cargo"),
+    ("go.mod", "go"),
+    ("Gemfile.lock", "bundler"),
+    ("composer.lock", "composer"),
+];
+
+/// The package managers whose files are in `folder`.
+pub fn package_managers(folder: &Path) -> Vec<&'static str> {
+    let present = LOCK_FILES.iter().filter(|(name, _)| folder.join(name).is_file());
+    let mut managers: Vec<_> = present.map(|(_, manager)| *manager).collect();
+    managers.dedup();
+    managers
+}
 
 pub fn is_code(path: &str) -> bool {
     let extension = path.rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
@@ -38,16 +62,20 @@ pub fn test_command(folder: &Path) -> Option<&'static str> {
     let has_script = package["scripts"]["test"]
         .as_str()
         .is_some_and(|script| !script.contains("no test specified"));
+    let has_pytest =
+        has("pytest.ini") || has("conftest.py") || text("pyproject.toml").contains("pytest");
+    let managers = package_managers(folder);
+    let uses = |manager| managers.contains(&manager);
     let candidates = [
         (has("Cargo.toml"), "cargo test"),
         (has("go.mod"), "go test ./..."),
-        (has_script && has("pnpm-lock.yaml"), "pnpm test"),
-        (has_script && has("yarn.lock"), "yarn test"),
+        (has_script && uses("pnpm"), "pnpm test"),
+        (has_script && uses("yarn"), "yarn test"),
+        (has_script && uses("bun"), "bun run test"),
         (has_script, "npm test"),
-        (
-            has("pytest.ini") || has("conftest.py") || text("pyproject.toml").contains("pytest"),
-            "pytest",
-        ),
+        (has_pytest && uses("uv"), "uv run pytest"),
+        (has_pytest && uses("poetry"), "poetry run pytest"),
+        (has_pytest, "pytest"),
         (text("Makefile").lines().any(|line| line.starts_with("test:")), "make test"),
     ];
     candidates.into_iter().find_map(|(applies, command)| if applies { Some(command) } else { None })

@@ -100,6 +100,12 @@ fn value(name: &str, config: &Config, tools: &[&ToolSpec]) -> Option<String> {
     Some(match name {
         "tools" if tools.is_empty() => "(none)".into(),
         "tools" => tools.iter().map(line).collect::<Vec<_>>().join("\n"),
+        "edit" => {
+            let mut names = tools.iter().map(|tool| tool.name.as_str());
+            let is_patching =
+                !names.clone().any(|it| it == "edit") && names.any(|it| it == "apply_patch");
+            if is_patching { "apply_patch" } else { "edit" }.into()
+        }
         "sandbox_root" => {
             let root = config.settings.sandbox_root.clone().unwrap_or_default();
             config.folders.resolve_in_project(&root).display().to_string()

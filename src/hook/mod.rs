@@ -48,8 +48,15 @@ fn names(pattern: &str, tool: &str) -> bool {
 /// Runs `hooks` in order until one blocks. They do not see the `hidden` variables.
 pub async fn run(hooks: &[Hook], event: &Value, cwd: &Path, hidden: &[String]) -> HookOutcome {
     let mut outcome = HookOutcome::default();
-    for hook in hooks {
-        match run_one(hook, event, cwd, hidden).await {
+    // A hook knows one file, so it runs for each file of a patch.
+    let files = match event["paths"].as_array() {
+        Some(paths) if !paths.is_empty() => paths.as_slice(),
+        _ => &[Value::Null],
+    };
+    let runs: Vec<_> =
+        hooks.iter().flat_map(|hook| files.iter().map(move |it| (hook, it))).collect();
+    for (hook, file) in runs {
+        match run_one(hook, event, file, cwd, hidden).await {
             Ok(Captured { code: 0, stdout, .. }) => {
                 outcome.context.extend(Some(stdout).filter(|text| !text.is_empty()));
             }
@@ -69,11 +76,17 @@ pub async fn run(hooks: &[Hook], event: &Value, cwd: &Path, hidden: &[String]) -
     outcome
 }
 
-async fn run_one(hook: &Hook, event: &Value, cwd: &Path, hidden: &[String]) -> Result<Captured> {
+async fn run_one(
+    hook: &Hook,
+    event: &Value,
+    file: &Value,
+    cwd: &Path,
+    hidden: &[String],
+) -> Result<Captured> {
     let mut command = capture::without(process::shell(&hook.command, cwd), hidden);
     command.stdin(capture::input(format!("{event}\n").as_bytes())?);
     // Most hooks want only this, and should not need a JSON parser for it.
-    command.env("AGENT_FILE", event["paths"][0].as_str().unwrap_or_default());
+    command.env("AGENT_FILE", file.as_str().unwrap_or_default());
     capture::run(command, hook.timeout.0, MAX_OUTPUT_BYTES).await
 }
 

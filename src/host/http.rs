@@ -12,10 +12,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A builder fit for `url`. It follows no redirect, since that could carry a key to another host.
 pub fn builder(url: &Url) -> ClientBuilder {
-    // aws-lc would add post-quantum key exchange, and 30 ms to the first request.
-    #[allow(deprecated)]
-    let crypto = rustls::crypto::ring::default_provider();
-    _ = crypto.install_default();
+    super::tls::install();
     let builder = Client::builder()
         .user_agent(concat!("agent/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(CONNECT_TIMEOUT)

@@ -8,6 +8,7 @@ pub mod clock;
 pub mod crash;
 pub mod debug_log;
 pub mod descendants;
+pub mod exit;
 pub mod file;
 mod folders;
 pub mod git;
@@ -28,6 +29,7 @@ pub mod signal;
 pub mod signing;
 pub mod spelling;
 pub mod terminal;
+pub mod tls;
 pub mod unix;
 pub mod walk;
 

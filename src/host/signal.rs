@@ -91,7 +91,7 @@ impl Signals {
 }
 
 fn watchdog() -> io::Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut signals = Signals::subscribe()?;
         loop {
             let stop = signals.next().await;
@@ -99,6 +99,7 @@ fn watchdog() -> io::Result<()> {
             let is_excused = lock(&INTERRUPTS_EXCUSED).is_some_and(|until| Instant::now() < until);
             if stop != Stop::Interrupt || !is_excused {
                 process::end_all();
+                super::exit::wait().await;
                 // SAFETY: `_exit` runs no handlers, so it cannot wait for the stuck thread's locks.
                 unsafe { libc::_exit(stop.exit_status().into()) };
             }

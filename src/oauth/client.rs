@@ -144,6 +144,10 @@ impl Tokens {
         self.access_token.clone().into()
     }
 
+    pub(super) fn client_id(&self) -> &str {
+        &self.client.id
+    }
+
     pub fn are_from(&self, token_url: &str) -> bool {
         self.client.token_url == token_url
     }

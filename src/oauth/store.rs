@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 
 use super::client::{TokenError, Tokens};
 use crate::config::keys::{self, Key};
-use crate::host::{Folders, file};
+use crate::host::{Folders, exit, file};
 
 const EXTENSION: &str = "tokens";
 /// This is longer than the request that another process may be making under the lock.
@@ -36,7 +36,18 @@ impl TokenStore {
 
     pub async fn save(&self, tokens: &Tokens) -> Result<()> {
         let _lock = self.lock().await?;
+        // There is usually none to remove.
+        _ = fs::remove_file(self.refused_client_path());
         self.write(tokens)
+    }
+
+    /// Whether the last sign-in ended because the server no longer knew the client `id`.
+    pub fn was_refused(&self, id: &str) -> bool {
+        file::read_text(&self.refused_client_path()).ok().flatten().is_some_and(|it| it == id)
+    }
+
+    fn refused_client_path(&self) -> PathBuf {
+        self.path.with_extension("refused")
     }
 
     /// Signs out. Returns the tokens, if they could be read, so that they can be revoked.
@@ -65,10 +76,18 @@ impl TokenStore {
         if tokens.access_token() != stale {
             return Ok(tokens.access_token());
         }
+        let client_id = tokens.client_id().to_owned();
+        let _unfinished = exit::delay().await;
         let fresh = tokens.refresh().await;
         match &fresh {
             Ok(tokens) => self.write(tokens)?,
-            Err(TokenError::InvalidGrant(_) | TokenError::InvalidClient(_)) => self.delete()?,
+            Err(TokenError::InvalidGrant(_)) => self.delete()?,
+            Err(TokenError::InvalidClient(_)) => {
+                self.delete()?;
+                let path = self.refused_client_path();
+                file::replace_private(&path, client_id.as_bytes())
+                    .with_context(|| format!("cannot write {}", path.display()))?;
+            }
             Err(_) => {}
         }
         Ok(fresh?.access_token())

@@ -42,6 +42,19 @@ impl Policy {
         self.deny.iter().find(|rule| files.iter().any(|file| denies(rule, file)))
     }
 
+    /// A rule that allows the call. Each of several files may have a rule of its own.
+    pub(super) fn allowance(&self, tool: &str, subject: &str, files: &[FileUse]) -> Option<&Rule> {
+        if files.is_empty() {
+            return self.allow.iter().find(|rule| rule.matches(tool, subject));
+        }
+        let mut rule = None;
+        for file in files {
+            let covers = |rule: &&Rule| self.is_about(rule, tool, &file.real, file.access);
+            rule = Some(self.allow.iter().find(covers)?);
+        }
+        rule
+    }
+
     /// The concern about `file` that no rule settles, with the name that raises it.
     pub(super) fn concern<'a>(&self, tool: &str, file: &'a FileUse) -> Option<(Concern, &'a Path)> {
         let access = file.access;

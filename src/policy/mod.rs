@@ -163,11 +163,7 @@ impl Policy {
         if let Some(Concerns { reason, rules }) = self.concerns(tool, doubtful) {
             return Decision::ask(rules, reason);
         }
-        let covers = |rule: &&Rule| match &files[..] {
-            [] => rule.matches(tool, &intent.subject),
-            files => files.iter().all(|file| self.is_about(rule, tool, &file.real, file.access)),
-        };
-        if let Some(rule) = self.allow.iter().find(covers) {
+        if let Some(rule) = self.allowance(tool, &intent.subject, &files) {
             return Decision::by_rule(Verdict::Allow, rule);
         }
         match intent.tier {

@@ -69,6 +69,9 @@ fn describe(note: &Note) -> Option<String> {
         Note::IgnoredArguments { ignored, .. } => {
             format!("Unknown arguments were ignored: {ignored}.")
         }
+        Note::ReplacedUnread { name, lines } => {
+            format!("The model replaced {} of {name} unread.", human::plural(*lines, "line"))
+        }
         Note::Undecodable { encoding } => format!("The file is not valid {encoding}."),
         Note::SearchedAsAscii { names } => format!("Not UTF-8, so only ASCII could match: {names}"),
         Note::SubagentUnfinished { error } => format!("The subagent did not finish: {error}"),
@@ -106,6 +109,7 @@ fn describe(note: &Note) -> Option<String> {
         | Note::MoreLines { .. }
         | Note::MoreRows { .. }
         | Note::FolderListing { .. }
+        | Note::FilesChanged { .. }
         | Note::FolderInstructions
         | Note::ModeChanged { .. }
         | Note::Task { .. }

@@ -10,11 +10,11 @@ const MAX_PART_BYTES: usize = 200;
 
 /// A line about what the engine is doing, for the events that deserve one.
 pub fn line(event: &Event) -> Option<String> {
-    let call = |tool, subject| {
+    let call = |tool: &str, subject: &str| {
         format!("[{tool}] {}", sanitise::reveal(&truncate::one_line(subject, MAX_PART_BYTES)))
     };
     match event {
-        Event::ToolStart { intent, .. } => Some(call(&intent.tool, &intent.subject)),
+        Event::ToolStart { intent, .. } => Some(call(&intent.tool, &intent.title())),
         Event::Retry { attempt, retries, delay_ms, reason } => Some(format!(
             "{reason}; retry {attempt} of {retries} in {}",
             human::duration(*delay_ms)

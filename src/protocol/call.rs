@@ -19,12 +19,15 @@ pub struct ToolSpec {
     pub description: String,
     /// A JSON schema of its arguments.
     pub parameters: Value,
+    /// Whether its one parameter, `input`, is written as plain text where the protocol allows that.
+    #[serde(skip)]
+    pub(crate) is_freeform: bool,
 }
 
 impl ToolSpec {
     /// Describes a tool whose arguments fit the JSON schema `parameters`.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
-        Self { name: name.into(), description: description.into(), parameters }
+        Self { name: name.into(), description: description.into(), parameters, is_freeform: false }
     }
 }
 
@@ -179,6 +182,9 @@ pub enum Outcome {
 pub struct Detail {
     /// What the call was about: a path, a command, a pattern.
     pub subject: String,
+    /// What the model said that the call is for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub label: Option<String>,
     /// Why it was allowed to run.
     #[serde(skip_serializing_if = "is_default")]
     pub permit: String,
@@ -202,12 +208,18 @@ pub struct Detail {
     /// The change to a file.
     #[serde(skip_serializing_if = "is_default")]
     pub diff: Option<Diff>,
+    /// The changes to further files, if the call was a patch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub more_diffs: Vec<Diff>,
     /// Files that a command changed.
     #[serde(skip_serializing_if = "is_default")]
     pub changed: Vec<String>,
     /// The version of a file that the model now knows.
     #[serde(skip_serializing_if = "is_default")]
     pub seen: Option<FileVersion>,
+    /// The same for further files, if the call was a patch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub more_seen: Vec<FileVersion>,
     /// The checklist from here on.
     #[serde(skip_serializing_if = "is_default")]
     pub todo: Option<Vec<TodoItem>>,
@@ -226,6 +238,23 @@ pub struct Detail {
     /// The tools that a search has loaded, the best match first.
     #[serde(skip_serializing_if = "is_default")]
     pub loaded_tools: Vec<String>,
+}
+
+impl Detail {
+    /// The change to each file.
+    pub fn diffs(&self) -> Vec<&Diff> {
+        self.diff.iter().chain(&self.more_diffs).collect()
+    }
+
+    /// The label and the subject, for a headline.
+    pub(crate) fn title(&self) -> String {
+        title(self.label.as_deref(), &self.subject)
+    }
+}
+
+/// A label is only the model's claim, so it never takes the place of the subject.
+pub(super) fn title(label: Option<&str>, subject: &str) -> String {
+    label.map_or_else(|| subject.into(), |label| format!("{label} · {subject}"))
 }
 
 /// How text is meant to be shown.

@@ -36,6 +36,9 @@ pub struct Intent {
     pub tier: Tier,
     /// What the call is about: a path, a command, a pattern.
     pub subject: String,
+    /// What the model says that the call is for. Nothing is judged by it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub label: Option<String>,
     /// The files that it reads or writes, absolute and free of symlinks.
     #[serde(skip_serializing_if = "is_default", with = "super::path")]
     pub paths: Vec<PathBuf>,
@@ -48,6 +51,9 @@ pub struct Intent {
     /// The change that it makes to a file.
     #[serde(skip_serializing_if = "is_default")]
     pub diff: Option<Diff>,
+    /// The changes that it makes to further files, if it is a patch.
+    #[serde(skip_serializing_if = "is_default")]
+    pub more_diffs: Vec<Diff>,
     /// Why a call that only reads should be approved all the same.
     #[serde(skip_serializing_if = "is_default")]
     pub caution: Option<String>,
@@ -57,6 +63,16 @@ impl Intent {
     /// A call that names no file and no command.
     pub fn about(subject: impl Into<String>) -> Self {
         Self { subject: subject.into(), ..Self::default() }
+    }
+
+    /// The change that it makes to each file.
+    pub fn diffs(&self) -> Vec<&Diff> {
+        self.diff.iter().chain(&self.more_diffs).collect()
+    }
+
+    /// The label and the subject, for a headline.
+    pub(crate) fn title(&self) -> String {
+        super::call::title(self.label.as_deref(), &self.subject)
     }
 
     /// A call that uses the file at the absolute path `given`.

@@ -67,6 +67,9 @@ pub struct UserMessage {
     /// show them.
     #[serde(skip_serializing_if = "is_default")]
     pub environment: Option<String>,
+    /// The state of the project, which goes with the first prompt. The screen does not show it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub briefing: Option<String>,
     /// The URLs in `text` that the user did not type, and so has not agreed to.
     #[serde(skip_serializing_if = "is_default")]
     pub untyped_links: Vec<String>,
@@ -90,10 +93,12 @@ impl UserMessage {
     /// The text and the attachments, as the model reads them.
     pub fn full_text(&self) -> String {
         let attached = self.attachments.iter().map(Attachment::as_sent);
-        let environment = self.environment.iter();
-        let environment =
-            environment.map(|facts| format!("\n\n<environment>{facts}</environment>"));
-        std::iter::once(self.text.clone()).chain(attached).chain(environment).collect()
+        let mut text: String = std::iter::once(self.text.clone()).chain(attached).collect();
+        let facts: Vec<_> = self.environment.iter().chain(&self.briefing).cloned().collect();
+        if !facts.is_empty() {
+            text += &format!("\n\n<environment>{}</environment>", facts.join("\n"));
+        }
+        text
     }
 }
 

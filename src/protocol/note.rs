@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::FileVersion;
 use crate::config::Mode;
 use crate::host::sandbox::SandboxHint;
 use crate::text::{encoding, human};
@@ -74,6 +75,8 @@ pub enum Note {
     HookObjection { reason: String },
     /// The tool ignored some arguments.
     IgnoredArguments { ignored: String, parameters: String },
+    /// A whole file was replaced, whose `lines` the model had not read.
+    ReplacedUnread { name: String, lines: usize },
     /// Only some lines of the file are shown.
     MoreLines { first: usize, last: usize, total: usize },
     /// The list goes on at `offset`.
@@ -87,6 +90,8 @@ pub enum Note {
 
     /// These are the names in the working folder.
     FolderListing { names: String },
+    /// Something other than the model's calls has changed files that it had seen.
+    FilesChanged { names: String, versions: Vec<FileVersion> },
     /// The message's attachments are the instructions of further folders.
     FolderInstructions,
     /// The user has changed the mode.
@@ -341,6 +346,10 @@ impl fmt::Display for Note {
             Self::IgnoredArguments { ignored, parameters } => {
                 write!(f, "[Ignored: {ignored}. The parameters are: {parameters}.]")
             }
+            Self::ReplacedUnread { name, lines } => {
+                let lines = human::plural(*lines, "line");
+                write!(f, "[This replaced the {lines} of {name}, which you had not read.]")
+            }
             Self::MoreLines { first, last, total } => {
                 let next = last + 1;
                 write!(f, "[showing lines {first}-{last} of {total}; continue with offset={next}]")
@@ -356,6 +365,11 @@ impl fmt::Display for Note {
                 write!(f, "[the subagent did not finish, so go on yourself: {error}]")
             }
             Self::FolderListing { names } => write!(f, "The working folder holds: {names}"),
+            Self::FilesChanged { names, .. } => write!(
+                f,
+                "[The user or a program has changed these since you saw them: {names}. Read one \
+                 again before you rely on it, and keep those changes.]"
+            ),
             Self::FolderInstructions => f.write_str("Follow these within their folders."),
             Self::ModeChanged { mode } => write!(f, "The mode is now {mode}."),
             Self::JobFinished { job, title, exit_code, output } => {

@@ -13,7 +13,11 @@ const ALIASES: [Aliases; 10] = [
     ),
     ("read", &["read_file"], &["view", "view_file", "open_file", "cat"]),
     ("write", &["write_file", "append_file"], &["create_file", "write_to_file"]),
-    ("edit", &["edit_file"], &["str_replace", "replace", "multi_edit", "search_replace"]),
+    (
+        "edit",
+        &["edit_file", "apply_patch"],
+        &["str_replace", "replace", "multi_edit", "search_replace"],
+    ),
     ("ls", &["list_dir", "list_files"], &["list", "list_directory"]),
     ("glob", &["find_files"], &[]),
     ("grep", &["search_text"], &["grep_search", "search_file_content"]),

@@ -28,6 +28,10 @@ const CALLBACK_PORT: u16 = 1455;
 struct Registration {
     host_id: String,
     client_id: Option<String>,
+    /// Whether the last sign-in ended without the use of the plan. OpenAI remembers what the user
+    /// declined, and asks again only when told to.
+    #[serde(default)]
+    needs_consent: bool,
 }
 
 /// The user's account with a provider that is signed in to.
@@ -70,9 +74,14 @@ impl Account {
 
     pub async fn sign_in(&self, visitor: &dyn Visitor) -> Result<()> {
         let mut registration = self.registration()?;
+        // A link with an unknown client ends on an error page, and never comes back here.
+        registration.client_id.take_if(|id| self.store.was_refused(id));
         let redirect = Redirect::listen(CALLBACK_PORT).await?;
+        let link = self.authorize_url(&registration, &redirect)?;
+        registration.needs_consent = true;
+        self.keep(&registration)?;
 
-        visitor.send_to(&self.authorize_url(&registration, &redirect)?);
+        visitor.send_to(&link);
         let mut fields = redirect.wait(visitor).await?;
 
         let issued = registration.client_id.take().or(fields.remove("client_id"));
@@ -85,7 +94,8 @@ impl Account {
         let code = fields.remove("code").unwrap_or_default();
         let tokens = client.redeem(&code, &redirect).await;
         if let Err(TokenError::InvalidClient(_)) = tokens {
-            self.keep(&Registration { client_id: None, ..registration })?;
+            registration.client_id = None;
+            self.keep(&registration)?;
         }
         let tokens = tokens.context("the sign-in must be started again")?;
         ensure!(
@@ -93,7 +103,8 @@ impl Account {
             "the sign-in does not allow the use of your plan. It needs a Plus or Pro plan, and \
              your consent to that in the browser."
         );
-        self.store.save(&tokens).await
+        self.store.save(&tokens).await?;
+        self.keep(&Registration { needs_consent: false, ..registration })
     }
 
     fn authorize_url(&self, registration: &Registration, redirect: &Redirect) -> Result<Url> {
@@ -103,6 +114,8 @@ impl Account {
         let name = ("agent_name_hint", env!("CARGO_PKG_NAME"));
         if registration.client_id.is_none() {
             url.query_pairs_mut().extend_pairs([name]);
+        } else if registration.needs_consent {
+            url.query_pairs_mut().append_pair("prompt", "consent");
         }
         url.query_pairs_mut()
             .append_pair("ext_agent_host_id", &registration.host_id)
@@ -115,10 +128,8 @@ impl Account {
         if let Some(registration) = json_file::read(&self.registration_path)? {
             return Ok(registration);
         }
-        let registration =
-            Registration { host_id: Uuid::new_v4().urn().to_string(), client_id: None };
-        self.keep(&registration)?;
-        Ok(registration)
+        let host_id = Uuid::new_v4().urn().to_string();
+        Ok(Registration { host_id, client_id: None, needs_consent: false })
     }
 
     fn keep(&self, registration: &Registration) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::endpoint::remote::Remote;
+use super::select::lineage;
 use super::text_protocol::Calling;
 use super::{Provider, Request, text_protocol};
 use crate::config::Settings;
@@ -62,6 +63,11 @@ impl Model {
         let parameters = self.remote.as_ref().and_then(|remote| remote.facts.parameters);
         let by_model = || self.uses_text_protocol() || guidance::is_small(&self.id, parameters);
         settings.guidance.0.unwrap_or_else(by_model)
+    }
+
+    /// Whether it was trained to change files with `apply_patch`.
+    pub fn knows_patches(&self) -> bool {
+        lineage::is_recent_gpt(&self.id)
     }
 
     /// The most tools that a request may describe.

@@ -317,7 +317,8 @@ fn estimate(message: &Message) -> u64 {
     let (bytes, images) = match message {
         Message::User(user) => {
             let attached = user.attachments.iter().map(|a| a.name.len() + a.text.len());
-            let environment = user.environment.as_ref().map_or(0, String::len);
+            let environment: usize =
+                user.environment.iter().chain(&user.briefing).map(String::len).sum();
             (user.text.len() + attached.sum::<usize>() + environment, user.images.len())
         }
         Message::Assistant(reply) => {

@@ -6,7 +6,7 @@ use crate::protocol::{
     CheckStatus, Entry, Message, ModelUsage, Outcome, Record, RunSummary, Source, Termination,
     ToolResult, UserMessage,
 };
-use crate::text::{human, sanitise};
+use crate::text::{diff, human, sanitise};
 
 /// A piece of the conversation, as a reader sees it.
 pub(super) enum Block<'a> {
@@ -53,16 +53,14 @@ pub(super) fn blocks(record: &Record) -> Vec<Block<'_>> {
 pub(super) fn plain(record: &Record) -> String {
     let text = |block| match block {
         Block::User(user) => {
-            let said = UserMessage { environment: None, ..user.clone() }.full_text();
+            let said =
+                UserMessage { environment: None, briefing: None, ..user.clone() }.full_text();
             format!("> {}\n\n", said.replace('\n', "\n> "))
         }
         Block::Reasoning(_) => String::new(),
         Block::Answer(text) => format!("{}\n\n", text.trim()),
         Block::Call(result) => {
-            let body = match &result.detail.diff {
-                Some(diff) => &diff.hunks.to_string(),
-                None => &result.text,
-            };
+            let body = diff::unified(&result.detail.diffs()).unwrap_or_else(|| result.text.clone());
             format!("{}\n    {}\n\n", call_line(result), body.trim_end().replace('\n', "\n    "))
         }
         Block::Note(text) => format!("({text})\n\n"),
@@ -88,7 +86,11 @@ pub fn outcome(result: &ToolResult) -> String {
             let codes = detail.pipeline.iter().filter(|code| **code != 0).map(ToString::to_string);
             format!("exit {} inside the pipeline", codes.collect::<Vec<_>>().join(", "))
         }
-        (Outcome::Ok, _, Some(diff)) => format!("+{} -{}", diff.added, diff.removed),
+        (Outcome::Ok, _, Some(_)) => {
+            let added: usize = detail.diffs().iter().map(|diff| diff.added).sum();
+            let removed: usize = detail.diffs().iter().map(|diff| diff.removed).sum();
+            format!("+{added} -{removed}")
+        }
         (Outcome::Ok, ..) => detail.gist.clone().unwrap_or_default(),
         (outcome, ..) => outcome.to_string(),
     }

@@ -77,6 +77,15 @@ impl Diff {
     }
 }
 
+/// The changes of one call as text. Several files are told apart by their headers.
+pub fn unified(diffs: &[&Diff]) -> Option<String> {
+    match diffs {
+        [] => None,
+        [only] => Some(only.hunks.to_string()),
+        _ => Some(diffs.iter().map(ToString::to_string).collect()),
+    }
+}
+
 /// Each run of `old` lines that other lines replace in `new`, with those lines.
 pub fn replacements<'a, 'o, 'n>(
     old: &'a [&'o str],

@@ -2,15 +2,15 @@
 
 use anyhow::{Result, anyhow};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Arguments;
-use crate::protocol::Note;
 use crate::protocol::tool_name::is_alike;
+use crate::protocol::{Note, ToolSpec};
 use crate::text::truncate;
 
 /// Our parameters, and the names that models learned for them elsewhere.
-const ALIASES: [(&str, &[&str]); 15] = [
+const ALIASES: [(&str, &[&str]); 18] = [
     ("path", &["file_path", "file", "filename", "target_file", "absolute_path", "notebook_path"]),
     ("path", &["directory", "dir", "dir_path"]),
     ("old_text", &["old_string", "old_str", "old", "search"]),
@@ -23,10 +23,40 @@ const ALIASES: [(&str, &[&str]); 15] = [
     ("offset", &["start_line"]),
     ("limit", &["head_limit", "max_results"]),
     ("pattern", &["query", "regex"]),
+    ("glob", &["include"]),
+    ("ignore_case", &["-i", "case_insensitive"]),
+    ("context", &["-C"]),
     ("source", &["new_source"]),
     ("prompt", &["task"]),
     ("agent", &["subagent_type"]),
 ];
+
+/// Parameters that a built-in tool takes and is not offered with, which keeps requests small. Each
+/// row has the tool, the name and the type.
+const UNLISTED: [(&str, &str, &str); 5] = [
+    ("grep", "-A", "integer"),
+    ("grep", "-B", "integer"),
+    ("grep", "-n", "boolean"),
+    ("grep", "type", "string"),
+    ("grep", "output_mode", "string"),
+];
+const MAX_LABEL_BYTES: usize = 80;
+
+/// The schema of all that a built-in tool takes.
+pub fn accepted(spec: &ToolSpec) -> Value {
+    let mut schema = spec.parameters.clone();
+    for (_, name, kind) in UNLISTED.iter().filter(|(tool, ..)| *tool == spec.name) {
+        schema["properties"][name] = json!({"type": kind});
+    }
+    schema
+}
+
+/// Takes out the `description` that models add to a call for the user's sake.
+pub fn take_label(arguments: &mut Arguments) -> Option<String> {
+    let label =
+        truncate::one_line(arguments.shift_remove("description")?.as_str()?, MAX_LABEL_BYTES);
+    if label.is_empty() { None } else { Some(label) }
+}
 
 pub fn parse<T: DeserializeOwned>(arguments: Arguments) -> Result<T> {
     serde_json::from_value(Value::Object(arguments))

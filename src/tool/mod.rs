@@ -17,7 +17,7 @@ mod web;
 use std::sync::Arc;
 
 use anyhow::Result;
-pub use files::target::Seen;
+pub use files::seen::Seen;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 pub use launch::Launch;

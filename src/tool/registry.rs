@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
+use super::files::patch::{self, Patch};
 use super::files::{edit, notebook, read, screen, search, write};
 use super::shell::{bash, wait};
 use super::{Arguments, Context, Prepared, Tool, arguments, ask, todo, web};
@@ -85,6 +86,8 @@ pub struct Registry {
     tools: Vec<Arc<Registered>>,
     /// These can be called, but the model is not told of them.
     deferred: Vec<Arc<Registered>>,
+    /// Whether `edit` is described as `apply_patch`. Both forms can be called either way.
+    prefers_patches: bool,
 }
 
 impl Registry {
@@ -138,7 +141,7 @@ impl Registry {
     pub fn filter(&self, wanted: impl Fn(&Registered) -> bool) -> Self {
         let keep =
             |tools: &[Arc<Registered>]| tools.iter().filter(|t| wanted(t)).cloned().collect();
-        Self { tools: keep(&self.tools), deferred: keep(&self.deferred) }
+        Self { tools: keep(&self.tools), deferred: keep(&self.deferred), ..*self }
     }
 
     /// Adds `more`, of which only those that are `loaded` are described to the model.
@@ -151,7 +154,7 @@ impl Registry {
     }
 
     pub fn with_all_offered(&self) -> Self {
-        Self { tools: [&self.tools[..], &self.deferred].concat(), deferred: Vec::new() }
+        Self { tools: [&self.tools[..], &self.deferred].concat(), deferred: Vec::new(), ..*self }
     }
 
     /// Fails if `selection` names a tool that is not here. Those of MCP servers come later.
@@ -203,13 +206,27 @@ impl Registry {
         self.iter().any(|tool| tool.kind() == kind)
     }
 
+    pub fn preferring_patches(self, prefers_patches: bool) -> Self {
+        Self { prefers_patches, ..self }
+    }
+
+    /// The description that stands in for the tool's own, if one does.
+    fn other_spec(&self, tool: &Registered) -> Option<ToolSpec> {
+        // A tool of the user's may have the name already.
+        if self.prefers_patches && tool.takes_patches() && !self.names().contains(&patch::NAME) {
+            return Some(patch::spec());
+        }
+        None
+    }
+
+    /// The tools as the model is told about them.
     pub fn specs(&self) -> Vec<ToolSpec> {
-        self.tools.iter().map(|tool| tool.spec.clone()).collect()
+        self.iter().map(|tool| self.other_spec(tool).unwrap_or_else(|| tool.spec.clone())).collect()
     }
 
     /// The bytes that describing them takes.
     pub fn size(&self) -> usize {
-        self.tools.iter().map(|tool| tool.size).sum()
+        self.iter().map(|tool| self.other_spec(tool).map_or(tool.size, |it| size_of(&it))).sum()
     }
 
     pub fn names(&self) -> Vec<&str> {
@@ -236,6 +253,56 @@ impl Registry {
         }
     }
 
+    /// Has the tool that `call` means check it, and say what it would do.
+    pub fn prepare(&self, call: &ToolCall, context: &Context) -> Result<Prepared> {
+        let found = self.find(&call.name)?;
+        let mut tool = &*found;
+        let mut arguments: Arguments = call.arguments.clone();
+        if tool_name::is_alike(&call.name, "append_file") {
+            arguments.insert("append".into(), true.into());
+        }
+        let spec = tool.tool.spec();
+        // Other people's tools may well take more than they describe.
+        let is_ours = tool.origin == Origin::BuiltIn;
+        let schema = if is_ours { arguments::accepted(&spec) } else { spec.parameters.clone() };
+        arguments::conform(&mut arguments, &schema);
+        let label = if is_ours { arguments::take_label(&mut arguments) } else { None };
+
+        let mut patch = None;
+        if tool.takes_patches() {
+            patch = Patch::in_arguments(&arguments);
+        } else if is_ours
+            && tool.kind() == ToolKind::Shell
+            && let Some(edit) = self.iter().find(|tool| tool.takes_patches())
+        {
+            patch = patch::command::patch_in(&arguments, context)?;
+            if patch.is_some() {
+                tool = edit;
+            }
+        }
+        let mut note = None;
+        let prepared = match patch {
+            Some(patch) => patch.prepare(context),
+            None if tool.takes_patches() && call.name == patch::NAME => {
+                bail!("`input` is missing. Call again with the patch as `input`.")
+            }
+            None => {
+                if is_ours {
+                    note = arguments::note_unknown(&arguments, &schema);
+                }
+                tool.prepare_screened(arguments, context)
+            }
+        };
+        let mut prepared = match (prepared, &note) {
+            (Err(error), Some(note)) if !error.is::<Refusal>() => bail!("{error:#}\n{note}"),
+            (prepared, _) => prepared?,
+        };
+        prepared.intent.tool.clone_from(&tool.spec.name);
+        prepared.intent.tier = tool.tool.tier();
+        prepared.intent.label = label;
+        Ok(with_additions(prepared, note))
+    }
+
     pub fn only_reads(&self, call: &ToolCall) -> bool {
         self.find(&call.name).is_ok_and(|found| !found.tool.runs_alone(&call.arguments))
     }
@@ -250,24 +317,8 @@ impl Registered {
         self.tool.kind()
     }
 
-    pub fn prepare(&self, call: &ToolCall, context: &Context) -> Result<Prepared> {
-        let mut arguments: Arguments = call.arguments.clone();
-        if tool_name::is_alike(&call.name, "append_file") {
-            arguments.insert("append".into(), true.into());
-        }
-        let schema = self.tool.spec().parameters;
-        arguments::conform(&mut arguments, &schema);
-        // Other people's tools may well take more than they describe.
-        let is_ours = self.origin == Origin::BuiltIn;
-        let note = if is_ours { arguments::note_unknown(&arguments, &schema) } else { None };
-        let mut prepared = match (self.prepare_screened(arguments, context), note) {
-            (Ok(prepared), Some(note)) => with_note(prepared, note),
-            (Err(error), Some(note)) if !error.is::<Refusal>() => bail!("{error:#}\n{note}"),
-            (prepared, _) => prepared?,
-        };
-        prepared.intent.tool.clone_from(&self.spec.name);
-        prepared.intent.tier = self.tool.tier();
-        Ok(prepared)
+    fn takes_patches(&self) -> bool {
+        self.origin == Origin::BuiltIn && self.spec.name == "edit"
     }
 
     fn prepare_screened(&self, mut arguments: Arguments, context: &Context) -> Result<Prepared> {
@@ -290,10 +341,16 @@ impl Registered {
     }
 }
 
-fn with_note(Prepared { intent, action, must_finish }: Prepared, note: Note) -> Prepared {
+/// Gives the call's output its label, and `note`.
+fn with_additions(
+    Prepared { intent, action, must_finish }: Prepared,
+    note: Option<Note>,
+) -> Prepared {
+    let label = intent.label.clone();
     let prepared = Prepared::new(intent, async move |context| {
         let mut output = action(context).await?;
-        output.notes.push(note);
+        output.notes.extend(note);
+        output.detail.label = label;
         Ok(output)
     });
     Prepared { must_finish, ..prepared }

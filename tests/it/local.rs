@@ -105,22 +105,15 @@ fn a_missing_ollama_is_installed_only_with_consent() {
 }
 
 #[test]
-fn safetensors_that_ollama_cannot_convert_are_not_downloaded() {
+fn safetensors_are_not_downloaded() {
     let project = with_ollama([]);
     let files =
         json!([{"path": "config.json", "size": 1}, {"path": "model.safetensors", "size": 12}]);
     project.server.route("/api/models/Me/M/tree/main", Reply::json(files));
-    let describe =
-        |config| project.server.route("/Me/M/resolve/main/config.json", Reply::json(config));
-
-    describe(json!({"architectures": ["GraniteForCausalLM"]}));
     let refused = project.run(&["local", "Me/M", "--download"]).stderr;
-    assert_has(&refused, "architecture GraniteForCausalLM");
+    assert_has(&refused, "safetensors are not imported");
     assert_has(&refused, "Me/M-GGUF");
-    assert!(project.server.received().iter().all(|sent| !sent.path.ends_with(".safetensors")));
-
-    describe(json!({"architectures": ["LlamaForCausalLM"]}));
-    assert_has(&project.run(&["local", "Me/M"]).stderr, "Add --download");
+    assert!(project.server.received().iter().all(|sent| !sent.path.contains("/resolve/")));
 }
 
 #[test]

@@ -34,6 +34,9 @@ struct Service {
     is_access_expired: bool,
     is_revoked: bool,
     withholds_plan: bool,
+    has_forgotten_client: bool,
+    /// Whether the latest link had the consent screen shown again.
+    asked_consent: bool,
 }
 
 impl Service {
@@ -41,7 +44,8 @@ impl Service {
     fn authorize(&mut self, link: &str) -> String {
         let link = Url::parse(link).unwrap();
         let asked: Fields = link.query_pairs().into_owned().collect();
-        let is_first = self.host_id.is_none();
+        let is_first = self.host_id.is_none() || std::mem::take(&mut self.has_forgotten_client);
+        self.asked_consent = asked.get("prompt").is_some_and(|prompt| prompt == "consent");
         assert_eq!(link.path(), "/api/accounts/authorize");
         for (name, value) in [
             ("response_type", "code"),
@@ -68,6 +72,9 @@ impl Service {
     }
 
     fn grant(&mut self, form: &Fields) -> Reply {
+        if self.has_forgotten_client {
+            return Reply::raw(401, json!({"error": "invalid_client"}).to_string());
+        }
         let is_valid = if form["grant_type"] == "authorization_code" {
             let hash = digest(&SHA256, form["code_verifier"].as_bytes());
             self.agreed.take().is_some_and(|asked| {
@@ -304,4 +311,54 @@ fn tokens_are_masked_and_go_to_no_other_server() {
     ]);
     assert_eq!(other.received().pop().unwrap().path, "/v1/responses");
     assert!(!format!("{:?}", other.received()).contains("0123456789abcdef"));
+}
+
+#[test]
+fn consent_is_asked_again_until_the_plan_is_allowed() {
+    let plan = Plan::new();
+    let asked = [true, false, false].map(|withholds| {
+        plan.service.lock().unwrap().withholds_plan = withholds;
+        plan.sign_in();
+        plan.service.lock().unwrap().asked_consent
+    });
+    assert_eq!(asked, [false, true, false]);
+}
+
+#[test]
+fn a_client_that_the_server_has_forgotten_is_registered_anew() {
+    let plan = Plan::signed_in();
+    plan.service.lock().unwrap().is_access_expired = true;
+    plan.service.lock().unwrap().has_forgotten_client = true;
+    assert_has(&plan.ask().stderr, "agent login");
+    // The service checks which client each link names.
+    for _ in 0..2 {
+        assert_has(&plan.sign_in(), "Signed in");
+    }
+}
+
+#[test]
+fn a_stop_during_a_refresh_keeps_the_new_token() {
+    let plan = Plan::signed_in();
+    plan.service.lock().unwrap().is_access_expired = true;
+    let (asked, refreshing) = std::sync::mpsc::channel();
+    let (release, released) = std::sync::mpsc::channel::<()>();
+    let service = plan.service.clone();
+    plan.project.server.rule(move |request| {
+        let reply = service.lock().unwrap().answer(request);
+        if request.path.ends_with("/token") {
+            asked.send(()).unwrap();
+            _ = released.recv();
+        }
+        reply
+    });
+    let mut run = plan.project.command(&["-p", "Hi"]).spawn().unwrap();
+    refreshing.recv().unwrap();
+    plan.project.sh(&format!("kill -INT {}", run.id()));
+    wait_until("the run has ended", || {
+        let logs = plan.project.session_files();
+        logs.iter().any(|log| fs::read_to_string(log).unwrap().contains("aborted"))
+    });
+    drop(release);
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+    assert_eq!(plan.ask().stdout, "On the plan.\n");
 }

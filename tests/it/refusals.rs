@@ -108,3 +108,121 @@ fn a_model_in_ollamas_cloud_is_never_chosen() {
     assert_has(&project.run(&["-p", "Hi"]).stderr, "only models that run in Ollama's cloud");
     assert!(project.server.requests().is_empty());
 }
+
+fn completed(streamed: &[Value], output: &[Value]) -> Reply {
+    let done =
+        streamed.iter().map(|item| json!({"type": "response.output_item.done", "item": item}));
+    let response = json!({"status": "completed", "output": output});
+    Reply::events(done.chain([json!({"type": "response.completed", "response": response})]))
+}
+
+fn read_item() -> Value {
+    json!({"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "read",
+           "arguments": "{ \"path\": \"a\" }", "status": "completed", "namespace": "n"})
+}
+
+#[test]
+fn responses_items_go_back_as_they_came_and_a_patch_is_plain_text() {
+    let bare = json!({"type": "reasoning", "id": "rs_1", "summary": []});
+    let items = [
+        json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "LATE"}),
+        json!({"type": "message", "id": "msg_1", "role": "assistant", "status": "completed",
+               "content": [{"type": "output_text", "text": "So.", "annotations": []}]}),
+        json!({"type": "custom_tool_call", "id": "ctc_1", "call_id": "c0", "name": "apply_patch",
+               "input": "*** Begin Patch\n*** Add File: a\n+{\"x\"}\n*** End Patch", "status": "completed"}),
+        read_item(),
+    ];
+    let streamed = [&[bare], &items[1..]].concat();
+    let project = hosted("openai", [completed(&streamed, &items), gpt_says_yes(), gpt_says_yes()]);
+    project.run(&["-p", "Hi", "--mode", "full"]);
+    project.run(&["-c", "-p", "Again"]);
+    assert_eq!(project.read("a"), "{\"x\"}\n");
+    let body = last_request(&project);
+    let input = body["input"].as_array().unwrap();
+    assert_eq!(input[1..5], items);
+    assert_eq!(
+        [&input[5]["type"], &input[6]["type"]],
+        ["custom_tool_call_output", "function_call_output"]
+    );
+    assert_eq!([&body["tools"][3]["type"], &body["tools"][3]["name"]], ["custom", "apply_patch"]);
+}
+
+#[test]
+fn a_call_loses_its_id_with_its_reasoning_and_its_fields_if_they_are_refused() {
+    let items = [json!({"type": "reasoning", "id": "rs_1", "summary": []}), read_item()];
+    let refusal = Reply::error(400, "Unknown parameter: 'input[1].status'.");
+    let project = hosted("openai", [completed(&items, &items), refusal, gpt_says_yes()]);
+    assert_eq!(project.run(&["-p", "Hi"]).status, 0);
+    let sent = project.server.requests();
+    let fields = |at: usize| json!([sent[at]["input"][1]["id"], sent[at]["input"][1]["status"]]);
+    assert_eq!([fields(1), fields(2)], [json!([null, "completed"]), json!([null, null])]);
+}
+
+#[test]
+fn a_server_without_plain_text_tools_gets_a_function() {
+    let refusal = Reply::error(400, "Unsupported tool type: custom");
+    let project = hosted("openai", [refusal, gpt_says_yes()]);
+    assert_eq!(project.run(&["-p", "Hi"]).status, 0);
+    let tool = &last_request(&project)["tools"][3];
+    assert_eq!([&tool["type"], &tool["name"]], ["function", "apply_patch"]);
+}
+
+#[test]
+fn too_many_pictures_or_bytes_cost_the_oldest_pictures() {
+    for (words, left) in [
+        ("Too many images in request: 5 > 3", 3),
+        ("Exceeded maximum number of images allowed.", 2),
+        ("Request payload size exceeds the limit: 20971520 bytes.", 2),
+    ] {
+        let project = Project::new([Reply::error(400, words)]);
+        image::RgbImage::new(8, 8).save(project.path("a.png")).unwrap();
+        let finished =
+            project.run(&[&["-p", "Look"], &["--image", "a.png"].repeat(5)[..]].concat());
+        let sent = last_request(&project).to_string().matches("data:image").count();
+        assert_eq!((finished.status, sent), (0, left), "{words}");
+    }
+}
+
+#[test]
+fn claude_is_asked_to_show_the_thinking_that_it_does_anyway() {
+    let shown = json!({"type": "adaptive", "display": "summarized"});
+    for (model, thinking) in [
+        ("claude-sonnet-5-5", &shown),
+        ("claude-sonnet-7", &shown),
+        ("claude-opus-4-8", &Value::Null),
+        ("claude-haiku-4-5", &Value::Null),
+    ] {
+        let project = hosted("anthropic", [claude_thinks("S")]);
+        project.run(&["-p", "Hi", "-m", model]);
+        assert_eq!(&last_request(&project)["thinking"], thinking, "{model}");
+    }
+}
+
+#[test]
+fn anthropics_workspace_is_asked_for_and_then_sent() {
+    let project = hosted("anthropic", [Reply::error(400, "anthropic-workspace-id is required")]);
+    assert_has(&project.run(&["-p", "Hi"]).stderr, "ANTHROPIC_WORKSPACE_ID");
+    let project = project
+        .env("ANTHROPIC_WORKSPACE_ID", "w1")
+        .env("ANTHROPIC_CUSTOM_HEADERS", "X-A: 1\r\nX-B: b:2");
+    project.run(&["-p", "Hi"]);
+    let headers = project.server.received().pop().unwrap().headers;
+    assert_eq!(["anthropic-workspace-id", "x-a", "x-b"].map(|it| &headers[it]), ["w1", "1", "b:2"]);
+}
+
+#[test]
+fn a_makers_id_goes_to_openrouter_only_without_the_makers_key() {
+    let project = Project::new([]).env("AGENT_BASE_URL", "").env("OPENROUTER_API_KEY", "k");
+    let url = project.server.url();
+    let table = |name| format!("[providers.{name}]\nbase_url = '{url}'\n");
+    let settings = ["openrouter", "openai", "deepseek"].map(table).concat();
+    let project = project.file("../.agent/config.toml", settings).env("DEEPSEEK_API_KEY", "k");
+    for (named, sent) in [
+        ("openai/gpt-6.2-sol", "openai/gpt-6.2-sol"),
+        ("openai/gpt-9", "openai/gpt-9"),
+        ("deepseek/deepseek-v4-pro", "deepseek-v4-pro"),
+    ] {
+        assert_eq!(project.run(&["-p", "Hi", "-m", named]).status, 0);
+        assert_eq!(last_request(&project)["model"], sent);
+    }
+}

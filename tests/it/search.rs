@@ -94,3 +94,30 @@ fn ls_lists_to_a_depth() {
     assert_eq!(results[..2], [".ci/\n.gitignore\nblob.bin\nsrc/", "b.rs\ndeep/\ndeep/a.rs"]);
     assert_has(&results[2], "not a folder");
 }
+
+#[test]
+fn grep_takes_the_arguments_of_other_agents() {
+    let results = tree(
+        "Grep",
+        [
+            json!({"pattern": "Needle", "-A": "1", "-n": true, "output_mode": "content"}),
+            json!({"pattern": "Needle", "-C": 1, "-A": 0}),
+            json!({"pattern": "needle", "-i": true, "type": "rust", "output_mode": "files_with_matches"}),
+            json!({"pattern": "e", "output_mode": "count", "include": "b.rs", "head_limit": 5}),
+            json!({"pattern": "^one\\nN.*ree$", "multiline": true}),
+            json!({"pattern": "one\\nNeedle"}),
+            json!({"pattern": "x", "type": "rusty"}),
+        ],
+    )
+    .results();
+    let found = [
+        "src/b.rs:2:Needle\nsrc/b.rs-3-three",
+        "src/b.rs-1-one\nsrc/b.rs:2:Needle",
+        "src/b.rs\nsrc/deep/a.rs",
+        "src/b.rs:3",
+        "src/b.rs:1:one\nsrc/b.rs:2:Needle\nsrc/b.rs:3:three",
+    ];
+    assert_eq!(results[..5], found);
+    assert_has(&results[5], "set `multiline`");
+    assert_has(&results[6], "Use a `glob`");
+}

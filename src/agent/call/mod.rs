@@ -223,7 +223,7 @@ impl Calls {
             // A lone command that changed code was an edit. A list of them may include a test.
             let is_lone = intent.command.as_ref().is_none_or(|it| it.parsed.acting_parts() <= 1);
             self.is_untested = is_lone && detail.changed.iter().any(|path| is_code(path));
-        } else if detail.diff.as_ref().is_some_and(|diff| is_code(&diff.path)) {
+        } else if detail.diffs().iter().any(|diff| is_code(&diff.path)) {
             self.is_untested = true;
         }
     }
@@ -442,8 +442,8 @@ async fn authorize(
 /// Names the changed `files` that the call's own diff does not show.
 fn name_other_files(work: &StepContext, files: &[FileChange], output: &mut Output) {
     let folders = &work.step.config.folders;
-    let diff = output.detail.diff.as_ref();
-    let edited = diff.map(|diff| file::real_path(&folders.resolve(&diff.path)));
-    let others = files.iter().filter(|change| Some(&change.path) != edited.as_ref());
+    let diffs = output.detail.diffs().into_iter();
+    let edited: Vec<_> = diffs.map(|diff| file::real_path(&folders.resolve(&diff.path))).collect();
+    let others = files.iter().filter(|change| !edited.contains(&change.path));
     output.detail.changed = work.services.workspace.file_names(others);
 }

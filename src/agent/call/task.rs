@@ -54,11 +54,11 @@ pub async fn prepare(
     if let Some(problem) = &call.malformed {
         return Err(anyhow!("the arguments are not a JSON object ({problem}). Call again.").into());
     }
-    let tool = tools.find(&call.name)?;
+    let tools = tools.clone();
     let cancel = &context.cancel;
     let call = call.clone();
     let context = context.clone();
-    let preparing = tokio::task::spawn_blocking(move || tool.prepare(&call, &context));
+    let preparing = tokio::task::spawn_blocking(move || tools.prepare(&call, &context));
     let prepared = preparing.or_cancel(cancel).await?.map_err(crashed)?;
     Ok(prepared?)
 }

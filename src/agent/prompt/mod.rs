@@ -1,6 +1,8 @@
 //! Turns what the user typed into what the model gets, by expanding `/templates`, `/skills` and
 //! `@attachments` and running hooks. It happens here so that every front end has them.
 
+pub mod briefing;
+pub mod changed_files;
 pub mod environment;
 pub mod named_files;
 

@@ -77,7 +77,7 @@ pub fn described(call_id: &str, intent: &Intent, cwd: &Path) -> acp::ToolCallUpd
     let locations =
         paths.map(|path| acp::ToolCallLocation::new(path.display().to_string()).line(line));
     let script = intent.command.iter().map(|command| fenced(&command.script).into());
-    let changes = intent.diff.iter().flat_map(|diff| hunks(diff, cwd));
+    let changes = intent.diffs().into_iter().flat_map(|diff| hunks(diff, cwd));
     let fields = acp::ToolCallUpdateFields::new()
         .title(title(&intent.tool, &intent.subject))
         .locations(locations.collect::<Vec<_>>())
@@ -92,10 +92,11 @@ pub fn output(call_id: &str, text: &str) -> acp::ToolCallUpdate {
 
 fn finished(result: &ToolResult, cwd: &Path) -> acp::ToolCallUpdate {
     let mut update = output(&result.call_id, &result.text);
-    if let Some(diff) = &result.detail.diff {
-        update.fields.content = Some(hunks(diff, cwd));
+    if result.detail.diff.is_some() {
+        update.fields.content =
+            Some(result.detail.diffs().iter().flat_map(|it| hunks(it, cwd)).collect());
     }
-    update.fields.title = Some(title(&result.tool, &result.detail.subject));
+    update.fields.title = Some(title(&result.tool, &result.detail.title()));
     update.fields.status = Some(match result.outcome {
         Outcome::Ok => acp::ToolCallStatus::Completed,
         _ => acp::ToolCallStatus::Failed,

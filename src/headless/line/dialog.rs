@@ -75,12 +75,8 @@ impl Dialog {
 fn pose_approval(approval: &Approval) -> String {
     let Approval { intent, reason, .. } = approval;
     let subject = intent.command.as_ref().map_or(&intent.subject, |command| &command.script);
-    let diff = intent
-        .diff
-        .as_ref()
-        .map(|diff| diff.hunks.to_string())
-        .unwrap_or_default()
-        .replace("\r\n", "\n");
+    let diff =
+        crate::text::diff::unified(&intent.diffs()).unwrap_or_default().replace("\r\n", "\n");
     let always = approval.offer().map_or(String::new(), |rule| {
         format!("a: allow {rule} for this session, s: save that for this project, ")
     });

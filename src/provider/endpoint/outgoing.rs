@@ -5,7 +5,7 @@ use reqwest::Url;
 use super::remote::Remote;
 use crate::config::{Adapter, Dialect, LocalServer};
 use crate::host::lock;
-use crate::protocol::Message;
+use crate::protocol::{Message, Outcome};
 use crate::provider::quirks::{Quirk, Quirks};
 use crate::provider::text_protocol::Calling;
 use crate::provider::wire::schemas::{self, Aliases};
@@ -78,6 +78,8 @@ impl Remote {
             quirks,
             dialect: self.facts.dialect,
             reasons: self.facts.reasoning == Some(true),
+            thinks_unasked: self.facts.thinks_unasked == Some(true)
+                && self.facts.reasoning != Some(false),
             context_window: self.context_window(),
             max_tokens,
             parallel_calls: self.parallel_calls,
@@ -100,17 +102,16 @@ impl Remote {
         if self.facts.vision == Some(false) || quirks.has(&Quirk::NoImages) {
             return reshape::drop_images(request);
         }
-        if let Some(room) = quirks.max_image_bytes() {
-            reshape::limit_images(request, room);
-        }
-        let results_hold_images = match adapter {
-            Adapter::Anthropic | Adapter::Responses => true,
+        let [room, slots] =
+            [quirks.max_image_bytes(), quirks.max_images()].map(|it| it.unwrap_or(usize::MAX));
+        reshape::limit_images(request, room, slots);
+        reshape::lift_images(request, |result| match adapter {
+            Adapter::Responses => true,
+            // A result that is marked as an error may hold only text.
+            Adapter::Anthropic => result.outcome == Outcome::Ok,
             Adapter::Gemini => !self.is_older_model(),
             Adapter::Chat | Adapter::Ollama => false,
-        };
-        if !results_hold_images {
-            reshape::lift_images(request);
-        }
+        });
     }
 
     /// Returns the digest that the reply is to keep, which only the Messages protocol needs.

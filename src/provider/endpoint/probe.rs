@@ -72,5 +72,5 @@ fn request(wording: &str) -> Request {
 
 fn refuses_tools(error: &ProviderError) -> bool {
     let suspects = |refusal| quirks::suspects(refusal, &Request::default(), &Value::Null);
-    error.refusal.iter().flat_map(suspects).any(|quirk| quirk == Quirk::NoTools)
+    error.refusal.as_deref().into_iter().flat_map(suspects).any(|quirk| quirk == Quirk::NoTools)
 }

@@ -183,11 +183,18 @@ impl Remote {
 
     /// Adds the next step to the server's words.
     pub(in crate::provider) fn advise(&self, error: ProviderError) -> ProviderError {
+        let provider = self.route.provider.as_ref();
+        let words = error.refusal.as_ref().map_or("", |refusal| &refusal.words);
+        let mut headers = provider.iter().flat_map(|entry| &entry.header_variables);
+        if let Some((name, variable)) = headers.find(|(name, _)| words.contains(*name)) {
+            let advice = format!("Give `{name}` in {variable}, or in the provider's `headers`.");
+            return self.with_advice(error, &advice);
+        }
         let advice = match error.kind {
             ErrorKind::Auth => self.route.credential.advice(),
-            ErrorKind::Quota => {
+            ErrorKind::Quota => provider.and_then(|entry| entry.quota_advice.clone()).unwrap_or_else(|| {
                 "Check the account's plan and balance, or switch with /profile.".into()
-            }
+            }),
             ErrorKind::TooLarge => {
                 "The server, or a proxy before it, limits the bytes of a request. Raise that limit, \
                  or make room with /compact."

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Cause, ErrorKind};
@@ -77,7 +78,22 @@ const RATE_LIMIT: [&str; 7] = [
     "resource_exhausted",
     "please wait",
 ];
-const OVERFLOW: [&str; 18] = [
+/// Some servers refuse too many bytes with a 400.
+const TOO_LARGE: [&str; 9] = [
+    "request_too_large",
+    "payload size exceeds",
+    "payload too large",
+    "payload is too large",
+    "entity too large",
+    "body exceeds",
+    "body size exceeds",
+    "body too large",
+    "body is too large",
+];
+const OVERFLOW: [&str; 21] = [
+    "maximum allowed input length",
+    "range of input length",
+    "input token limit",
     "context_length",
     "context length",
     "context_size",
@@ -98,7 +114,9 @@ const OVERFLOW: [&str; 18] = [
     "n_ctx",
 ];
 /// The first number after one of these is the window.
-const BEFORE_WINDOW: [&str; 14] = [
+const BEFORE_WINDOW: [&str; 16] = [
+    "allowed input length of",
+    "input length should be [1,",
     "\"n_ctx\":",
     "n_ctx:",
     "context length is",
@@ -141,6 +159,7 @@ enum Class {
 /// What a server said of a failure.
 pub struct Evidence {
     status: u16,
+    error: Value,
     /// Its `code` and `type`, in lower case.
     codes: String,
     /// The body in lower case, without its echoes.
@@ -154,7 +173,7 @@ impl Evidence {
         let error = body.get("error").unwrap_or(&body);
         let codes = format!("{} {}", error["code"], error["type"]).to_lowercase();
         // Writing the JSON out again keeps spacing and escapes from hiding a phrase.
-        Self { status, codes, words: body.to_string().to_lowercase() }
+        Self { status, error: error.clone(), codes, words: body.to_string().to_lowercase() }
     }
 
     /// `after` is the wait that the headers asked for.
@@ -176,6 +195,17 @@ impl Evidence {
             Class::Overflow => ErrorKind::Overflow { limit: window_in(&self.words) },
         };
         (kind, Cause::Other)
+    }
+
+    /// When a limit ends, by the wait that the headers asked for or else by the body.
+    pub fn resets_at(&self, after: Option<Duration>) -> Option<Timestamp> {
+        let now = Timestamp::now();
+        let stated = self.error["resets_in_seconds"].as_u64().map(Duration::from_secs);
+        let reset = match stated.or(after).or_else(|| wait_in(&self.words)) {
+            Some(wait) => now.checked_add(wait).ok()?,
+            None => Timestamp::from_second(self.error["resets_at"].as_i64()?).ok()?,
+        };
+        if reset > now { Some(reset) } else { None }
     }
 
     fn class(&self) -> Class {
@@ -202,6 +232,7 @@ impl Evidence {
             _ if has(&AUTH) => Class::Auth,
             _ if has(&RATE_LIMIT) => Class::Busy,
             _ if has(&OVERFLOW) => Class::Overflow,
+            _ if has(&TOO_LARGE) => Class::TooLarge,
             500 if has(&PERMANENT) => Class::Final,
             501 | 505 => Class::Final,
             500.. if has(&OVERLOAD) => Class::Busy,

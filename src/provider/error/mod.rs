@@ -5,6 +5,7 @@ mod classify;
 use std::time::Duration;
 
 pub(super) use classify::{has_any, number_after, numbers, window_in};
+use jiff::Timestamp;
 use serde_json::Value;
 
 use self::classify::Evidence;
@@ -22,8 +23,10 @@ pub struct ProviderError {
     /// The cause, in the server's own words where it gave any.
     pub message: String,
     /// This is set if the server refused the request outright.
-    pub(super) refusal: Option<Refusal>,
+    pub(super) refusal: Option<Box<Refusal>>,
     pub(super) cause: Cause,
+    /// When the server says that its limit ends.
+    pub(crate) resets_at: Option<Timestamp>,
 }
 
 /// What is behind a failure that may pass, which decides how it is tried again.
@@ -41,6 +44,8 @@ pub(super) enum Cause {
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Refusal {
     pub status: u16,
+    /// Whether it is about the bytes of the request.
+    pub is_too_large: bool,
     /// The body in lower case, without what it quotes from the model or the request.
     pub words: String,
     /// The request's field at fault as a JSON pointer, if the server names one in `param`.
@@ -74,7 +79,7 @@ pub enum ErrorKind {
 impl ProviderError {
     /// A failure of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), refusal: None, cause: Cause::Other }
+        Self { kind, message: message.into(), refusal: None, cause: Cause::Other, resets_at: None }
     }
 
     pub(super) fn transient(message: impl Into<String>) -> Self {
@@ -108,12 +113,14 @@ impl ProviderError {
         let (kind, cause) = evidence.classify(after);
         let param = json["error"]["param"].as_str().filter(|param| !param.is_empty());
         let field = param.map(|param| format!("/{}", param.replace('.', "/")));
+        let resets_at = evidence.resets_at(after);
+        let is_too_large = status == 413 || kind == ErrorKind::TooLarge;
         let refusal = match cause {
             // Nothing about the request needs adjusting when it was the model that slipped.
             Cause::RejectedCall => None,
-            _ => Some(Refusal { status, words: evidence.words, field }),
+            _ => Some(Box::new(Refusal { status, is_too_large, words: evidence.words, field })),
         };
-        Self { kind, message, refusal, cause }
+        Self { kind, message, refusal, cause, resets_at }
     }
 
     /// An error that came with a status of 200.
@@ -124,8 +131,9 @@ impl ProviderError {
         let said = said(event).unwrap_or_else(|| event.to_string());
         let message =
             format!("the server reported an error: {}", truncate::head(&said, MAX_MESSAGE_BYTES));
-        let (kind, cause) = Evidence::new(status.unwrap_or(500) as u16, event).classify(None);
-        Self { kind, message, refusal: None, cause }
+        let evidence = Evidence::new(status.unwrap_or(500) as u16, event);
+        let (kind, cause) = evidence.classify(None);
+        Self { kind, message, refusal: None, cause, resets_at: evidence.resets_at(None) }
     }
 }
 
@@ -173,6 +181,8 @@ mod tests {
             "This model's maximum prompt length is 32768 but the request contains 40000 tokens.",
             "Prompt contains 40000 tokens, too large for model with 32768 maximum context length",
             "The prompt is greater than the context length (n_keep: 40000>= n_ctx: 32768).",
+            "Input length 40000 exceeds the maximum allowed input length of 32768 tokens.",
+            "<400> InternalError.Algo.InvalidParameter: Range of input length should be [1, 32768]",
             "the model is loaded with context length of only 32768 tokens",
         ] {
             assert_eq!(kind(400, message), ErrorKind::Overflow { limit: Some(32768) }, "{message}");
@@ -212,6 +222,25 @@ mod tests {
     fn a_413_is_about_bytes_unless_it_names_the_window() {
         assert_eq!(kind(413, "Request Entity Too Large: limit of 1048576"), ErrorKind::TooLarge);
         assert_eq!(kind(413, "context length is 8192"), ErrorKind::Overflow { limit: Some(8192) });
+    }
+
+    #[test]
+    fn too_many_bytes_may_come_as_a_400() {
+        for words in
+            ["Request payload size exceeds the limit: 20971520", "decoded body exceeds 9 bytes"]
+        {
+            assert_eq!(kind(400, words), ErrorKind::TooLarge, "{words}");
+        }
+    }
+
+    #[test]
+    fn a_spent_quota_keeps_its_reset_unless_that_is_past() {
+        let reset = |second: i64| {
+            let body = json!({"error": {"type": "usage_limit_reached", "resets_at": second}});
+            let error = ProviderError::from_response(429, &body.to_string(), None);
+            error.resets_at.map(Timestamp::as_second)
+        };
+        assert_eq!([99_999_999_999, 1, i64::MAX].map(reset), [Some(99_999_999_999), None, None]);
     }
 
     #[test]

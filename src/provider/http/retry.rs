@@ -89,7 +89,7 @@ pub async fn reply(
         if delay > MAX_RETRY_AFTER {
             let minutes = delay.as_secs() / 60;
             let message = format!("{error} (it asks for a wait of {minutes} minutes)");
-            return Err(ProviderError::new(ErrorKind::Quota, message));
+            return Err(ProviderError { kind: ErrorKind::Quota, message, ..error });
         }
         if error.cause == Cause::RejectedCall {
             request = Cow::Owned(with_rejection(original, &error));

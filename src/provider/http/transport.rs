@@ -12,7 +12,7 @@ use super::recording::Recording;
 use crate::config::keys::{self, Key};
 use crate::config::{Adapter, Settings};
 use crate::host::clock::timeout;
-use crate::host::http;
+use crate::host::{http, tls};
 use crate::provider::select::{Issuer, Route};
 use crate::provider::{ErrorKind, ProviderError};
 
@@ -205,27 +205,18 @@ async fn unless_silent<T>(
             )));
         }
     };
+    if let Some(explanation) = tls::explain(&error).filter(|_| error.is_connect()) {
+        return Err(ProviderError::fatal(format!("cannot connect to {server}: {explanation}")));
+    }
     let connecting = error.is_connect();
     let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
-    let (kind, advice) = match &cause {
-        cause if cause.contains("certificate") => (
-            ErrorKind::Fatal,
-            "Add its authority to the system's trust store, or set SSL_CERT_FILE.",
-        ),
-        cause if cause.contains("corrupt message") => {
-            (ErrorKind::Fatal, "It does not speak TLS: try http:// in the base URL.")
-        }
-        _ if connecting => (
-            ErrorKind::Retryable { after: None },
-            "Check that it is running, and the base URL and proxy",
-        ),
-        _ => {
-            return Err(ProviderError::transient(format!(
-                "the connection to {server} broke: {cause}"
-            )));
-        }
-    };
-    Err(ProviderError::new(kind, format!("cannot connect to {server}: {cause}. {advice}")))
+    Err(ProviderError::transient(if connecting {
+        format!(
+            "cannot connect to {server}: {cause}. Check that it is running, and the base URL and proxy"
+        )
+    } else {
+        format!("the connection to {server} broke: {cause}")
+    }))
 }
 
 /// A response whose body is still arriving. Dropping it hangs up.

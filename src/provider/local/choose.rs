@@ -1,21 +1,12 @@
-//! Which files of a repository make up a model that Ollama can import.
+//! Which file of a repository is a model that Ollama can import.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use serde::Deserialize;
-use serde_json::Value;
 
 /// The usual choice among a repository's GGUF files, best first.
 const QUANTISATIONS: [&str; 3] = ["q4_k_m", "q4_0", "q8_0"];
 /// An importance matrix is smaller than this, and a model made with one is larger.
 const MIN_MODEL_BYTES: u64 = 50_000_000;
-/// The chat models whose safetensors Ollama converts, from its `convert/convert.go` of August 2026.
-/// A name in `config.json` is one of these, and then `ForCausalLM` or the like.
-const ARCHITECTURES: &str = "Cohere DeepseekOCR DeepseekV3 Gemma Gemma2 Gemma3 Gemma3n Gemma4 \
-    Glm4MoeLite GlmOcr GptOss Laguna Lfm2 Lfm2Moe Lfm2Vl Llama Llama4 Ministral3 Mistral3 Mixtral \
-    Mllama NemotronH NemotronH_Nano_VL_V2 NemotronH_Nano_Omni_Reasoning_V3 Olmo3 Phi3 Qwen2 \
-    Qwen2_5_VL Qwen3Next Qwen3VL Qwen3VLMoe Qwen3_5 Qwen3_5Moe";
-/// Ways of quantising safetensors that Ollama cannot read.
-const PACKED_WEIGHTS: [&str; 3] = ["awq", "gptq", "bitsandbytes"];
 
 #[derive(Debug, Clone, Deserialize)]
 pub struct HubFile {
@@ -32,10 +23,6 @@ pub struct LargeFile {
 }
 
 impl HubFile {
-    pub fn is_safetensors(&self) -> bool {
-        self.path.starts_with("model") && self.path.ends_with(".safetensors")
-    }
-
     /// Other GGUF files hold a part of a model, a vision projector or an importance matrix.
     fn is_whole_gguf(&self) -> bool {
         let name = self.path.to_lowercase();
@@ -57,8 +44,9 @@ impl HubFile {
     }
 }
 
-/// One GGUF file, with the quantisation `tag` if one is named; or else the safetensors.
-pub fn model_files(mut all: Vec<HubFile>, tag: Option<&str>) -> Result<Vec<HubFile>> {
+/// One GGUF file, with the quantisation `tag` if one is named. Ollama no longer converts
+/// safetensors, and runs them only on some computers.
+pub fn model_file(all: &[HubFile], tag: Option<&str>) -> Result<HubFile> {
     let ggufs: Vec<_> = all.iter().filter(|file| file.is_whole_gguf()).collect();
     let tagged = |tag: &str| {
         ggufs.iter().copied().filter(|file| file.has_tag(tag)).min_by_key(|file| file.path.len())
@@ -69,37 +57,12 @@ pub fn model_files(mut all: Vec<HubFile>, tag: Option<&str>) -> Result<Vec<HubFi
             let names = if names.is_empty() { "none".into() } else { names.join(", ") };
             format!("it has no single-file GGUF for {tag}. Those that it has are: {names}")
         })?;
-        return Ok(vec![found.clone()]);
+        return Ok(found.clone());
     }
-    if let Some(found) = QUANTISATIONS.into_iter().find_map(tagged).or(ggufs.first().copied()) {
-        return Ok(vec![found.clone()]);
-    }
-    ensure!(
-        all.iter().any(HubFile::is_safetensors),
-        "it has neither safetensors nor a model in a single GGUF file"
-    );
-    all.retain(|file| {
-        file.is_safetensors()
-            || file.path.ends_with(".json")
-            || ["tokenizer.model", "chat_template.jinja"].contains(&file.path.as_str())
-    });
-    Ok(all)
-}
-
-/// Fails if Ollama would refuse the safetensors that this `config.json` describes.
-pub fn check_convertible(config: &Value) -> Result<()> {
-    let name = config["architectures"][0].as_str().context("it names no architecture")?;
-    let family = name.trim_end_matches("ForCausalLM").trim_end_matches("ForConditionalGeneration");
-    ensure!(
-        ARCHITECTURES.split(' ').any(|known| known == family),
-        "Ollama cannot convert safetensors of the architecture {name}"
-    );
-    match config["quantization_config"]["quant_method"].as_str() {
-        Some(method) if PACKED_WEIGHTS.contains(&method) => {
-            bail!("Ollama cannot convert weights that are quantised with {method}")
-        }
-        _ => Ok(()),
-    }
+    let found = QUANTISATIONS.into_iter().find_map(tagged).or(ggufs.first().copied());
+    found
+        .cloned()
+        .context("it has no model in a single GGUF file, and safetensors are not imported")
 }
 
 #[cfg(test)]
@@ -108,7 +71,7 @@ mod tests {
 
     fn pick(names: &[&str], tag: Option<&str>) -> Option<String> {
         let file = |name: &&str| HubFile { path: name.to_string(), size: 1 << 30, lfs: None };
-        Some(model_files(names.iter().map(file).collect(), tag).ok()?.remove(0).path)
+        Some(model_file(&names.iter().map(file).collect::<Vec<_>>(), tag).ok()?.path)
     }
 
     #[test]

@@ -48,9 +48,8 @@ impl Repository {
         self.id.to_lowercase() + &tag.unwrap_or_default()
     }
 
-    /// The files that make up the model, once all that can be checked without them has been.
-    /// `None` if there is no such repository.
-    pub async fn files(&self) -> Result<Option<Vec<HubFile>>> {
+    /// The file that holds the model. `None` if there is no such repository.
+    pub async fn file(&self) -> Result<Option<HubFile>> {
         let response = get(&format!("api/models/{}/tree/main", self.id))?.send().await;
         let response = response.context("cannot reach Hugging Face")?;
         ensure!(
@@ -66,18 +65,7 @@ impl Repository {
         let unusable = |why: anyhow::Error| {
             anyhow!("{} cannot be used: {why}. {}", self.id, self.alternatives())
         };
-        let files = choose::model_files(all, self.quantisation.as_deref()).map_err(unusable)?;
-        if files.iter().any(HubFile::is_safetensors) {
-            let reading = async {
-                let response = self.request("config.json")?.send().await?;
-                json(permitted(response)?).await
-            };
-            let config = reading.await;
-            let config =
-                config.with_context(|| format!("cannot read {}'s config.json", self.id))?;
-            choose::check_convertible(&config).map_err(unusable)?;
-        }
-        Ok(Some(files))
+        choose::model_file(&all, self.quantisation.as_deref()).map(Some).map_err(unusable)
     }
 
     /// What may work when this repository does not.
@@ -93,39 +81,26 @@ impl Repository {
         )
     }
 
-    fn request(&self, path: &str) -> Result<RequestBuilder> {
-        get(&format!("{}/resolve/main/{path}", self.id))
-    }
-
-    /// Fetches `files` into `folder`, going on from whatever is there, and returns their paths.
+    /// Fetches `wanted` into `folder`, going on from whatever is there, and returns its path.
     pub async fn download(
         &self,
-        files: &[HubFile],
+        wanted: &HubFile,
         folder: &Path,
         report: &mut ProgressSink<'_>,
-    ) -> Result<Vec<PathBuf>> {
-        check_room(files, folder)?;
-        let total = files.iter().map(|file| file.size).sum();
-        let mut before = 0;
-        let mut paths = Vec::new();
-        for wanted in files {
-            let path = folder.join(&wanted.path);
-            let mut count =
-                |bytes| report(Progress { step: "downloading", done: before + bytes, total });
-            let fetched = self.fetch(wanted, &path, &mut count).await;
-            fetched.with_context(|| {
-                format!("cannot download {}; run the command again to go on", wanted.path)
-            })?;
-            if let Some(large) = &wanted.lfs
-                && sha256(&path, &mut |_| {}).await? != large.oid
-            {
-                fs::remove_file(&path)?;
-                bail!("{} arrived damaged. Run the command again to fetch it anew.", wanted.path);
-            }
-            before += wanted.size;
-            paths.push(path);
+    ) -> Result<PathBuf> {
+        check_room(wanted, folder)?;
+        let path = folder.join(&wanted.path);
+        let mut count = |done| report(Progress { step: "downloading", done, total: wanted.size });
+        self.fetch(wanted, &path, &mut count).await.with_context(|| {
+            format!("cannot download {}; run the command again to go on", wanted.path)
+        })?;
+        if let Some(large) = &wanted.lfs
+            && sha256(&path, &mut |_| {}).await? != large.oid
+        {
+            fs::remove_file(&path)?;
+            bail!("{} arrived damaged. Run the command again to fetch it anew.", wanted.path);
         }
-        Ok(paths)
+        Ok(path)
     }
 
     async fn fetch(&self, wanted: &HubFile, path: &Path, count: &mut dyn FnMut(u64)) -> Result<()> {
@@ -134,7 +109,7 @@ impl Repository {
         if have == wanted.size {
             return Ok(());
         }
-        let mut request = self.request(&wanted.path)?;
+        let mut request = get(&format!("{}/resolve/main/{}", self.id, wanted.path))?;
         if (1..wanted.size).contains(&have) {
             request = request.header(RANGE, format!("bytes={have}-"));
         }
@@ -167,12 +142,10 @@ fn permitted(response: Response) -> Result<Response> {
 }
 
 /// Ollama's own copy may go to another disk, so only the download is counted.
-fn check_room(files: &[HubFile], folder: &Path) -> Result<()> {
+fn check_room(wanted: &HubFile, folder: &Path) -> Result<()> {
     file::create_private_dir(folder)?;
-    let missing = |file: &HubFile| {
-        file.size.saturating_sub(folder.join(&file.path).metadata().map_or(0, |have| have.len()))
-    };
-    let needed: u64 = files.iter().map(missing).sum();
+    let have = folder.join(&wanted.path).metadata().map_or(0, |have| have.len());
+    let needed = wanted.size.saturating_sub(have);
     let free = unix::free_space(folder)?;
     ensure!(
         needed <= free,

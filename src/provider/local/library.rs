@@ -48,56 +48,38 @@ impl Library {
             .with_context(|| format!("cannot download {name}"))
     }
 
-    /// Makes a model from a GGUF file, or from safetensors and the files that go with them.
+    /// Makes a model from a GGUF file.
     pub async fn import(
         &self,
         name: &str,
-        paths: &[PathBuf],
+        path: &Path,
         folders: &Folders,
         report: &mut ProgressSink<'_>,
     ) -> Result<()> {
-        let mut uploaded = Vec::new();
-        let Err(error) = self.create(name, paths, &mut uploaded, report).await else {
-            return Ok(());
-        };
-        // Ollama has no request that deletes a file, and keeps unused ones until it next starts.
-        let usual = folders.home.as_ref().map(|home| home.join(".ollama/models"));
-        let store = variable("OLLAMA_MODELS").map(PathBuf::from).or(usual);
-        if let Some(store) = store
-            && self.0.route.address.is_loopback()
-        {
-            let blob = |digest: &String| store.join("blobs").join(digest.replace(':', "-"));
-            uploaded.retain(|digest| std::fs::remove_file(blob(digest)).is_err());
-        }
-        if uploaded.is_empty() {
-            return Err(error);
-        }
-        bail!("{error:#} (Ollama deletes its copy of the files at a later start)")
-    }
-
-    /// Adds to `uploaded` the files that the server did not have before.
-    async fn create(
-        &self,
-        name: &str,
-        paths: &[PathBuf],
-        uploaded: &mut Vec<String>,
-        report: &mut ProgressSink<'_>,
-    ) -> Result<()> {
+        let digest = format!("sha256:{}", sha256(path, report).await?);
+        let is_new = self.upload(path, &digest, report).await?;
         // Weights bring no sampling settings, and Ollama's 0.8 is too loose for writing calls.
         let mut request = json!({"model": name, "files": {}, "parameters": {"temperature": 0.3}});
-        for path in paths {
-            let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-            let digest = format!("sha256:{}", sha256(path, report).await?);
-            if self.upload(path, &digest, report).await? {
-                uploaded.push(digest.clone());
+        let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+        request["files"][&*file_name] = digest.as_str().into();
+        let created = self.follow("api/create", request, report).await;
+        match created.context("Ollama cannot import this model") {
+            Err(error) if is_new && !self.remove_blob(&digest, folders) => {
+                bail!("{error:#} (Ollama deletes its copy of the file at a later start)")
             }
-            request["files"][&*file_name] = digest.into();
-            if file_name.ends_with(".safetensors") {
-                // Half the memory and twice the speed, at next to no loss.
-                request["quantize"] = "q8_0".into();
-            }
+            created => created,
         }
-        self.follow("api/create", request, report).await.context("Ollama cannot import this model")
+    }
+
+    /// Ollama has no request that deletes a file, and keeps unused ones until it next starts.
+    /// Returns whether the file is gone.
+    fn remove_blob(&self, digest: &str, folders: &Folders) -> bool {
+        let usual = folders.home.as_ref().map(|home| home.join(".ollama/models"));
+        let Some(store) = variable("OLLAMA_MODELS").map(PathBuf::from).or(usual) else {
+            return false;
+        };
+        let blob = store.join("blobs").join(digest.replace(':', "-"));
+        self.0.route.address.is_loopback() && std::fs::remove_file(blob).is_ok()
     }
 
     /// Returns whether the file was new to the server.

@@ -54,6 +54,9 @@ pub enum Quirk {
     ToolsAtMost(usize),
     /// It limits the size of a request, which leaves about this much for images.
     ImageBytesAtMost(usize),
+    ImagesAtMost(usize),
+    /// It takes only tools whose arguments are JSON.
+    NoFreeformTools,
     /// Call ids must be nine letters or digits.
     ShortIds,
     AlternatingRoles,
@@ -78,6 +81,7 @@ impl Quirk {
             | Self::NoTools
             | Self::MaxTokensAtMost(_)
             | Self::ToolsAtMost(_)
+            | Self::ImagesAtMost(_)
             | Self::ImageBytesAtMost(_) => false,
             _ => true,
         }
@@ -89,6 +93,7 @@ impl Quirk {
             Self::NoTools => "native tools, so they are described in the prompt".into(),
             Self::NoImages => "images, so the model is not shown them".into(),
             Self::ImageBytesAtMost(_) => "a request of this size, so images are left out".into(),
+            Self::ImagesAtMost(_) => "this many images, so the oldest are left out".into(),
             Self::NeedsResponses => "this in Chat Completions, so Responses is used".into(),
             Self::ToolsAtMost(count) => {
                 format!("more than {count} tools, so the last are left out")
@@ -124,6 +129,7 @@ impl Quirk {
             | Self::ReasoningRequired
             | Self::CacheKey
             | Self::AdditionalTools
+            | Self::NoFreeformTools
             | Self::PlainPropertyNames
             | Self::NoLargeBounds
             | Self::ShortIds
@@ -169,11 +175,16 @@ impl Quirks {
     }
 
     pub fn remove_image_limit(&mut self) {
-        self.0.retain(|quirk| !matches!(quirk, Quirk::ImageBytesAtMost(_)));
+        self.0
+            .retain(|quirk| !matches!(quirk, Quirk::ImageBytesAtMost(_) | Quirk::ImagesAtMost(_)));
     }
 
     pub fn max_image_bytes(&self) -> Option<usize> {
         self.least(|quirk| if let Quirk::ImageBytesAtMost(n) = quirk { Some(*n) } else { None })
+    }
+
+    pub fn max_images(&self) -> Option<usize> {
+        self.least(|quirk| if let Quirk::ImagesAtMost(n) = quirk { Some(*n) } else { None })
     }
 
     fn least<T: Ord>(&self, limit: impl Fn(&Quirk) -> Option<T>) -> Option<T> {

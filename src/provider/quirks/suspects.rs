@@ -76,6 +76,16 @@ const UNSUPPORTED: [&str; 13] = [
     "cannot find field",
     "not enabled",
 ];
+const TOO_MANY: [&str; 8] = [
+    "too many",
+    "number of image",
+    "image count",
+    "images exceed",
+    "images per",
+    "at most",
+    "up to",
+    "more than",
+];
 const NO_TOOLS: [&str; 11] = [
     "not support tool",
     "n't support tool",
@@ -98,7 +108,7 @@ pub fn suspects(refusal: &Refusal, request: &Request, body: &Value) -> Vec<Quirk
     if refusal.status == 404 && !says(&["model", "tool", "image"]) {
         return vec![Quirk::OtherPrefix];
     }
-    if refusal.status == 413 || says(&["request_too_large"]) {
+    if refusal.is_too_large {
         let bytes: usize = request.messages.iter().map(|message| message.image_bytes()).sum();
         return vec![Quirk::ImageBytesAtMost(bytes / 2)];
     }
@@ -109,6 +119,12 @@ pub fn suspects(refusal: &Refusal, request: &Request, body: &Value) -> Vec<Quirk
     }
     if !matches!(refusal.status, 400 | 404 | 422 | 500 | 501) {
         return Vec::new();
+    }
+    let images: usize = request.messages.iter().map(|message| message.images().len()).sum();
+    if images > 0 && says(&["image"]) && says(&TOO_MANY) {
+        // Without a figure, the limit is found by halving.
+        let stated = numbers(words).filter(|number| (1..images as u64).contains(number)).max();
+        return vec![Quirk::ImagesAtMost(stated.map_or(images / 2, |number| number as usize))];
     }
     let unsupported = says(&UNSUPPORTED);
     let about_history = says(&[
@@ -124,7 +140,15 @@ pub fn suspects(refusal: &Refusal, request: &Request, body: &Value) -> Vec<Quirk
         && says(&["think", "effort", "reasoning"]);
     let refuses_seal =
         says(&["signature", "encrypted content", "encrypted_content", "extra_content"]);
+    // Of the items of a Responses request, only the sealed ones have fields that are not ours.
+    let refuses_item = says(&["without its required"])
+        || (says(&["input["]) && !says(&["call_id", "image", ".output"]));
     let cues = [
+        (
+            says(&["custom", "freeform"]) || (says(&["tools["]) && says(&["type"])),
+            Quirk::NoFreeformTools,
+        ),
+        (refuses_item, Quirk::RefusedSeals(seals(request))),
         (says(&["/responses", "responses api"]), Quirk::NeedsResponses),
         (says(&["property key"]), Quirk::PlainPropertyNames),
         (says(&["grammar", "repetitions"]), Quirk::NoLargeBounds),
@@ -280,7 +304,8 @@ proptest::proptest! {
         words in "(context length is |max_tokens |can only afford |8000 |[0-9]{1,6} |[0-9]{20} ){0,8}",
     ) {
         let body = serde_json::json!({"max_tokens": 8000});
-        for quirk in suspects(&Refusal { status, words, field: None }, &Request::default(), &body) {
+        let refusal = Refusal { status, is_too_large: false, words, field: None };
+        for quirk in suspects(&refusal, &Request::default(), &body) {
             assert!(!matches!(quirk, Quirk::MaxTokensAtMost(..900)), "{quirk:?}");
         }
     }

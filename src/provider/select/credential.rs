@@ -13,7 +13,7 @@ use crate::config::keys::{self, Key};
 use crate::config::{Config, variable};
 use crate::oauth::TokenStore;
 
-const AGENT_KEY: &str = "AGENT_API_KEY";
+pub(super) const AGENT_KEY: &str = "AGENT_API_KEY";
 
 /// Where a key comes from.
 #[derive(Debug, Clone, PartialEq)]

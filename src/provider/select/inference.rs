@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::address::Address;
 use super::catalog::{self, Billing, CatalogProvider};
 use super::choice::Choice;
-use super::credential::Credential;
+use super::credential::{AGENT_KEY, Credential};
 use crate::config::{Config, Profile, Profiles, variable};
 
 impl Choice {
@@ -59,6 +59,15 @@ impl Choice {
         if let Some((entry, id)) = prefixed
             && !hosted().filter(is_redirected).any(|entry| entry.imitated)
         {
+            let Profile { api_key_env, api_key_file, api_key_command, .. } = &self.profile;
+            let has_own_key = api_key_env.is_some()
+                || api_key_file.is_some()
+                || api_key_command.is_some()
+                || variable(AGENT_KEY).is_some();
+            if !has_own_key && let Some(other) = reseller(config, entry, &model) {
+                self.profile.provider = Some(other.name);
+                return true;
+            }
             self.profile.provider = Some(entry.name.clone());
             self.profile.model = Some(id.into());
             self.owns_agent_key = true;
@@ -67,20 +76,36 @@ impl Choice {
         let has_key = |entry: &&CatalogProvider| {
             (has_address(entry) || is_redirected(entry)) && Credential::is_at_hand(config, entry)
         };
-        let offers = |entry: &&CatalogProvider| {
-            let packaged = entry.packaged_models();
-            entry.settings.models.iter().chain(&packaged).any(|facts| facts.id == model)
-        };
+        let offers = |entry: &&CatalogProvider| entry.lists(&model);
+        let resells = |entry: &&CatalogProvider| entry.resells(&model);
         let entry = hosted()
             .filter(|entry| !model.is_empty() && (has_key(entry) || !entry.packaged))
             .find(offers)
             .or(redirected)
+            .or_else(|| hosted().filter(resells).find(has_key))
             .or_else(|| hosted().find(has_key));
         self.owns_agent_key = entry.as_ref().is_some_and(is_redirected);
-        self.is_guess = !self.owns_agent_key && !entry.as_ref().is_some_and(offers);
+        self.is_guess =
+            !self.owns_agent_key && !entry.as_ref().is_some_and(|it| offers(it) || resells(it));
         self.profile.provider = entry.map(|entry| entry.name.clone());
         entry.is_some()
     }
+}
+
+/// The provider to ask for `model`, which is `MAKER/ID`, if the user has a key for that provider and
+/// has not set the `maker` up.
+pub fn reseller(config: &Config, maker: &CatalogProvider, model: &str) -> Option<CatalogProvider> {
+    let is_set_up = maker.billing == Billing::Local
+        || !maker.packaged
+        || !maker.settings.headers.is_empty()
+        || maker.base_url_env.as_deref().and_then(variable).is_some()
+        || Credential::is_at_hand(config, maker);
+    if is_set_up {
+        return None;
+    }
+    catalog::all(&config.settings).into_iter().find(|entry| {
+        Credential::is_at_hand(config, entry) && (entry.resells(model) || entry.lists(model))
+    })
 }
 
 fn is_same_server(one: &Option<String>, other: &Option<String>) -> bool {

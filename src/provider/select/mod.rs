@@ -6,6 +6,7 @@ mod choice;
 mod credential;
 mod inference;
 pub(super) mod issuer;
+pub mod lineage;
 pub(super) mod route;
 
 pub use choice::Choice;

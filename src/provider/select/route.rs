@@ -9,6 +9,8 @@ use super::address::Address;
 use super::catalog::{self, Billing, CatalogProvider, GENERIC};
 use super::choice::Choice;
 use super::credential::{Credential, Ownership, Source};
+use super::inference::reseller;
+use super::lineage;
 use crate::config::{Adapter, Config, ModelFacts, Price, Sampling, variable};
 use crate::host;
 
@@ -71,6 +73,16 @@ impl Route {
             _ => BTreeMap::new(),
         };
         headers.extend(profile.headers.clone());
+        // The variables are meant for the server in the provider's URL variable, if that is set.
+        if let Ownership::Own(entry) | Ownership::Redirected(entry) = ownership
+            && (redirected.is_none() || is_here(&redirected))
+        {
+            for (name, value) in entry.headers_from_environment() {
+                if !headers.keys().any(|stated| stated.eq_ignore_ascii_case(&name)) {
+                    headers.insert(name, value);
+                }
+            }
+        }
         let key_header = provider.as_ref().and_then(|entry| key_header(entry, &credential));
         if let Some(entry) = &mut provider {
             // This names the requests that belong to no conversation, such as a listing.
@@ -119,22 +131,36 @@ impl Route {
 
     /// The choice that `/model NAME` makes from here.
     pub fn choice_of(&self, config: &Config, name: &str) -> Choice {
-        let mut choice = self.choice.clone();
         // Where ids have slashes of their own, or any server may be behind the URL, it is an id.
-        let may_name_provider = choice.is_inferred
+        let may_name_provider = self.choice.is_inferred
             && !self.model().contains('/')
             && self.provider.as_ref().is_some_and(|entry| entry.settings.default_model.is_some());
-        let prefixed = if may_name_provider { name.split_once('/') } else { None };
-        choice.profile.model = Some(name.into());
-        if let Some((entry, id)) =
-            prefixed.and_then(|(name, id)| Some((catalog::find(&config.settings, name).ok()?, id)))
+        if may_name_provider { self.choice_of_any(config, name) } else { self.choice_here(name) }
+    }
+
+    /// The choice of `name`, which is `PROVIDER/ID` or else an id at this server.
+    pub fn choice_of_any(&self, config: &Config, name: &str) -> Choice {
+        let Some((prefix, mut id)) = name.split_once('/') else { return self.choice_here(name) };
+        let Ok(mut entry) = catalog::find(&config.settings, prefix) else {
+            return self.choice_here(name);
+        };
+        if entry.name != self.provider_name()
+            && let Some(other) = reseller(config, &entry, name)
         {
-            if entry.name != self.provider_name() {
-                choice = Choice { is_inferred: true, ..Choice::default() };
-            }
-            choice.profile.provider = Some(entry.name);
+            (entry, id) = (other, name);
+        }
+        let mut choice = self.choice_here(id);
+        if entry.name != self.provider_name() {
+            choice = Choice { is_inferred: true, ..Choice::default() };
             choice.profile.model = Some(id.into());
         }
+        choice.profile.provider = Some(entry.name);
+        choice
+    }
+
+    fn choice_here(&self, id: &str) -> Choice {
+        let mut choice = self.choice.clone();
+        choice.profile.model = Some(id.into());
         choice
     }
 
@@ -199,7 +225,7 @@ fn facts(
         let is_it = |model: &&ModelFacts| {
             id.strip_prefix(&model.id).is_some_and(|end| end.is_empty() || is_date(end))
         };
-        models.iter().filter(is_it).max_by_key(|model| model.id.len()).cloned().unwrap_or_default()
+        models.iter().filter(is_it).max_by_key(|model| model.id.len()).cloned()
     };
     let stated = ModelFacts {
         id: id.clone(),
@@ -214,5 +240,7 @@ fn facts(
         price: if entry.billing == Billing::Tokens { None } else { Some(Price::default()) },
         ..ModelFacts::default()
     };
-    (stated.or(find(&entry.settings.models)), find(&entry.packaged_models()).or(of_provider))
+    let known = entry.packaged_models();
+    let packaged = find(&known).or_else(|| lineage::inherited(&id, &known)).unwrap_or_default();
+    (stated.or(find(&entry.settings.models).unwrap_or_default()), packaged.or(of_provider))
 }

@@ -41,6 +41,10 @@ impl Wire for Anthropic {
         }
         ask.add_sampling(&mut body);
         match ask.thinking() {
+            // Its thinking is blank unless a summary is asked for.
+            None if ask.thinks_unasked => {
+                body["thinking"] = json!({"type": "adaptive", "display": "summarized"});
+            }
             None => {}
             Some(Thinking::Off) if ask.quirks.has(&Quirk::ThinksBetweenTools) => {
                 body["thinking"] = json!({"type": "between_tools"});
@@ -81,7 +85,7 @@ impl Wire for Anthropic {
     }
 }
 
-fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+fn tool(ToolSpec { name, description, parameters, .. }: &ToolSpec) -> Value {
     json!({"name": name, "description": description, "input_schema": parameters})
 }
 

@@ -156,6 +156,7 @@ mod tests {
                         quirks: &quirks,
                         dialect: None,
                         reasons: false,
+                        thinks_unasked: false,
                         context_window: 8192,
                         max_tokens: None,
                         parallel_calls: None,

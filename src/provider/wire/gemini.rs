@@ -75,7 +75,7 @@ impl Wire for Gemini {
     }
 }
 
-fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+fn tool(ToolSpec { name, description, parameters, .. }: &ToolSpec) -> Value {
     json!({"name": name, "description": description, "parametersJsonSchema": parameters})
 }
 

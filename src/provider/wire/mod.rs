@@ -84,6 +84,8 @@ pub struct WireRequest<'a> {
     pub dialect: Option<Dialect>,
     /// Whether the model is known to reason.
     pub reasons: bool,
+    /// Whether it does so even if no level is asked for.
+    pub thinks_unasked: bool,
     pub context_window: u64,
     pub max_tokens: Option<u64>,
     pub parallel_calls: Option<bool>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::reply::ReplyBuilder;
-use super::{Decoder, Wire, WireRequest, chat, count, items, result_text, set, text};
+use super::{Decoder, Wire, WireRequest, chat, count, items, result_text, set, text, usage_within};
 use crate::config::Thinking;
 use crate::protocol::{Message, ToolCall};
 use crate::provider::ProviderError;
@@ -91,8 +91,9 @@ impl Decoder for Ollama {
             builder.arguments(position, &call["function"]["arguments"]);
         }
         if event["done"] == true {
-            builder.usage.input = count(&event["prompt_eval_count"]).unwrap_or(0);
-            builder.usage.output = count(&event["eval_count"]).unwrap_or(0);
+            let output = count(&event["eval_count"]).unwrap_or(0);
+            let cached = count(&event["prompt_eval_cached_count"]);
+            builder.usage = usage_within(&event["prompt_eval_count"], output, cached, None);
             builder.end(event["done_reason"] == "length");
             builder.closed = true;
         }

@@ -11,25 +11,35 @@ const TOO_LARGE: &str = "\n[an image was left out, as the request was too large 
 pub fn drop_images(request: &mut Request) {
     let with_images = request.messages.iter_mut().filter(|message| !message.images().is_empty());
     for message in with_images {
-        replace_images(message, UNSEEN);
+        let count = message.images().len();
+        replace_images(message, count, UNSEEN);
     }
 }
 
-/// Keeps the newest images that fit into `room` bytes.
-pub fn limit_images(request: &mut Request, mut room: usize) {
+/// Keeps the newest images that fit into `room` bytes, and no more than `slots` of them.
+pub fn limit_images(request: &mut Request, mut room: usize, mut slots: usize) {
     for message in request.messages.iter_mut().rev() {
-        match room.checked_sub(message.image_bytes()) {
-            Some(rest) => room = rest,
-            None => replace_images(message, TOO_LARGE),
+        let mut excess = message.images().len();
+        for image in message.images().iter().rev() {
+            if slots == 0 || image.data.len() > room {
+                break;
+            }
+            room -= image.data.len();
+            slots -= 1;
+            excess -= 1;
+        }
+        if excess > 0 {
+            replace_images(message, excess, TOO_LARGE);
         }
     }
 }
 
-fn replace_images(message: &mut Arc<Message>, note: &str) {
+/// Puts `note` in the place of the first `count` images.
+fn replace_images(message: &mut Arc<Message>, count: usize, note: &str) {
     if let Message::User(UserMessage { text, images, .. })
     | Message::Tool(ToolResult { text, images, .. }) = Arc::make_mut(message)
     {
-        images.clear();
+        images.drain(..count);
         text.push_str(note);
     }
 }
@@ -42,13 +52,13 @@ pub fn drop_empty_replies(request: &mut Request) {
     });
 }
 
-/// For protocols in which only the user can show an image: those of a step's results follow them.
-pub fn lift_images(request: &mut Request) {
+/// Moves the images of each result that `may_hold` none to a message after the step's results.
+pub fn lift_images(request: &mut Request, may_hold: impl Fn(&ToolResult) -> bool) {
     let mut images = Vec::new();
     let mut messages = std::mem::take(&mut request.messages).into_iter().peekable();
     while let Some(mut message) = messages.next() {
         if !message.images().is_empty()
-            && matches!(*message, Message::Tool(_))
+            && matches!(&*message, Message::Tool(result) if !may_hold(result))
             && let Message::Tool(result) = Arc::make_mut(&mut message)
         {
             images.append(&mut result.images);
@@ -76,6 +86,7 @@ pub fn alternate(request: &mut Request) {
                 last.text = format!("{}\n\n{}", last.full_text(), user.full_text());
                 last.attachments.clear();
                 last.environment = None;
+                last.briefing = None;
                 last.images.extend(user.images.iter().cloned());
             }
             Some(Message::Tool(_)) => {
@@ -93,6 +104,20 @@ pub fn alternate(request: &mut Request) {
 pub fn fold_system(request: &mut Request) {
     let system = UserMessage::new(Source::Agent, std::mem::take(&mut request.system));
     request.messages.insert(0, Arc::new(Message::User(system)));
+}
+
+#[test]
+fn the_image_of_a_failed_call_follows_all_results_of_its_step() {
+    use crate::protocol::{Image, Outcome};
+
+    let image = Image { media_type: "image/png".into(), data: "AA".into() };
+    let result =
+        |outcome| ToolResult { outcome, images: vec![image.clone()], ..Default::default() };
+    let messages = [Outcome::Failed, Outcome::Ok].map(|it| Arc::new(Message::Tool(result(it))));
+    let mut request = Request { messages: messages.into(), ..Request::default() };
+    lift_images(&mut request, |result| result.outcome == Outcome::Ok);
+    let counts: Vec<_> = request.messages.iter().map(|message| message.images().len()).collect();
+    assert_eq!(counts, [0, 1, 1]);
 }
 
 #[test]

@@ -12,6 +12,11 @@ use crate::config::Thinking;
 use crate::protocol::{Image, Message, ToolCall, ToolSpec};
 use crate::provider::ProviderError;
 use crate::provider::quirks::Quirk;
+use crate::provider::text_protocol::json::Object;
+
+const FUNCTION_CALL: &str = "function_call";
+/// A call whose input is plain text.
+const CUSTOM_CALL: &str = "custom_tool_call";
 
 pub struct Responses;
 
@@ -33,7 +38,7 @@ impl Wire for Responses {
             Some(request.system.as_str()).filter(|text| !text.is_empty()),
         );
         if !request.tools.is_empty() {
-            let tools: Value = request.tools.iter().map(tool).collect();
+            let tools: Value = request.tools.iter().map(|spec| tool(ask, spec)).collect();
             if ask.quirks.has(&Quirk::AdditionalTools) {
                 body["input"] =
                     json!([{"type": "additional_tools", "role": "developer", "tools": tools}]);
@@ -61,7 +66,12 @@ impl Wire for Responses {
     }
 
     fn turns(&self, ask: &WireRequest, messages: &[Arc<Message>]) -> Vec<Value> {
-        messages.iter().flat_map(|message| input(ask, message)).collect()
+        let mut all: Vec<Value> = Vec::new();
+        for message in messages {
+            let items = input(ask, message, &all);
+            all.extend(items);
+        }
+        all
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
@@ -69,8 +79,12 @@ impl Wire for Responses {
     }
 }
 
-/// Strict mode, the default here, would make every optional parameter required.
-fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
+fn tool(ask: &WireRequest, spec: &ToolSpec) -> Value {
+    let ToolSpec { name, description, parameters, is_freeform } = spec;
+    if *is_freeform && !ask.quirks.has(&Quirk::NoFreeformTools) {
+        return json!({"type": "custom", "name": name, "description": description});
+    }
+    // Strict mode, the default here, would make every optional parameter required.
     json!({
         "type": "function",
         "name": name,
@@ -80,22 +94,17 @@ fn tool(ToolSpec { name, description, parameters }: &ToolSpec) -> Value {
     })
 }
 
-fn input(ask: &WireRequest, message: &Message) -> Vec<Value> {
+/// The items for `message`, which follow the `earlier` ones.
+fn input(ask: &WireRequest, message: &Message, earlier: &[Value]) -> Vec<Value> {
     match message {
         Message::User(user) => {
             let content = content(&user.full_text(), &user.images);
             vec![json!({"type": "message", "role": "user", "content": content})]
         }
         Message::Assistant(reply) => {
-            let call = |call: &ToolCall| {
-                json!({
-                    "type": "function_call",
-                    "call_id": ask.call_id(&call.id, false),
-                    "name": call.name,
-                    "arguments": json!(call.arguments).to_string(),
-                })
-            };
-            ask.weave(reply, said(&reply.text), reply.calls.iter().map(call).collect())
+            let calls = reply.calls.iter().enumerate();
+            let calls = calls.map(|(at, call)| call_item(ask, call, ask.call_fields(reply, at)));
+            ask.weave(reply, said(&reply.text), calls.collect())
         }
         Message::Tool(result) => {
             let output = if result.images.is_empty() {
@@ -104,9 +113,50 @@ fn input(ask: &WireRequest, message: &Message) -> Vec<Value> {
                 content(result_text(result), &result.images)
             };
             let id = ask.call_id(&result.call_id, false);
-            vec![json!({"type": "function_call_output", "call_id": id, "output": output})]
+            let call = earlier.iter().rfind(|item| item["call_id"] == *id);
+            let is_custom = call.is_some_and(|call| call["type"] == CUSTOM_CALL);
+            let kind = if is_custom { "custom_tool_call_output" } else { "function_call_output" };
+            vec![json!({"type": kind, "call_id": id, "output": output})]
         }
     }
+}
+
+/// A call as it came, by its sealed `fields`. OpenAI withholds any reasoning that follows an item
+/// which differs from its own.
+fn call_item(ask: &WireRequest, call: &ToolCall, fields: Object) -> Value {
+    let mut item = Value::Object(fields);
+    item["call_id"] = ask.call_id(&call.id, false).into();
+    item["name"] = call.name.as_str().into();
+    if item["type"] == CUSTOM_CALL {
+        item["input"] = call.arguments.get("input").map_or("", text).into();
+        return item;
+    }
+    item["type"] = FUNCTION_CALL.into();
+    let original = serde_json::from_str::<Object>(text(&item["arguments"]));
+    if !original.is_ok_and(|original| original == call.arguments) {
+        item["arguments"] = json!(call.arguments).to_string().into();
+    }
+    item
+}
+
+/// The fields of a call that cannot be written again from a [`ToolCall`].
+fn sealed_fields(item: &Value) -> Object {
+    let mut fields = item.as_object().cloned().unwrap_or_default();
+    let arguments = text(&item["arguments"]);
+    let rewritten = serde_json::from_str::<Object>(arguments).map(|it| json!(it).to_string());
+    fields.retain(|name, value| match name.as_str() {
+        "call_id" | "name" | "input" => false,
+        "type" => *value != FUNCTION_CALL,
+        "arguments" => rewritten.as_ref().is_ok_and(|rewritten| rewritten != arguments),
+        // Faulty arguments may be read as several calls, which cannot share an id.
+        "id" => rewritten.is_ok() || item["type"] == CUSTOM_CALL,
+        _ => true,
+    });
+    fields
+}
+
+fn is_call(item: &Value) -> bool {
+    item["type"] == FUNCTION_CALL || item["type"] == CUSTOM_CALL
 }
 
 fn said(text: &str) -> Value {
@@ -145,10 +195,10 @@ impl Decoder for Events {
                 builder.reasoning(text(delta));
             }
             "reasoning_summary_part.added" if self.has_reasoning => builder.reasoning("\n\n"),
-            "output_item.added" if event["item"]["type"] == "function_call" => {
+            "output_item.added" if is_call(&event["item"]) => {
                 self.call_of(&event["item"], builder);
             }
-            "function_call_arguments.delta" => {
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
                 let known = self.item_ids.iter().rposition(|id| event["item_id"] == **id);
                 builder.arguments(known.unwrap_or(self.item_ids.len().saturating_sub(1)), delta);
             }
@@ -178,19 +228,28 @@ impl Events {
         let texts =
             |field: &str| items(&item[field]).map(|part| text(&part["text"])).collect::<String>();
         match text(&item["type"]) {
-            "function_call" => {
+            FUNCTION_CALL | CUSTOM_CALL => {
                 let position = self.call_of(item, builder);
-                if builder.calls[position].arguments.is_empty() {
+                let streamed = &mut builder.calls[position].arguments;
+                if item["type"] == CUSTOM_CALL {
+                    let streamed = std::mem::take(streamed);
+                    let input = item["input"].as_str().unwrap_or(&streamed);
+                    builder.calls[position].arguments = json!({"input": input}).to_string();
+                    builder.weigh(&item["input"]);
+                } else if streamed.is_empty() {
                     builder.arguments(position, &item["arguments"]);
                 }
+                let fields = sealed_fields(item);
+                builder.weigh(&json!(fields));
+                builder.calls[position].sealed = fields;
                 self.parts.push(Value::Null);
             }
             "message" => {
                 if !self.has_text {
                     builder.text(&texts("content"));
                 }
-                let mut part = said(&texts("content"));
-                set(&mut part, "phase", item["phase"].as_str());
+                let mut part = item.clone();
+                part["role"] = "assistant".into();
                 builder.weigh(&part);
                 self.parts.push(part);
             }
@@ -198,13 +257,42 @@ impl Events {
                 if !self.has_reasoning {
                     builder.reasoning(&(texts("summary") + &texts("content")));
                 }
-                // With nothing stored on the server, an item that is only an id cannot go back.
-                if !text(&item["encrypted_content"]).is_empty() {
-                    builder.weigh(item);
-                    self.parts.push(item.clone());
-                }
+                builder.weigh(item);
+                self.parts.push(item.clone());
             }
             _ => {}
+        }
+    }
+
+    /// Gives the builder the items that go back. `output` is their list in the last event.
+    fn seal(&mut self, output: &Value, builder: &mut ReplyBuilder) {
+        // With nothing stored on the server, reasoning that is only an id cannot go back.
+        let is_bare = |item: &Value| {
+            item["type"] == "reasoning" && text(&item["encrypted_content"]).is_empty()
+        };
+        let mut parts = std::mem::take(&mut self.parts);
+        for part in parts.iter_mut().filter(|part| is_bare(part)) {
+            // Azure may encrypt it only at the end.
+            let is_same = |item: &&Value| item["type"] == "reasoning" && item["id"] == part["id"];
+            if let Some(whole) = items(output).find(is_same) {
+                builder.weigh(&whole["encrypted_content"]);
+                *part = whole.clone();
+            }
+        }
+        if parts.iter().any(is_bare) {
+            // An id would have the server ask for the reasoning that came before its item.
+            parts.retain(|part| !is_bare(part));
+            let messages = parts.iter_mut().filter(|part| part["type"] == "message");
+            let calls = builder.calls.iter_mut().map(|call| &mut call.sealed);
+            for fields in messages.filter_map(Value::as_object_mut).chain(calls) {
+                fields.shift_remove("id");
+            }
+        }
+        let says_more_than_text = |part: &Value| {
+            part["type"] == "reasoning" || part["phase"].is_string() || part["id"].is_string()
+        };
+        if parts.iter().any(says_more_than_text) {
+            builder.sealed = parts;
         }
     }
 
@@ -219,14 +307,14 @@ impl Events {
         if self.parts.is_empty() {
             // Item ids here need not be those of the stream, so calls that streamed are not redone.
             let has_calls = !builder.calls.is_empty();
-            let output = items(&response["output"])
-                .filter(|item| !has_calls || item["type"] != "function_call");
+            let output = items(&response["output"]).filter(|item| !has_calls || !is_call(item));
             for item in output {
                 self.finish_item(item, builder);
             }
         }
-        if self.parts.iter().any(|part| part["type"] == "reasoning" || part["phase"].is_string()) {
-            builder.sealed = std::mem::take(&mut self.parts);
+        self.seal(&response["output"], builder);
+        for dropped in items(&response["input_transformations"]) {
+            tracing::debug!(reason = text(&dropped["reason"]), "the server left reasoning out");
         }
         let cache = &response["usage"]["input_tokens_details"];
         let usage = &response["usage"];

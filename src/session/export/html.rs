@@ -59,14 +59,18 @@ fn prompt(user: &UserMessage) -> String {
 
 fn call(result: &ToolResult) -> String {
     let heading = transcript::call_line(result);
-    let Some(diff) = &result.detail.diff else {
+    let diffs = result.detail.diffs();
+    if diffs.is_empty() {
         let class = if result.outcome == Outcome::Ok { "" } else { " class=\"failed\"" };
         return folded(class, &heading, &pre(&result.text));
-    };
+    }
     let span = |class: &str, text: &str| format!("<span class=\"{class}\">{}</span>", escape(text));
     let mut html = String::new();
-    for hunk in &diff.hunks.list {
-        html += &span("hunk", &hunk.header());
+    for (diff, hunk) in
+        diffs.iter().flat_map(|diff| diff.hunks.list.iter().map(move |it| (diff, it)))
+    {
+        let name = if diffs.len() > 1 { format!(" {}", diff.path) } else { String::new() };
+        html += &span("hunk", &(hunk.header() + &name));
         for line in &hunk.lines {
             let class = match line.sign {
                 Sign::Added => "added",

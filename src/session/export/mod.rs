@@ -60,8 +60,8 @@ fn markdown(session: &Session) -> String {
         Block::Reasoning(text) => format!("Reasoning:\n{}", fenced("", text)),
         Block::Answer(text) => format!("## Assistant\n\n{text}"),
         Block::Call(result) => {
-            let body = match &result.detail.diff {
-                Some(diff) => fenced("diff", &diff.hunks.to_string()),
+            let body = match crate::text::diff::unified(&result.detail.diffs()) {
+                Some(diff) => fenced("diff", &diff),
                 None => fenced("", &result.text),
             };
             let heading = transcript::call_line(result);

@@ -5,17 +5,17 @@ use serde_json::Value;
 
 use super::target::Target;
 
-use crate::protocol::{Intent, Tier};
+use crate::protocol::{Intent, Refusal, Tier};
 use crate::text::encoding;
-use crate::tool::{Context, Prepared};
+use crate::tool::Context;
 
 /// Runs `prepare` for a call of `tool` on `path`, unless the policy refuses that path outright.
-pub fn prepare(
+pub fn prepare<T>(
     (tool, tier): (&str, Tier),
     path: &str,
     context: &Context,
-    prepare: impl FnOnce() -> Result<Prepared>,
-) -> Result<Prepared> {
+    prepare: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     let target = Target::new(path, &context.config.folders)?;
     let gate = &context.gate;
     gate.refuse_if_denied(&Intent { tool: tool.into(), tier, ..target.intent() })?;
@@ -33,7 +33,7 @@ pub fn prepare(
     let is_private =
         has_content && !context.seen.has(&target.real) && !gate.may_read_unasked(&target.given);
     match prepare() {
-        Err(_) if is_private => {
+        Err(error) if is_private && !error.is::<Refusal>() => {
             bail!("this change does not fit {}. Read that file first.", target.shown)
         }
         prepared => prepared,

@@ -1,48 +1,17 @@
-//! What the file tools share: opening with helpful errors, and applying a change safely.
+//! What the file tools share: finding a file, and opening it with helpful errors.
 
-use std::collections::HashMap;
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use encoding_rs::Encoding;
 
+use super::seen::{MAX_FILE_BYTES, Seen};
 use crate::guidance;
-use crate::host::{Folders, file, lock, walk};
+use crate::host::{Folders, file, walk};
 use crate::protocol::{FileVersion, Intent};
-use crate::text::diff::Diff;
-use crate::text::{encoding, nearest, short_hash};
-use crate::tool::{Context, Output, Prepared};
-
-const MAX_FILE_BYTES: u64 = 10 << 20;
-
-/// The version of each file that the model last saw.
-#[derive(Debug, Clone, Default)]
-pub struct Seen(Arc<Mutex<HashMap<PathBuf, String>>>);
-
-impl Seen {
-    pub fn version(path: &Path, bytes: &[u8]) -> FileVersion {
-        FileVersion { path: path.into(), hash: hash(bytes) }
-    }
-
-    pub fn note(&self, version: &FileVersion) {
-        lock(&self.0).insert(version.path.clone(), version.hash.clone());
-    }
-
-    pub fn has(&self, path: &Path) -> bool {
-        lock(&self.0).contains_key(path)
-    }
-
-    /// Whether the model saw the file, and it has been changed since.
-    pub fn is_stale(&self, path: &Path, bytes: &[u8]) -> bool {
-        lock(&self.0).get(path).is_some_and(|seen| *seen != hash(bytes))
-    }
-}
-
-fn hash(bytes: &[u8]) -> String {
-    short_hash(bytes, 16)
-}
+use crate::text::{encoding, nearest};
+use crate::tool::Context;
 
 /// The `encoding` parameter of a call. Some models fill in every parameter, if only with nothing.
 pub fn stated_encoding(label: Option<&str>) -> Result<Option<&'static Encoding>> {
@@ -176,31 +145,5 @@ impl Target {
             siblings.filter_map(|file| file.file_name().into_string().ok()).collect();
         let near = nearest(self.given.file_name()?.to_str()?, names.iter().map(String::as_str))?;
         Some(folder.join(near))
-    }
-
-    /// A call that turns the file from `old` into `new`, unless someone else changes it first.
-    pub fn change(
-        self,
-        old: Option<Vec<u8>>,
-        new: Vec<u8>,
-        diff: Diff,
-        report: String,
-    ) -> Prepared {
-        let intent = Intent { diff: Some(diff.clone()), ..self.intent() };
-        Prepared::blocking(intent, move |context: Context| {
-            let shown = &self.shown;
-            if self.read_if_present()? != old {
-                bail!("{shown} changed on disk just now. Read it again, then redo the change.");
-            }
-            file::replace(&self.real, &new)
-                .with_context(|| format!("cannot write {shown}; check it with `ls -l` in bash"))?;
-            let mut output = Output::text(report);
-            output.detail.diff = Some(diff);
-            // An edit does not show the model what others have changed.
-            if !old.is_some_and(|old| context.seen.is_stale(&self.real, &old)) {
-                output.detail.seen = Some(self.version(&new));
-            }
-            Ok(output)
-        })
     }
 }

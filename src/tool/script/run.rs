@@ -81,7 +81,7 @@ pub async fn describe(script: &Path, launch: &Launch) -> Result<Manifest> {
     let mut manifest: Manifest = serde_json::from_str(&ran.stdout).context(
         "`describe` must print just {name, description, parameters} as JSON, within 200 KB",
     )?;
-    let ToolSpec { name, description, parameters } = &manifest.spec;
+    let ToolSpec { name, description, parameters, .. } = &manifest.spec;
     manifest.spec = schema::spec(name, description, parameters)?;
     Ok(manifest)
 }

@@ -6,6 +6,7 @@ use ratatui::text::Span;
 use crate::present::notes;
 use crate::protocol::{Format, Intent, Outcome, TodoItem, TodoStatus, ToolKind, ToolResult};
 use crate::session::transcript;
+use crate::text::diff::Diff;
 use crate::text::{human, sanitise, truncate};
 use crate::tui::render::{Look, Margin, Piece, diff, markdown, plain};
 use crate::tui::theme::Role;
@@ -24,7 +25,7 @@ const LOOKUPS: [(ToolKind, &str, &str); 3] = [
 ];
 
 pub fn running(intent: &Intent, text: &str, look: &Look) -> Vec<Piece> {
-    let line = title(&intent.tool, &intent.subject, look);
+    let line = title(&intent.tool, &intent.title(), look);
     let title = Piece::line(Margin::hanging(look.span(Role::Accent, "● ")), line);
     std::iter::once(title).chain(output(text, OUTPUT_LINES, look)).collect()
 }
@@ -37,7 +38,7 @@ fn headline(result: &ToolResult, look: &Look) -> Piece {
         Outcome::Ok => ("! ", Role::Warning, Role::Warning),
         _ => ("✗ ", Role::Error, Role::Error),
     };
-    let mut line = title(&result.tool, &detail.subject, look);
+    let mut line = title(&result.tool, &detail.title(), look);
     let outcome = look.span(outcome_role, transcript::outcome(result));
     let time = transcript::noticeable(detail.duration_ms).map(|time| look.span(Role::Muted, time));
     for part in std::iter::once(outcome).chain(time).filter(|part| !part.content.is_empty()) {
@@ -52,8 +53,9 @@ pub fn finished(result: &ToolResult, look: &Look) -> Vec<Piece> {
     let mut pieces = vec![headline(result, look)];
     let text = result.output();
     pieces.extend(match &detail.diff {
-        Some(change) if is_ok => {
-            let indented = diff::pieces(change, look).map(|p| p.within(Margin::bar("  ".into())));
+        Some(_) if is_ok => {
+            let indented =
+                changes(detail.diffs(), look).map(|p| p.within(Margin::bar("  ".into())));
             head(indented, DIFF_LINES, look)
         }
         _ if detail.error.is_some() && !look.expanded => Vec::new(),
@@ -142,8 +144,18 @@ pub fn proposal(intent: &Intent, look: &Look) -> Vec<Piece> {
     let subject = intent.command.as_ref().map_or(&intent.subject, |command| &command.script);
     let margin = Margin::hanging(look.span(Role::Accent, format!("[{}] ", intent.tool)));
     let subject = sanitise::reveal(subject);
-    let change = intent.diff.iter().flat_map(|change| diff::pieces(change, look));
+    let change = changes(intent.diffs(), look);
     Piece::lines(margin, &subject, Style::new()).chain(change).collect()
+}
+
+/// The changes of a call, each under its file's name if there are several.
+fn changes<'a>(diffs: Vec<&'a Diff>, look: &'a Look) -> impl Iterator<Item = Piece> + 'a {
+    let are_several = diffs.len() > 1;
+    diffs.into_iter().flat_map(move |one| {
+        let name = plain(sanitise::reveal(&one.path)).style(look.theme[Role::Accent]);
+        let name = if are_several { Some(Piece::line(Margin::default(), name)) } else { None };
+        name.into_iter().chain(diff::pieces(one, look))
+    })
 }
 
 fn title(tool: &str, subject: &str, look: &Look) -> Vec<Span<'static>> {

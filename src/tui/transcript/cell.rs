@@ -123,7 +123,7 @@ impl Content {
             Self::Record(record) => match record.message() {
                 Some(Message::User(user)) => vec![&user.text, user.shell_output().unwrap_or("")],
                 Some(Message::Tool(result)) => {
-                    let lines = result.detail.diff.iter().flat_map(changed_lines);
+                    let lines = result.detail.diffs().into_iter().flat_map(changed_lines);
                     [&*result.detail.subject, &result.text].into_iter().chain(lines).collect()
                 }
                 _ => vec![],

@@ -2,7 +2,7 @@
 //!
 //! `providers.json` is written by hand, and `models.json` by `refresh.py`.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
@@ -38,7 +38,15 @@ pub struct CatalogProvider {
     /// Where a cloud serves each family of models. The first that fits counts.
     pub families: Vec<Family>,
     pub model_env: Option<String>,
+    /// A variable with further headers, one `Name: value` to a line.
+    headers_env: Option<String>,
+    /// Headers, and the variables that give their values.
+    pub header_variables: BTreeMap<String, String>,
+    /// The makers whose models it sells as `MAKER/ID`.
+    makers: Vec<String>,
     pub billing: Billing,
+    /// What to do when its quota is spent.
+    pub quota_advice: Option<String>,
     /// A header that must name the conversation.
     pub session_header: Option<String>,
     /// The silence to allow, where its models think for longer than most.
@@ -93,6 +101,29 @@ impl CatalogProvider {
 
     pub fn key_variables(&self) -> impl Iterator<Item = &String> {
         self.token_env.iter().chain(&self.settings.api_key_env).chain(&self.other_key_env)
+    }
+
+    /// The headers that its variables give.
+    pub fn headers_from_environment(&self) -> BTreeMap<String, String> {
+        let mut headers = BTreeMap::new();
+        let lines = self.headers_env.as_deref().and_then(variable).unwrap_or_default();
+        for (name, value) in lines.lines().filter_map(|line| line.split_once(':')) {
+            headers.insert(name.trim().to_lowercase(), value.trim().into());
+        }
+        for (name, source) in &self.header_variables {
+            headers.extend(variable(source).map(|value| (name.clone(), value)));
+        }
+        headers
+    }
+
+    /// Whether it is known to offer a model of this id.
+    pub fn lists(&self, id: &str) -> bool {
+        self.settings.models.iter().chain(&self.packaged_models()).any(|facts| facts.id == id)
+    }
+
+    /// Whether `id` names a maker whose models it sells.
+    pub fn resells(&self, id: &str) -> bool {
+        id.split_once('/').is_some_and(|(maker, _)| self.makers.iter().any(|it| it == maker))
     }
 
     /// Whether it is signed in to, and takes no key.

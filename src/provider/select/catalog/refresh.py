@@ -42,6 +42,13 @@ RATES = {
 NEED_A_LIMIT = {"deepseek", "zai", "openrouter", "opencode-go"}
 # The window that the list of models gives a ChatGPT plan, whatever the API allows.
 PLAN_WINDOW = 272_000
+# Where the list is behind: models that it lacks and that are sold like one that it has, and prices.
+SOLD_LIKE = {"claude-sonnet-5-6": "claude-sonnet-5-5", "claude-opus-5-6": "claude-opus-5-5"}
+# Google's introductory price for these ends with 2026.
+PRICES = {
+    f"gemini/gemini-{version}-flash": {"input": 1.5, "output": 7.5, "cache_read": 0.15}
+    for version in ("3.6", "3.7", "3.8")
+}
 
 
 def price(entry: Json, tier: str = "") -> Json:
@@ -65,6 +72,8 @@ def describe(provider: str, name: str, entry: Json) -> Json:
     is_older_claude = is_claude and not entry.get("supports_adaptive_thinking")
     if is_older_claude or name.startswith("gemini-2"):
         model["dialect"] = "budget"
+    if is_claude and (entry.get("thinking_always_on") or entry.get("thinking_on_by_default")):
+        model["thinks_unasked"] = True
     if provider == "opencode-go":  # a subscription, with a protocol for each model
         adapter = ADAPTERS.get(entry["supported_endpoints"][0])
         return model | ({"adapter": adapter} if adapter else {})
@@ -78,6 +87,10 @@ def describe(provider: str, name: str, entry: Json) -> Json:
 
 def main(wheel: Path) -> None:
     entries: Json = json.loads(zipfile.ZipFile(wheel).read(PRICE_LIST))
+    for name, sibling in SOLD_LIKE.items():
+        entries.setdefault(name, entries[sibling])
+    for key, rates in PRICES.items():
+        entries[key] |= {RATES[kind]: rate / 1e6 for kind, rate in rates.items()}
     sections = []
     for provider, (listed_as, pattern) in WANTED.items():
         models = {

@@ -172,12 +172,24 @@ fn starts<'a>(text: &'a str, old: &'a str) -> impl Iterator<Item = usize> + 'a {
 
 /// Finds the matches in order of position. `old` must not be empty.
 pub fn matches(text: &str, old: &str) -> Vec<Match> {
+    matches_that(text, old, |_| true)
+}
+
+/// The same for an `old` of whole lines, which only whole lines match.
+pub fn whole_lines(text: &str, old: &str) -> Vec<Match> {
+    let starts_line = |found: &Match| {
+        text.as_bytes()[..found.span.start].last().is_none_or(|before| *before == b'\n')
+    };
+    matches_that(text, old, starts_line)
+}
+
+fn matches_that(text: &str, old: &str, counts: impl Fn(&Match) -> bool) -> Vec<Match> {
     let exact = starts(text, old).map(|start| {
         let splits_ending = old.starts_with('\n') && text.as_bytes()[..start].ends_with(b"\r");
         let span = start - usize::from(splits_ending)..start + old.len();
         Match { span, indent: Reindent::Same }
     });
-    let exact: Vec<_> = exact.collect();
+    let exact: Vec<_> = exact.filter(&counts).collect();
     if !exact.is_empty() || old.trim().is_empty() {
         return exact;
     }
@@ -188,8 +200,11 @@ pub fn matches(text: &str, old: &str) -> Vec<Match> {
         let view = |at: &Range<usize>| Some(View::new(text.get(at.clone())?, at.start, leniency));
         let views: Vec<_> = regions.iter().filter_map(view).collect();
         let old = View::new(old, 0, leniency).text;
-        let mut found: Vec<_> =
-            views.iter().flat_map(|view| view.occurrences(&old, ends_line)).collect();
+        let mut found: Vec<_> = views
+            .iter()
+            .flat_map(|view| view.occurrences(&old, ends_line))
+            .filter(&counts)
+            .collect();
         if found.is_empty() {
             found = views.iter().flat_map(|view| view.reindented(&old)).collect();
         }

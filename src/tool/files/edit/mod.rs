@@ -1,19 +1,20 @@
 //! `edit`: replace text in a file, and leave every other byte as it was.
 
-mod find;
-mod splice;
+pub(super) mod find;
+pub(super) mod splice;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::change::Change;
 use super::target::{Target, stated_encoding};
 use crate::guidance;
 use crate::protocol::{Tier, ToolKind, ToolSpec};
 use crate::text::diff::{self, Diff};
 use crate::text::file::TextFile;
 use crate::text::{human, line_at, unicode};
-use crate::tool::{Arguments, Context, Prepared, Tool, arguments};
+use crate::tool::{Arguments, Context, Output, Prepared, Tool, arguments};
 
 pub struct Edit;
 
@@ -105,7 +106,7 @@ fn prepare(arguments: Arguments, context: &Context) -> Result<Prepared> {
     ensure!(new != old, "{}: new_text is what the file has already.", unchanged());
     let report = format!("Edited {} in {}.", human::plural(places, "place"), target.shown);
     let diff = Diff::new(&target.shown, &before, &file.readable());
-    Ok(target.change(Some(old), new, diff, report))
+    Ok(Change::of_file(target, Some(old), new, diff, Output::text(report)))
 }
 
 /// Returns the number of places that it changed.

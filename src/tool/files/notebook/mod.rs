@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::file::Notebook;
+use super::change::Change;
 use super::page::Page;
 use super::target::Target;
 use crate::host;
@@ -144,7 +145,7 @@ impl Tool for NotebookEdit {
         let (new, report) = apply(&notebook, call)?;
         let before = encoding::decode(old.as_deref().unwrap_or_default());
         let diff = Diff::new(&target.shown, &before, &encoding::decode(new.as_bytes()));
-        Ok(target.change(old, new.into_bytes(), diff, report))
+        Ok(Change::of_file(target, old, new.into_bytes(), diff, Output::text(report)))
     }
 }
 
