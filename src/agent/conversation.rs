@@ -180,6 +180,10 @@ impl Conversation {
         self.report_warnings();
     }
 
+    pub fn name_after(&mut self, prompt: &str) {
+        self.log.session_mut().name_after(&self.secrets.mask(prompt.into()));
+    }
+
     /// Appends a message from the agent itself to the model, unless there is nothing to say.
     pub fn tell_model(&mut self, notes: Vec<Note>) {
         if !notes.is_empty() {

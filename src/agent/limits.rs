@@ -88,7 +88,7 @@ impl Limits {
         match max_steps {
             Some(limit) if steps >= limit => {
                 let advice = "Raise it with --max-turns or /max_iterations.";
-                let error = format!("Stopped at the limit of {limit} turns. {advice}");
+                let error = format!("Stopped at the limit of {limit} steps. {advice}");
                 Err(Halt::new(Termination::MaxTurns, error))
             }
             _ => Ok(()),
@@ -115,8 +115,8 @@ fn check_countable(limit: Option<Dollars>, steps: u32, spent: Usage) -> Result<(
     if limit.is_some() && steps > 0 && spent.cost.is_none() {
         return Err(Halt::new(
             Termination::MaxCost,
-            "Stopped: the cost of a reply is unknown, so --max-cost cannot hold. State the model's \
-             price under [providers], or leave the limit out.",
+            "Stopped: the cost of a reply is unknown, so --max-cost cannot hold. The server must count \
+             tokens, and the model needs a price under [providers]. Or leave the limit out.",
         ));
     }
     Ok(())

@@ -3,8 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 use super::activity::Activity;
+use super::review::check;
 use super::review::trial::{Trial, Version};
-use super::review::{check, proof};
 use super::step::StepContext;
 use crate::context::project::test_command;
 use crate::protocol::{CheckStatus, Note};
@@ -30,10 +30,13 @@ impl StepContext<'_> {
             return Ok("Not proven: the new tests also pass without the change.");
         }
         Ok(match trial.run(self, Version::Now).await?.context(no_result)? {
+            CheckStatus::Passed
+                if trial.run(self, Version::Before).await? == Some(CheckStatus::Failed) =>
+            {
+                "The check fails without the change, and passes with it. It also failed before the new \
+                 tests, so it may be an older test that fails."
+            }
             CheckStatus::Passed => {
-                if trial.run(self, Version::Before).await? == Some(CheckStatus::Failed) {
-                    self.services.frontend.warn(proof::FAILED_BEFORE);
-                }
                 "Proven: the new tests fail without the change, and pass with it."
             }
             _ => "Not proven: the check fails without the change, and also with it.",

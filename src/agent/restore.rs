@@ -26,9 +26,12 @@ impl StepContext<'_> {
             promise =
                 session.path().and_then(|log| workspace.promise_restore(log, session.next_id()));
         }
-        self.conversation.append(entry(changes.clone()));
+        // There may be hundreds of thousands, so the log's copy is the one that is kept.
+        self.conversation.append(entry(changes));
+        let record = self.conversation.session().all_records().last().cloned();
+        let changes = record.as_ref().map_or(&[][..], |record| record.entry.changes());
         if !changes.is_empty() {
-            done = self.services.workspace.restore(changes.clone()).await;
+            done = self.services.workspace.restore(changes.to_vec()).await;
         }
         let failed: HashSet<_> = done.skipped.iter().map(|(path, _)| path).collect();
         let failed = changes.iter().filter(|change| failed.contains(&change.path));

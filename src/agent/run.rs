@@ -295,6 +295,7 @@ impl Run<'_> {
         let step = work.step.clone();
         if step.shows_files() {
             if work.conversation.is_empty() {
+                work.conversation.name_after(&prompt.text);
                 let listing = guidance::folder_listing(&step.config.folders);
                 work.conversation.append(Message::User(listing));
             }

@@ -192,7 +192,7 @@ pub struct OutputArgs {
     /// With -p, print every event as a line of JSON
     #[arg(long, requires = "print", conflicts_with = "json", global = true)]
     pub stream_json: bool,
-    /// Append turns, requests, tool calls and timings to this file
+    /// Append steps, requests, tool calls and timings to this file
     #[arg(long, value_name = "FILE", global = true)]
     pub trace: Option<PathBuf>,
     /// Append a line of counts for each run to this file

@@ -74,7 +74,7 @@ impl Clean {
         for folder in unneeded.iter().filter(|folder| folder.exists()) {
             freed += file::size_of_all(folder);
             if !self.dry_run {
-                fs::remove_dir_all(folder)
+                file::remove_folder(folder)
                     .with_context(|| format!("cannot remove {}", folder.display()))?;
             }
         }

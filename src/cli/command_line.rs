@@ -8,9 +8,19 @@ use clap::{CommandFactory, Parser};
 use super::args::Args;
 use super::subcommand::Subcommand;
 
+const EXAMPLES: &str = "\
+Examples:
+  agent                                     talk about the project in this folder
+  agent -c                                  go on with the latest conversation
+  agent -w login --mode auto                work in a worktree of its own
+  agent -p 'Fix it' --mode auto --check 'cargo test'
+                                            do one task, and prove that it is done
+  git diff | agent -p 'Review this'         give a task its input
+  agent local                               set a model up on this computer";
+
 /// A terminal coding agent for any model on any server
 #[derive(Debug, Parser)]
-#[command(name = "agent", version, disable_help_subcommand = true)]
+#[command(name = "agent", version, disable_help_subcommand = true, after_help = EXAMPLES)]
 pub struct CommandLine {
     #[command(subcommand)]
     pub subcommand: Option<Subcommand>,

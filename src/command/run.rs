@@ -29,7 +29,7 @@ pub const COMMANDS: &[Command] = &[
             Box::pin(async { Response::text(agent.context(cancel).prove().await?) })
         }),
     ),
-    Command::new("/max_iterations [N|-1]", "Limit the turns of a run", Now(max_iterations))
+    Command::new("/max_iterations [N|-1]", "Limit the steps of a run", Now(max_iterations))
         .choices(|_| vec!["-1".into()]),
 ];
 
@@ -54,5 +54,5 @@ fn max_iterations(view: &View, count: &str) -> Result<Response> {
         let limit = limit.map_err(|why| anyhow!("`{count}`: {why}."))?;
         view.controls().update(|config| config.settings.max_iterations = limit);
     }
-    Response::text(format!("Turns in a run: {}", view.config().settings.max_iterations))
+    Response::text(format!("Steps in a run: {}", view.config().settings.max_iterations))
 }

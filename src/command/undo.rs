@@ -84,7 +84,7 @@ async fn undo(agent: &mut Agent, line: &str, cancel: &CancellationToken) -> Resu
             let latest = standing(agent, BOTH).into_iter().next().filter(Turn::is_revert);
             let revert = latest.context("There is no revert to undo.")?;
             let changes: Vec<_> = revert.changes().cloned().collect();
-            let plan = agent.workspace().preview_undo(&changes).await;
+            let plan = agent.workspace().preview_undo(changes).await;
             take_back(
                 agent,
                 &[revert],
@@ -157,8 +157,7 @@ async fn go_back(
         let changed = turns.iter().filter(|turn| turn.in_files);
         let changes: Vec<_> =
             changed.flat_map(Turn::changes).filter(|it| !it.is_uncertain).cloned().collect();
-        plan = agent.workspace().preview_undo(&changes).or_cancel(cancel).await?;
-        drop(changes);
+        plan = agent.workspace().preview_undo(changes).or_cancel(cancel).await?;
         git = agent.workspace().preview_git_undo(&git_changes(&turns)).or_cancel(cancel).await?;
         if !confirm(agent, &turns, &mut plan, &mut git).or_cancel(cancel).await? {
             return Response::text("Nothing was undone.");
@@ -316,7 +315,7 @@ async fn redo(agent: &mut Agent) -> Result<Response> {
             undo.context("There is nothing to redo. /recover lists what undo removed.")?;
         (undo.entry.changes().to_vec(), git.iter().map(GitChange::reversed).collect())
     };
-    let plan = agent.workspace().preview_undo(&undone).await;
+    let plan = agent.workspace().preview_undo(undone).await;
     let git = agent.workspace().restore_git(git).await;
     let done = agent.restore(plan, |changes| Entry::Redo { changes }).await;
     agent.replay();

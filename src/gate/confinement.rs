@@ -18,6 +18,8 @@ use crate::protocol::{Note, ShellCommand};
 use crate::text::human;
 
 const MAX_NAMED: usize = 5;
+/// How a registry answers a login that is wrong. Only a hint depends on these.
+const REFUSED_LOGIN: [&str; 2] = ["401", "403"];
 
 /// The sandbox of one command. Its proxy serves until this is dropped.
 pub struct Confinement {
@@ -83,20 +85,28 @@ impl Confinement {
     /// suggest it.
     pub fn take_notes(&self, output: &str, has_failed: bool) -> Vec<Note> {
         let mut notes = self.connections.take_notes();
-        let count = self.sandbox.blanked.len();
-        if count > 0 && self.searches {
-            notes.push(Note::PathsHidden { count });
-        }
         if notes.is_empty()
             && let Some(hint) = self.sandbox.hint(output, has_failed)
         {
             notes.push(Note::Sandbox { hint });
         }
+        let count = self.sandbox.blanked.len();
+        if count > 0 && self.searches {
+            notes.push(Note::PathsHidden { count });
+        }
+        let folders = &self.connections.gate.controls.config().folders;
+        let mut words = output.split(|c: char| !c.is_ascii_digit());
+        if !self.sandbox.redacted.is_empty()
+            && has_failed
+            && words.any(|number| REFUSED_LOGIN.contains(&number))
+        {
+            let names = self.sandbox.redacted.iter().map(|(path, _)| folders.show_from_home(path));
+            notes.push(Note::LoginsHidden { names: names.collect() });
+        }
         if !self.sandbox.is_read_only()
             && let Some(home) = self.sandbox.enclosure.private_home()
         {
             let paths = home.take_misplaced();
-            let folders = &self.connections.gate.controls.config().folders;
             if !paths.is_empty() {
                 let names = paths.iter().map(|path| folders.show_from_home(path));
                 notes.push(Note::KeptPrivate { names: human::some_of(names, MAX_NAMED) });

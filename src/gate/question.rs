@@ -69,9 +69,11 @@ impl Gate {
                 return Err(Refusal::Declined);
             }
             None => {
-                let flag = flag();
-                self.frontend
-                    .warn(format!("A call needs approval, as {reason}. {flag} allows it."));
+                let way = match flag() {
+                    flag if flag.is_empty() => "Run it yourself, or at the keyboard.".into(),
+                    flag => format!("{flag} allows it."),
+                };
+                self.frontend.warn(format!("A call needs approval, as {reason}. {way}"));
                 return Err(Refusal::Unattended(reason));
             }
         }

@@ -155,6 +155,12 @@ pub fn create_empty(path: &Path, is_folder: bool, mode: u32) -> io::Result<()> {
     OpenOptions::new().write(true).create_new(true).mode(mode).open(path).map(drop)
 }
 
+/// Creates a file of ours, for the user's eyes only. It fails if anything is there.
+pub fn create_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
+    file.write_all(bytes).inspect_err(|_| fs::remove_file(path).or_log("remove a torn file"))
+}
+
 /// Creates or replaces a file of ours, for the user's eyes only.
 pub fn replace_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     create_private_dir(folder_of(path))?;
@@ -192,6 +198,18 @@ pub fn temp_copy(original: &Path, folder: &Path) -> io::Result<TempPath> {
     fs::set_permissions(&staged, Permissions::from_mode(0o600))?;
     open(&staged)?.set_modified(SystemTime::now())?;
     Ok(staged)
+}
+
+/// Removes a folder of ours, although a tool has made parts of it read-only, as Go does.
+pub fn remove_folder(folder: &Path) -> io::Result<()> {
+    let mut locked = vec![folder.to_owned()];
+    while let Some(path) = locked.pop() {
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            fs::set_permissions(&path, Permissions::from_mode(0o700))?;
+            locked.extend(entries(&path));
+        }
+    }
+    fs::remove_dir_all(folder)
 }
 
 /// The bytes that all files in `folder` take together.

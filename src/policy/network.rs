@@ -19,7 +19,10 @@ impl Policy {
             Verdict::Allow => 1,
             Verdict::Ask(_) => 2,
         };
-        let decision = urls.map(|url| self.decide_connection(&url)).min_by_key(rank);
+        // Whoever allows every host means the internet, and not their own database.
+        let decisions =
+            urls.map(|url| self.decide_address(&url, |rule| !rule.matches_everything()));
+        let decision = decisions.min_by_key(rank);
         decision.unwrap_or_else(|| Decision::new(Verdict::Deny, "it is no port"))
     }
 
@@ -42,13 +45,18 @@ impl Policy {
     /// A private address needs a rule of its own, even when an allowed name has led to it, so the
     /// caller judges `url` again as [`address::as_resolved`] gives it.
     pub fn decide_connection(&self, url: &Url) -> Decision {
+        self.decide_address(url, |_| true)
+    }
+
+    /// Only the allow rules that `count` can allow it.
+    fn decide_address(&self, url: &Url, count: impl Fn(&&Rule) -> bool) -> Decision {
         let host = url.host_str().unwrap_or_default().trim_end_matches('.');
         let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
         let matches = |rule: &&Rule| rule.matches(NET, host) || rule.matches(NET, &with_port);
         if let Some(rule) = self.deny.iter().find(matches) {
             return Decision::by_rule(Verdict::Deny, rule);
         }
-        if let Some(rule) = self.allow.iter().find(matches) {
+        if let Some(rule) = self.allow.iter().filter(count).find(matches) {
             return Decision::by_rule(Verdict::Allow, rule);
         }
         if address::leads_to_private(url, &[]) {

@@ -47,6 +47,8 @@ pub struct Places {
     /// Folders outside the project that the model is meant to read.
     readable: Vec<PathBuf>,
     keys: Vec<PathBuf>,
+    /// Those of the keys that commands see without their logins.
+    redacted: Vec<(PathBuf, String)>,
     /// The keys that a rule allows reading, which sandboxes leave readable.
     pub allowed_keys: Vec<PathBuf>,
     /// The hooks that lie in the project. Git is asked when something is first to be changed.
@@ -95,6 +97,7 @@ impl Places {
                 .map(locate)
                 .collect(),
             keys: keys.map(|path| real_path(&path)).collect(),
+            redacted: home.as_deref().map(secret_files::registry_settings).unwrap_or_default(),
             scratch: sandbox::temp_folders().into_iter().chain(more).collect(),
             home,
         }
@@ -236,12 +239,10 @@ impl Places {
 
     pub fn project_sandbox(&self, named: &[FileUse]) -> Sandbox {
         let writable = [&self.roots[..], &self.git, &self.scratch].concat();
-        Sandbox {
-            writable,
-            frozen: self.frozen(),
-            home: HomeView::Private,
-            ..self.read_only_sandbox(named)
-        }
+        let read_only = self.read_only_sandbox(named);
+        let mut redacted = self.redacted.clone();
+        redacted.retain(|(path, _)| read_only.hidden.contains(path));
+        Sandbox { writable, frozen: self.frozen(), home: HomeView::Private, redacted, ..read_only }
     }
 
     /// What a command that only reads must see as it is, whatever it sees of the home around it.

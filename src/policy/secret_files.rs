@@ -59,18 +59,40 @@ const HOME_LOGINS: &[&str] = &[
 ];
 /// These count only if they hold a login. Most just name a mirror, which an install needs.
 #[rustfmt::skip]
-const HOME_SETTINGS: &[&str] = &[
+const REGISTRY_SETTINGS: &[&str] = &[
     ".npmrc", ".yarnrc", ".yarnrc.yml", ".bunfig.toml", ".config/pnpm/rc", ".config/pip/pip.conf",
     ".pip/pip.conf", ".config/uv/uv.toml", ".condarc", ".m2/settings.xml",
-    ".gradle/gradle.properties", ".bundle/config", ".terraformrc", ".my.cnf",
-    ".claude/settings.json", ".codex/config.toml", ".cursor/mcp.json",
+    ".gradle/gradle.properties", ".bundle/config", ".terraformrc",
 ];
+/// These also count only if they hold a login.
+const OTHER_SETTINGS: &[&str] =
+    &[".my.cnf", ".claude/settings.json", ".codex/config.toml", ".cursor/mcp.json"];
+/// This is valid in any format, and is not taken for a credential.
+const BLANKED: &str = "xxxxxxxx";
 
 /// The files and folders in `home` that hold logins, or would if they existed.
 pub fn logins(home: &Path) -> Vec<PathBuf> {
-    let settings = HOME_SETTINGS.iter().map(|name| home.join(name));
+    let settings = REGISTRY_SETTINGS.iter().chain(OTHER_SETTINGS).map(|name| home.join(name));
     let logins = HOME_LOGINS.iter().map(|name| home.join(name));
     logins.chain(settings.filter(|path| holds_credential(path))).collect()
+}
+
+/// The package managers' settings in `home` that hold a login, each with its text without that. A tool
+/// that found no settings at all would look for private packages in a public registry.
+pub fn registry_settings(home: &Path) -> Vec<(PathBuf, String)> {
+    let mut all = Vec::new();
+    for path in REGISTRY_SETTINGS.iter().map(|name| home.join(name)) {
+        let Some(mut text) = read(&path) else { continue };
+        let mut credentials = credentials_in(&path, &text);
+        credentials.sort_by_key(|credential| std::cmp::Reverse(credential.value.len()));
+        for credential in &credentials {
+            text = text.replace(&credential.value, BLANKED);
+        }
+        if !credentials.is_empty() && credentials_in(&path, &text).is_empty() {
+            all.push((file::real_path(&path), text));
+        }
+    }
+    all
 }
 
 /// Whether the file at `path` is a secret, wherever it lies.

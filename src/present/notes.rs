@@ -54,6 +54,13 @@ fn describe(note: &Note) -> Option<String> {
         Note::KeptPrivate { names } => {
             format!("Only the sandbox's private home has this, not yours: {names}")
         }
+        Note::LoginsHidden { names } => {
+            let rules: Vec<_> = names.iter().map(|name| format!("`read({name})`")).collect();
+            format!(
+                "The sandbox hides your registry logins. To let it use one, allow {}.",
+                rules.join(" or ")
+            )
+        }
         Note::PathsHidden { count } => {
             format!("Hidden from this search: {}.", human::plural(*count, "secret or denied path"))
         }

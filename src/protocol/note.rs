@@ -57,6 +57,8 @@ pub enum Note {
     ConnectionLate { host: String },
     /// These went to the sandbox's private home, and not to the user's.
     KeptPrivate { names: String },
+    /// The command saw these settings files without their logins.
+    LoginsHidden { names: Vec<String> },
     /// A file was put back that sandboxed commands must leave alone.
     ProtectedFileRestored { name: String },
     /// Secret or denied paths were hidden from a search.
@@ -311,6 +313,11 @@ impl fmt::Display for Note {
                 f,
                 "[Written only to the sandbox's private home, which the user does not see: {names}. \
                  If it is meant for the user, use `outside_sandbox`.]"
+            ),
+            Self::LoginsHidden { names } => write!(
+                f,
+                "[The sandbox hides the logins in {}. If a registry needs one, use `outside_sandbox`.]",
+                names.join(", ")
             ),
             Self::ProtectedFileRestored { name } => write!(
                 f,

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::host::{Folders, OrLog, file, parallel};
-use crate::protocol::{Message, Record};
+use crate::protocol::{Coverage, Entry, FileChange, Message, Record};
 use crate::text::human;
 
 const VERSION: u32 = 1;
@@ -109,7 +109,7 @@ impl Log {
     }
 
     pub fn add(&mut self, line: &impl Serialize) {
-        self.unwritten.extend(serde_json::to_vec(line).unwrap_or_default());
+        serde_json::to_writer(&mut self.unwritten, line).or_log("encode a record");
         self.unwritten.push(b'\n');
     }
 
@@ -145,6 +145,7 @@ impl Log {
                 written => drop(self.unwritten.drain(..written)),
             }
         }
+        self.unwritten = Vec::new();
         Ok(())
     }
 }
@@ -188,7 +189,7 @@ fn read_lines(path: &Path) -> Result<Contents> {
         let lines: Vec<_> =
             ends.map(|end| &piece[std::mem::replace(&mut start, end + 1)..end]).collect();
         let parsed = parallel::map(&lines, piece.len() / 200, |line| {
-            parse_message(line).or_else(|| parse(line)).map(Arc::new)
+            parse_large(line).or_else(|| parse(line)).map(Arc::new)
         });
         for (line, record) in lines.iter().zip(parsed) {
             number += 1;
@@ -216,22 +217,43 @@ fn parse<T: serde::de::DeserializeOwned>(line: &[u8]) -> Option<T> {
 }
 
 /// A shortcut for what most of a log is. Serde copies a value for each tag that it must look for,
-/// but as we write a message, its tags come straight after the id and the time.
-fn parse_message(line: &[u8]) -> Option<Record> {
-    const TAGS: &[u8] = br#","type":"message","role":""#;
+/// but as we write a record, its tags come straight after the id and the time.
+fn parse_large(line: &[u8]) -> Option<Record> {
+    const TYPE: &[u8] = br#","type":""#;
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Place {
         id: u64,
         time: Timestamp,
     }
-    let at = line.windows(TAGS.len()).take(80).position(|window| window == TAGS)?;
+    #[derive(Deserialize)]
+    struct Changes {
+        changes: Vec<FileChange>,
+        coverage: Coverage,
+    }
+    #[derive(Deserialize)]
+    struct Undo {
+        turn: u64,
+        conversation: bool,
+        files: bool,
+        changes: Vec<FileChange>,
+    }
+    let at = line.windows(TYPE.len()).take(80).position(|window| window == TYPE)?;
     let Place { id, time } = parse(&[&line[..at], b"}"].concat())?;
-    let message = match line[at + TAGS.len()..].split(|byte| *byte == b'"').next()? {
-        b"user" => Message::User(parse(line)?),
-        b"assistant" => Message::Assistant(parse(line)?),
-        b"tool" => Message::Tool(parse(line)?),
+    let tags: Vec<_> = line[at + TYPE.len()..].split(|byte| *byte == b'"').take(5).collect();
+    let entry = match tags[..] {
+        [b"message", _, b"role", _, b"user"] => Message::User(parse(line)?).into(),
+        [b"message", _, b"role", _, b"assistant"] => Message::Assistant(parse(line)?).into(),
+        [b"message", _, b"role", _, b"tool"] => Message::Tool(parse(line)?).into(),
+        [b"changes", ..] => {
+            let Changes { changes, coverage } = parse(line)?;
+            Entry::Changes { changes, coverage }
+        }
+        [b"undo", ..] => {
+            let Undo { turn, conversation, files, changes } = parse(line)?;
+            Entry::Undo { turn, conversation, files, changes }
+        }
         _ => return None,
     };
-    Some(Record { id, time, entry: message.into() })
+    Some(Record { id, time, entry })
 }

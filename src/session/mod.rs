@@ -151,6 +151,13 @@ impl Session {
         record
     }
 
+    /// Names a session that is about to start with words of our own. The header is written with those.
+    pub fn name_after(&mut self, prompt: &str) {
+        if self.name.is_empty() {
+            self.name = name_from(prompt);
+        }
+    }
+
     /// Returns whether the history must be built anew.
     fn take(&mut self, record: Arc<Record>) -> bool {
         match (&record.entry, record.message()) {

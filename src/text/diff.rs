@@ -1,10 +1,12 @@
 //! What changed in a file.
 
+use std::collections::HashMap;
 use std::hash::Hash;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use similar::{Algorithm, DiffTag, DiffableStr, TextDiff, TextMerge};
+use similar::algorithms::{Capture, Compact, Replace, myers};
+use similar::{ChangeTag, DiffOp, DiffTag, DiffableStr, TextMerge};
 
 pub use super::hunk::{Hunk, Hunks, Line, Sign};
 
@@ -31,9 +33,9 @@ pub struct Diff {
 impl Diff {
     /// Compares two versions of the file at `path`.
     pub fn new(path: impl Into<String>, old: &str, new: &str) -> Self {
-        let diff = TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(old, new);
-        let groups = diff.grouped_ops(CONTEXT_LINES);
-        Self::of_hunks(path.into(), groups.iter().map(|ops| Hunk::of(&diff, ops)).collect())
+        let (old, new) = (old.tokenize_lines(), new.tokenize_lines());
+        let groups = similar::group_diff_ops(steps(&old, &new), CONTEXT_LINES);
+        Self::of_hunks(path.into(), groups.iter().map(|ops| Hunk::of(&old, &new, ops)).collect())
     }
 
     fn of_hunks(path: String, hunks: Vec<Hunk>) -> Self {
@@ -86,21 +88,36 @@ pub fn unified(diffs: &[&Diff]) -> Option<String> {
     }
 }
 
+/// What turns the list `old` into `new`.
+pub fn steps<T: Hash + Eq>(old: &[T], new: &[T]) -> Vec<DiffOp> {
+    // The algorithm is a lot of code, which would be in the binary once for each kind of item.
+    let mut numbers = HashMap::new();
+    let [old, new]: [Vec<usize>; 2] = [old, new].map(|items| {
+        let number = |item| {
+            let next = numbers.len();
+            *numbers.entry(item).or_insert(next)
+        };
+        items.iter().map(number).collect()
+    });
+    let mut found = Compact::new(Replace::new(Capture::new()), &old, &new);
+    let deadline = Some(Instant::now() + DIFF_TIMEOUT);
+    let Ok(()) = myers::diff_deadline(&mut found, &old, 0..old.len(), &new, 0..new.len(), deadline);
+    found.into_inner().into_inner().into_ops()
+}
+
 /// Each run of `old` lines that other lines replace in `new`, with those lines.
 pub fn replacements<'a, 'o, 'n>(
     old: &'a [&'o str],
     new: &'a [&'n str],
 ) -> Vec<(&'a [&'o str], &'a [&'n str])> {
-    let deadline = Some(Instant::now() + DIFF_TIMEOUT);
-    let ops = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
+    let ops = steps(old, new);
     let replacing = ops.iter().filter(|op| op.tag() == DiffTag::Replace);
     replacing.map(|op| (&old[op.old_range()], &new[op.new_range()])).collect()
 }
 
 /// The items of both lists in order, each with whether it was kept, deleted or inserted.
-pub fn items<T: Hash + Ord + Clone>(old: &[T], new: &[T]) -> Vec<(similar::ChangeTag, T)> {
-    let deadline = Some(Instant::now() + DIFF_TIMEOUT);
-    let ops = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
+pub fn items<T: Hash + Eq + Clone>(old: &[T], new: &[T]) -> Vec<(ChangeTag, T)> {
+    let ops = steps(old, new);
     let changes = ops.iter().flat_map(|op| op.iter_changes(old, new));
     changes.map(|change| (change.tag(), change.value())).collect()
 }
@@ -139,7 +156,8 @@ proptest::proptest! {
         let new = side(1);
         let revert = |text: Vec<u8>, hunk: &Diff| hunk.revert(old.as_bytes(), &text).unwrap();
         let diff = Diff::new("f", &old, &new);
-        let unified = TextDiff::from_lines(&old, &new).unified_diff().context_radius(2).to_string();
+        let reference = similar::TextDiff::from_lines(&old, &new);
+        let unified = reference.unified_diff().context_radius(2).to_string();
         assert_eq!(diff.hunks.to_string(), unified);
         assert_eq!(Hunks::from(unified), diff.hunks);
         let hunks = diff.split();

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize, Serializer};
-use similar::{ChangeTag, DiffOp, DiffableStr, TextDiff};
+use similar::{ChangeTag, DiffOp, DiffableStr};
 
 const NO_LINE_END: &str = "\\ No newline at end of file\n";
 
@@ -52,7 +52,7 @@ impl Line {
 }
 
 impl Hunk {
-    pub(super) fn of(diff: &TextDiff<'_, '_, str>, ops: &[DiffOp]) -> Self {
+    pub(super) fn of(old: &[&str], new: &[&str], ops: &[DiffOp]) -> Self {
         let line = |change: similar::Change<&str>| Line {
             sign: match change.tag() {
                 ChangeTag::Equal => Sign::Same,
@@ -64,7 +64,7 @@ impl Hunk {
         Self {
             old_start: ops.first().map_or(0, |op| op.old_range().start),
             new_start: ops.first().map_or(0, |op| op.new_range().start),
-            lines: ops.iter().flat_map(|op| diff.iter_changes(op)).map(line).collect(),
+            lines: ops.iter().flat_map(|op| op.iter_changes(old, new)).map(line).collect(),
         }
     }
 

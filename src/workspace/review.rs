@@ -69,7 +69,7 @@ impl Workspace {
             // With this as the latest change, what was edited since the diff is merged and kept.
             let now = store.snapshot(&change.path);
             changes.push(FileChange::new(change.path, now.clone(), now));
-            Ok(Some(Reversal { diff, is_whole_file, plan: plan::undo(&store, &changes) }))
+            Ok(Some(Reversal { diff, is_whole_file, plan: plan::undo(&store, changes) }))
         })
         .await
     }
@@ -79,7 +79,7 @@ impl Workspace {
         let store = self.watcher().store;
         host::blocking(move || {
             let now = store.snapshot(&change.path);
-            plan::undo(&store, &[FileChange::new(change.path, change.before, now)])
+            plan::undo(&store, vec![FileChange::new(change.path, change.before, now)])
         })
         .await
     }

@@ -31,7 +31,7 @@ async fn undo_returns_what_it_restored_and_what_it_skipped() {
     assert_eq!(workspace.totals(&files).await, totals);
 
     fs::write(project.path("theirs"), "the user's\n").unwrap();
-    let plan = workspace.preview_undo(&files).await;
+    let plan = workspace.preview_undo(files.clone()).await;
     let undone = workspace.restore(plan.changes).await;
     assert_eq!(workspace.file_names(&undone.changes), ["ours"]);
     assert_eq!(plan.skipped, [(project.path("theirs"), Obstacle::Changed)]);
@@ -75,7 +75,7 @@ async fn a_root_that_is_added_later_is_covered_and_a_move_between_roots_goes_bac
     workspace.controls.update(|config| config.folders.add_root(&library).unwrap());
     let change = workspace.begin_change(&[], Reach::Anything, &cancel).await.unwrap();
     fs::rename(library.join("a"), project.path("a")).unwrap();
-    let plan = workspace.preview_undo(&change.finish().await.files).await;
+    let plan = workspace.preview_undo(change.finish().await.files).await;
     workspace.restore(plan.changes).await;
     assert_eq!([library.join("a").exists(), project.path("a").exists()], [true, false]);
 }

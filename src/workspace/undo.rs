@@ -106,13 +106,12 @@ impl Workspace {
     }
 
     /// Works out what would take `changes` back, and what stands in the way. It changes no file.
-    pub async fn preview_undo(&self, changes: &[FileChange]) -> Restoration {
+    pub async fn preview_undo(&self, changes: Vec<FileChange>) -> Restoration {
         if changes.len() >= MANY_CHANGES {
             self.frontend.working("Checking the files");
         }
         let store = self.watcher().store;
-        let changes = changes.to_vec();
-        host::blocking(move || plan::undo(&store, &changes)).await
+        host::blocking(move || plan::undo(&store, changes)).await
     }
 
     /// Has the next start carry out `record` of `log`, unless the result is dropped before that.

@@ -19,7 +19,7 @@ use terminal::Terminal;
 type Group = (&'static str, [usize; 2], fn(usize) -> Figures);
 type Figures = Vec<(&'static str, Duration)>;
 
-const GROUPS: [Group; 9] = [
+const GROUPS: [Group; 13] = [
     ("messages", [1_000, 10_000], transcript),
     ("MB of session", [5, 50], resume),
     ("files", [10_000, 100_000], tree),
@@ -28,6 +28,10 @@ const GROUPS: [Group; 9] = [
     ("skills", [20, 200], skills),
     ("sets of additions", [0, 1], additions),
     ("sandboxed steps", [20, 200], sandboxed),
+    ("MB to mask", [1, 10], masking),
+    ("lines on a terminal", [10_000, 100_000], on_terminal),
+    ("hunks", [20, 200], patch),
+    ("files in a worktree", [1_000, 10_000], worktree),
     // Last, since its server keeps every request, and that much memory slows each later fork.
     ("steps", [100, 1_000], long_run),
 ];
@@ -171,6 +175,55 @@ fn undo(files: usize) -> Figures {
     let time = timed(|| drop(project.run(&["-c", "-p", "/undo"])));
     assert!(!project.path("new").exists());
     vec![("`/undo` of a folder's rename", time)]
+}
+
+fn masking(megabytes: usize) -> Figures {
+    let secrets: String =
+        (0..100).map(|n| format!("SERVICE_{n}_TOKEN=value-{n:03}-of-a-token\n")).collect();
+    let line = "a line of a log, which has value-042-of-a-token in it\n";
+    let project = Project::new([]).file(".env", secrets);
+    let project = project.file("log", line.repeat(megabytes * 1_000_000 / line.len()));
+    let calls = (0..6).map(|n| Reply::bash(&format!("cat log # {n}")));
+    let step = between_requests(&project, "full", calls);
+    assert!(!project.server.sent("tool").concat().contains("value-042"));
+    vec![("a step whose output has a secret on each line", step)]
+}
+
+fn on_terminal(lines: usize) -> Figures {
+    let project = Project::new([]);
+    let call =
+        |n| Reply::call("bash", json!({"command": format!("seq {lines} # {n}"), "tty": true}));
+    let step = between_requests(&project, "full", (0..6).map(call));
+    assert!(
+        project.server.sent("tool").concat().contains(&format!("{lines}\n[job 6: exit code 0]"))
+    );
+    vec![("a job that prints them and ends", step)]
+}
+
+fn patch(hunks: usize) -> Figures {
+    let line = |n: usize| format!("setting_{n:06} = 'a value of usual length'\n");
+    let text: String = (0..190_000).map(line).collect();
+    let hunk = |n| format!("@@\n {}-{}+x\n", line(n * 900), line(n * 900 + 1));
+    let hunks: String = (0..hunks).map(hunk).collect();
+    let input = format!("*** Begin Patch\n*** Update File: f\n{hunks}*** End Patch\n");
+    let time = median(3, || {
+        let project =
+            Project::new([Reply::call("apply_patch", json!({"input": input}))]).file("f", &text);
+        let time = timed(|| drop(project.results()));
+        assert!(project.read("f").len() < text.len());
+        time
+    });
+    vec![("a run with a patch to 8 MB", time)]
+}
+
+fn worktree(files: usize) -> Figures {
+    let project = fixtures::tree(files);
+    let mut names = (0..).map(|n| format!("task{n}"));
+    let time = median(3, || {
+        let name = names.next().unwrap();
+        timed(|| assert_eq!(project.run(&["-w", &name, "-p", "/mode"]).status, 0))
+    });
+    vec![("making a worktree, and starting in it", time)]
 }
 
 fn skills(count: usize) -> Figures {

@@ -77,7 +77,7 @@ fn an_edit_is_approved_and_the_session_loads_again() {
     editor.call("session/set_mode", json!({"sessionId": session, "modeId": "plan"}));
     editor.prompt(&session, "/max_iterations 3");
     assert_eq!(editor.last("current_mode_update")["currentModeId"], "plan");
-    assert_has(&editor.last("agent_message_chunk").to_string(), "Turns in a run: 3");
+    assert_has(&editor.last("agent_message_chunk").to_string(), "Steps in a run: 3");
     editor.agent.finish();
 
     let mut editor = Editor::open(&project);

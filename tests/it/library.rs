@@ -41,7 +41,7 @@ async fn a_run_is_watched_steered_and_cancelled_from_another_task() {
     };
     let (report, ()) = tokio::join!(agent.prompt("Go"), watcher);
     assert_eq!((report.termination, report.text.as_str()), (Termination::Aborted, "Half"));
-    assert_eq!(agent.command("/max_iterations 2").await.text, "Turns in a run: 2");
+    assert_eq!(agent.command("/max_iterations 2").await.text, "Steps in a run: 2");
     agent.shutdown().await;
     assert_eq!(remote.prompt("More").await.error.unwrap(), "the agent has shut down");
 }
@@ -73,7 +73,7 @@ fn the_examples_do_what_they_say() {
     assert_eq!(one_task.stdout, "Done.\n(1 turns)\n");
     assert_has(
         &example(&project, "embed", &["Hi", "/max_iterations"]).stdout,
-        "Done.\nTurns in a run: 30\n",
+        "Done.\nSteps in a run: 30\n",
     );
     assert_eq!(project.session_files().len(), 2);
 }

@@ -13,7 +13,7 @@ fn lines_are_prompts_commands_and_shell_commands() {
     assert_has(&output, "One\ntwo three\n");
     assert_has(&output, "Did you mean /status?");
     assert_has(&output, "\n42\n");
-    assert_has(&output, "Turns in a run: 3");
+    assert_has(&output, "Steps in a run: 3");
     assert_has(&output, "agent --resume ");
     assert_eq!(project.server.sent("user"), ["Count"]);
 }
@@ -78,7 +78,7 @@ fn no_command_breaks_on_odd_arguments() {
         dialogue.say(&format!("{name} {arguments}\n/cancel"));
     }
     dialogue.say("/max_iterations 77");
-    assert_has(&dialogue.finish(), "Turns in a run: 77");
+    assert_has(&dialogue.finish(), "Steps in a run: 77");
 }
 
 #[test]

@@ -100,3 +100,19 @@ fn every_tool_sees_a_download_unasked_but_follows_no_link_to_a_secret() {
     );
     assert_has(&results[4], "may hold secrets");
 }
+
+#[test]
+fn a_registrys_settings_show_without_their_login() {
+    let Some(project) = project(&["cat ~/.npmrc ~/.m2/* > seen", "echo E401; false"]) else {
+        return;
+    };
+    let project = project
+        .file("../.npmrc", "registry=https://npm.example/\n//npm.example/:_authToken=unseen-1234\n")
+        .file("../.m2/settings.xml", "<server><password>unseen-5678</password></server>\n");
+    assert_has(&results(&project, "auto")[1], "hides the logins in ~/.npmrc, ~/.m2/settings.xml");
+    assert_eq!(
+        project.read("seen"),
+        "registry=https://npm.example/\n//npm.example/:_authToken=xxxxxxxx\n\
+         <server><password>xxxxxxxx</password></server>\n"
+    );
+}

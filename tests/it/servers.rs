@@ -255,6 +255,6 @@ fn a_server_that_had_no_list_of_models_is_not_waited_for_and_is_asked_again() {
     wait_until("the server's account is taken in", || {
         chat.say("/prompt");
         chat.say("/max_iterations");
-        chat.expect("Turns in a run").contains("<tool_call>")
+        chat.expect("Steps in a run").contains("<tool_call>")
     });
 }

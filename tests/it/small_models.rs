@@ -292,3 +292,14 @@ fn a_model_that_loops_after_its_change_may_only_answer() {
     assert_eq!(project.run(&TASK).status, 0);
     assert_eq!(project.server.requests()[4]["tool_choice"], "none");
 }
+
+#[test]
+fn a_scripts_session_is_named_for_its_prompt_and_stays_a_scripts() {
+    let project = Project::new([]).env("AGENT_GUIDANCE", "true");
+    project.run(&["-p", "Hello", "--mode", "plan"]);
+    let listed = project.run(&["sessions", "list", "--json"]).stdout.replace(' ', "");
+    assert!(
+        listed.contains(r#""name":"Hello""#) && listed.contains(r#""headless":true"#),
+        "{listed}"
+    );
+}

@@ -167,7 +167,7 @@ async fn attach_mentions(
             return Ok(());
         }
         Err(Halt::error(format!(
-            "{text} Correct the name, or put it in backticks if it is no file."
+            "{text} If the name is not meant as a file to attach, put it in backticks."
         )))
     };
     let (mut mentions, missing) = attach::mentions(&message.text, &config.folders);

@@ -43,7 +43,7 @@ pub async fn start_afresh(
         return give_up("a command ran unwatched, and cannot be undone");
     }
     let changes: Vec<_> = activity.changes().cloned().collect();
-    let plan = work.services.workspace.preview_undo(&changes).await;
+    let plan = work.services.workspace.preview_undo(changes).await;
     // A new folder stays if a command has put build output in it, such as a cache.
     let is_file = |(path, _): &&(PathBuf, _)| !path.is_dir();
     let done = if plan.skipped.iter().any(|it| is_file(&it)) {

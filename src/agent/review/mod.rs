@@ -6,7 +6,7 @@ mod excerpt;
 mod jobs;
 mod judges;
 mod omissions;
-pub mod proof;
+mod proof;
 pub mod schema;
 pub mod small_model;
 pub mod stop_hooks;

@@ -14,8 +14,6 @@ use crate::host::{Cancelled, OrCancel};
 use crate::protocol::{CheckStatus, Intent, Note, QuestionKind, Termination, Tier};
 use crate::text::human;
 
-pub const FAILED_BEFORE: &str = "The check also fails without the new tests, so it may be an older test that fails on the old code.";
-
 /// What the check has shown about other versions of the files, during one run.
 #[derive(Default)]
 pub struct Proof {
@@ -103,7 +101,7 @@ impl Proof {
                 && self.find_before(work, &mut trial, command, CheckStatus::Passed).await?
                     == Some(CheckStatus::Failed)
             {
-                work.services.frontend.warn(FAILED_BEFORE);
+                work.services.frontend.warn("The check also failed before the new tests, so it may be an older test that fails on the old code.");
             }
         }
         if self.without_the_change == Some(CheckStatus::Passed) && !self.has_objected_to_idle_tests

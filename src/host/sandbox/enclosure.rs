@@ -58,6 +58,8 @@ pub struct Facilities {
     pub shown: Vec<(Graft, bool)>,
     /// Further names of what the sandbox hides.
     pub hidden: Vec<PathBuf>,
+    /// Files that show in the place of hidden ones.
+    pub redacted: Vec<Graft>,
     pub variables: Vec<(String, OsString)>,
 }
 

@@ -147,6 +147,16 @@ impl PrivateHome {
             _ if self.mounts().is_some() => private = self.show_all(sandbox, facilities),
             _ => {}
         }
+        for (path, text) in &sandbox.redacted {
+            let copy = self.slot.join("redacted").join(name_for(path));
+            if fs::read(&copy).is_ok_and(|old| old == text.as_bytes())
+                || file::replace_private(&copy, text.as_bytes())
+                    .ok_or_log("redact a file")
+                    .is_some()
+            {
+                facilities.redacted.push(Graft { from: copy, ..Graft::read_only(path) });
+            }
+        }
         if !sandbox.is_read_only() {
             self.move_caches(&private, sandbox, facilities);
         }
@@ -379,7 +389,7 @@ fn is_mount_point(metadata: &fs::Metadata) -> bool {
 
 fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(found) if found.is_dir() => file::remove_folder(path),
         Ok(_) => fs::remove_file(path),
         Err(_) => Ok(()),
     }

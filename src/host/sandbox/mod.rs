@@ -42,6 +42,8 @@ pub struct Sandbox {
     pub frozen: Vec<PathBuf>,
     /// Paths that commands cannot even read.
     pub hidden: Vec<PathBuf>,
+    /// Hidden files, each with the text that shows in its place where there is a private home.
+    pub redacted: Vec<(PathBuf, String)>,
     /// Paths that a search would come across. They are hidden too, and should look empty.
     pub blanked: Vec<PathBuf>,
     pub home: HomeView,

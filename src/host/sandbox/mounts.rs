@@ -23,6 +23,8 @@ pub struct Mounts {
     trees: Vec<Tree>,
     /// Each comes with whether it is a folder.
     hidden: Vec<(CString, bool)>,
+    /// These go on top of what is hidden, so that one which fails shows nothing.
+    redacted: Vec<Tree>,
     cwd: CString,
     identity: Identity,
 }
@@ -145,7 +147,18 @@ impl Mounts {
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
         let hidden = hidden.into_iter().map(|path| Ok((name(path)?, path.is_dir())));
         let hidden = hidden.collect::<io::Result<_>>()?;
-        Ok(Self { trees, hidden, cwd: name(cwd)?, identity: Identity::current() })
+        let mut redacted = Vec::new();
+        for Graft { from, to, .. } in &facilities.redacted {
+            let (from, to) = (Some(name(from)?), name(to)?);
+            redacted.push(Tree {
+                from,
+                to,
+                can_write: false,
+                missing: Vec::new(),
+                descriptor: None,
+            });
+        }
+        Ok(Self { trees, hidden, redacted, cwd: name(cwd)?, identity: Identity::current() })
     }
 
     /// Moves the calling process into the view.
@@ -157,6 +170,7 @@ impl Mounts {
         self.trees.iter_mut().filter(|tree| tree.can_write).try_for_each(Tree::take)?;
         make_read_only(c"/")?;
         self.trees.iter_mut().filter(|tree| !tree.can_write).try_for_each(Tree::take)?;
+        self.redacted.iter_mut().try_for_each(Tree::take)?;
         self.trees.iter().try_for_each(Tree::attach)?;
         for (path, is_folder) in &self.hidden {
             unless_gone(if *is_folder {
@@ -165,6 +179,7 @@ impl Mounts {
                 mount(c"/dev/null", path, c"", libc::MS_BIND, c"")
             })?;
         }
+        self.redacted.iter().try_for_each(Tree::attach)?;
         // The working folder still points at the mount that is now underneath.
         Ok(rustix::process::chdir(self.cwd.as_c_str())?)
     }

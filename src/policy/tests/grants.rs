@@ -133,3 +133,15 @@ fn a_private_address_needs_a_rule_of_its_own() {
     assert_eq!(verdict("http://0x7f.1"), asks("net(127.0.0.1:80)"));
     assert_eq!(verdict("http://[::1]"), asks(r"net(\[::1\]:80)"));
 }
+
+#[test]
+fn a_rule_for_every_host_opens_no_port_of_the_users() {
+    let verdict = |rule| {
+        World::new()
+            .policy(json!({"mode": "auto", "tools": {"allow": [rule]}}))
+            .decide_port(5432)
+            .verdict
+    };
+    assert_eq!(verdict("net(*)"), Verdict::Ask(vec!["net(localhost:5432)".into()]));
+    assert_eq!(verdict("net(localhost:*)"), Verdict::Allow);
+}

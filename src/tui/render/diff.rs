@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use ratatui::style::{Modifier, Style};
 use ratatui::text::Span;
-use similar::{ChangeTag, TextDiff};
+use similar::ChangeTag;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::code::Listing;
 use super::{Body, Look, Margin, Piece, Row};
-use crate::text::diff::{Diff, Hunk, Line, Sign};
+use crate::text::diff::{self, Diff, Hunk, Line, Sign};
 use crate::text::sanitise;
 use crate::tui::theme::{Role, Tint};
 
@@ -190,13 +190,13 @@ impl Comparison {
         let mut new_words = Vec::new();
         let mut shared = 0;
         let mut offset = 0;
-        for change in TextDiff::from_slices(&theirs, &ours).iter_all_changes() {
-            let word = offset..offset + change.value().len();
-            match change.tag() {
+        for (tag, text) in diff::items(&theirs, &ours) {
+            let word = offset..offset + text.len();
+            match tag {
                 ChangeTag::Delete => continue,
                 ChangeTag::Insert => new_words.push(word.clone()),
                 // Any two sentences have spaces in common.
-                ChangeTag::Equal => shared += usize::from(!change.value().trim().is_empty()),
+                ChangeTag::Equal => shared += usize::from(!text.trim().is_empty()),
             }
             offset = word.end;
         }

@@ -72,7 +72,7 @@ impl GitBackup {
         }
         // New objects do no harm, and another worktree may need them.
         changes.retain(|change| !(is_object(change) && change.before == FileState::Absent));
-        restore::apply(&self.store, &[], plan::undo(&self.store, &changes).changes, drop);
+        restore::apply(&self.store, &[], plan::undo(&self.store, changes).changes, drop);
         Some(self.top)
     }
 }

@@ -1,7 +1,7 @@
 //! Works out how to take changes back. Whatever the plan would replace is in the store by the time
 //! that it is made.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -57,29 +57,30 @@ impl Restoration {
     }
 }
 
-/// Joins the changes to each path for as long as one starts where the last one ended.
-fn stretches(changes: &[FileChange]) -> BTreeMap<&Path, Vec<FileChange>> {
-    let mut by_path = BTreeMap::<&Path, Vec<FileChange>>::new();
-    for change in changes {
-        let stretches = by_path.entry(&change.path).or_insert_with(|| Vec::with_capacity(1));
-        match stretches.last_mut() {
-            Some(last)
-                if last.after.matches(&change.before) && !last.only_copy && !change.only_copy =>
-            {
-                last.after = change.after.clone();
-            }
-            _ => stretches.push(change.clone()),
+/// Joins the changes to each path for as long as one starts where the last one ended. The result
+/// is in the order of the paths.
+fn stretches(mut changes: Vec<FileChange>) -> Vec<FileChange> {
+    changes.sort_by(|a, b| a.path.cmp(&b.path));
+    changes.dedup_by(|next, last| {
+        let continues = next.path == last.path
+            && last.after.matches(&next.before)
+            && !last.only_copy
+            && !next.only_copy;
+        if continues {
+            last.after = next.after.clone();
         }
-    }
-    by_path
+        continues
+    });
+    changes
 }
 
 /// Plans the undo of `changes`, which are in the order in which they were made.
-pub fn undo(store: &Store, changes: &[FileChange]) -> Restoration {
+pub fn undo(store: &Store, changes: Vec<FileChange>) -> Restoration {
     let is_void = |stretch: &FileChange| {
         stretch.before == stretch.after && stretch.before != FileState::Unknown
     };
-    let mut paths: Vec<_> = stretches(changes).into_values().collect();
+    let all = stretches(changes);
+    let mut paths: Vec<_> = all.chunk_by(|a, b| a.path == b.path).collect();
     paths.retain(|stretches| !stretches.iter().all(is_void));
     let microseconds = paths.len() * 50;
     let aliases = aliases(
@@ -272,7 +273,7 @@ fn merge_out(store: &Store, change: &FileChange, state: &FileState) -> Option<Fi
 /// cannot be told from what else has changed in it.
 pub fn without(store: &Store, changes: &[FileChange], now: &FileState) -> Option<FileState> {
     let mut state = now.clone();
-    for stretch in stretches(changes).into_values().flatten().rev() {
+    for stretch in stretches(changes.into()).into_iter().rev() {
         if stretch.after.matches(&state) {
             state = stretch.before;
         } else if !stretch.before.matches(&stretch.after) && !stretch.before.matches(&state) {
@@ -284,7 +285,7 @@ pub fn without(store: &Store, changes: &[FileChange], now: &FileState) -> Option
 
 /// A file as `changes` alone would have left it, without what was edited in between or since.
 pub fn with_only(store: &Store, changes: &[FileChange]) -> Option<FileState> {
-    let mut stretches = stretches(changes).into_values().flatten();
+    let mut stretches = stretches(changes.into()).into_iter();
     let first = stretches.next()?.after;
     stretches.try_fold(first, |state, stretch| merge_out(store, &stretch.reversed(), &state))
 }

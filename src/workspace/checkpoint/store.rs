@@ -178,12 +178,14 @@ impl Store {
 
     fn keep(&self, content: &[u8]) -> Copied {
         let hash = blake3::hash(content).to_hex().to_string();
-        let is_intact =
-            |path: &PathBuf| file::read(path, MAX_FILE_BYTES).is_ok_and(|copy| copy == content);
         let mut is_saved = true;
-        if let Some(path) = path_in(self.folder(), &hash).filter(|path| !is_intact(path)) {
-            self.0.added.fetch_add(content.len() as u64, Ordering::Relaxed);
-            is_saved = self.note_failure(self.write(&path, content)).is_some();
+        if let Some(path) = path_in(self.folder(), &hash) {
+            // Most contents are new, and writing them in place takes half the time of staging them.
+            let is_new = file::create_private(&path, content).is_ok();
+            if is_new || !file::read(&path, MAX_FILE_BYTES).is_ok_and(|copy| copy == content) {
+                self.0.added.fetch_add(content.len() as u64, Ordering::Relaxed);
+                is_saved = is_new || self.note_failure(self.write(&path, content)).is_some();
+            }
         }
         Copied { hash, is_saved }
     }

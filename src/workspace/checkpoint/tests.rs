@@ -52,7 +52,7 @@ impl Bench {
     /// The plan is carried out twice, as it is after a kill at the very end.
     fn undo(&self, changes: &[FileChange]) -> Restoration {
         let store = &self.checkpoints.watcher.store;
-        let plan = plan::undo(store, changes);
+        let plan = plan::undo(store, changes.into());
         let mut done = restore::apply(store, &self.folders.roots, plan.changes, drop);
         let again = restore::apply(store, &self.folders.roots, done.changes.clone(), drop);
         done.skipped.extend(plan.skipped.into_iter().chain(again.skipped));
@@ -325,7 +325,7 @@ fn nothing_is_removed_if_a_file_fails_to_come_back() {
         fs::rename(root.join("t"), root.join("tool/main")).unwrap();
     });
     let store = &bench.checkpoints.watcher.store;
-    let plan = plan::undo(store, &changes);
+    let plan = plan::undo(store, changes);
     fs::write(bench.root.join("tool/late"), "").unwrap();
     assert_eq!(restore::apply(store, &bench.folders.roots, plan.changes, drop).changes, []);
     assert_eq!(bench.read("tool/main"), "text");

@@ -3,9 +3,10 @@
 
 use std::cell::LazyCell;
 
-use similar::{Algorithm, DiffTag, capture_diff_slices};
+use similar::DiffTag;
 
 use super::find::Match;
+use crate::text::diff;
 use crate::text::encoding::{line_ending, with_line_ending};
 
 /// The `matches` are in order and do not overlap.
@@ -20,7 +21,7 @@ pub fn splice(text: &mut String, matches: &[Match], old: &str, new: &str) {
 fn rewrite(text: &str, matches: &[Match], old: &str, new: &str) -> String {
     let old: Vec<_> = old.split_inclusive('\n').collect();
     let new: Vec<_> = new.split_inclusive('\n').collect();
-    let steps = capture_diff_slices(Algorithm::Myers, &old, &new);
+    let steps = diff::steps(&old, &new);
     // A model that writes out `\r` is in charge of the endings.
     let explicit = old.iter().any(|line| line.ends_with("\r\n"));
     let usual = LazyCell::new(|| line_ending(text.as_bytes()).unwrap_or("\n"));
