@@ -41,7 +41,7 @@ impl Project {
         let home = project.home();
         let agent_home = project.agent_home();
         project
-            .env("PATH", &std::env::var("PATH").unwrap())
+            .env("PATH", &search_path())
             .env("HOME", home.to_str().unwrap())
             .env("AGENT_HOME", agent_home.to_str().unwrap())
             .env("AGENT_BASE_URL", &url)
@@ -150,6 +150,16 @@ impl From<std::process::Output> for Finished {
 impl Finished {
     pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
+    }
+}
+
+/// On macOS it starts with a `sed` that takes `-i` as GNU's does.
+fn search_path() -> String {
+    let path = std::env::var("PATH").unwrap();
+    if cfg!(target_os = "macos") {
+        format!("{}/tests/it/support/macos:{path}", env!("CARGO_MANIFEST_DIR"))
+    } else {
+        path
     }
 }
 
