@@ -131,7 +131,7 @@ fn preview(changes: &[FileChange], diffs: &[Diff]) -> String {
 /// Makes the changes as one step that can be undone. If something is in the way, it makes none.
 async fn carry_out(agent: &mut Agent, transfer: Transfer, text: String) -> Result<()> {
     let back: Vec<_> = transfer.changes.iter().map(FileChange::reversed).collect();
-    let mut plan = agent.workspace().preview_undo(back).await;
+    let mut plan = agent.workspace().preview_undo(back.clone()).await;
     let folders = &agent.config().folders;
     // A folder that stays does no harm.
     plan.skipped.retain(|(path, _)| back.iter().any(|it| it.path == *path && !it.is_of_folder()));
