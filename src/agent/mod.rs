@@ -1,5 +1,5 @@
 //! The agent: a model, a conversation and tools. It knows nothing of ops or slash commands. Start
-//! reading at `run.rs`.
+//! reading at `run/mod.rs`.
 
 mod activity;
 mod budget;
