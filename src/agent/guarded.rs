@@ -38,18 +38,18 @@ pub async fn report_changes(services: &Services) -> Vec<Note> {
     let mut notes = Vec::new();
     for (path, fate) in services.workspace.changed_guarded().await {
         let name = folders.show(&path);
-        let news = format!("{name} changed while a sandboxed command was running");
+        let fact = format!("{name} changed while a sandboxed command was running");
         let (warning, note) = match fate {
             Fate::Changed => (
-                format!("{news}. Look at it before you run git or trust this project again."),
+                format!("{fact}. Look at it before you run git or trust this project again."),
                 Note::ProtectedFileChanged { name },
             ),
             Fate::PutBack(aside) if aside.exists() => (
-                format!("{news}, and was put back. The changed one is {}.", folders.show(&aside)),
+                format!("{fact}, and was put back. The changed one is {}.", folders.show(&aside)),
                 Note::ProtectedFileRestored { name },
             ),
             Fate::PutBack(_) => {
-                (format!("{news}, and was put back."), Note::ProtectedFileRestored { name })
+                (format!("{fact}, and was put back."), Note::ProtectedFileRestored { name })
             }
         };
         services.frontend.warn(warning);

@@ -44,6 +44,7 @@ async fn merge(agent: &mut Agent, name: &str, cancel: &CancellationToken) -> Res
     let config = agent.config();
     let folders = &config.folders;
     let worktree = if name.is_empty() {
+        // Outside a repository, this gives the better error.
         Worktree::all(folders)?;
         Worktree::current(folders)
             .context("This is no worktree. Use /merge NAME, or start one with `agent -w NAME`.")?

@@ -207,9 +207,9 @@ fn jobs(view: &View, arguments: &str) -> Result<Response> {
         ("kill", id) => {
             let id = id.parse().ok().context("Give a job's number, as in /jobs kill 1.")?;
             let job = view.jobs().find(Some(id))?;
-            let news = if job.is_running() { "Killed" } else { "It had already ended:" };
+            let outcome = if job.is_running() { "Killed" } else { "It had already ended:" };
             job.kill();
-            Response::text(format!("{news} job {id}."))
+            Response::text(format!("{outcome} job {id}."))
         }
         ("open", id) => {
             let item = work.into_iter().find(|item| item.id == id);

@@ -60,11 +60,14 @@ fn mark_numbers(body: &str) -> String {
 
 /// The digit that follows a `$`, and the rest, unless it starts a sum of money.
 fn leading_number(piece: &str) -> Option<(u8, &str)> {
-    const MAGNITUDES: [&str; 7] = ["k", "m", "mm", "b", "bn", "million", "billion"];
+    const SUFFIXES: [&str; 5] = ["k", "m", "mm", "b", "bn"];
+    const MAGNITUDES: [&str; 2] = ["million", "billion"];
     let next_word = piece.get(1..)?.split(|c: char| !c.is_alphanumeric() && c != ' ').next()?;
     let (attached, rest) = next_word.split_once(' ').unwrap_or((next_word, ""));
-    let is_sum = MAGNITUDES.contains(&attached.to_lowercase().as_str())
-        || (attached.is_empty() && MAGNITUDES[5..].iter().any(|word| rest.starts_with(word)));
+    let attached = attached.to_lowercase();
+    let is_sum = SUFFIXES.contains(&attached.as_str())
+        || MAGNITUDES.contains(&attached.as_str())
+        || (attached.is_empty() && MAGNITUDES.iter().any(|word| rest.starts_with(word)));
     match piece.as_bytes() {
         _ if is_sum => None,
         [_, b'0'..=b'9', ..] | [_, b'.' | b',', b'0'..=b'9', ..] => None,

@@ -9,8 +9,12 @@ use crate::host::git::{Git, GitFolders};
 use crate::host::{clock, file};
 use crate::text::{json, truncate};
 
-const CODE_EXTENSIONS: &str = "bash c cc cjs clj cpp cs cxx dart erl ex exs go h hpp hs java jl js jsx \
-    kt lua m mjs ml php pl py r rb rs scala sh sql svelte swift ts tsx vue zig";
+#[rustfmt::skip]
+const CODE_EXTENSIONS: &[&str] = &[
+    "bash", "c", "cc", "cjs", "clj", "cpp", "cs", "cxx", "dart", "erl", "ex", "exs", "go", "h",
+    "hpp", "hs", "java", "jl", "js", "jsx", "kt", "lua", "m", "mjs", "ml", "php", "pl", "py", "r",
+    "rb", "rs", "scala", "sh", "sql", "svelte", "swift", "ts", "tsx", "vue", "zig",
+];
 const TEST_FOLDERS: [&str; 6] = ["test", "tests", "spec", "__tests__", "testdata", "__snapshots__"];
 const TEST_WORDS: [&str; 4] = ["test", "tests", "spec", "conftest"];
 /// The file that each package manager leaves in a project.
@@ -40,7 +44,7 @@ pub fn package_managers(folder: &Path) -> Vec<&'static str> {
 
 pub fn is_code(path: &str) -> bool {
     let extension = path.rsplit_once('.').map(|(_, extension)| extension.to_lowercase());
-    extension.is_some_and(|extension| CODE_EXTENSIONS.split(' ').any(|known| known == extension))
+    extension.is_some_and(|extension| CODE_EXTENSIONS.contains(&extension.as_str()))
 }
 
 /// Whether `path`, which is relative to the project, is a test or the data of one.
@@ -78,7 +82,7 @@ pub fn test_command(folder: &Path) -> Option<&'static str> {
         (has_pytest, "pytest"),
         (text("Makefile").lines().any(|line| line.starts_with("test:")), "make test"),
     ];
-    candidates.into_iter().find_map(|(applies, command)| if applies { Some(command) } else { None })
+    candidates.into_iter().find(|(applies, _)| *applies).map(|(_, command)| command)
 }
 
 /// The branch, or the start of a detached commit. It is read from git's own files, since

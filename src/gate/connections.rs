@@ -59,11 +59,10 @@ pub struct Connections {
 
 impl Connections {
     pub fn new(gate: &Gate, call_id: &str, shell: &ShellCommand) -> Self {
-        let command = Some(shell.clone());
         Self {
             gate: gate.clone(),
             call_id: call_id.into(),
-            intent: Intent { tool: "bash".into(), command, ..Intent::about(&shell.script) },
+            intent: Intent::to_run(shell),
             answers: Default::default(),
             is_held: watch::Sender::new(false),
             bridges: Mutex::default(),

@@ -18,19 +18,14 @@ pub struct JobInput<'a> {
 
 impl Gate {
     pub async fn authorize_input(&self, call_id: &str, input: JobInput<'_>) -> Result<(), Refusal> {
-        let as_call = |command: &ShellCommand| Intent {
-            tool: "bash".into(),
-            command: Some(command.clone()),
-            ..Intent::about(&command.script)
-        };
         let refuse_in_plan = || match self.mode() {
             Mode::Plan => Err(Refusal::Denied("plan mode only reads".into())),
             _ => Ok(()),
         };
         refuse_in_plan()?;
         // The job may be a shell, so what is denied as a command is denied as input.
-        let of_text = self.decide(&as_call(&input.typed)).await;
-        let mut decision = self.decide(&as_call(input.job)).await;
+        let of_text = self.decide(&Intent::to_run(&input.typed)).await;
+        let mut decision = self.decide(&Intent::to_run(input.job)).await;
         if let Some(denial) = [&of_text, &decision].iter().find(|it| it.verdict == Verdict::Deny) {
             return Err(Refusal::Denied(denial.reason.clone()));
         }

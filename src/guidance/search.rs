@@ -30,8 +30,8 @@ impl Found {
 
     /// Leaves out the lines of the files that the model `is_shown` whole.
     pub fn note_without(&self, is_shown: impl Fn(&Path) -> bool) -> Option<Note> {
-        let news = self.lines.iter().filter(|(file, _)| !is_shown(&self.files[*file]));
-        let lines = news.map(|(_, line)| line.as_str()).collect::<Vec<_>>().join("\n");
+        let unseen = self.lines.iter().filter(|(file, _)| !is_shown(&self.files[*file]));
+        let lines = unseen.map(|(_, line)| line.as_str()).collect::<Vec<_>>().join("\n");
         if lines.is_empty() { None } else { Some(Note::SearchResults { lines }) }
     }
 }

@@ -130,7 +130,7 @@ impl Connection {
         tokio::spawn(stderr.clone().follow(child.stderr.take().context("no pipe")?));
         let (stdout, stdin) = child.stdout.take().zip(child.stdin.take()).context("no pipe")?;
         let (repaired, writer) = tokio::io::duplex(PIPE_BYTES);
-        tokio::spawn(mend_lines(stdout, writer));
+        tokio::spawn(repair_lines(stdout, writer));
         Ok((repaired, stdin))
     }
 
@@ -179,7 +179,7 @@ impl Connection {
 }
 
 /// A line that is too long is passed on as it is, for the client library to fail its request.
-async fn mend_lines(stdout: ChildStdout, mut repaired: DuplexStream) -> std::io::Result<()> {
+async fn repair_lines(stdout: ChildStdout, mut repaired: DuplexStream) -> std::io::Result<()> {
     let mut stdout = BufReader::new(stdout);
     let mut is_overlong = false;
     loop {

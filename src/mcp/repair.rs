@@ -82,9 +82,9 @@ fn repair(mut message: Value) -> Option<Value> {
     let error = fields.remove("error").filter(|error| !error.is_null() && *error != false);
     match (error, fields.remove("result")) {
         _ if !has_version && !id.is_number() => None,
-        (Some(error), _) => Some(json!({"jsonrpc": "2.0", "id": id, "error": mend_error(error)})),
+        (Some(error), _) => Some(json!({"jsonrpc": "2.0", "id": id, "error": repair_error(error)})),
         (None, Some(result)) => {
-            Some(json!({"jsonrpc": "2.0", "id": id, "result": mend_result(result)}))
+            Some(json!({"jsonrpc": "2.0", "id": id, "result": repair_result(result)}))
         }
         (None, None) => {
             if has_version {
@@ -96,7 +96,7 @@ fn repair(mut message: Value) -> Option<Value> {
     }
 }
 
-fn mend_error(error: Value) -> Value {
+fn repair_error(error: Value) -> Value {
     let code = error["code"].as_i64().and_then(|code| i32::try_from(code).ok());
     let message = as_text(error.get("message").unwrap_or(&error));
     json!({"code": code.unwrap_or(INTERNAL_ERROR), "message": message, "data": error["data"]})
@@ -106,11 +106,11 @@ fn fits<T: DeserializeOwned>(value: &Value) -> bool {
     T::deserialize(value).is_ok()
 }
 
-fn mend_result(result: Value) -> Value {
+fn repair_result(result: Value) -> Value {
     let mut fields = match result {
         Value::Object(fields) => fields,
         Value::Null => return json!({}),
-        bare => return json!({"content": [mend_block(bare)]}),
+        bare => return json!({"content": [repair_block(bare)]}),
     };
     fields.retain(|_, value| !value.is_null());
     if fields.contains_key("protocolVersion") {
@@ -131,10 +131,10 @@ fn mend_result(result: Value) -> Value {
             ("prompts", Value::Array(prompts)) => prompts.retain(fits::<Prompt>),
             ("content", Value::Array(blocks)) => {
                 for block in blocks.iter_mut() {
-                    *block = mend_block(block.take());
+                    *block = repair_block(block.take());
                 }
             }
-            ("content", lone) => *lone = json!([mend_block(lone.take())]),
+            ("content", lone) => *lone = json!([repair_block(lone.take())]),
             ("nextCursor", cursor) => *cursor = as_text(cursor).into(),
             ("isError", flag) => *flag = (*flag == true || *flag == "true" || *flag == 1).into(),
             _ => {}
@@ -144,7 +144,7 @@ fn mend_result(result: Value) -> Value {
 }
 
 /// A block of an unknown sort is passed on as text.
-fn mend_block(block: Value) -> Value {
+fn repair_block(block: Value) -> Value {
     if fits::<ContentBlock>(&block) {
         return block;
     }
@@ -177,7 +177,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_flawed_reply_is_mended_or_becomes_an_error_with_its_id() {
+    fn a_flawed_reply_is_repaired_or_becomes_an_error_with_its_id() {
         for (fields, pointer, expected) in [
             (
                 r#""result":{"content":"a\ud83d"},"error":null"#,

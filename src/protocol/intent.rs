@@ -84,6 +84,11 @@ impl Intent {
     pub(crate) fn to_read(subject: impl Into<String>, given: &Path) -> Self {
         Self { tool: "read".into(), tier: Tier::Read, ..Self::on_file(subject, given) }
     }
+
+    /// A `bash` call that runs `command`.
+    pub(crate) fn to_run(command: &ShellCommand) -> Self {
+        Self { tool: "bash".into(), command: Some(command.clone()), ..Self::about(&command.script) }
+    }
 }
 
 /// A script and where it runs.

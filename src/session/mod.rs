@@ -61,7 +61,7 @@ pub struct Session {
     timeline: Timeline,
     history: History,
     usage: Usage,
-    /// Cause with the file that the user has not been told of yet.
+    /// Problems with the file that the user has not been told of yet.
     warnings: Vec<String>,
 }
 

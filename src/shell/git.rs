@@ -24,7 +24,11 @@ const SUMMARIES: &[&str] = &[
     "--no-patch",
 ];
 /// An option that starts like one of these makes a log show content.
-const PATCHES: &str = "-U -L --patch --unified --cc --dd --binary --word-diff --color-words --remerge-diff --diff-merges";
+#[rustfmt::skip]
+const PATCHES: &[&str] = &[
+    "-U", "-L", "--patch", "--unified", "--cc", "--dd", "--binary", "--word-diff", "--color-words",
+    "--remerge-diff", "--diff-merges",
+];
 /// These would put other things than plain names into a listing.
 #[rustfmt::skip]
 const DECORATIONS: &[&str] = &[
@@ -80,8 +84,7 @@ impl Git<'_> {
 
     fn has_patch(&self) -> bool {
         let is_patch = |argument: &&str| {
-            has_flag(argument, "puc")
-                || PATCHES.split(' ').any(|option| argument.starts_with(option))
+            has_flag(argument, "puc") || PATCHES.iter().any(|option| argument.starts_with(*option))
         };
         self.arguments.iter().any(is_patch)
     }

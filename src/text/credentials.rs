@@ -101,7 +101,7 @@ fn login_in(url: &str) -> Option<&str> {
     let (user, password) = login.split_once(':')?;
     let classes = [char::is_uppercase, char::is_lowercase, char::is_numeric];
     let is_generated = classes.iter().all(|class| password.contains(class));
-    (is_generated && !has_port && !user.contains(['/', '.', '['])).then_some(login)
+    if is_generated && !has_port && !user.contains(['/', '.', '[']) { Some(login) } else { None }
 }
 
 /// The password in `authority`, which is the text that follows a URL's `://`.

@@ -85,7 +85,7 @@ struct Attempt {
 }
 
 /// How an attempt ended, where nothing from outside stopped it.
-enum Ending {
+enum AttemptEnd {
     Done,
     /// The model could not do it, so another attempt might.
     Failed(Halt),
@@ -160,7 +160,7 @@ impl Run<'_> {
             for version in &self.attached {
                 self.agent.conversation.seen().note(version);
             }
-            let Ending::Failed(halt) = self.steps().await? else { return Ok(()) };
+            let AttemptEnd::Failed(halt) = self.steps().await? else { return Ok(()) };
             let limits = self.check_limits();
             let Attempt { number, since, reviews, calls } = &mut self.attempt;
             let Some(check) = &mut reviews.check else { return Err(halt) };
@@ -189,13 +189,13 @@ impl Run<'_> {
         }
     }
 
-    async fn steps(&mut self) -> Result<Ending, Halt> {
+    async fn steps(&mut self) -> Result<AttemptEnd, Halt> {
         loop {
             if self.attempt.calls.is_stuck(self.agent.step().is_guided) {
                 if self.has_proven_work().await? {
-                    return Ok(Ending::Done);
+                    return Ok(AttemptEnd::Done);
                 }
-                return Ok(Ending::Failed(Halt::error(
+                return Ok(AttemptEnd::Failed(Halt::error(
                     "Stopped: the model keeps making the same call with the same result. Give it a \
                      hint, or try another model.",
                 )));
@@ -379,8 +379,8 @@ impl Run<'_> {
     }
 
     fn tell_of_jobs(&mut self) {
-        let news = self.agent.jobs().take_news();
-        self.agent.conversation.tell_model(news);
+        let notes = self.agent.jobs().take_news();
+        self.agent.conversation.tell_model(notes);
     }
 
     /// Counts what jobs have changed as the run's. A subagent leaves that to its parent.
@@ -391,7 +391,7 @@ impl Run<'_> {
     }
 
     /// Decides what a reply without calls means. Returns `None` if the model goes on.
-    async fn conclude(&mut self, stop: StopReason) -> Result<Option<Ending>, Halt> {
+    async fn conclude(&mut self, stop: StopReason) -> Result<Option<AttemptEnd>, Halt> {
         self.log_job_changes().await;
         let Attempt { calls, reviews, .. } = &mut self.attempt;
         if let Some(reason) = calls.take_blocked() {
@@ -399,13 +399,13 @@ impl Run<'_> {
         }
         if stop == StopReason::Length {
             let error = "The model's output limit cut the answer off. Ask it to go on.";
-            return Ok(Some(Ending::Failed(Halt::new(Termination::Length, error))));
+            return Ok(Some(AttemptEnd::Failed(Halt::new(Termination::Length, error))));
         }
         let mut work = self.agent.context(self.cancel);
         let may_write = self.spec.access != Access::ReadOnly;
         match reviews.decide(&mut work, calls, &mut self.answer, may_write).await? {
-            Decision::Accept => return Ok(Some(Ending::Done)),
-            Decision::Fail(halt) => return Ok(Some(Ending::Failed(halt))),
+            Decision::Accept => return Ok(Some(AttemptEnd::Done)),
+            Decision::Fail(halt) => return Ok(Some(AttemptEnd::Failed(halt))),
             Decision::SendBack(notes) => work.conversation.tell_model(notes),
             Decision::Resume(notes, reply) => {
                 work.conversation.tell_model(notes);

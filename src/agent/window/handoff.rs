@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::summary::{self, Briefing};
+use super::summary::{self, Recap};
 use crate::agent::Agent;
 use crate::context::fill;
 use crate::host::{OrCancel, file};
@@ -103,7 +103,7 @@ pub fn take_over(agent: &mut Agent, path: &Path) -> Result<()> {
         agent.append(Message::User(UserMessage::new(Source::Prompt, &task)));
     }
     let running_jobs = agent.jobs().list_running();
-    let mut briefing = Briefing {
+    let mut recap = Recap {
         introduction: "",
         earlier_requests: "",
         task: &task,
@@ -116,17 +116,17 @@ pub fn take_over(agent: &mut Agent, path: &Path) -> Result<()> {
     let relay = fill(&relay, |name| match name {
         "instructions" => Some(agent.step().preamble.parts.first()?.text.clone()),
         "summary" => {
-            briefing.summary = "";
+            recap.summary = "";
             Some(summary.clone())
         }
         "todo" => {
-            briefing.todo = &[];
+            recap.todo = &[];
             Some(checklist(&todo))
         }
         _ => None,
     });
-    briefing.introduction = &relay;
-    let text = briefing.render(&config.folders, &agent.budget());
+    recap.introduction = &relay;
+    let text = recap.render(&config.folders, &agent.budget());
     let before = agent.session().next_id();
     let todo = Some(todo);
     let compaction =

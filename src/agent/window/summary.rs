@@ -37,7 +37,7 @@ pub struct Summary {
 }
 
 /// What the model reads in place of messages that it no longer has.
-pub struct Briefing<'a> {
+pub struct Recap<'a> {
     pub introduction: &'a str,
     pub earlier_requests: &'a str,
     pub task: &'a str,
@@ -145,7 +145,7 @@ pub fn compaction(work: &StepContext, before: u64, summary: Summary) -> Compacti
         .collect::<Vec<_>>()
         .join("\n\n");
     let task_room = if is_answered(&session) { MAX_ANSWERED_TASK_BYTES } else { usize::MAX };
-    let briefing = Briefing {
+    let recap = Recap {
         introduction: INTRODUCTION,
         earlier_requests: &earlier_requests(earlier, before, &budget),
         task: &truncate::middle(&task, task_room),
@@ -154,7 +154,7 @@ pub fn compaction(work: &StepContext, before: u64, summary: Summary) -> Compacti
         changed_files: &Vec::from_iter(session.history().changed_files().iter().cloned()),
         running_jobs: &work.services.jobs.list_running(),
     };
-    let text = briefing.render(&work.step.config.folders, &budget);
+    let text = recap.render(&work.step.config.folders, &budget);
     let Summary { text: summary, model } = summary;
     Compaction { before, summary, text, model, ..Compaction::default() }
 }
@@ -191,7 +191,7 @@ fn earlier_requests(requests: &[Item], before: u64, budget: &Budget) -> String {
     lines.join("\n")
 }
 
-impl Briefing<'_> {
+impl Recap<'_> {
     pub fn render(&self, folders: &Folders, budget: &Budget) -> String {
         let todo = if self.todo.is_empty() { String::new() } else { checklist(self.todo) };
         let files: Vec<_> = self.changed_files.iter().map(|path| folders.show(path)).collect();

@@ -205,10 +205,10 @@ async fn unless_silent<T>(
             )));
         }
     };
-    if let Some(explanation) = tls::explain(&error).filter(|_| error.is_connect()) {
+    let connecting = error.is_connect();
+    if connecting && let Some(explanation) = tls::explain(&error) {
         return Err(ProviderError::fatal(format!("cannot connect to {server}: {explanation}")));
     }
-    let connecting = error.is_connect();
     let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
     Err(ProviderError::transient(if connecting {
         format!(

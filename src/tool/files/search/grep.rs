@@ -162,9 +162,9 @@ impl Tool for Grep {
                         searcher.search_reader(regex, &mut file, &mut sink)
                     };
                     searched.or_log("search a file");
-                    let has_news = sink.count > 0 || file.is_other_text();
+                    let is_reported = sink.count > 0 || file.is_other_text();
                     // A file that the call names has been judged already.
-                    if !has_news || (entry.depth() > 0 && policy.hides(path)) {
+                    if !is_reported || (entry.depth() > 0 && policy.hides(path)) {
                         return Vec::new();
                     }
                     let name = context.config.folders.show(path);
@@ -238,13 +238,9 @@ impl Rows<'_> {
     /// Returns whether to go on.
     fn add(&mut self, mark: char, number: Option<u64>, line: &[u8]) -> bool {
         let line = line.trim_ascii_end();
-        let found = if line.len() > MAX_SHOWN_BYTES {
-            Some(self.regex.find(line).ok().flatten())
-        } else {
-            None
-        };
-        let start =
-            found.flatten().map_or(0, |found| found.start().saturating_sub(MAX_SHOWN_BYTES / 2));
+        let found =
+            if line.len() > MAX_SHOWN_BYTES { self.regex.find(line).ok().flatten() } else { None };
+        let start = found.map_or(0, |found| found.start().saturating_sub(MAX_SHOWN_BYTES / 2));
         let end = line.len().min(start + MAX_SHOWN_BYTES);
         let dots = |cut: bool| if cut { "…" } else { "" };
         self.rows.push(format!(
