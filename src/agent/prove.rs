@@ -33,8 +33,8 @@ impl StepContext<'_> {
             CheckStatus::Passed
                 if trial.run(self, Version::Before).await? == Some(CheckStatus::Failed) =>
             {
-                "The check fails without the change, and passes with it. It also failed before the new \
-                 tests, so it may be an older test that fails."
+                "Not proven: the check also failed before the new tests, so it may be an older test \
+                 that fails without the change."
             }
             CheckStatus::Passed => {
                 "Proven: the new tests fail without the change, and pass with it."

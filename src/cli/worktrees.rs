@@ -14,8 +14,9 @@ use crate::config::Config;
 use crate::config::trust::project_sets;
 use crate::context::project;
 use crate::host::process::{self, Progress, Running};
-use crate::host::{Folders, OrLog};
+use crate::host::{Folders, OrLog, capture};
 use crate::present::console;
+use crate::secrets::hidden_at_start;
 use crate::session::Session;
 use crate::session::store::{self, Scope};
 use crate::text::{human, sanitise, truncate};
@@ -43,7 +44,7 @@ pub async fn enter(args: &mut Args, is_to_work: bool) -> Result<Option<File>> {
     let Some(name) = &args.input.worktree.clone() else { return Ok(None) };
     let folders = Folders::find(args.input.cwd.as_deref())?;
     let mut worktree = match Worktree::find(&folders, name)? {
-        None if is_to_work => create(&folders, name).await?,
+        None if is_to_work => create(args, &folders, name).await?,
         _ => Worktree::named(&folders, name)?,
     };
     let occupied = worktree.occupy()?;
@@ -64,9 +65,10 @@ fn listed(names: &[PathBuf]) -> String {
     human::some_of(names.iter().map(|name| name.display().to_string()), MAX_NAMED)
 }
 
-async fn create(folders: &Folders, name: &str) -> Result<Worktree> {
+async fn create(args: &Args, folders: &Folders, name: &str) -> Result<Worktree> {
     let cancel = CancellationToken::new();
-    let (worktree, supplied) = Worktree::create(folders, name, &cancel).await?;
+    let hidden = hidden_at_start(&Config::load(args.overrides())?);
+    let (worktree, supplied) = Worktree::create(folders, name, hidden, &cancel).await?;
     let branch = project::branch(&worktree.path).unwrap_or_default();
     console::err(&format!(
         "Made the worktree {} on the branch {branch}.",
@@ -96,7 +98,8 @@ async fn set_up(args: &Args, worktree: &mut Worktree) -> Result<()> {
         return Ok(());
     };
     console::err(&format!("Running worktree_setup: {script}"));
-    let mut running = Running::start(process::shell(script, &worktree.path))?;
+    let command = process::shell(script, &worktree.path);
+    let mut running = Running::start(capture::without(command, &hidden_at_start(&config)))?;
     let show =
         |bytes: &[u8]| console::prompt(&sanitise::terminal_output(&String::from_utf8_lossy(bytes)));
     let code = setup::until_signal(async {

@@ -116,6 +116,7 @@ async fn select(view: &View, git: &Git) -> Result<Option<Selection>> {
     let records = view.session().all_records().to_vec();
     let repository = git.clone();
     let work = host::blocking(move || ownership::sessions_own(&records, &repository)).await;
+    let uncertain = work.uncertain.clone();
     let (mut files, nested) = view.workspace().uncommitted(git, work).await?;
     let mut remarks = String::new();
 
@@ -155,10 +156,14 @@ async fn select(view: &View, git: &Git) -> Result<Option<Selection>> {
     if !parted.is_empty() {
         remarks += &format!("\nYour own changes stay uncommitted in: {parted}");
     }
-    if !nested.is_empty() {
-        let nested =
-            human::some_of(nested.iter().map(|path| view.config().folders.show(path)), MAX_NAMED);
-        remarks += &format!("\nLeft out, as they belong to another repository: {nested}");
+    let uncertain = Vec::from_iter(uncertain);
+    for (paths, why) in
+        [(nested, "they belong to another repository"), (uncertain, "a job or you changed them")]
+    {
+        if !paths.is_empty() {
+            let names = paths.iter().map(|path| view.config().folders.show(path));
+            remarks += &format!("\nLeft out, as {why}: {}", human::some_of(names, MAX_NAMED));
+        }
     }
     Ok(Some(Selection { files, remarks }))
 }

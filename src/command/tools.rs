@@ -202,7 +202,8 @@ fn jobs(view: &View, arguments: &str) -> Result<Response> {
         ("", _) if work.is_empty() => Response::text("There are no jobs or subagents."),
         ("", _) => Response::text(human::columns(work.into_iter().map(|item| {
             let kind = if item.kind == WorkKind::Job { "job" } else { "task" };
-            [kind.into(), item.id, item.ended.unwrap_or("running".into()), item.title]
+            let url = item.urls.first().map(|url| format!(" at {url}")).unwrap_or_default();
+            [kind.into(), item.id, item.ended.unwrap_or(format!("running{url}")), item.title]
         }))),
         ("kill", id) => {
             let id = id.parse().ok().context("Give a job's number, as in /jobs kill 1.")?;

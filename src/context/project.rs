@@ -66,8 +66,9 @@ pub fn test_command(folder: &Path) -> Option<&'static str> {
     let has_script = package["scripts"]["test"]
         .as_str()
         .is_some_and(|script| !script.contains("no test specified"));
-    let has_pytest =
-        has("pytest.ini") || has("conftest.py") || text("pyproject.toml").contains("pytest");
+    let has_pytest = has("pytest.ini")
+        || has("conftest.py")
+        || ["pyproject.toml", "tox.ini", "setup.cfg"].iter().any(|it| text(it).contains("pytest"));
     let managers = package_managers(folder);
     let uses = |manager| managers.contains(&manager);
     let candidates = [

@@ -87,7 +87,12 @@ pub fn search(folders: &Folders, wanted: &[String], may_read: impl Fn(&Path) -> 
         let hits = text.lines().zip(1..).filter(|(line, _)| has_word(line));
         let known = found.lines.len();
         for (line, number) in hits.take(MAX_LINES_OF_A_FILE.min(MAX_LINES - known)) {
-            let line = truncate::head(line.trim(), MAX_LINE_BYTES);
+            let mut line = line.trim();
+            if line.len() > MAX_LINE_BYTES {
+                // Half a secret would not be masked, so the cut comes between words.
+                let head = truncate::head(line, MAX_LINE_BYTES);
+                line = head.trim_end_matches(|c: char| !c.is_whitespace());
+            }
             found
                 .lines
                 .push((found.files.len(), format!("{}:{number}: {line}", folders.show(path))));

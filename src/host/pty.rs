@@ -76,15 +76,7 @@ impl Pty {
 
     /// Whether the program gets whole lines, and not each key.
     pub fn reads_lines(&self) -> bool {
-        self.has_mode(LocalModes::ICANON)
-    }
-
-    /// Whether what is typed now stays off the screen. A program that reads each key draws it itself.
-    pub fn reads_password(&self) -> bool {
-        self.reads_lines() && !self.has_mode(LocalModes::ECHO)
-    }
-
-    fn has_mode(&self, mode: LocalModes) -> bool {
-        termios::tcgetattr(&self.keyboard).is_ok_and(|modes| modes.local_modes.contains(mode))
+        let modes = termios::tcgetattr(&self.keyboard);
+        modes.is_ok_and(|modes| modes.local_modes.contains(LocalModes::ICANON))
     }
 }

@@ -9,12 +9,13 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+use super::facts::{Ending, Notes, Origin, Report, Share, Started};
 use super::output::Output;
 use super::terminal::Terminal;
 use crate::channel::Frontend;
 use crate::host::process::{Progress, Running};
 use crate::host::pty::Pty;
-use crate::host::sandbox::{Enclosure, Forwarded, Forwarder};
+use crate::host::sandbox::{Forwarded, Forwarder};
 use crate::host::{clock, lock};
 use crate::protocol::{Event, JobScreen, Level, Note, ShellCommand, WorkItem, WorkKind};
 use crate::shell::pipeline;
@@ -22,6 +23,8 @@ use crate::text::truncate;
 
 /// This much output comes with the note on a job's end.
 const MAX_LAST_OUTPUT_BYTES: usize = 1000;
+/// The first `wait` looks for its pattern in this much of what the job printed as it started.
+const MAX_FIRST_OUTPUT_BYTES: usize = 10_000;
 /// This many pieces of input can wait for a program that does not read.
 const MAX_WAITING_INPUTS: usize = 1000;
 /// The system does not say when a program starts to listen, so we have to look.
@@ -30,80 +33,6 @@ const PORT_INTERVAL: Duration = Duration::from_millis(500);
 const OUTPUT_INTERVAL: Duration = Duration::from_millis(40);
 /// Ctrl+C, Ctrl+D and Ctrl+\.
 const ENDING_KEYS: [char; 3] = ['\x03', '\x04', '\x1c'];
-
-/// A command that has started, and is to become a job.
-pub struct Started {
-    pub command: ShellCommand,
-    pub origin: Origin,
-    pub running: Running,
-    pub pty: Option<Pty>,
-    pub confined: Option<Confined>,
-    /// What it has printed so far.
-    pub printed: String,
-    /// The time that it has left.
-    pub timeout: Option<Duration>,
-    /// Whether its end may start a turn.
-    pub may_wake: bool,
-}
-
-/// How a job came about.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Origin {
-    /// The model asked for the background, as it does for a server.
-    Background,
-    /// It is a command that the model is waiting for, or talking to.
-    Foreground,
-    /// It is the user's `!command`.
-    User,
-}
-
-/// What a job in the sandbox has beyond its process.
-pub struct Confined {
-    pub enclosure: Enclosure,
-    pub is_read_only: bool,
-    pub notes: Notes,
-}
-
-/// Says what the sandbox stopped, from the output and whether the job has failed. The job
-/// keeps its way to the network for as long as this lives.
-pub type Notes = Box<dyn Fn(&str, bool) -> Vec<Note> + Send>;
-
-/// How a job ended.
-#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
-pub enum Ending {
-    #[strum(to_string = "exit code {0}")]
-    Exited(i32),
-    #[strum(to_string = "killed")]
-    Killed,
-    #[strum(to_string = "timed out")]
-    TimedOut,
-}
-
-impl Ending {
-    pub fn exit_code(self) -> Option<i32> {
-        match self {
-            Self::Exited(code) => Some(code),
-            Self::Killed | Self::TimedOut => None,
-        }
-    }
-}
-
-/// How likely a change to a file is a job's, when no call of ours made it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Share {
-    #[default]
-    Unlikely,
-    /// The user is not waiting for a run, and so may have made it too.
-    Possible,
-    Likely,
-}
-
-/// What the model is told when it looks in on a job.
-pub struct Report {
-    pub text: String,
-    pub notes: Vec<Note>,
-    pub ending: Option<Ending>,
-}
 
 /// A command that runs in the background.
 pub struct Job {
@@ -145,17 +74,27 @@ struct State {
 impl Job {
     /// Starts the task that follows the command to its end.
     pub(super) fn follow(id: usize, started: Started, frontend: Frontend) -> Arc<Self> {
-        let Started { command, origin, running, pty, confined, printed, timeout, may_wake } =
-            started;
+        let Started {
+            command,
+            origin,
+            running,
+            pty,
+            confined,
+            printed,
+            timeout,
+            may_wake,
+            secrets,
+        } = started;
+        let title = truncate::one_line(&secrets.mask(command.script.clone()), 200);
         let pty = pty.map(Arc::new);
-        let mut output = Output::new(pty.clone().map(Terminal::new));
+        let mut output = Output::new(pty.clone().map(Terminal::new), secrets);
         output.push(printed.as_bytes());
         let is_read_only = confined.as_ref().is_some_and(|confined| confined.is_read_only);
         let (enclosure, sandbox_notes) = confined.map(|it| (it.enclosure, it.notes)).unzip();
         let (keys, typed) = mpsc::channel(MAX_WAITING_INPUTS);
         let job = Arc::new(Self {
             id,
-            title: truncate::one_line(&command.script, 200),
+            title,
             command,
             origin,
             is_confined: enclosure.is_some(),
@@ -443,7 +382,8 @@ impl Job {
     pub fn screen(&self) -> JobScreen {
         let state = lock(&self.state);
         let ended = state.ending.map(|ending| ending.to_string());
-        JobScreen { job: self.id, title: self.title.clone(), ended, ..state.output.screen() }
+        let url = state.ports.first().map(Forwarded::url);
+        JobScreen { job: self.id, title: self.title.clone(), ended, url, ..state.output.screen() }
     }
 
     pub(super) fn set_watched(&self, is_watched: bool) {
@@ -476,7 +416,8 @@ impl Job {
     pub fn take_first_report(&self) -> Report {
         let report = self.take_report();
         if report.ending.is_none() {
-            lock(&self.state).first_output = truncate::tail(&report.text, 10_000).into();
+            lock(&self.state).first_output =
+                truncate::tail(&report.text, MAX_FIRST_OUTPUT_BYTES).into();
         }
         report
     }

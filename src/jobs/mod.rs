@@ -1,8 +1,10 @@
 //! Commands that run in the background.
 
+mod facts;
 mod job;
 mod output;
 mod terminal;
+mod typed;
 
 use std::sync::{Arc, Mutex};
 
@@ -10,7 +12,8 @@ use anyhow::{Context as _, Result, ensure};
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
-pub use self::job::{Confined, Ending, Job, Origin, Report, Share, Started};
+pub use self::facts::{Confined, Ending, Origin, Report, Share, Started};
+pub use self::job::Job;
 use crate::channel::Frontend;
 use crate::host::lock;
 use crate::protocol::{Note, ShellCommand, WorkItem};
@@ -95,8 +98,11 @@ impl Jobs {
         Ok(job.clone())
     }
 
+    /// Those that are running come first.
     pub fn items(&self) -> Vec<WorkItem> {
-        self.all().iter().map(|job| job.item()).collect()
+        let mut items: Vec<_> = self.all().iter().map(|job| job.item()).collect();
+        items.sort_by_key(|item| item.ended.is_some());
+        items
     }
 
     /// A line for each job that is running.
@@ -130,6 +136,7 @@ impl Jobs {
 
     /// Whether a job has ended that the model was waiting for. Each end counts once.
     pub fn take_wake(&self) -> bool {
+        // Unlike `any`, this goes through them all, so that several ends make one turn.
         self.all().iter().filter(|job| job.take_wake()).count() > 0
     }
 

@@ -3,6 +3,7 @@
 
 use super::terminal::Terminal;
 use crate::protocol::JobScreen;
+use crate::secrets::Secrets;
 use crate::text::truncate::{self, HeadTail};
 use crate::text::{sanitise, screen};
 
@@ -10,9 +11,14 @@ const MAX_UNREAD_BYTES: usize = 1_000_000;
 const MAX_RECENT_BYTES: usize = 200_000;
 /// Of each of the two, this much is kept once the job has ended and its end has been read.
 const MAX_ENDED_BYTES: usize = 30_000;
+/// A program that buffers its output writes blocks of at least this size, and they end anywhere.
+const MIN_BLOCK_BYTES: usize = 1024;
 
 pub struct Output {
     unread: HeadTail,
+    /// The line in which a block ended. It waits for its rest, since half a secret is not found.
+    unfinished: Vec<u8>,
+    secrets: Secrets,
     /// Whether anything has come since the model last read.
     has_news: bool,
     /// What was on the terminal then.
@@ -23,9 +29,11 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(terminal: Option<Terminal>) -> Self {
+    pub fn new(terminal: Option<Terminal>, secrets: Secrets) -> Self {
         Self {
             unread: HeadTail::new(MAX_UNREAD_BYTES),
+            unfinished: Vec::new(),
+            secrets,
             has_news: false,
             seen: String::new(),
             recent: Vec::new(),
@@ -40,12 +48,18 @@ impl Output {
         match &mut self.terminal {
             Some(terminal) => {
                 let effects = terminal.process(bytes);
-                self.unread.push(effects.scrolled_for_model.as_bytes());
-                self.recent.extend(effects.scrolled_for_user.as_bytes());
+                self.unread.push(effects.scrolled.as_bytes());
+                self.recent.extend(effects.scrolled.as_bytes());
                 replies = effects.replies;
             }
             None => {
-                self.unread.push(bytes);
+                let last_line = memchr::memrchr2(b'\n', b'\r', bytes).map(|newline| newline + 1);
+                let (whole, rest) = match last_line {
+                    Some(start) if bytes.len() >= MIN_BLOCK_BYTES => bytes.split_at(start),
+                    _ => (bytes, &[][..]),
+                };
+                self.unread.push(&std::mem::replace(&mut self.unfinished, rest.into()));
+                self.unread.push(whole);
                 self.recent.extend(bytes);
             }
         }
@@ -63,15 +77,17 @@ impl Output {
         self.terminal.as_ref().is_some_and(|terminal| terminal.is_full_screen())
     }
 
-    /// What the model has not read, as a terminal would show it.
+    /// What the model has not read, as a terminal would show it. It is masked here, before anything
+    /// cuts it.
     pub fn unread(&self) -> String {
         let text = sanitise::terminal_output(&self.unread.text());
-        let Some(terminal) = &self.terminal else { return text };
-        let on_screen = terminal.models_text();
-        if terminal.is_full_screen() {
-            return terminal.without_typed(on_screen);
-        }
-        screen::unseen(&self.seen, &terminal.without_typed(text + &on_screen)).into()
+        self.secrets.mask(match &self.terminal {
+            None => text,
+            Some(terminal) if terminal.is_full_screen() => terminal.without_typed(terminal.text()),
+            Some(terminal) => {
+                screen::unseen(&self.seen, &terminal.without_typed(text + &terminal.text())).into()
+            }
+        })
     }
 
     pub fn mark_as_read(&mut self) {
@@ -82,7 +98,7 @@ impl Output {
         }
         self.unread = HeadTail::new(MAX_UNREAD_BYTES);
         if let Some(terminal) = &self.terminal {
-            self.seen = terminal.without_typed(terminal.models_text());
+            self.seen = terminal.without_typed(terminal.text());
         }
     }
 
@@ -92,7 +108,7 @@ impl Output {
         let Some(terminal) = &self.terminal else {
             return JobScreen { text: text.trim_end().into(), ..JobScreen::default() };
         };
-        let (rows, cursor) = terminal.users_rows();
+        let (rows, cursor) = terminal.rows();
         if terminal.is_full_screen() {
             text.clear();
         } else if !text.is_empty() {
@@ -108,9 +124,10 @@ impl Output {
 
     /// Keeps the text of the terminal, and frees the rest of it.
     pub fn close(&mut self) {
+        self.unread.push(&std::mem::take(&mut self.unfinished));
         self.replace_unread(MAX_UNREAD_BYTES);
         if let Some(terminal) = self.terminal.take() {
-            self.recent.extend(terminal.users_text().as_bytes());
+            self.recent.extend(terminal.text().as_bytes());
         }
         self.recent = self.recent.split_off(self.recent.len().saturating_sub(MAX_ENDED_BYTES));
     }

@@ -1,5 +1,4 @@
-//! A job's terminal. The user and the model each have a screen of their own, because the model's must
-//! lack what the user types.
+//! A job's terminal.
 
 use std::num::NonZeroU16;
 use std::sync::Arc;
@@ -7,28 +6,21 @@ use std::sync::Arc;
 use vt100::capture::{BasicFormattedCaptureRange, BasicFormattedCaptureState, RowContents};
 use vt100::{Callbacks, Parser, Screen};
 
+use super::typed::Typed;
 use crate::host::pty::{Pty, Size};
 use crate::protocol::JobInput;
 use crate::text::sanitise;
 
-/// What the model and the log have in place of the user's typing.
-const TYPED: &str = "[typed by the user]";
-/// A shorter line, such as `y`, is hidden only where it is echoed.
-const MIN_SECRET_LENGTH: usize = 4;
-const MAX_TYPED_LINES: usize = 100;
-
 pub struct Terminal {
     pty: Arc<Pty>,
-    users: Parser<Scrolled>,
-    models: Parser<Scrolled>,
-    typing: Typing,
+    parser: Parser<Scrolled>,
+    typed: Typed,
 }
 
 /// What a piece of output has led to.
 pub struct Effects {
-    /// The text that has left the top of each screen.
-    pub scrolled_for_user: String,
-    pub scrolled_for_model: String,
+    /// The text that has left the top of the screen.
+    pub scrolled: String,
     /// The terminal's answers to the program's questions.
     pub replies: String,
 }
@@ -38,17 +30,6 @@ struct Scrolled {
     text: String,
     state: BasicFormattedCaptureState,
     replies: String,
-}
-
-/// What the user has typed.
-#[derive(Default)]
-struct Typing {
-    /// The last is the line that is being typed.
-    lines: Vec<String>,
-    /// The lines of output to come that are the echo of whole lines.
-    echoed_lines: usize,
-    /// Whether the echo of a part of a line follows those.
-    is_echoing: bool,
 }
 
 impl Callbacks for Scrolled {
@@ -82,33 +63,39 @@ impl Terminal {
         let Size { rows, columns } = pty.size;
         let [rows, columns] =
             [rows, columns].map(|n| NonZeroU16::new(n).unwrap_or(NonZeroU16::MIN));
-        let screen = || Parser::new_with_callbacks(rows, columns, 0, Scrolled::default());
-        Self { pty, users: screen(), models: screen(), typing: Typing::default() }
+        let parser = Parser::new_with_callbacks(rows, columns, 0, Scrolled::default());
+        Self { pty, parser, typed: Typed::default() }
     }
 
     pub fn process(&mut self, bytes: &[u8]) -> Effects {
-        self.users.process(bytes);
-        for line in bytes.split_inclusive(|byte| *byte == b'\n') {
-            if self.typing.echoed_lines == 0 && !self.typing.is_echoing {
-                self.models.process(line);
-            } else if line.ends_with(b"\n") {
-                self.typing.note_echoed_line();
-                self.models.process(format!("{TYPED}\r\n").as_bytes());
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            let line = piece.strip_suffix(b"\n");
+            self.parser.process(line.unwrap_or(piece));
+            if line.is_some() {
+                if self.typed.is_in_line() {
+                    self.typed.note_newline(&self.current_line(), self.pty.reads_lines());
+                }
+                self.parser.process(b"\n");
             }
         }
-        let (users, models) = (self.users.callbacks_mut(), self.models.callbacks_mut());
-        models.replies.clear();
-        Effects {
-            scrolled_for_user: std::mem::take(&mut users.text),
-            scrolled_for_model: std::mem::take(&mut models.text),
-            replies: std::mem::take(&mut users.replies),
-        }
+        let Scrolled { text, replies, .. } = self.parser.callbacks_mut();
+        Effects { scrolled: std::mem::take(text), replies: std::mem::take(replies) }
+    }
+
+    /// The line that the cursor is in, with all the rows over which it wraps.
+    fn current_line(&self) -> String {
+        let screen = self.parser.screen();
+        let (row, _) = screen.cursor_position();
+        let Size { rows, columns } = self.pty.size;
+        let first = (0..row).rev().take_while(|row| screen.row_wrapped(*row)).last();
+        let last = (row..rows).find(|row| !screen.row_wrapped(*row));
+        screen.contents_between(first.unwrap_or(row), 0, last.unwrap_or(row), columns)
     }
 
     /// What a keyboard would send for `keys`, in which a newline stands for Enter.
     pub fn encode(&self, keys: &str) -> String {
         let mut keys = keys.replace("\r\n", "\r").replace('\n', "\r");
-        if self.users.screen().application_cursor() {
+        if self.parser.screen().application_cursor() {
             for arrow in ['A', 'B', 'C', 'D'] {
                 keys = keys.replace(&format!("\x1b[{arrow}"), &format!("\x1bO{arrow}"));
             }
@@ -118,23 +105,26 @@ impl Terminal {
 
     /// Call this before the user's encoded `keys` reach the program.
     pub fn note_typed(&mut self, keys: &str) {
-        self.typing.note(keys, !self.pty.reads_password());
+        let screen = self.parser.screen();
+        if screen.alternate_screen() {
+            self.typed.note_on_full_screen(keys);
+        } else {
+            let (row, column) = screen.cursor_position();
+            self.typed.note(keys, &screen.contents_between(row, 0, row, column));
+        }
     }
 
-    /// A program may print what the user typed again, as one does that redraws its prompt.
-    pub fn without_typed(&self, mut text: String) -> String {
-        let mut lines: Vec<_> = self.typing.lines.iter().map(|line| line.trim()).collect();
-        lines.sort_by_key(|line| std::cmp::Reverse(line.len()));
-        for line in lines {
-            if line.len() >= MIN_SECRET_LENGTH && !TYPED.contains(line) {
-                text = text.replace(line, TYPED);
-            }
+    /// `text` came from this terminal.
+    pub fn without_typed(&self, text: String) -> String {
+        if self.is_full_screen() {
+            self.typed.hide_on_full_screen(text)
+        } else {
+            self.typed.hide(text, &self.current_line())
         }
-        text
     }
 
     pub fn is_full_screen(&self) -> bool {
-        self.users.screen().alternate_screen()
+        self.parser.screen().alternate_screen()
     }
 
     pub fn input(&self) -> JobInput {
@@ -147,72 +137,28 @@ impl Terminal {
         }
     }
 
-    /// The model's screen, as it goes on from the text that has scrolled off it.
-    pub fn models_text(&self) -> String {
-        text_of(&self.models)
+    /// The screen, as it goes on from the text that has scrolled off it.
+    pub fn text(&self) -> String {
+        let screen = self.parser.screen();
+        if screen.alternate_screen() {
+            return screen.contents();
+        }
+        let mut text = String::new();
+        let mut state = self.parser.callbacks().state.clone();
+        let range = BasicFormattedCaptureRange::Full(&mut state);
+        _ = screen.write_contents_formatted_basic(&mut text, range);
+        sanitise::strip(&text).trim_end_matches('\n').into()
     }
 
-    /// The same for the user's screen.
-    pub fn users_text(&self) -> String {
-        text_of(&self.users)
-    }
-
-    /// The rows of the user's screen that are in use, and the cursor's column and distance from the last.
-    pub fn users_rows(&self) -> (Vec<String>, Option<(u16, u16)>) {
-        let screen = self.users.screen();
+    /// The rows that are in use, and the cursor's column and distance from the last.
+    pub fn rows(&self) -> (Vec<String>, Option<(u16, u16)>) {
+        let screen = self.parser.screen();
         let (row, column) = screen.cursor_position();
         let mut rows: Vec<_> = screen.rows(0, self.pty.size.columns).collect();
         let last = rows.iter().rposition(|text| !text.trim().is_empty()).unwrap_or(0) as u16;
         let below = last.saturating_sub(row);
         rows.truncate(usize::from(row + below) + 1);
         (rows, if screen.hide_cursor() { None } else { Some((column, below)) })
-    }
-}
-
-fn text_of(parser: &Parser<Scrolled>) -> String {
-    let screen = parser.screen();
-    if screen.alternate_screen() {
-        return screen.contents();
-    }
-    let mut text = String::new();
-    let mut state = parser.callbacks().state.clone();
-    _ = screen
-        .write_contents_formatted_basic(&mut text, BasicFormattedCaptureRange::Full(&mut state));
-    sanitise::strip(&text).trim_end_matches('\n').into()
-}
-
-impl Typing {
-    fn note(&mut self, keys: &str, is_echoed: bool) {
-        if self.lines.is_empty() {
-            self.lines.push(String::new());
-        }
-        // An arrow key is a sequence of printable characters.
-        let keys = if keys.starts_with('\x1b') { "" } else { keys };
-        for key in keys.chars() {
-            let Some(line) = self.lines.last_mut() else { return };
-            match key {
-                '\r' => {
-                    self.lines.push(String::new());
-                    self.echoed_lines += usize::from(is_echoed);
-                    self.is_echoing = false;
-                }
-                '\x7f' | '\x08' => _ = line.pop(),
-                _ if key.is_control() => {}
-                _ => {
-                    line.push(key);
-                    self.is_echoing = is_echoed;
-                }
-            }
-        }
-        self.lines.drain(..self.lines.len().saturating_sub(MAX_TYPED_LINES));
-    }
-
-    /// A program that acts on a single key gets no Enter, so any new line ends that echo.
-    fn note_echoed_line(&mut self) {
-        match self.echoed_lines {
-            0 => self.is_echoing = false,
-            _ => self.echoed_lines -= 1,
-        }
     }
 }
 
@@ -227,18 +173,41 @@ mod tests {
         Terminal::new(Arc::new(Running::start_on_terminal(command, size, None).unwrap().1))
     }
 
+    /// What the model reads after each step's keys were typed and its output has come.
+    fn seen(steps: &[(&str, &str)]) -> String {
+        let mut terminal = terminal();
+        let mut scrolled = String::new();
+        for (keys, output) in steps {
+            terminal.note_typed(keys);
+            scrolled += &terminal.process(output.as_bytes()).scrolled;
+        }
+        let text =
+            terminal.without_typed(sanitise::strip(&scrolled).to_string() + &terminal.text());
+        text.replace("[typed by the user]", "*")
+    }
+
     #[tokio::test]
     async fn the_model_gets_neither_the_echo_nor_a_repeat_of_what_the_user_types() {
-        let mut terminal = terminal();
-        terminal.process(b"Token? ");
-        for key in "s3crex\x7ft\r".chars() {
-            terminal.note_typed(&key.to_string());
-            terminal.process(key.to_string().replace('\r', "\r\n").as_bytes());
-            assert!(!terminal.models_text().contains("s3"));
-        }
-        terminal.process(b"Saved s3cret");
-        let text = terminal.without_typed(terminal.models_text());
-        assert_eq!(text, format!("Token? {TYPED}\nSaved {TYPED}"));
+        let prompt = ("", "Token? ");
+        assert_eq!(seen(&[prompt, ("s3", "s3")]), "Token? *");
+        let corrected =
+            [prompt, ("s3crex", "s3crex"), ("\x7f", "\x08 \x08"), ("t\r", "t\r\nSaved s3cret")];
+        assert_eq!(seen(&corrected), "Token? *\nSaved *");
+        let unechoed = [prompt, ("oops", ""), ("\x15", ""), ("s3cret\r", "\r\nSaved s3cret")];
+        assert_eq!(seen(&unechoed), "Token? \nSaved *");
+        let edited = [prompt, ("sret", "sret"), ("\x1b[H", "\x08\x08\x08"), ("3c", "3cret")];
+        assert_eq!(seen(&edited), "Token? *");
+        let repeated = [&edited[..], &[("\r", "\r\nSaved s3cret")]].concat();
+        assert_eq!(seen(&repeated), "Token? *\nSaved *");
+    }
+
+    #[tokio::test]
+    async fn typing_hides_no_real_output() {
+        assert_eq!(seen(&[("", "ok? "), ("y", "y failed\r\nyes")]), "ok? * failed\nyes");
+        assert_eq!(seen(&[("next", "next"), ("", "1\r\n2")]), "*1\n2");
+        let editor = [("", "\x1b[?1049h"), ("imine", "mine")];
+        assert_eq!(seen(&editor), "*");
+        assert_eq!(seen(&[&editor[..], &[(":x\r", "\x1b[?1049ldone")]].concat()), "done");
     }
 
     #[tokio::test]
@@ -263,8 +232,8 @@ mod tests {
                 terminal.process(pair[0].as_bytes());
                 terminal.note_typed(pair.get(1).map_or("", String::as_str));
             }
-            let (rows, _) = terminal.users_rows();
-            let text = terminal.without_typed(terminal.models_text()) + &rows.concat();
+            let (rows, _) = terminal.rows();
+            let text = terminal.without_typed(terminal.text()) + &rows.concat();
             assert!(rows.len() <= 3 && sanitise::strip(&text) == text, "{text:?}");
         }
     }

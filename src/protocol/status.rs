@@ -131,6 +131,8 @@ pub struct JobScreen {
     pub text: String,
     /// The cursor's column, and the number of lines below it.
     pub cursor: Option<(u16, u16)>,
+    /// Where the user reaches it, if it listens on a port.
+    pub url: Option<String>,
     /// What it does with keys.
     pub input: JobInput,
     /// How it ended, or `None` while it runs.

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use self::finder::Finder;
 use self::sources::Sources;
-pub use self::variables::{hidden_in_sandbox, hidden_variables};
+pub use self::variables::{hidden_at_start, hidden_in_sandbox, hidden_variables};
 use crate::config::{Config, Controls, keys};
 use crate::host::{file, lock};
 use crate::policy::secret_files;

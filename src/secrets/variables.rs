@@ -21,6 +21,11 @@ pub fn hidden_in_sandbox(model: &Model, config: &Config) -> Vec<String> {
     unless_kept(known_variables(config).into_iter().chain(model.key_variables.clone()), config)
 }
 
+/// The variables that are hidden from what runs before a model is chosen.
+pub fn hidden_at_start(config: &Config) -> Vec<String> {
+    unless_kept(known_variables(config).into_iter(), config)
+}
+
 fn unless_kept(names: impl Iterator<Item = String>, config: &Config) -> Vec<String> {
     names.filter(|name| !config.settings.bash.keep_env.contains(name)).collect()
 }

@@ -121,6 +121,9 @@ pub fn run_line(run: &RunSummary) -> String {
             parts.push(format!("tests changed: {}", check.changed_tests.join(", ")));
         }
         match check.without_the_change {
+            Some(CheckStatus::Failed) if check.before == Some(CheckStatus::Failed) => {
+                parts.push("not proven, as the check failed before the new tests too".into());
+            }
             Some(CheckStatus::Failed) => parts.push("the new tests fail without the change".into()),
             Some(CheckStatus::Passed) => parts.push("the new tests prove nothing".into()),
             _ => {}

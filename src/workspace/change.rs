@@ -52,6 +52,7 @@ struct Before {
     writing: Writing,
     uncovered: Uncovered,
     protection: Protection,
+    command: Option<ShellCommand>,
     backups: Vec<GitBackup>,
     repositories: Repositories,
     time: SystemTime,
@@ -117,7 +118,8 @@ impl Workspace {
                 if failures.is_some() { watcher.uncovered() } else { Uncovered::default() };
             let mentioned = failures.map(|_| watcher.hold(&all, &folders));
             all.extend(paths.iter().cloned());
-            let protection = command.map(|command| Protection::of(&command, &uncovered, &folders));
+            let protection =
+                command.as_ref().map(|command| Protection::of(command, &uncovered, &folders));
             let protection = protection.unwrap_or_default();
             let mut backups = Vec::new();
             if protection.shares_repositories {
@@ -135,6 +137,7 @@ impl Workspace {
                 writing: watcher.writer.begin(all),
                 uncovered,
                 protection,
+                command,
                 backups,
                 repositories,
                 time: SystemTime::now(),
@@ -167,6 +170,20 @@ impl Workspace {
         let scanned = wait.or_cancel(cancel).await;
         *lock(&self.skip_baseline) = None;
         scanned
+    }
+
+    pub(super) async fn repair_git(&self, backups: Vec<GitBackup>) {
+        if backups.is_empty() {
+            return;
+        }
+        let repair = move || backups.into_iter().filter_map(GitBackup::repair).collect::<Vec<_>>();
+        for top in host::blocking(repair).await {
+            self.frontend.warn(format!(
+                "The command damaged {}, so that was put back as it was, without what the command \
+                 did in git.",
+                self.folders().show(&top.join(".git"))
+            ));
+        }
     }
 
     fn coverage_despite(&self, failures: &[String]) -> Coverage {
@@ -233,19 +250,17 @@ impl Change<'_> {
         let Self { workspace, mut before, coverage, is_check } = self;
         let watcher = workspace.watcher();
         let project = workspace.folders().project;
-        let (found, mut changes, repaired) = host::blocking(move || {
-            let repaired: Vec<_> = before.backups.drain(..).filter_map(GitBackup::repair).collect();
+        let backups = std::mem::take(&mut before.backups);
+        let mut jobs = workspace.jobs.running().into_iter();
+        match jobs.rfind(|job| Some(job.command()) == before.command.as_ref()) {
+            Some(job) => workspace.repair_git_after(job, backups),
+            None => workspace.repair_git(backups).await,
+        }
+        let (found, mut changes) = host::blocking(move || {
             let changes = Changes { coverage, ..before.repositories.changes(&watcher, &project) };
-            (before.compare(&watcher), changes, repaired)
+            (before.compare(&watcher), changes)
         })
         .await;
-        for top in repaired {
-            workspace.frontend.warn(format!(
-                "The command damaged {}, so that was put back as it was, without what the command \
-                 did in git.",
-                workspace.folders().show(&top.join(".git"))
-            ));
-        }
         if !found.failures.is_empty() {
             changes.coverage = workspace.coverage_despite(&found.failures);
         }

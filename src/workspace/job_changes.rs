@@ -3,14 +3,16 @@
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::Workspace;
 use super::change::{Changes, Repositories};
-use super::checkpoint::{Writing, mentions};
+use super::checkpoint::git_backup::GitBackup;
+use super::checkpoint::{Uncovered, Writing, mentions};
 use super::protection::Protection;
 use crate::host::{self, Folders, lock};
-use crate::jobs::{Share, Writers};
-use crate::protocol::{Coverage, ShellCommand};
+use crate::jobs::{Job, Share, Writers};
+use crate::protocol::{Coverage, FileState, ShellCommand};
 use crate::shell::Access;
 
 /// The watch that is kept while a job may write and no call is under way.
@@ -19,6 +21,8 @@ pub(super) struct JobWatch {
     since: Option<Since>,
     /// What has been found, and is not in the log yet.
     found: Changes,
+    /// The copies of git's folders that each job can write in.
+    backups: Vec<(Arc<Job>, Vec<GitBackup>)>,
 }
 
 struct Since {
@@ -47,8 +51,34 @@ impl Workspace {
         std::mem::take(&mut lock(&self.job_watch).found)
     }
 
+    pub(super) fn repair_git_after(&self, job: Arc<Job>, backups: Vec<GitBackup>) {
+        if !backups.is_empty() {
+            lock(&self.job_watch).backups.push((job, backups));
+        }
+    }
+
+    /// A repair would not last while the job goes on, so until then the copies only follow what is
+    /// done in git.
+    async fn look_at_backups(&self) {
+        let all = std::mem::take(&mut lock(&self.job_watch).backups);
+        for (job, mut backups) in all {
+            if job.is_running() {
+                let updating = host::blocking(move || {
+                    for backup in &mut backups {
+                        backup.update();
+                    }
+                    backups
+                });
+                self.repair_git_after(job, updating.await);
+            } else {
+                self.repair_git(backups).await;
+            }
+        }
+    }
+
     /// Call this before anything of ours changes files.
     pub(super) async fn pause_job_watch(&self) {
+        self.look_at_backups().await;
         let Some(since) = lock(&self.job_watch).since.take() else { return };
         let Writers { commands, share } = self.jobs.take_writers();
         if commands.is_empty() {
@@ -65,7 +95,7 @@ impl Workspace {
                 let is_written = change.path.ancestors().any(|path| written.contains(path));
                 change.is_uncertain = share != Share::Likely && !is_written;
                 change.not_ours = change.is_uncertain;
-                if is_written || share != Share::Unlikely {
+                if is_written || share != Share::Unlikely || change.after == FileState::Absent {
                     files.push(change);
                 }
             }
@@ -73,7 +103,11 @@ impl Workspace {
             watcher.keep(&files);
             watcher.trim();
             let mut changes = Changes::default();
-            if share == Share::Likely {
+            let runs_git = |command| {
+                !Protection::of(command, &Uncovered::default(), &folders).repositories.is_empty()
+            };
+            if share == Share::Likely || (share == Share::Possible && commands.iter().any(runs_git))
+            {
                 changes = since.repositories.changes(&watcher, &folders.project);
             }
             Changes { files, coverage: Coverage::Scanned, ..changes }

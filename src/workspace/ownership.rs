@@ -1,11 +1,11 @@
 //! Reads from a session's log which changes to files are its own, and not committed yet.
 
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::checkpoint::git_state;
-use crate::host::git::Git;
+use crate::host::git::{self, Git};
 use crate::protocol::{Entry, FileChange, GitItem, Record};
 
 /// The changes to each file since `/commit` last took it.
@@ -21,6 +21,8 @@ pub struct Work {
     pub users_stashes: Vec<String>,
     /// What was staged before the session first changed that, as a tree.
     pub first_index: Option<String>,
+    /// The uncommitted files that a job or the user has changed.
+    pub uncertain: BTreeSet<PathBuf>,
 }
 
 /// Leaves out what only passed through the session's hands, such as what changed during the check.
@@ -45,7 +47,19 @@ pub fn sessions_own(records: &[Arc<Record>], git: &Git) -> Work {
     stashes.retain(|(item, _)| !own_stashes.contains(item));
     work.users_stashes = stashes.into_iter().map(|(_, commit)| commit).collect();
     let changes = uncommitted(records, git.folder(), |commit| git.is_ancestor(commit, "HEAD"));
-    work.changes = changes.filter(|change| !change.not_ours).cloned().collect();
+    for change in changes {
+        if change.is_uncertain {
+            work.uncertain.insert(change.path.clone());
+        } else if !change.not_ours {
+            work.changes.push(change.clone());
+        }
+    }
+    if !work.uncertain.is_empty() {
+        let listing = git.run(&["ls-files", "-z", "--modified", "--others", "--exclude-standard"]);
+        let listing = listing.unwrap_or_default();
+        let changed = git::paths_in(&listing).map(|name| git.folder().join(name));
+        work.uncertain = changed.filter(|path| work.uncertain.contains(path)).collect();
+    }
     work
 }
 

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 
 use super::checkpoint::git_state::OPERATION_FILES;
 use super::checkpoint::{Uncovered, is_named_like_output, is_repository, mentions};
-use crate::host::Folders;
-use crate::host::git::GitFolders;
+use crate::host::git::{self, GitFolders};
+use crate::host::{Folders, file};
 use crate::protocol::ShellCommand;
 use crate::shell::destructive::is_destructive;
 use crate::shell::git::Git;
@@ -20,6 +20,8 @@ use crate::text::human;
 /// Each takes a mount of its own.
 const MAX_READ_ONLY: usize = 500;
 const MAX_NAMED: usize = 5;
+/// A folder of build output is searched for repositories among this many entries.
+const MAX_SEARCHED: usize = 2000;
 /// Besides git itself, these write in a repository's own folder.
 const WRITE_HISTORY: [&str; 6] = ["gh", "glab", "hg", "jj", "lint-staged", "pre-commit"];
 const REMOVERS: [&str; 3] = ["rm", "shred", "unlink"];
@@ -57,7 +59,11 @@ impl Protection {
         paths.dedup();
         let targets = Targets::of(&command.parsed);
         let mut at_stake: Vec<_> = paths.extract_if(.., |path| targets.include(path)).collect();
+        at_stake
+            .extend(targets.removed.iter().flat_map(|path| unpushed_among_output(path, folders)));
         at_stake.extend(removed_in(&command.parsed, targets.removed, &uncovered.roots));
+        at_stake.sort();
+        at_stake.dedup();
         paths.retain(|path| !needed.iter().any(|needed| path.starts_with(needed)));
         paths.truncate(MAX_READ_ONLY);
 
@@ -85,6 +91,24 @@ impl Protection {
 fn own_folders(tops: impl Iterator<Item = impl AsRef<Path>>) -> Vec<PathBuf> {
     let repositories = tops.filter_map(|top| GitFolders::of(top.as_ref()));
     repositories.map(|git| git.common).filter(|folder| folder.is_dir()).collect()
+}
+
+/// The repositories at `path` or up to two levels below it that have commits of their own, if it is
+/// build output. Undo never looks there, but people keep patched dependencies in `vendor`.
+fn unpushed_among_output(path: &Path, folders: &Folders) -> Vec<PathBuf> {
+    if !path.strip_prefix(&folders.project).is_ok_and(|it| it.ancestors().any(is_named_like_output))
+    {
+        return Vec::new();
+    }
+    let below = file::entries(path)
+        .flat_map(|entry| [entry.clone()].into_iter().chain(file::entries(&entry)));
+    let has_own_commits = |top: &PathBuf| {
+        let arguments = ["rev-list", "-1", "--branches", "--not", "--remotes", "--tags"];
+        top.join(".git").is_dir()
+            && git::Git::at(top).line(&arguments).is_ok_and(|it| !it.is_empty())
+    };
+    let tops = [path.to_owned()].into_iter().chain(below).take(MAX_SEARCHED);
+    tops.filter(has_own_commits).map(|top| top.join(".git")).collect()
 }
 
 /// The folders in which `part` may run, if it writes in the repository that it finds there.
@@ -201,6 +225,22 @@ mod tests {
         let found = Protection::of(&command, &Uncovered { paths, roots: Vec::new() }, folders);
         let names: Vec<_> = found.read_only.iter().map(|path| folders.show(path)).collect();
         (names.join(" "), found.question.is_some())
+    }
+
+    #[test]
+    fn removing_build_output_asks_if_a_repository_in_it_has_commits_of_its_own() {
+        let project = TestProject::new();
+        std::fs::create_dir_all(project.path("vendor/org/lib")).unwrap();
+        let git = git::Git::at(&project.path("vendor/org/lib"));
+        let folders = &project.config.folders;
+        let command = ShellCommand::new("rm -rf vendor", &folders.cwd, None);
+        let asks = || Protection::of(&command, &Uncovered::default(), folders).question.is_some();
+        git.run(&["init"]).unwrap();
+        let commit = "-c user.name=a -c user.email=a@b commit --no-gpg-sign --allow-empty -m mine";
+        git.run(&commit.split(' ').collect::<Vec<_>>()).unwrap();
+        assert!(asks());
+        git.run(&["update-ref", "refs/remotes/origin/main", "HEAD"]).unwrap();
+        assert!(!asks());
     }
 
     #[test]

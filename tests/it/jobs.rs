@@ -203,3 +203,59 @@ fn a_summary_keeps_the_running_jobs() {
     project.chat(&["-y"], &["Go", "/compact", "Next"]);
     assert_has(&project.server.sent("user")[0], "## Jobs that are running\njob 1: sleep 601");
 }
+
+#[test]
+fn a_job_that_damages_gits_folder_has_that_repaired_when_it_ends() {
+    let script = format!("git add a; {UNTIL_GO}; python3 break.py");
+    let wait = Reply::call("wait", json!({}));
+    let project = Project::new([job(&script), Reply::bash("touch go"), wait]).file("a", "1");
+    let project = project.file("break.py", "open('.git/index', 'w').write('broken')").git();
+    assert_has(&project.run(&["-p", "Go", "-y"]).stderr, "The command damaged .git");
+    assert_eq!(project.sh("git fsck 2>&1; git status -s"), "?? go\n");
+}
+
+#[test]
+fn what_a_job_does_after_the_run_is_named_by_commit_and_brought_back_in_git() {
+    let script = format!("{UNTIL_GO}; git branch -D wip; python3 -c 'open(\"made\", \"w\")'");
+    let project = Project::new([Reply::bash("touch a"), job(&script)]).file("f", "").git();
+    project.sh("git switch -qc wip; git commit -q --allow-empty -m wip; git switch -q main");
+    let mut dialogue = project.line_mode(&["-y", "Go"]);
+    dialogue.expect("Done.");
+    dialogue.say("/jobs");
+    dialogue.expect("running");
+    go(&project);
+    dialogue.expect("Job 1 ended");
+    dialogue.finish();
+    let said = project.run(&["-c", "-p", "/commit a"]).stdout;
+    assert_has(&said, "Left out, as a job or you changed them: go, made");
+    assert_has(&project.run(&["-c", "-p", "/undo"]).stdout, "Put back in git");
+    assert_has(&project.sh("git branch"), "wip");
+}
+
+#[test]
+fn no_part_of_a_secret_gets_out_where_a_jobs_output_is_cut() {
+    let token = "Zq8fakeTok3nVal9xYw2LmN7pQ4rS6tU";
+    let in_blocks = format!(
+        "printf '%s\\n%s' $(printf %02000d 0) ${{MY_TOKEN:0:20}} > block; cat block; {UNTIL_GO}; echo ${{MY_TOKEN:20}}"
+    );
+    let at_the_cut = format!("{UNTIL_GO}; echo $MY_TOKEN; printf %0980d 0");
+    let project = Project::new([
+        job(&in_blocks),
+        job(&at_the_cut),
+        Reply::bash("touch go; sleep 1"),
+        Reply::call("wait", json!({"job": 1})),
+    ]);
+    let project = project.env("MY_TOKEN", token);
+    project.results();
+    let sent = project.server.requests().last().unwrap().to_string();
+    assert!(
+        sent.contains("[hidden: MY_TOKEN]") && !sent.contains("Zq8f") && !sent.contains("S6tU")
+    );
+}
+
+#[test]
+fn a_job_counts_as_running_the_code() {
+    let write = Reply::call("write", json!({"path": "a.py", "content": "1"}));
+    let project = Project::new([write, job("python3 a.py")]).file("pytest.ini", "");
+    assert_eq!(project.run(&["-p", "Go", "-y", "--json"]).json()["untested"], false);
+}

@@ -114,7 +114,7 @@ fn a_terminal_is_asked_for_trust_before_the_conversation_opens() {
         screen.expect("max_iterations = 77");
         screen.expect("[y/N]");
         screen.press(answer);
-        screen.expect(if trusted { "Steps in a run: 77" } else { "Turns in a run: unlimited" });
+        screen.expect(if trusted { "Steps in a run: 77" } else { "Steps in a run: unlimited" });
     }
 }
 

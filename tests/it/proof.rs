@@ -199,3 +199,29 @@ fn a_commit_that_was_not_allowed_is_no_success() {
         "blocked"
     );
 }
+
+#[test]
+fn a_new_test_does_not_excuse_settings_that_switch_an_old_one_off() {
+    let write = |path| Reply::call("write", json!({"path": path, "content": "true\n"}));
+    let project = failing([write("conftest.py"), write("tests/more.sh")]);
+    let project = project.file("go.sh", format!("[ -e conftest.py ] && exit\n{RUNNER}"));
+    assert_eq!(checked(&project, &[]).json()["termination"], "check_weakened");
+}
+
+#[test]
+fn a_pass_does_not_stand_if_a_job_changed_code_during_it() {
+    let script = "until [ -e ~/passed ]; do sleep 0.01; done; echo value=3 > value.sh; touch ~/broke; sleep 600";
+    let job = Reply::call("bash", json!({"command": script, "background": true}));
+    let wait = "touch ~/passed; until [ -e ~/broke ]; do sleep 0.01; done";
+    let project =
+        failing([fix(), job]).file("go.sh", format!("{RUNNER}[ $? = 0 ] || exit 1; {wait}"));
+    assert_eq!(checked(&project, &[]).json()["termination"], "check_failed");
+}
+
+#[test]
+fn a_secret_in_the_checks_command_is_not_sent() {
+    let project = failing([]);
+    project.run(&["-p", "Go", "-y", "--check", "DB=postgres://app:Fak3Pa55word@db/x true"]);
+    let sent = project.server.requests()[0].to_string();
+    assert!(sent.contains("postgres://app:") && !sent.contains("Fak3Pa55word"));
+}

@@ -116,3 +116,15 @@ fn the_user_scrolls_a_job_types_into_it_and_leaves() {
     screen.press("\r");
     screen.expect("keys go to the job");
 }
+
+#[test]
+fn the_echo_of_input_is_no_answer_and_a_mask_is_not_typed() {
+    let project = Project::new([
+        on_terminal("sh"),
+        type_in("sleep 1; echo $((6 * 7)) ended\n", "ended"),
+        type_in("echo '[hidden: MY_TOKEN]' > conf\n", ""),
+    ]);
+    let results = project.env("MY_TOKEN", "Zq8fakeTok3nVal9xYw2").results();
+    assert_has(&results[1], "42 ended");
+    assert_has(&results[2], "only stands for a secret");
+}

@@ -347,15 +347,15 @@ fn an_undo_that_failed_is_tried_again_before_the_turn_before_it() {
     let project = Project::new([turn("touch earlier"), turn("rm d/f; touch new")].concat())
         .file("d/f", "mine");
     project.chat(&["-y"], &["A", "B"]);
-    // Nothing can be saved while the store's folder for new files is blocked.
+    // The file `new` cannot be saved while the place of its copy is blocked.
     let store = project.session_files()[0].ancestors().nth(2).unwrap().join("checkpoints");
     let empty = blake3::hash(b"").to_hex();
     let (shard, name) = empty.split_at(2);
-    fs::remove_file(store.join("objects").join(shard).join(name)).unwrap();
-    fs::remove_dir_all(store.join("tmp")).unwrap();
-    fs::write(store.join("tmp"), "").unwrap();
+    let copy = store.join("objects").join(shard).join(name);
+    fs::remove_file(&copy).unwrap();
+    fs::create_dir(&copy).unwrap();
     assert_has(&project.run(&["-c", "-p", "/undo"]).stdout, "/undo does the rest");
-    fs::remove_file(store.join("tmp")).unwrap();
+    fs::remove_dir(&copy).unwrap();
     project.run(&["-c", "-p", "/undo"]);
     assert_eq!(
         ["earlier", "new", "d/f"].map(|name| project.path(name).exists()),

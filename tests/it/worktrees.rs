@@ -45,8 +45,8 @@ fn a_worktree_has_small_ignored_files_and_the_model_knows_what_it_lacks() {
 
 #[test]
 fn setup_needs_trust_which_a_worktree_shares_and_runs_until_it_succeeds() {
-    let setup = "worktree_setup = 'echo ran >> ~/log; test -e ~/ok'";
-    let project = repository(&[]).file(".agents/config.toml", setup);
+    let setup = "worktree_setup = 'echo ran$OPENAI_API_KEY >> ~/log; test -e ~/ok'";
+    let project = repository(&[]).file(".agents/config.toml", setup).env("OPENAI_API_KEY", "k");
     start(&project);
     assert!(!project.path("../log").exists());
     project.run(&["trust"]);
@@ -105,17 +105,34 @@ fn a_later_merge_starts_from_the_last_unless_that_was_discarded() {
 }
 
 #[test]
+fn a_merged_file_that_was_discarded_is_unmerged_whatever_became_of_the_others() {
+    let project = repository(&["sed -i s/one/1/ f; echo a > new", "sed -i s/1/first/ f"]);
+    start(&project);
+    say(&project, "/merge");
+    project.sh("rm new; sed -i s/1/mine/ f");
+    assert_has(&project.run(&["worktrees", "list"]).stdout, "unmerged  new\n");
+    project.sh("sed -i s/mine/1/ f");
+    say(&project, "More");
+    say(&project, "/merge");
+    assert_eq!(project.sh("head -1 f; cat new"), "first\na\n");
+}
+
+#[test]
 fn a_conflict_changes_nothing_until_the_model_has_resolved_it_in_the_worktree() {
     let project = repository(&["sed -i s/one/ours/ f; touch new", "true", "sed -i '/^[<=>]/d' f"]);
     start(&project);
-    project.sh("sed -i s/one/mine/ f");
+    project.sh("sed -i s/one/mine/ f; touch d/needed");
     assert_has(&say(&project, "/merge").stderr, "conflict in: f");
     let output = project.chat(&["-w", "one", "-y", "-c"], &["/merge", "1", "/merge"]);
     assert_has(&output, "f still has the markers");
-    assert_eq!(project.sh("head -2 f; git status -s"), "mine\ntwo\n M f\n");
+    assert!(folder(&project).join("d/needed").exists());
+    assert_eq!(project.sh("head -2 f; git status -s"), "mine\ntwo\n M f\n?? d/needed\n");
     say(&project, "Really");
     say(&project, "/merge");
-    assert_eq!(project.sh("head -3 f; git status -s"), "mine\nours\ntwo\n M f\n?? new\n");
+    assert_eq!(
+        project.sh("head -3 f; git status -s"),
+        "mine\nours\ntwo\n M f\n?? d/needed\n?? new\n"
+    );
 }
 
 #[test]

@@ -218,8 +218,10 @@ impl Calls {
     /// Call this for each call that was not known to only read. Looking at code is no test of it.
     fn note_testing(&mut self, intent: &Intent, output: &Output) {
         let detail = &output.detail;
-        let became_job = output.notes.iter().any(|note| matches!(note, Note::BecameJob { .. }));
-        if detail.exit_code.is_some() || became_job {
+        let is_of_job = |note: &Note| {
+            matches!(note, Note::BecameJob { .. } | Note::JobStarted { .. } | Note::JobEnded { .. })
+        };
+        if detail.exit_code.is_some() || output.notes.iter().any(is_of_job) {
             // A lone command that changed code was an edit. A list of them may include a test.
             let is_lone = intent.command.as_ref().is_none_or(|it| it.parsed.acting_parts() <= 1);
             self.is_untested = is_lone && detail.changed.iter().any(|path| is_code(path));

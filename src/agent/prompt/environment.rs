@@ -54,6 +54,7 @@ pub fn update(work: &StepContext) -> Option<String> {
             " This git worktree lacks these of the project's: {names}. Install or make what you need."
         );
     }
+    let now = work.services.secrets.mask(now);
     if work.conversation.session().history().environment() == Some(&now) { None } else { Some(now) }
 }
 

@@ -9,6 +9,7 @@ use crate::agent::guarded;
 use crate::agent::limits::Halt;
 use crate::agent::step::StepContext;
 use crate::config::Mode;
+use crate::context::project::is_code;
 use crate::host::Cancelled;
 use crate::protocol::{
     CheckStatus, CheckSummary, Entry, FileChange, Level, Note, Outcome, Termination, ToolKind,
@@ -69,7 +70,7 @@ impl Check {
     pub async fn review(
         &mut self,
         work: &mut StepContext<'_>,
-        calls: &Calls,
+        calls: &mut Calls,
     ) -> Result<Decision, Halt> {
         self.verify(work, calls).await?;
         let status = self.status(work);
@@ -119,7 +120,11 @@ impl Check {
     }
 
     /// Runs the check if it is due.
-    pub async fn verify(&mut self, work: &mut StepContext<'_>, calls: &Calls) -> Result<(), Halt> {
+    pub async fn verify(
+        &mut self,
+        work: &mut StepContext<'_>,
+        calls: &mut Calls,
+    ) -> Result<(), Halt> {
         let Some(command) = command(work) else { return Ok(()) };
         let is_chat = work.services.frontend.is_attended()
             && !self.is_required
@@ -131,7 +136,16 @@ impl Check {
         let checked_until = self.latest.as_ref().map_or(self.since, |latest| latest.until);
         let output = match own_run(work, calls, &command, checked_until) {
             Some(output) => output,
-            None => execute(work, &command).await?,
+            None => {
+                let known = calls.changes().len();
+                let output = execute(work, calls, &command).await?;
+                // If a job has changed code meanwhile, that was a result for other files.
+                if calls.changes().len() == known {
+                    output
+                } else {
+                    execute(work, calls, &command).await?
+                }
+            }
         };
         self.proof.forget_latest();
         let mut failure = None;
@@ -223,18 +237,31 @@ fn own_run(work: &StepContext, calls: &Calls, command: &str, since: u64) -> Opti
     if is_same && is_current { Some(ran.output.clone()) } else { None }
 }
 
-/// What the check writes is logged like the changes of a call, so that undo takes it back too.
-async fn execute(work: &mut StepContext<'_>, command: &str) -> Result<Output, Halt> {
+/// What the check writes is logged like the changes of a call, so that undo takes it back too. Code
+/// that changes while a job may write is taken for the job's, and so counts among the `calls`' work.
+async fn execute(
+    work: &mut StepContext<'_>,
+    calls: &mut Calls,
+    command: &str,
+) -> Result<Output, Halt> {
     let services = work.services;
-    services.frontend.working(format!("Running the check: {}", truncate::one_line(command, 80)));
+    let shown = truncate::one_line(&services.secrets.mask(command.into()), 80);
+    services.frontend.working(format!("Running the check: {shown}"));
     let mut context = work.tool_context("check", 1, Access::Full);
     context.sandbox = services.gate.sandbox_for_check();
     guarded::before_command(services, context.sandbox.as_ref()).await;
     let shell = context.command(command, context.cwd());
     let change = services.workspace.begin_change(&[], Reach::Check(&shell), work.cancel).await?;
     change.protect(&mut context.sandbox);
+    let has_writer = services.jobs.may_have_written();
     let ran = tool::run_to_end(shell, context.config.settings.check_timeout.0, &context).await;
-    work.conversation.append_changes(change.finish().await);
+    let mut changes = change.finish().await;
+    for file in changes.files.iter_mut().filter(|file| has_writer && !file.is_uncertain) {
+        file.not_ours &= !is_code(&file.path.to_string_lossy());
+    }
+    let mut files = work.conversation.append_changes(changes);
+    files.retain(|file| !file.not_ours);
+    calls.count_in(files);
     match ran {
         Ok(output) if output.outcome == Outcome::Cancelled => Err(Cancelled.into()),
         Ok(output) => Ok(output),
@@ -290,14 +317,17 @@ mod tests {
     async fn a_failing_check_sends_the_model_back_until_its_retries_are_used() {
         let mut rig = Rig::new(json!({"check": "cat done", "check_retries": 1}), &[]);
         let mut check = Check::new(1, false);
-        let calls = Calls::default();
+        let mut calls = Calls::default();
         assert!(matches!(
-            check.review(&mut rig.context(), &calls).await,
+            check.review(&mut rig.context(), &mut calls).await,
             Ok(Decision::SendBack(_))
         ));
-        assert!(matches!(check.review(&mut rig.context(), &calls).await, Ok(Decision::Fail(_))));
+        assert!(matches!(
+            check.review(&mut rig.context(), &mut calls).await,
+            Ok(Decision::Fail(_))
+        ));
         std::fs::write(rig.project.path("done"), "").unwrap();
-        assert!(matches!(check.review(&mut rig.context(), &calls).await, Ok(Decision::Accept)));
+        assert!(matches!(check.review(&mut rig.context(), &mut calls).await, Ok(Decision::Accept)));
         assert_eq!(check.status(&rig.context()), CheckStatus::Passed);
     }
 }

@@ -66,7 +66,7 @@ const TEST_DECLARATIONS: [&str; 15] = [
     ">>>",
     "/// ```",
 ];
-const IMPORTS: [&str; 4] = ["import ", "from ", "use ", "mod "];
+const IMPORTS: [&str; 3] = ["import ", "from ", "use "];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 enum Role {
@@ -165,8 +165,7 @@ impl<'a> Comparison<'a> {
             let texts: Vec<_> = texts.filter(|text| !text.is_empty()).collect();
             match kind(&run[0]) {
                 (ChangeTag::Equal, _) | (_, Role::Code) => {}
-                (_, Role::Test)
-                    if texts.iter().all(|text| starts_with_any(text, &IMPORTS[..3])) => {}
+                (_, Role::Test) if texts.iter().all(|text| starts_with_any(text, &IMPORTS)) => {}
                 (ChangeTag::Insert, Role::Test) if self.are_new_tests(&texts) => {}
                 _ if texts.is_empty() => {}
                 _ => return true,
@@ -182,12 +181,14 @@ impl<'a> Comparison<'a> {
             texts.last().is_some_and(|last| starts_with_any(last, &["@", "#["]) && !declares(last));
         // In Python, the later of two tests with one name replaces the other.
         let redefines = |text: &Cow<str>| {
+            let head = text.split_inclusive('(').next().unwrap_or_default();
             let is_same = |(tag, (_, line)): &(ChangeTag, (Role, &[u8]))| {
-                *tag == ChangeTag::Equal && line.trim_ascii() == text.as_bytes()
+                *tag == ChangeTag::Equal && line.trim_ascii().starts_with(head.as_bytes())
             };
             text.contains("def test") && self.lines.iter().any(is_same)
         };
-        let only_imports = texts.iter().all(|text| starts_with_any(text, &IMPORTS));
+        let only_imports =
+            texts.iter().all(|text| starts_with_any(text, &IMPORTS) || text.starts_with("mod "));
         only_imports
             || (texts.iter().any(declares) && !decorates_next && !texts.iter().any(redefines))
     }
@@ -326,7 +327,7 @@ mod tests {
             ("cargo test", "src/lib.rs", RUST, "    #[test]", "    #[ignore]\n    #[test]"),
             ("pytest", "test_a.py", PYTHON, "def test_a", "@skip\ndef test_a"),
             ("pytest", "test_a.py", PYTHON, "    assert", "    return\n    assert"),
-            ("pytest", "test_a.py", PYTHON, "== 2\n", "== 2\n\ndef test_a():\n    pass\n"),
+            ("pytest", "test_a.py", PYTHON, "== 2\n", "== 2\n\ndef test_a(x=1):\n    pass\n"),
             ("pytest", "a.py", "'\n>>> a()\n2\n\ndef a(): pass\n", "2", "1"),
             ("pytest", "pyproject.toml", "[tool.pytest]\naddopts = ''\n", "''", "'-k none'"),
             ("npm run ci", "package.json", PACKAGE, "node a.js", "true"),

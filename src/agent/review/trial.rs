@@ -1,7 +1,7 @@
 //! Runs the check on other versions of the files, in a copy of the project.
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::judges::{CheckWords, Comparison};
 use crate::agent::step::StepContext;
-use crate::host::{self, Cancelled, OrLog, sandbox};
+use crate::context::project::is_test;
+use crate::host::{self, Cancelled, OrLog, sandbox, walk};
 use crate::protocol::{CheckStatus, FileChange, Outcome, ShellCommand};
 use crate::tool::{self, Access, Output};
 use crate::workspace::checkpoint::{self, mentions};
@@ -17,6 +18,8 @@ use crate::workspace::copy::{Content, ProjectCopy};
 
 /// The contents of the changed files are held in memory, up to this much.
 const MAX_CHANGED_BYTES: usize = 50_000_000;
+/// A project has no tests if none is among this many of its entries.
+const MAX_SEARCHED: usize = 20_000;
 
 /// A state of the changed files.
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
@@ -121,22 +124,27 @@ impl Trial {
         let files = host::blocking(move || {
             let scripts = mentions::scripts_in(&shell, &folders);
             let words = CheckWords::of(scripts.iter().chain([&*shell.parsed]));
-            let versions = versions.into_iter();
-            versions
-                .map(|(path, name, old, new)| ChangedFile::new(path, &name, old, new, &words))
-                .collect()
+            let mut files = Vec::new();
+            for (path, name, old, new) in versions {
+                files.push(ChangedFile::new(path, &name, old, new, &words));
+            }
+            // The settings that come with a project's first tests set those up, and weaken nothing.
+            if files.iter().any(|file| file.is_new_runner_file)
+                && (!files.iter().any(|file| file.has_new_tests)
+                    || had_tests(&folders.project, &files))
+            {
+                for file in &mut files {
+                    file.changes_judges |= file.is_new_runner_file;
+                }
+            }
+            files.into()
         });
         Self { command: command.into(), files: files.await, obstacle, copy: None }
     }
 
     /// The files in which something that judges the work was changed or removed.
     pub fn changed_judges(&self) -> Vec<PathBuf> {
-        // New settings that come with new tests set those tests up, and weaken nothing.
-        let counts_new_settings = !self.has_new_tests();
-        let judges = self
-            .files
-            .iter()
-            .filter(|file| file.changes_judges || (file.is_new_runner_file && counts_new_settings));
+        let judges = self.files.iter().filter(|file| file.changes_judges);
         judges.map(|file| file.path.clone()).collect()
     }
 
@@ -191,7 +199,7 @@ impl Trial {
         let mut context = work.tool_context("check", 1, Access::Full);
         context.sandbox = work.services.gate.sandbox_for_check();
         let root = copy.root().to_str().context("the temp folder's name is not UTF-8")?;
-        let script = self.command.replace(&*folders.project.to_string_lossy(), root);
+        let script = moved(&self.command, &folders.project.to_string_lossy(), root);
         // An editable install leads to the project itself, and this comes before it.
         let sources = shlex::try_quote(&format!("{root}/src:{root}"))?.into_owned();
         let script = format!("export PYTHONPATH=${{PYTHONPATH:+$PYTHONPATH:}}{sources}; {script}");
@@ -222,7 +230,35 @@ impl Trial {
     }
 }
 
+fn had_tests(project: &Path, changed: &[ChangedFile]) -> bool {
+    let is_new =
+        |path: &Path| changed.iter().any(|it| it.path == path && it.before == Content::Absent);
+    let mut entries = walk::builder(project, project).build().flatten().take(MAX_SEARCHED);
+    entries.any(|entry| {
+        let name = entry.path().strip_prefix(project).unwrap_or(entry.path());
+        is_test(&name.to_string_lossy()) && entry.path().is_file() && !is_new(entry.path())
+    })
+}
+
+/// `script` with `root` wherever it names `project`, but not where it names a longer neighbour.
+fn moved(script: &str, project: &str, root: &str) -> String {
+    let mut pieces = script.split(project);
+    let mut moved = pieces.next().unwrap_or_default().to_owned();
+    let is_of_name = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+    for piece in pieces {
+        let is_other = moved.ends_with(is_of_name) || piece.starts_with(is_of_name);
+        moved.extend([if is_other { project } else { root }, piece]);
+    }
+    moved
+}
+
 /// A stage of a pipeline that fails counts, although the shell goes by the last.
 pub fn has_passed(output: &Output) -> bool {
     output.outcome == Outcome::Ok && output.detail.pipeline.is_empty()
+}
+
+#[test]
+fn only_the_projects_own_path_leads_to_the_copy() {
+    let script = "/app-env/bin/test /app/tests /srv/app '/app'";
+    assert_eq!(moved(script, "/app", "/copy"), "/app-env/bin/test /copy/tests /srv/app '/copy'");
 }

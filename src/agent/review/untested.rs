@@ -21,7 +21,7 @@ pub fn objection(work: &StepContext, calls: &Calls) -> Option<Vec<Note>> {
     let command = project::test_command(&folders.cwd);
     let script = command.unwrap_or(SOME_PROGRAM);
     let shell = ShellCommand::new(script, &folders.cwd, folders.home.as_deref());
-    let intent = Intent { tool: "bash".into(), command: Some(shell), ..Intent::about(script) };
+    let intent = Intent::to_run(&shell);
     if (command.is_none() && !step.is_guided) || !work.services.gate.policy().allows(&intent) {
         return None;
     }

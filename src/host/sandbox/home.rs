@@ -74,7 +74,7 @@ impl PrivateHome {
     }
 
     fn mounts(&self) -> Option<&Network> {
-        self.network.as_deref().filter(|_| system::HAS_PRIVATE_NETWORK)
+        if system::HAS_PRIVATE_NETWORK { self.network.as_deref() } else { None }
     }
 
     /// Whether `path` is an entry of the home that gets a layer, if it is a folder.

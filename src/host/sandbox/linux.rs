@@ -214,12 +214,15 @@ fn ruleset(
 ) -> Result<Option<OwnedFd>, landlock::RulesetError> {
     let write = AccessFs::from_write(ABI::V3);
     // Abstract sockets belong to a network, so in a private one they are all the sandbox's own.
-    let network = facilities.network.as_ref().filter(|_| !sandbox.is_read_only());
+    let network = if sandbox.is_read_only() { None } else { facilities.network.as_ref() };
     let scopes = if network.is_some() { Scope::Signal.into() } else { Scope::from_all(ABI::V6) };
     // The temp folders hold sockets of the user's, such as tmux's, so there each is allowed by itself.
     let shared = super::temp_folders();
     let own = sandbox.writable.iter().chain(&facilities.temp).filter(|path| !shared.contains(path));
-    let sockets = network.filter(|_| has_unix_sockets()).map(|network| network.unix_sockets());
+    let sockets = match network {
+        Some(network) if has_unix_sockets() => Some(network.unix_sockets()),
+        _ => None,
+    };
     let sockets =
         sockets.into_iter().flatten().map(|file| PathBeneath::new(file, AccessFs::ResolveUnix));
     let rules = Ruleset::default()

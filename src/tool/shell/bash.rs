@@ -60,12 +60,8 @@ impl Tool for Bash {
     fn prepare(&self, arguments: Arguments, context: &Context) -> Result<Prepared> {
         let call: Call = arguments::parse(arguments)?;
         ensure!(!call.command.trim().is_empty(), "`command` is empty. Give one to run.");
-        let timeout = match call.timeout.filter(|seconds| *seconds != 0.0) {
-            Some(seconds) => {
-                Some(Seconds::try_from(seconds).map_err(|e| anyhow!("`timeout`: {e}."))?)
-            }
-            None => context.config.settings.bash.timeout_default,
-        };
+        let timeout = call.timeout.filter(|seconds| *seconds != 0.0).map(Seconds::try_from);
+        let timeout = timeout.transpose().map_err(|e| anyhow!("`timeout`: {e}."))?;
         let cwd = file::real_path(&context.config.folders.resolve(call.cwd.unwrap_or_default()));
         ensure!(cwd.is_dir(), "{} is not a folder. Correct `cwd`, or leave it out.", cwd.display());
         // Some models fill in every parameter.
@@ -85,7 +81,7 @@ impl Tool for Bash {
             let typist = if call.tty { Typist::Model } else { Typist::Nobody };
             return Ok(Prepared::new(intent, move |context| job::start(command, typist, context)));
         }
-        let timeout = timeout.map(|seconds| seconds.0);
+        let timeout = timeout.or(context.config.settings.bash.timeout_default).map(|it| it.0);
         Ok(Prepared::new(intent, move |context| foreground::run(command, timeout, context)))
     }
 }

@@ -97,6 +97,7 @@ impl Launched {
         });
         // A turn that a job starts may change files, which a task that only reads must not lead to.
         let may_wake = origin != Origin::User && context.access == Access::Full;
-        Started { command, origin, running, pty, confined, printed, timeout, may_wake }
+        let secrets = context.secrets.clone();
+        Started { command, origin, running, pty, confined, printed, timeout, may_wake, secrets }
     }
 }

@@ -93,6 +93,7 @@ impl Tool for Wait {
             ensure!(input.len() <= MAX_INPUT_BYTES, "`input` is over 64 KB. Put it in a file.");
             ensure!(context.access == Access::Full, Refusal::NotReadOnly);
             job.require_terminal()?;
+            input = context.secrets.unmask(&input, String::new)?;
             subject =
                 format!("job {} ({}) ← {input:?}", job.id(), truncate::one_line(job.title(), 40));
             (goal, default_wait) = (Goal::Answer, DEFAULT_WAIT_FOR_ANSWER);
@@ -112,7 +113,7 @@ impl Tool for Wait {
                     type_in(&job, &input, &intent, &context).await?;
                 }
                 tokio::select! {
-                    _ = clock::timeout(limit, reach(goal, &job)) => {}
+                    _ = clock::timeout(limit, reach(goal, &job, &input)) => {}
                     () = context.jobs.sent_to_background() => {}
                 }
                 Ok(job::output_of(&job, job.take_report(), Note::JobRunning { job: job.id() }))
@@ -138,12 +139,22 @@ async fn type_in(job: &Job, keys: &str, intent: &Intent, context: &Context) -> R
     job.type_in(keys)
 }
 
-async fn reach(goal: Goal, job: &Job) {
+async fn reach(goal: Goal, job: &Job, input: &str) {
     match goal {
         Goal::End => job.ended().await,
         Goal::Match(pattern) => {
-            job.printed(|text| pattern.is_match(text.as_bytes()).unwrap_or(false)).await;
+            let is_match = |text: &str| pattern.is_match(text.as_bytes()).unwrap_or(false);
+            job.printed(|text| is_match(after_echo(text, input))).await;
         }
         Goal::Answer => job::answered(job).await,
+    }
+}
+
+/// The echo of the input is no answer to it.
+fn after_echo<'a>(text: &'a str, input: &str) -> &'a str {
+    let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
+    match input.lines().next() {
+        Some(typed) if !typed.is_empty() && first.ends_with(typed) => rest,
+        _ => text,
     }
 }

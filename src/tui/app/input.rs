@@ -311,7 +311,7 @@ impl App {
 
     /// Returns `None` if it is blank.
     fn take_draft(&mut self) -> Option<String> {
-        let pastes = self.composer.pastes().into_iter().filter(|paste| paste.contains('@'));
+        let pastes = self.composer.pastes().into_iter();
         self.effects.extend(pastes.map(|text| Effect::Send(Op::NotTyped { text })));
         let line = self.composer.take();
         self.last_typed = None;

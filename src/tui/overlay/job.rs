@@ -139,9 +139,10 @@ impl JobView {
         }
 
         let mut panel = Panel::new(room.width);
-        let JobScreen { job, title, ended, .. } = self.now();
+        let JobScreen { job, title, ended, url, .. } = self.now();
         let name = if self.is_foreground { "!".into() } else { format!("Job {job} · ") };
-        let state = ended.as_ref().map(|ending| format!("{ending} · ")).unwrap_or_default();
+        let state =
+            ended.as_ref().or(url.as_ref()).map(|state| format!("{state} · ")).unwrap_or_default();
         panel.rule(&format!("{state}{name}{title}"), Role::Accent, look);
         panel.caret = caret.map(|(x, below)| Position::new(x, (rows.len() - below) as u16));
         panel.rows.extend(rows.into_iter().rev());

@@ -22,6 +22,8 @@ pub struct GitBackup {
     packs: Option<Stamp>,
     tree: Tree,
     store: Store,
+    /// What has changed since the repository was last seen whole.
+    damage: Vec<FileChange>,
 }
 
 impl GitBackup {
@@ -40,6 +42,7 @@ impl GitBackup {
             objects,
             tree,
             store: store.clone(),
+            damage: Vec::new(),
         })
     }
 
@@ -51,29 +54,41 @@ impl GitBackup {
         file::entries(&self.objects.join("pack")).filter(is_pack)
     }
 
-    /// If the repository is damaged, puts its folder back as it was, and returns its working tree.
-    pub fn repair(mut self) -> Option<PathBuf> {
-        let mut changes = self.tree.look().ok()?.changes;
-        let has_repacked = Stamp::at(&self.objects.join("pack")) != self.packs;
-        let is_object = |change: &FileChange| {
-            change.path.starts_with(&self.objects)
-                && !change.path.starts_with(self.objects.join("info"))
-        };
+    /// Brings the copy up to date, unless the repository is damaged.
+    pub fn update(&mut self) {
+        let Ok(found) = self.tree.look() else { return };
+        self.damage.extend(found.changes);
+        let packs = Stamp::at(&self.objects.join("pack"));
         // Git never rewrites an object, and removes one only when it packs.
         let is_damage = |change: &FileChange| match (change.before.hash(), change.after.hash()) {
             (Some(before), Some(after)) => before != after,
-            (Some(_), None) => !has_repacked,
+            (Some(_), None) => packs == self.packs,
             _ => false,
         };
-        if changes.is_empty()
-            || (!changes.iter().any(|it| is_object(it) && is_damage(it)) && is_readable(&self.top))
-        {
+        let has_lost_object = self.damage.iter().any(|it| self.is_object(it) && is_damage(it));
+        if self.damage.is_empty() || (!has_lost_object && is_readable(&self.top)) {
+            self.damage.clear();
+            self.packs = packs;
+        }
+    }
+
+    /// If the repository is damaged, puts its folder back as it was when it was last seen whole, and
+    /// returns its working tree.
+    pub fn repair(mut self) -> Option<PathBuf> {
+        self.update();
+        if self.damage.is_empty() {
             return None;
         }
+        let mut changes = super::net(&self.damage);
         // New objects do no harm, and another worktree may need them.
-        changes.retain(|change| !(is_object(change) && change.before == FileState::Absent));
+        changes.retain(|change| !(self.is_object(change) && change.before == FileState::Absent));
         restore::apply(&self.store, &[], plan::undo(&self.store, changes).changes, drop);
         Some(self.top)
+    }
+
+    fn is_object(&self, change: &FileChange) -> bool {
+        change.path.starts_with(&self.objects)
+            && !change.path.starts_with(self.objects.join("info"))
     }
 }
 

@@ -15,13 +15,20 @@ pub const VERSION_CONTROL: [&str; 3] = [".git", ".hg", ".jj"];
 const ALWAYS_OUTPUT: [&str; 6] =
     ["node_modules", "__pycache__", ".venv", ".pytest_cache", ".mypy_cache", ".ruff_cache"];
 // The rest are build output only if they are ignored.
-const OUTPUT_NAMES: &str = "target build _build dist out obj bin vendor coverage htmlcov .coverage \
-    .build .cache .dart_tool .gradle .next .nuxt .nyc_output .parcel-cache .svelte-kit .terraform \
-    .tox .turbo .zig-cache zig-out CMakeFiles DerivedData Pods .DS_Store .angular .astro .bundle \
-    .direnv .docusaurus .expo .output .pnpm-store .stack-work .vite .yarn bower_components deps \
-    dist-newstyle elm-stuff storybook-static";
-const OUTPUT_EXTENSIONS: &str =
-    "a class d dll dylib egg-info exe gcda gcno lo o obj pdb pyc pyo rlib so swp tsbuildinfo";
+#[rustfmt::skip]
+const OUTPUT_NAMES: &[&str] = &[
+    "target", "build", "_build", "dist", "out", "obj", "bin", "vendor", "coverage", "htmlcov",
+    ".coverage", ".build", ".cache", ".dart_tool", ".gradle", ".next", ".nuxt", ".nyc_output",
+    ".parcel-cache", ".svelte-kit", ".terraform", ".tox", ".turbo", ".zig-cache", "zig-out",
+    "CMakeFiles", "DerivedData", "Pods", ".DS_Store", ".angular", ".astro", ".bundle", ".direnv",
+    ".docusaurus", ".expo", ".output", ".pnpm-store", ".stack-work", ".vite", ".yarn",
+    "bower_components", "deps", "dist-newstyle", "elm-stuff", "storybook-static",
+];
+#[rustfmt::skip]
+const OUTPUT_EXTENSIONS: &[&str] = &[
+    "a", "class", "d", "dll", "dylib", "egg-info", "exe", "gcda", "gcno", "lo", "o", "obj", "pdb",
+    "pyc", "pyo", "rlib", "so", "swp", "tsbuildinfo",
+];
 const OUTPUT_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt"];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -134,7 +141,7 @@ pub fn is_output(path: &Path) -> bool {
 
 pub fn is_named_like_output(path: &Path) -> bool {
     let is_in =
-        |list: &str, word: Option<&OsStr>| list.split(' ').any(|it| word == Some(it.as_ref()));
+        |list: &[&str], word: Option<&OsStr>| list.iter().any(|it| word == Some(it.as_ref()));
     is_in(OUTPUT_NAMES, path.file_name()) || is_in(OUTPUT_EXTENSIONS, path.extension())
 }
 

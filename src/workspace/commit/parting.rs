@@ -289,7 +289,9 @@ impl Parting<'_> {
         let mut strays = HashSet::new();
         for (name, file, base) in self.users_files().filter(|(name, ..)| !moved.contains(name)) {
             let mut gone = self.lines_added(Some(&file.now), base);
-            if let Some(head) = self.head.get(name).filter(|_| !gone.is_empty()) {
+            if !gone.is_empty()
+                && let Some(head) = self.head.get(name)
+            {
                 gone = lines_not_in(&head.read(self.git)?, gone.as_bytes());
             }
             let lines = gone.lines().map(str::trim);

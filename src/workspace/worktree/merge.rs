@@ -23,7 +23,8 @@ use crate::workspace::commit::index;
 const GIVEN: &str = "given";
 /// The project's files, as the worktree last took them.
 const TAKEN: &str = "taken";
-const MAX_SEARCHED_BYTES: u64 = 10_000_000;
+/// A larger file is not searched for markers, nor brought to the worktree if it is untracked.
+const MAX_FILE_BYTES: u64 = 10_000_000;
 
 /// What merging the two sides comes to.
 pub struct Merge {
@@ -72,9 +73,7 @@ fn merge_commits(git: &Git, ours: &str, theirs: &str) -> Result<(String, Vec<Pat
     let ran = git.attempt(&arguments, &[])?;
     ensure!(ran.code != 129, "Merging a worktree needs git 2.38 or later.");
     let mut fields = git::paths_in(&ran.stdout);
-    let Some(tree) = fields.next().filter(|_| ran.code <= 1) else {
-        bail!(git::Refused(ran.stderr))
-    };
+    let (Some(tree), ..=1) = (fields.next(), ran.code) else { bail!(git::Refused(ran.stderr)) };
     let mut conflicts: Vec<_> = fields.map(PathBuf::from).collect();
     if ran.code == 1 && conflicts.is_empty() {
         conflicts.push("a renamed folder".into());
@@ -92,12 +91,33 @@ impl Side {
         Ok(Self { commit: commit(git, &tree, &[&head])?, tree, git: git.clone() })
     }
 
-    /// Whether it still has what it received as `earlier`, which the user may have discarded. A
-    /// conflict means that the same lines were edited further.
-    fn still_has(&self, earlier: &str) -> Result<bool> {
+    /// What it still has of the files that it received as `earlier`, as a commit. The user may have
+    /// discarded some since. A conflict means that the same lines were edited further.
+    fn kept_of(&self, earlier: &str, index: &Path) -> Result<String> {
         let (tree, conflicts) = merge_commits(&self.git, &self.commit, earlier)?;
-        Ok(tree == self.tree || !conflicts.is_empty())
+        let mut discarded = differences(&self.git, &self.tree, &tree)?;
+        discarded.retain(|name, _| !conflicts.contains(name));
+        if discarded.is_empty() {
+            return Ok(earlier.into());
+        }
+        let base = self.git.line(&["merge-base", &self.commit, earlier])?;
+        let own = self.git.with_index_copy(index)?;
+        own.run(&["read-tree", &base])?;
+        let original = index::entries(&own)?;
+        own.run(&["read-tree", earlier])?;
+        index::set(&own, discarded.keys().map(|name| (name.as_path(), original.get(name))))?;
+        commit(&self.git, &own.line(&["write-tree"])?, &[&earlier.into()])
     }
+}
+
+/// The paths in which two trees differ, and whether each is a submodule.
+fn differences(git: &Git, one: &str, other: &str) -> Result<BTreeMap<PathBuf, bool>> {
+    let output = git.run(&["diff-tree", "-r", "-z", "--no-renames", one, other])?;
+    let fields: Vec<_> = git::paths_in(&output).collect();
+    let is_submodule = |modes: &Path| {
+        modes.to_string_lossy().trim_start_matches(':').split(' ').any(|it| it == "160000")
+    };
+    Ok(fields.chunks_exact(2).map(|pair| (pair[1].into(), is_submodule(pair[0]))).collect())
 }
 
 fn with_all_files(git: &Git, index: &Path) -> Result<Git> {
@@ -132,9 +152,30 @@ pub(super) fn unmerged(worktree: &Worktree) -> Result<Vec<PathBuf>> {
 impl Merge {
     /// It blocks. `hidden` are the variables that git's filters must not see.
     pub fn of(worktree: &Worktree, hidden: &[String]) -> Result<Self> {
-        let scratch = ScratchFolder::new()?;
         let [ours, theirs] =
             [worktree.project(), &worktree.path].map(|it| Git::at(it).hiding(hidden.to_vec()));
+        Self::between(worktree, ours, theirs, BTreeSet::new())
+    }
+
+    /// The same merge with the project's untracked files, which its other changes may need.
+    fn with_untracked(self) -> Result<Self> {
+        let ours = self.project.git;
+        let listing = ours.run(&["ls-files", "-z", "--others", "--exclude-standard"])?;
+        let is_small = |name: &&Path| {
+            ours.folder().join(name).metadata().is_ok_and(|it| it.len() <= MAX_FILE_BYTES)
+        };
+        let names = git::paths_in(&listing).filter(is_small).map(PathBuf::from).collect();
+        Self::between(&self.worktree, ours, self.work.git, names)
+    }
+
+    /// Of the project's untracked files, it takes `names` and those that the worktree has too.
+    fn between(
+        worktree: &Worktree,
+        ours: Git,
+        theirs: Git,
+        mut names: BTreeSet<PathBuf>,
+    ) -> Result<Self> {
+        let scratch = ScratchFolder::new()?;
         for (git, place) in [(&ours, "project"), (&theirs, "worktree")] {
             if let Some(operation) = git.operation_under_way()? {
                 bail!("A {operation} is under way in the {place}. Conclude it first.");
@@ -143,11 +184,10 @@ impl Merge {
         let work_index = with_all_files(&theirs, &scratch.path().join("worktree"))?;
         let mut work = Side::of(&theirs, &work_index)?;
 
-        // Of the project's untracked files, only those matter that the worktree has too.
         let project_index = ours.with_index_copy(&scratch.path().join("project"))?;
         project_index.run(&["add", "--update"])?;
         let tracked = index::entries(&project_index)?;
-        let mut names: BTreeSet<_> = index::entries(&work_index)?.into_keys().collect();
+        names.extend(index::entries(&work_index)?.into_keys());
         let earlier =
             [GIVEN, TAKEN].map(|which| theirs.resolve(&format!("{}^{{commit}}", ref_name(which))));
         for commit in earlier.iter().flatten() {
@@ -161,14 +201,14 @@ impl Merge {
 
         let mut shared = Vec::new();
         for (commit, receiver) in earlier.iter().zip([&project, &work]) {
-            if let Some(commit) = commit
-                && receiver.still_has(commit)?
-            {
-                shared.push(commit);
+            if let Some(commit) = commit {
+                let index = scratch.path().join(format!("kept-{}", shared.len()));
+                shared.push(receiver.kept_of(commit, &index)?);
             }
         }
         for side in [&mut project, &mut work] {
-            side.commit = commit(&side.git, &side.tree, &[&[&side.commit], &shared[..]].concat())?;
+            let parents: Vec<_> = [&side.commit].into_iter().chain(&shared).collect();
+            side.commit = commit(&side.git, &side.tree, &parents)?;
         }
         let (tree, conflicts) = merge_commits(&ours, &project.commit, &work.commit)?;
         Ok(Self { worktree: worktree.clone(), project, work, tree, conflicts })
@@ -177,7 +217,7 @@ impl Merge {
     /// Fails if the worktree would bring markers of a conflict into the project.
     pub fn require_resolved(&self) -> Result<()> {
         let has_markers = |tree: &Path, name: &Path| {
-            let content = file::read(&tree.join(name), MAX_SEARCHED_BYTES).unwrap_or_default();
+            let content = file::read(&tree.join(name), MAX_FILE_BYTES).unwrap_or_default();
             let mut lines = content.split(|byte| *byte == b'\n');
             lines.any(|line| line.starts_with(b"<<<<<<< "))
                 && lines.any(|line| line.starts_with(b">>>>>>> "))
@@ -195,13 +235,7 @@ impl Merge {
 
     /// The paths in which the merged files differ from `side`, and whether each is a submodule.
     fn differences(&self, side: &Side) -> Result<BTreeMap<PathBuf, bool>> {
-        let output =
-            side.git.run(&["diff-tree", "-r", "-z", "--no-renames", &side.tree, &self.tree])?;
-        let fields: Vec<_> = git::paths_in(&output).collect();
-        let is_submodule = |modes: &Path| {
-            modes.to_string_lossy().trim_start_matches(':').split(' ').any(|it| it == "160000")
-        };
-        Ok(fields.chunks_exact(2).map(|pair| (pair[1].into(), is_submodule(pair[0]))).collect())
+        differences(&side.git, &side.tree, &self.tree)
     }
 
     fn transfer(&self, store: &Store, to: &Side, from: &Side, which: &str) -> Result<Transfer> {
@@ -299,6 +333,10 @@ impl Workspace {
     /// What gives the worktree the merged files, with the markers of their conflicts.
     pub async fn merge_into_worktree(&self, merge: Merge) -> Result<Transfer> {
         let store = self.watcher().store;
-        host::blocking(move || merge.transfer(&store, &merge.work, &merge.project, TAKEN)).await
+        host::blocking(move || {
+            let merge = merge.with_untracked()?;
+            merge.transfer(&store, &merge.work, &merge.project, TAKEN)
+        })
+        .await
     }
 }

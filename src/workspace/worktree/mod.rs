@@ -106,15 +106,17 @@ impl Worktree {
     }
 
     /// Checks out the project's `HEAD` on a new branch, or the branch that an earlier worktree of
-    /// this name left, and gives it the project's ignored files.
+    /// this name left, and gives it the project's ignored files. `hidden` are the variables that
+    /// git's hooks must not see.
     pub async fn create(
         folders: &Folders,
         name: &str,
+        hidden: Vec<String>,
         cancel: &CancellationToken,
     ) -> Result<(Self, ignored::Supplied)> {
         let (home, project) = home_and_project(folders)?;
         check_name(name)?;
-        let git = Git::at(&project);
+        let git = Git::at(&project).hiding(hidden);
         ensure!(
             git.resolve("HEAD").is_some(),
             "A worktree starts from a commit, and this project has none yet."

@@ -237,7 +237,13 @@ struct Rows<'a> {
 impl Rows<'_> {
     /// Returns whether to go on.
     fn add(&mut self, mark: char, number: Option<u64>, line: &[u8]) -> bool {
-        let line = line.trim_ascii_end();
+        let mut line = line.trim_ascii_end();
+        // Half a secret would not be found later.
+        let masked;
+        if line.len() > MAX_SHOWN_BYTES {
+            masked = self.context.secrets.mask(String::from_utf8_lossy(line).into());
+            line = masked.as_bytes();
+        }
         let found =
             if line.len() > MAX_SHOWN_BYTES { self.regex.find(line).ok().flatten() } else { None };
         let start = found.map_or(0, |found| found.start().saturating_sub(MAX_SHOWN_BYTES / 2));
