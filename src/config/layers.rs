@@ -4,9 +4,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde::Deserialize;
 use serde_json::{Value, json};
-use serde_path_to_error::Segment;
+use serde_path_to_error::{Error as PathError, Segment};
 use toml_edit::{Document, Item, TableLike};
 
 use super::{Settings, providers, variable};
@@ -46,19 +45,28 @@ pub fn combine(layers: impl IntoIterator<Item = Value>) -> Result<Settings> {
         merge(&mut all, layer);
     }
     // The files' unknown names are gone by now, so one that is left comes from a program.
-    let mut unknown = None;
-    let settings = serde_ignored::deserialize(all, |path| unknown = Some(names_in(&path)))
-        .context("invalid settings")?;
-    if let Some(path) = unknown {
+    let (settings, unknown) =
+        settings_in(&all).map_err(PathError::into_inner).context("invalid settings")?;
+    if let Some(path) = unknown.last() {
         bail!("there is no setting `{}`", path.join("."));
     }
     Ok(settings)
 }
 
+/// Also returns the paths in `tree` that name no setting.
+fn settings_in(tree: &Value) -> Result<(Settings, Vec<Vec<String>>), PathError<serde_json::Error>> {
+    let mut unknown = Vec::new();
+    let mut note = |path: serde_ignored::Path| unknown.push(names_in(&path));
+    let settings =
+        serde_path_to_error::deserialize(serde_ignored::Deserializer::new(tree, &mut note))?;
+    Ok((settings, unknown))
+}
+
 /// A tree that holds only `value`, if the settings accept it at `path`.
 fn checked(path: &[&str], value: Value) -> serde_json::Result<Value> {
     let tree = nest(path, &value);
-    Settings::deserialize(&tree).map(|_| tree)
+    settings_in(&tree).map_err(PathError::into_inner)?;
+    Ok(tree)
 }
 
 fn nest(path: &[&str], value: &Value) -> Value {
@@ -93,11 +101,8 @@ fn read_into(layer: &mut Value, path: &Path, warnings: &mut Vec<String>) -> Resu
         let mut tree =
             alias.map_or_else(|| nest(&written, &value), |(_, name)| json!({*name: value}));
         let locate = |path: &[String]| place(offset_in(document.as_item(), path).unwrap_or(offset));
-        let mut unknown = Vec::new();
-        let mut note = |path: serde_ignored::Path| unknown.push(names_in(&path));
-        let noting = serde_ignored::Deserializer::new(&tree, &mut note);
-        match serde_path_to_error::deserialize::<_, Settings>(noting) {
-            Ok(known) => {
+        match settings_in(&tree) {
+            Ok((known, unknown)) => {
                 for path in unknown {
                     if written.iter().any(|name| is_meant_to_deny(name)) {
                         let error = anyhow!(

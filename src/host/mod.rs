@@ -47,11 +47,18 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Runs slow `work` on another thread, so that the screen and the inbox stay responsive. A panic in
 /// it continues in the caller. Dropping the future does not stop the work.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+    // Boxing the work lets all callers share one copy of tokio's code for a task.
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let work: Box<dyn FnOnce() + Send> = Box::new(move || _ = sender.send(work()));
+    if let Err(Ok(panic)) =
+        tokio::task::spawn_blocking(work).await.map_err(|it| it.try_into_panic())
+    {
+        std::panic::resume_unwind(panic);
+    }
+    match receiver.await {
         Ok(output) => output,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down, and is about to drop the caller too.
-        Err(Err(_)) => std::future::pending().await,
+        Err(_) => std::future::pending().await,
     }
 }
 

@@ -32,6 +32,6 @@ pub fn map<T: Sync, U: Send>(
         }
         done
     });
-    done.sort_by_key(|(number, _)| *number);
+    done.sort_unstable_by_key(|(number, _)| *number);
     done.into_iter().flat_map(|(_, results)| results).collect()
 }

@@ -145,7 +145,7 @@ fn make_room(folder: &Path) {
     let files =
         file::entries(folder).filter_map(|path| Some((path.symlink_metadata().ok()?, path)));
     let mut files: Vec<_> = files.collect();
-    files.sort_by_key(|(metadata, _)| Reverse(metadata.modified().ok()));
+    files.sort_unstable_by_key(|(metadata, _)| Reverse(metadata.modified().ok()));
     let mut total = 0;
     for (metadata, path) in files {
         total += metadata.len();

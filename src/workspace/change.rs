@@ -290,7 +290,7 @@ impl Before {
             found.changes.retain(|seen| !named.iter().any(|named| named.path == seen.path));
             self.writing.drop_others_work(&mut found.changes);
             found.mark_only_copies();
-            found.changes.sort_by(|a, b| a.path.cmp(&b.path));
+            found.changes.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         }
         found.changes.splice(..0, named);
         watcher.keep(&found.changes);

@@ -99,7 +99,7 @@ impl Workspace {
                     files.push(change);
                 }
             }
-            files.sort_by(|a, b| a.path.cmp(&b.path));
+            files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
             watcher.keep(&files);
             watcher.trim();
             let mut changes = Changes::default();

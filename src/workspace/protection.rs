@@ -55,7 +55,7 @@ impl Protection {
         let mut paths = own_folders(folders.roots.iter().chain([&folders.project]));
         paths.extend(uncovered.paths.iter().cloned());
         // Repositories come first, in case there is no room for all.
-        paths.sort_by_key(|path| (!is_repository(path), path.clone()));
+        paths.sort_unstable_by_key(|path| (!is_repository(path), path.clone()));
         paths.dedup();
         let targets = Targets::of(&command.parsed);
         let mut at_stake: Vec<_> = paths.extract_if(.., |path| targets.include(path)).collect();

@@ -60,13 +60,19 @@ impl Briefing {
             return None;
         }
         let Gathering { git, .. } = early.unwrap_or_else(|| Gathering::start(view));
-        let git = clock::timeout(MAX_WAIT, git).await.ok_or_log("wait for git");
-        let git = git.and_then(Result::ok).unwrap_or_default();
-        let services = view.services().clone();
+        let (config, gate) = (view.config(), view.services().gate.clone());
+        let secrets = view.services().secrets.clone();
+        // The folder is listed, and the secrets are collected, while git is still at work.
+        let listing = host::blocking(move || {
+            let policy = gate.policy();
+            (secrets.mask(top_of_tree(&config, &policy)), policy)
+        });
+        let (git, (tree, policy)) = tokio::join!(clock::timeout(MAX_WAIT, git), listing);
+        let git = git.ok_or_log("wait for git").and_then(Result::ok).unwrap_or_default();
         // Cutting could split a key, which could then not be masked.
-        let git = services.secrets.mask(git);
-        let text =
-            host::blocking(move || describe(&services.config(), &services.gate.policy(), &git));
+        let git = view.services().secrets.mask(git);
+        let config = view.config();
+        let text = host::blocking(move || describe(&config, &policy, &git, tree));
         Some(text.await).filter(|text| !text.is_empty())
     }
 }
@@ -109,7 +115,15 @@ async fn ask_git(services: Services, hidden: Vec<String>) -> Result<String> {
     Ok(capture::run(command, GIT_TIMEOUT, MAX_GIT_BYTES).await?.stdout)
 }
 
-fn describe(config: &Config, policy: &Policy, git: &str) -> String {
+fn top_of_tree(config: &Config, policy: &Policy) -> String {
+    let folders = &config.folders;
+    let mut names = walk::names(&folders.project, &folders.cwd);
+    names.retain(|name| !policy.hides(&folders.cwd.join(name)));
+    names.sort_by_key(|name| (name.starts_with('.'), !name.ends_with('/')));
+    listed(&names, TREE_BYTES)
+}
+
+fn describe(config: &Config, policy: &Policy, git: &str, tree: String) -> String {
     let folders = &config.folders;
     let mut commits = Vec::new();
     let mut uncommitted = Vec::new();
@@ -123,14 +137,11 @@ fn describe(config: &Config, policy: &Policy, git: &str) -> String {
             }
         }
     }
-    let mut names = walk::names(&folders.project, &folders.cwd);
-    names.retain(|name| !policy.hides(&folders.cwd.join(name)));
-    names.sort_by_key(|name| (name.starts_with('.'), !name.ends_with('/')));
     let managers = project::package_managers(&folders.cwd).join(", ");
     let facts = [
         ("The user's uncommitted files", listed(&uncommitted, UNCOMMITTED_BYTES)),
         ("Latest commits", listed(&commits, COMMITS_BYTES)),
-        ("In the working folder", listed(&names, TREE_BYTES)),
+        ("In the working folder", tree),
         ("Package manager", managers),
         ("Tests", project::test_command(&folders.cwd).unwrap_or_default().into()),
     ];

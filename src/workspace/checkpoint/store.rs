@@ -320,7 +320,7 @@ impl Store {
                 files.push((age, path, metadata.len()));
             }
         }
-        files.sort_by(|a, b| b.cmp(a));
+        files.sort_unstable_by(|a, b| b.cmp(a));
         let mut surplus = Vec::new();
         for (age, path, size) in files {
             if size > MAX_SAVED_BYTES {

@@ -261,7 +261,7 @@ impl Tree {
     /// Brings the lists of these folders, and of new ones inside them, up to date.
     fn list(&mut self, mut queue: Vec<PathBuf>) -> Result<Look, TooBig> {
         // Outer folders go first, as they may remove inner ones.
-        queue.sort_by(|a, b| b.cmp(a));
+        queue.sort_unstable_by(|a, b| b.cmp(a));
         let mut look = Look { queue, ..Look::default() };
         let root = self.root.clone();
         let own = self.own.clone();

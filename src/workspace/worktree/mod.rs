@@ -87,7 +87,7 @@ impl Worktree {
     pub fn all(folders: &Folders) -> Result<Vec<Self>> {
         let (home, _) = home_and_project(folders)?;
         let mut all: Vec<_> = file::entries(&home).filter_map(Self::at).collect();
-        all.sort_by(|a, b| a.name.cmp(&b.name));
+        all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         Ok(all)
     }
 
