@@ -64,19 +64,25 @@ async fn merge(agent: &mut Agent, name: &str, cancel: &CancellationToken) -> Res
         return offer_to_resolve(agent, &worktree, merge, cancel).await;
     }
 
+    let overwritten = merge.overwritten.clone();
     let transfer = agent.workspace().merge_into_project(merge).or_cancel(cancel).await??;
     let project = folders.show_from_home(worktree.project());
     let mut remark = String::new();
-    if !transfer.submodules.is_empty() {
-        let names = transfer.submodules.iter().map(|name| name.display().to_string());
-        remark = format!(
-            "\nLeft out, as they are repositories of their own: {}",
-            human::some_of(names, MAX_NAMED)
-        );
+    for (names, heading) in [
+        (&transfer.submodules, "Left out, as they are repositories of their own"),
+        (&overwritten, "Merged before, and changed in the project since"),
+    ] {
+        if !names.is_empty() {
+            let names = names.iter().map(|name| name.display().to_string());
+            remark += &format!("\n{heading}: {}", human::some_of(names, MAX_NAMED));
+        }
     }
     let diffs = diffs(agent, &worktree, &transfer.changes).await;
+    if diffs.is_empty() && !remark.is_empty() {
+        return Response::text(format!("There is nothing new to merge.{remark}"));
+    }
     if diffs.is_empty() {
-        return Response::text(format!("{project} has all of this work already.{remark}"));
+        return Response::text(format!("{project} has all of this work already."));
     }
     let files = human::plural(diffs.len(), "file");
     let preview = preview(&transfer.changes, &diffs);

@@ -110,7 +110,8 @@ impl Terminal {
             self.typed.note_on_full_screen(keys);
         } else {
             let (row, column) = screen.cursor_position();
-            self.typed.note(keys, &screen.contents_between(row, 0, row, column));
+            let prompt = screen.contents_between(row, 0, row, column);
+            self.typed.note(keys, &prompt, self.pty.reads_lines());
         }
     }
 
@@ -195,16 +196,15 @@ mod tests {
         assert_eq!(seen(&corrected), "Token? *\nSaved *");
         let unechoed = [prompt, ("oops", ""), ("\x15", ""), ("s3cret\r", "\r\nSaved s3cret")];
         assert_eq!(seen(&unechoed), "Token? \nSaved *");
-        let edited = [prompt, ("sret", "sret"), ("\x1b[H", "\x08\x08\x08"), ("3c", "3cret")];
-        assert_eq!(seen(&edited), "Token? *");
-        let repeated = [&edited[..], &[("\r", "\r\nSaved s3cret")]].concat();
-        assert_eq!(seen(&repeated), "Token? *\nSaved *");
+        let shortened = [prompt, ("my word\x17own\r", "my own\r\n")];
+        assert_eq!(seen(&shortened), "Token? *");
     }
 
     #[tokio::test]
     async fn typing_hides_no_real_output() {
         assert_eq!(seen(&[("", "ok? "), ("y", "y failed\r\nyes")]), "ok? * failed\nyes");
         assert_eq!(seen(&[("next", "next"), ("", "1\r\n2")]), "*1\n2");
+        assert_eq!(seen(&[("a\x15\t", ""), ("", "one\r\ntwo\r\n")]), "one\ntwo");
         let editor = [("", "\x1b[?1049h"), ("imine", "mine")];
         assert_eq!(seen(&editor), "*");
         assert_eq!(seen(&[&editor[..], &[(":x\r", "\x1b[?1049ldone")]].concat()), "done");

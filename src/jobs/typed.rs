@@ -29,15 +29,14 @@ enum Line {
     #[default]
     Empty,
     Plain,
-    /// Only the screen shows what keys such as the arrows have made of it.
+    /// Until the cursor leaves it, only the screen shows what keys such as the arrows have made of it.
     Edited,
-    /// It was edited and then entered, and the echo of that has yet to come.
-    Entered,
 }
 
 impl Typed {
-    /// `prompt` is what stands before the cursor.
-    pub fn note(&mut self, keys: &str, prompt: &str) {
+    /// `prompt` is what stands before the cursor. For a program that `reads_lines`, the system does
+    /// the editing, and knows few keys.
+    pub fn note(&mut self, keys: &str, prompt: &str, reads_lines: bool) {
         self.keys_on_full_screen = 0;
         if self.line == Line::Empty {
             self.prompt = prompt.trim_end().into();
@@ -49,10 +48,16 @@ impl Typed {
                 '\x7f' | '\x08' if !self.run.is_empty() => _ = self.run.pop(),
                 '\r' => {
                     self.end_run();
-                    self.line = if self.is_edited() { Line::Entered } else { Line::Empty };
+                    self.line = if self.is_edited() { Line::Edited } else { Line::Empty };
+                }
+                // This is Ctrl+W.
+                '\x17' if reads_lines => {
+                    let kept = self.run.trim_end().trim_end_matches(|c: char| !c.is_whitespace());
+                    self.run.truncate(kept.len());
                 }
                 // These end the input or the program, and edit nothing.
                 '\x03' | '\x04' => self.end_run(),
+                _ if key.is_control() && reads_lines => self.end_run(),
                 _ if key.is_control() => {
                     self.end_run();
                     self.line = Line::Edited;
@@ -76,7 +81,7 @@ impl Typed {
     }
 
     fn is_edited(&self) -> bool {
-        matches!(self.line, Line::Edited | Line::Entered)
+        self.line == Line::Edited
     }
 
     /// The cursor is about to leave `shown`. A program that does not read lines may have acted on a
@@ -85,7 +90,7 @@ impl Typed {
         if let Some(text) = self.edited_in(shown) {
             self.keep(text.into());
         }
-        if self.line == Line::Entered || (self.line == Line::Plain && !reads_lines) {
+        if self.is_edited() || !reads_lines {
             self.end_run();
             self.line = Line::Empty;
         }
@@ -143,4 +148,17 @@ fn hide_answer(line: &str, prompt: &str, typed: &str) -> Option<String> {
         return None;
     }
     Some([line.strip_suffix(answer)?, TYPED, rest].concat())
+}
+
+#[test]
+fn a_line_editors_line_is_taken_from_the_screen_and_no_line_after_it() {
+    let mut typed = Typed::default();
+    for keys in ["sret", "\x1b[H", "3c"] {
+        typed.note(keys, ">>> ", false);
+    }
+    assert_eq!(typed.hide(">>> s3cret".into(), ">>> s3cret"), format!(">>> {TYPED}"));
+    for shown in [">>> s3cret", ">>> output"] {
+        typed.note_newline(shown, false);
+    }
+    assert_eq!(typed.hide("s3cret output".into(), ""), format!("{TYPED} output"));
 }

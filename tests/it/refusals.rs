@@ -173,6 +173,7 @@ fn too_many_pictures_or_bytes_cost_the_oldest_pictures() {
         ("Too many images in request: 5 > 3", 3),
         ("Exceeded maximum number of images allowed.", 2),
         ("Request payload size exceeds the limit: 20971520 bytes.", 2),
+        ("Could not process image", 0),
     ] {
         let project = Project::new([Reply::error(400, words)]);
         image::RgbImage::new(8, 8).save(project.path("a.png")).unwrap();

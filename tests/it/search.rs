@@ -27,6 +27,7 @@ fn grep_searches_what_is_neither_ignored_nor_binary() {
             json!({"pattern": "absent"}),
             json!({"pattern": "f("}),
             json!({"pattern": "x", "path": "scr"}),
+            json!({"pattern": "needle", "glob": "*.rs, .ci/*"}),
         ],
     )
     .results();
@@ -36,6 +37,7 @@ fn grep_searches_what_is_neither_ignored_nor_binary() {
         "src/b.rs-1-one\nsrc/b.rs:2:Needle\nsrc/b.rs-3-three\nsrc/deep/a.rs:1:needle"
     );
     assert_eq!(results[2..4], [".ci/run:1:needle", "target/out.rs:1:needle"]);
+    assert_eq!(results[7], results[0]);
     assert_has(&results[4], "Nothing found");
     assert_has(&results[5], "Correct `pattern`");
     assert_has(&results[6], "scr does not exist");

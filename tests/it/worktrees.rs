@@ -110,7 +110,7 @@ fn a_merged_file_that_was_discarded_is_unmerged_whatever_became_of_the_others() 
     start(&project);
     say(&project, "/merge");
     project.sh("rm new; sed -i s/1/mine/ f");
-    assert_has(&project.run(&["worktrees", "list"]).stdout, "unmerged  new\n");
+    assert_has(&project.run(&["worktrees", "list"]).stdout, "unmerged  f, new\n");
     project.sh("sed -i s/mine/1/ f");
     say(&project, "More");
     say(&project, "/merge");

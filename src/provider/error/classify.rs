@@ -10,7 +10,7 @@ use super::{Cause, ErrorKind};
 use crate::text::truncate;
 
 /// Parts of error codes that leave no doubt. The first that fits counts.
-const CODES: [(&str, Class); 20] = [
+const CODES: [(&str, Class); 21] = [
     ("tool_use_failed", Class::RejectedCall),
     ("output_parse_failed", Class::RejectedCall),
     ("context_length_exceeded", Class::Overflow),
@@ -18,6 +18,7 @@ const CODES: [(&str, Class); 20] = [
     ("request_too_large", Class::TooLarge),
     ("insufficient_quota", Class::Quota),
     ("usage_limit", Class::Quota),
+    ("budget_exceeded", Class::Quota),
     ("user_not_eligible", Class::Quota),
     ("invalid_api_key", Class::Auth),
     ("overloaded", Class::Busy),
@@ -55,7 +56,7 @@ const BEFORE_WAIT: [&str; 9] = [
     "reset in ",
     "reset after ",
 ];
-const QUOTA: [&str; 12] = [
+const QUOTA: [&str; 13] = [
     "insufficient_quota",
     "usage_limit",
     "usage limit",
@@ -67,6 +68,7 @@ const QUOTA: [&str; 12] = [
     "insufficient credits",
     "out of credits",
     "spending limit",
+    "key limit exceeded",
     "perday",
 ];
 const RATE_LIMIT: [&str; 7] = [
@@ -318,6 +320,8 @@ fn a_quotation_decides_nothing_and_a_rate_limit_is_waited_out() {
     assert_eq!(kind(500, "", "XML syntax error: // context window of 512"), after(None));
     assert_eq!(kind(500, "", "crashed at '// usage limit reached'"), after(None));
     assert_eq!(kind(400, "", "bad [input_value='context window of 4096']"), ErrorKind::Fatal);
+    assert_eq!(kind(403, "", "Key limit exceeded (total limit)"), ErrorKind::Quota);
+    assert_eq!(kind(400, "budget_exceeded", ""), ErrorKind::Quota);
     assert_eq!(kind(429, "RateLimitPolicyExceeded", "Please wait for 4 seconds"), after(Some(4)));
     assert_eq!(
         kind(429, "rate_limit_exceeded", "Raise your usage limit. It resets in 2s"),

@@ -197,6 +197,8 @@ pub fn suspects(refusal: &Refusal, request: &Request, body: &Value) -> Vec<Quirk
             ]),
             Quirk::OtherThinking,
         ),
+        // A picture that the server cannot read would be refused again at every later prompt.
+        (refusal.status == 400 && images > 0 && says(&["image"]), Quirk::ImagesAtMost(0)),
     ];
     // A crash or an overflow may name a field too, without refusing it.
     let is_about_fields = refusal.status < 500 || unsupported;

@@ -153,6 +153,9 @@ impl JobView {
     fn hint(&self) -> String {
         let key = &self.leave_key;
         let keys = match self.now().input {
+            JobInput::None if self.is_typing => {
+                "it has ended, so your keys go nowhere · Enter closes".into()
+            }
             JobInput::None => "↑↓ PgUp PgDn scroll · Esc closes".into(),
             _ if self.is_foreground => {
                 format!("keys go to the command · {key} sends it to the background")

@@ -35,6 +35,9 @@ pub struct Merge {
     tree: String,
     /// The paths in conflict, from the top of the repository.
     pub conflicts: Vec<PathBuf>,
+    /// The paths whose merged lines the project has changed since. That may have been further work
+    /// on them, or a replacement.
+    pub overwritten: Vec<PathBuf>,
 }
 
 /// The files of one working tree, as a commit.
@@ -92,13 +95,13 @@ impl Side {
     }
 
     /// What it still has of the files that it received as `earlier`, as a commit. The user may have
-    /// discarded some since. A conflict means that the same lines were edited further.
-    fn kept_of(&self, earlier: &str, index: &Path) -> Result<String> {
+    /// discarded some since. Those in which the same lines were edited count as kept, and are returned too.
+    fn kept_of(&self, earlier: &str, index: &Path) -> Result<(String, Vec<PathBuf>)> {
         let (tree, conflicts) = merge_commits(&self.git, &self.commit, earlier)?;
         let mut discarded = differences(&self.git, &self.tree, &tree)?;
         discarded.retain(|name, _| !conflicts.contains(name));
         if discarded.is_empty() {
-            return Ok(earlier.into());
+            return Ok((earlier.into(), conflicts));
         }
         let base = self.git.line(&["merge-base", &self.commit, earlier])?;
         let own = self.git.with_index_copy(index)?;
@@ -106,7 +109,7 @@ impl Side {
         let original = index::entries(&own)?;
         own.run(&["read-tree", earlier])?;
         index::set(&own, discarded.keys().map(|name| (name.as_path(), original.get(name))))?;
-        commit(&self.git, &own.line(&["write-tree"])?, &[&earlier.into()])
+        Ok((commit(&self.git, &own.line(&["write-tree"])?, &[&earlier.into()])?, conflicts))
     }
 }
 
@@ -146,6 +149,7 @@ pub(super) fn unmerged(worktree: &Worktree) -> Result<Vec<PathBuf>> {
     let merge = Merge::of(worktree, &[])?;
     let mut names: Vec<_> = merge.differences(&merge.project)?.into_keys().collect();
     names.extend(merge.conflicts);
+    names.extend(merge.overwritten);
     Ok(names)
 }
 
@@ -200,18 +204,21 @@ impl Merge {
         let mut project = Side::of(&ours, &project_index)?;
 
         let mut shared = Vec::new();
-        for (commit, receiver) in earlier.iter().zip([&project, &work]) {
-            if let Some(commit) = commit {
-                let index = scratch.path().join(format!("kept-{}", shared.len()));
-                shared.push(receiver.kept_of(commit, &index)?);
-            }
+        let mut overwritten = Vec::new();
+        if let [Some(given), _] = &earlier {
+            let (kept, edited) = project.kept_of(given, &scratch.path().join(GIVEN))?;
+            shared.push(kept);
+            overwritten = edited;
+        }
+        if let [_, Some(taken)] = &earlier {
+            shared.push(work.kept_of(taken, &scratch.path().join(TAKEN))?.0);
         }
         for side in [&mut project, &mut work] {
             let parents: Vec<_> = [&side.commit].into_iter().chain(&shared).collect();
             side.commit = commit(&side.git, &side.tree, &parents)?;
         }
         let (tree, conflicts) = merge_commits(&ours, &project.commit, &work.commit)?;
-        Ok(Self { worktree: worktree.clone(), project, work, tree, conflicts })
+        Ok(Self { worktree: worktree.clone(), project, work, tree, conflicts, overwritten })
     }
 
     /// Fails if the worktree would bring markers of a conflict into the project.

@@ -28,10 +28,12 @@ pub fn apply(file: &mut TextFile, hunks: &[Hunk]) -> Result<()> {
         file.text += ending;
     }
     let mut placed: Vec<Placed> = Vec::new();
+    let mut earlier_anchors: &[String] = &[];
     for (hunk, number) in hunks.iter().zip(1..) {
         let from = placed.last().map_or(0, |last| last.found.span.end);
-        let next = place(file, hunk, from).with_context(|| format!("hunk {number} failed"))?;
-        placed.push(next);
+        let next = place(file, hunk, from, earlier_anchors);
+        placed.push(next.with_context(|| format!("hunk {number} failed"))?);
+        earlier_anchors = &hunk.anchors;
     }
     for (index, Placed { found, rival, .. }) in placed.iter().enumerate() {
         // Hunks come in order, so a place after the next hunk cannot be meant.
@@ -56,12 +58,15 @@ pub fn apply(file: &mut TextFile, hunks: &[Hunk]) -> Result<()> {
     Ok(())
 }
 
-/// Looks for `hunk` from the start of the line at `from` on.
-fn place(file: &TextFile, hunk: &Hunk, mut from: usize) -> Result<Placed> {
+/// Looks for `hunk` from the start of the line at `from` on. `earlier` are the anchors of the previous
+/// hunk, which may be in the same function.
+fn place(file: &TextFile, hunk: &Hunk, mut from: usize, earlier: &[String]) -> Result<Placed> {
     let text = file.text.as_str();
     let mut below_anchor = None;
     for anchor in &hunk.anchors {
-        if let Some(line) = find_anchor(text, anchor, from)? {
+        // One that encloses a further anchor, as a class does, may lie above the previous hunk too.
+        let may_be_passed = earlier.contains(anchor) || hunk.anchors.last() != Some(anchor);
+        if let Some(line) = find_anchor(text, anchor, from, may_be_passed)? {
             from = line.start;
             below_anchor = Some(line.end);
         }
@@ -95,7 +100,7 @@ fn place(file: &TextFile, hunk: &Hunk, mut from: usize) -> Result<Placed> {
         found.span = from + found.span.start..from + found.span.end;
     }
     let rival = matches.get(1).map(|other| other.span.clone());
-    let rival = if hunk.is_at_end || !hunk.anchors.is_empty() { None } else { rival };
+    let rival = if hunk.is_at_end || below_anchor.is_some() { None } else { rival };
     let found = matches.swap_remove(if hunk.is_at_end { matches.len() - 1 } else { 0 });
     Ok(Placed { found, old, new, rival })
 }
@@ -119,12 +124,17 @@ fn search(text: &str, hunk: &Hunk) -> Option<(Vec<Match>, String, String)> {
 }
 
 /// The first line from `from` on that is `anchor`, or else has it. It returns `None` for one that
-/// lies before `from`, as when two hunks name the same function.
-fn find_anchor(text: &str, anchor: &str, from: usize) -> Result<Option<Range<usize>>> {
+/// lies before `from`, if it `may_be_passed`.
+fn find_anchor(
+    text: &str,
+    anchor: &str,
+    from: usize,
+    may_be_passed: bool,
+) -> Result<Option<Range<usize>>> {
+    let mut is_passed = false;
     let tests: [&dyn Fn(&str) -> bool; 2] =
         [&|line| line.trim() == anchor, &|line| line.contains(anchor)];
     for fits in tests {
-        let mut is_passed = false;
         let mut start = 0;
         for line in text.split_inclusive('\n') {
             if fits(line) {
@@ -135,10 +145,11 @@ fn find_anchor(text: &str, anchor: &str, from: usize) -> Result<Option<Range<usi
             }
             start += line.len();
         }
-        if is_passed {
+        if is_passed && may_be_passed {
             return Ok(None);
         }
     }
+    ensure!(!is_passed, "its `@@` line comes before the previous hunk. Keep to the file's order.");
     bail!(
         "the file has no line `{}`. After `@@`, copy a line from above the change, or nothing.",
         truncate::head(anchor, 200)

@@ -28,6 +28,7 @@ fn a_hunk_finds_its_place_and_takes_the_files_style() {
         ("cafe\u{301}\n", "-café\n+thé\n", "the\u{301}\n"),
         ("fn f() {\nx\nfn g() {\nx\nx\n", "@@ fn g\n-x\n+y\n", "fn f() {\nx\nfn g() {\ny\nx\n"),
         ("A\nm\nx\nB\nm\nx\n", "@@ B\n@@ m\n-x\n", "A\nm\nx\nB\nm\n"),
+        ("m\nx\nB\nx\nasync m\nx\n", "@@ B\n@@ m\n-x\n", "m\nx\nB\nx\nasync m\n"),
         ("f\na\nb\n", "@@ f\n-a\n+A\n@@ f\n-b\n+B\n", "f\nA\nB\n"),
         ("x\nx\n", "@@\n-x\n+1\n@@\n-x\n+2\n", "1\n2\n"),
         ("x\nx\n", "-x\n+y\n*** End of File\n", "x\ny\n"),
@@ -44,6 +45,7 @@ fn doubt_is_an_error_that_says_where() {
     for (before, lines, said) in [
         ("x\ny\nx\n", "-x\n+z\n", "hunk 1 fits at line 1 and at line 3"),
         ("a\nb\n", "@@\n-b\n@@\n-a\n", "hunk 2 failed: its lines come before"),
+        ("f\nx\ng\na\nx\n", "@@ g\n-a\n@@ f\n-x\n", "its `@@` line comes before"),
         ("let total = 1;\n", "-let totl = 1;\n", "1\tlet total = 1;"),
         ("a\n", "@@ class B\n-a\n", "no line `class B`"),
         ("a\n", "a\n", "line 3 of the patch is wrong"),

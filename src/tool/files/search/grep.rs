@@ -111,7 +111,8 @@ impl Tool for Grep {
         let regex = regex(&call)?;
         let glob = call.glob.as_deref().filter(|glob| !glob.is_empty());
         let excludes = glob.is_some_and(|glob| glob.starts_with('!'));
-        let glob = glob.map(|glob| matcher(glob.trim_start_matches('!'))).transpose()?;
+        let glob =
+            glob.map(|glob| matcher(&alternatives(glob.trim_start_matches('!')))).transpose()?;
         let types = types(call.file_type.as_deref().unwrap_or_default())?;
         let mut searcher = SearcherBuilder::new();
         if mode == OutputMode::Content {
@@ -232,6 +233,17 @@ struct Rows<'a> {
     path: &'a Path,
     regex: &'a RegexMatcher,
     context: &'a Context,
+}
+
+/// Models list several globs as `*.py,*.rst` or `*.py *.rst`.
+fn alternatives(glob: &str) -> String {
+    let parts: Vec<_> = glob.split([',', ' ']).filter(|part| !part.is_empty()).collect();
+    if parts.len() < 2 || glob.contains('{') || !parts.iter().all(|part| part.contains('*')) {
+        return glob.into();
+    }
+    let anywhere =
+        |part: &&str| if part.contains('/') { part.to_string() } else { format!("**/{part}") };
+    format!("{{{}}}", parts.iter().map(anywhere).collect::<Vec<_>>().join(","))
 }
 
 impl Rows<'_> {
