@@ -1,5 +1,5 @@
 //! What the user meant cannot be read from the words of a request, in any language. Where it
-//! matters, the model is asked, and answers in one word.
+//! matters, the model is asked. It picks one of two readings, since some say yes to any question.
 
 /// A question to the model about the user's request.
 #[derive(Debug, Clone, PartialEq)]
@@ -13,22 +13,30 @@ pub enum IntentQuestion {
 }
 
 impl IntentQuestion {
+    /// A model in doubt picks the last reading, so that is the one under which work is left to do.
     pub fn about(&self, task: &str) -> String {
-        let question = match self {
-            Self::Change => "Does this request ask for a file to be created, changed or deleted?",
-            Self::Removal => {
-                "Does this request ask for existing content to be removed or replaced?"
-            }
+        let (first, last) = match self {
+            Self::Change => (
+                "Only a reply, such as an explanation or a result.",
+                "A change to the project's files.",
+            ),
+            Self::Removal => (
+                "To remove or replace what was in the file.",
+                "To keep what was in the file, and add to it.",
+            ),
             Self::ChangeTo(name) => {
-                &format!("Does this request ask for the file {name} to be changed?")
+                ("Only the changes that you have made.", &*format!("A change to {name} as well."))
             }
         };
-        format!("The request was:\n{task}\n\n{question} Answer with one word: yes or no.")
+        format!(
+            "The request was:\n{task}\n\nWhat does it ask for?\nA. {first}\nB. {last}\n\
+             Answer with one letter."
+        )
     }
-}
 
-/// Whether `answer` starts with the word that was asked for, however it is dressed up.
-pub fn is_yes(answer: &str) -> bool {
-    let mut words = answer.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-    words.next().is_some_and(|word| word.eq_ignore_ascii_case("yes"))
+    /// Whether `answer` starts with the letter that means yes, however it is dressed up.
+    pub fn is_affirmed_by(&self, answer: &str) -> bool {
+        let letter = if *self == Self::Removal { "A" } else { "B" };
+        answer.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()) == Some(letter)
+    }
 }

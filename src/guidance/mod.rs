@@ -12,7 +12,7 @@ mod tools;
 pub use erasure::erased_names;
 pub use history::drop_repeated_failures;
 pub use imports::imported_files;
-pub use intent::{IntentQuestion, is_yes};
+pub use intent::IntentQuestion;
 pub use paths::{correct_paths, folder_listing, named_files, without_invented_prefix};
 pub use search::{identifiers, search, words};
 pub use size::is_small;

@@ -120,8 +120,8 @@ pub enum Note {
     Untested { command: Option<String> },
     /// What a search for the task's identifiers finds, as `grep -n` would show it.
     SearchResults { lines: String },
-    /// An edit took these definitions or entries out of the file.
-    Erased { name: String, lost: String },
+    /// An edit took these definitions or entries out of the file. A short one's old text comes too.
+    Erased { name: String, lost: String, old_text: Option<String> },
     /// The task names this file, and it has not changed.
     Unchanged { name: String },
     /// The last attempt was undone, because of this `failure` of the check.
@@ -420,7 +420,10 @@ impl fmt::Display for Note {
                 }
             }
             Self::SearchResults { lines } => write!(f, "A search of the project finds:\n{lines}"),
-            Self::Erased { name, lost } => write!(f, "Gone from {name}: {lost}"),
+            Self::Erased { name, lost, old_text: None } => write!(f, "Gone from {name}: {lost}"),
+            Self::Erased { name, old_text: Some(text), .. } => {
+                write!(f, "The old content of {name}, which must stay:\n{}", text.trim_end())
+            }
             Self::Unchanged { name } => write!(f, "You have not changed {name}."),
             Self::AttemptUndone { failure } => write!(
                 f,

@@ -45,12 +45,15 @@ pub struct Request {
 
 /// Whether the reply is to be a call. Not every protocol can say so, and not every server obeys.
 /// The Messages protocol is never told, since a change of `tool_choice` spoils its cache.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub enum ToolChoice {
     #[default]
     Auto,
     None,
-    Required,
+    /// Where a schema holds the model to a call, it admits `only` the tool of that name.
+    Required {
+        only: Option<String>,
+    },
 }
 
 /// A piece of a reply.

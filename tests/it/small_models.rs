@@ -109,7 +109,7 @@ fn a_small_model_gets_four_plain_tools_and_the_files_that_it_may_read() {
 
 #[test]
 fn a_reply_that_stops_short_is_sent_back_to_make_a_call() {
-    let yes = Some(Reply::text("**Yes.**"));
+    let yes = Some(Reply::text("**B.**"));
     for (words, intent) in
         [("Fertig.", yes.clone()), ("I will.", yes), ("edit(path='a.txt')", None)]
     {
@@ -120,19 +120,47 @@ fn a_reply_that_stops_short_is_sent_back_to_make_a_call() {
             project.server.requests().into_iter().filter(|r| r["tool_choice"] == "required");
         assert_eq!(forced.count(), 1, "{words}");
         assert_has(project.server.sent("user").last().unwrap(), &format!("The task: {}", TASK[1]));
-        assert!(!project.server.requests().pop().unwrap().to_string().contains("yes or no"));
+        assert!(!project.server.requests().pop().unwrap().to_string().contains("one letter"));
     }
+}
+
+/// Whether each request demanded a call.
+fn demands(project: &Project) -> Vec<bool> {
+    project.server.requests().iter().map(|request| request["tool_choice"] == "required").collect()
+}
+
+#[test]
+fn after_a_failed_edit_calls_are_demanded_until_the_change_is_made() {
+    let failed = || Reply::call("edit", json!({"path": "a.txt"}));
+    let read = |path| Reply::call("read", json!({"path": path}));
+    let project = native([failed(), read("a.txt"), Reply::call("edit", make_red())]);
+    assert_eq!((project.run(&TASK).status, project.read("a.txt").as_str()), (0, "red\n"));
+    assert_eq!(demands(&project), [false, true, true, false]);
+
+    let project = native([failed(), read("a.txt"), read("b.txt"), read("c.txt")]);
+    assert_eq!(project.run(&TASK).status, 1);
+    assert_eq!(demands(&project)[..5], [false, true, true, true, false]);
+}
+
+#[test]
+fn a_short_file_that_was_erased_is_shown_and_only_a_write_will_do() {
+    let erase = call("write", json!({"path": "b.txt", "content": "d\n"}));
+    let project = small([erase]).file("b.txt", "a\nb\nc\n");
+    project.run(&["-p", "Put d in b.txt.", "-y"]);
+    assert_has(&project.server.sent("user").concat(), "b.txt, which must stay:\na\nb\nc");
+    let schema = project.server.requests().pop().unwrap()["response_format"].to_string();
+    assert!(schema.contains("\"write\"") && !schema.contains("\"edit\""), "{schema}");
 }
 
 #[test]
 fn a_model_that_says_a_change_is_wanted_and_never_acts_fails() {
-    let project = native([Reply::text("Done."), Reply::text("yes")]);
+    let project = native([Reply::text("Done."), Reply::text("B")]);
     assert_eq!((project.run(&TASK).status, project.server.requests().len()), (1, 4));
 }
 
 #[test]
 fn an_answer_to_a_question_stands_after_one_short_unforced_request() {
-    let project = native([Reply::text("42"), Reply::text("No, it is a question about")]);
+    let project = native([Reply::text("42"), Reply::text("A. Only a reply, such as")]);
     let finished = project.run(&["-p", "Add 17 and 25."]);
     assert_eq!((finished.status, finished.stdout.as_str()), (0, "42\n"));
     let [_, question] = &project.server.requests()[..] else { panic!("not two requests") };
@@ -210,7 +238,7 @@ fn a_file_that_is_left_broken_is_not_called_done() {
 
 #[test]
 fn a_write_that_erases_a_file_fails_the_run_unless_that_was_asked_for() {
-    for (wants_removal, expected) in [("no", (1, 5)), ("yes", (0, 3))] {
+    for (wants_removal, expected) in [("B", (1, 5)), ("A", (0, 3))] {
         let script = [write("b.txt", "d\n"), Reply::text("Done."), Reply::text(wants_removal)];
         let project = native(script).file("b.txt", "a\nb\nc\n");
         let status = project.run(&["-p", "Put d in b.txt.", "-y"]).status;
@@ -261,7 +289,7 @@ fn an_answer_that_rests_on_nothing_is_no_success() {
 
 #[test]
 fn a_named_file_that_was_to_change_and_did_not_is_no_success() {
-    for (was_to_change, status) in [("yes", 1), ("no", 0)] {
+    for (was_to_change, status) in [("B", 1), ("A", 0)] {
         let script =
             [Reply::call("edit", make_red()), Reply::text("Done."), Reply::text(was_to_change)];
         let project = native(script).file("b.txt", "green\n");

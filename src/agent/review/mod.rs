@@ -2,6 +2,7 @@
 
 pub mod attempts;
 pub mod check;
+mod demand;
 mod excerpt;
 mod jobs;
 mod judges;

@@ -12,6 +12,8 @@ use crate::{guidance, host};
 const MAX_UNCHANGED_FILES: usize = 3;
 /// A small model does not change more files than this by hand.
 const MAX_COMPARED_FILES: usize = 20;
+/// A small model can copy this much without a slip.
+const MAX_SHORT_FILE_BYTES: usize = 2000;
 
 /// The name, the old text and the new text of each file that was changed in place.
 async fn versions(work: &StepContext<'_>, changes: &[FileChange]) -> Vec<[String; 3]> {
@@ -43,7 +45,8 @@ pub async fn erased(
             lost.retain(|name| old.contains(&format!(" {name}(")));
         }
         if !lost.is_empty() {
-            return Some(Note::Erased { name, lost: human::some_of(lost, 10) });
+            let old_text = if old.len() <= MAX_SHORT_FILE_BYTES { Some(old) } else { None };
+            return Some(Note::Erased { name, lost: human::some_of(lost, 10), old_text });
         }
     }
     None

@@ -1,13 +1,14 @@
 //! Keeps a small model at work: takes the calls that it writes as text, and sends it back when it
 //! stops short. It goes by facts, and asks the model where the user's intent matters.
 
+use super::demand::Demand;
 use super::{Decision, omissions};
 use crate::agent::activity::Activity;
 use crate::agent::call::syntax::SyntaxChecker;
 use crate::agent::limits::Halt;
 use crate::agent::step::StepContext;
 use crate::config::Mode;
-use crate::guidance::{self, IntentQuestion};
+use crate::guidance::IntentQuestion;
 use crate::host::Cancelled;
 use crate::protocol::{
     AssistantMessage, FileChange, Message, Note, Outcome, Shortfall, Source, StopReason, Tier,
@@ -20,10 +21,10 @@ use crate::workspace::checkpoint;
 
 const MAX_RETURNS: usize = 2;
 const MAX_TASK_BYTES: usize = 500;
-/// One word is enough, and a plain question must not wait for a second long answer. Some servers
+/// One letter is enough, and a plain question must not wait for a second long answer. Some servers
 /// take no lower limit than this.
 const MAX_ANSWER_TOKENS: u64 = 16;
-/// A model that reasons first does so for one word too.
+/// A model that reasons first does so for one letter too.
 const MAX_REASONED_ANSWER_TOKENS: u64 = 300;
 
 /// Watches the replies from a prompt, from steering or from a failed check onwards.
@@ -41,7 +42,7 @@ pub struct SmallModelReview {
     /// What was wrong with the form of the latest reply.
     fault: Option<Shortfall>,
     has_reasoned: bool,
-    tool_choice: ToolChoice,
+    demand: Demand,
 }
 
 /// What the model said to an [`IntentQuestion`].
@@ -63,28 +64,37 @@ impl SmallModelReview {
             returns: 0,
             fault: None,
             has_reasoned: false,
-            tool_choice: ToolChoice::Auto,
+            demand: Demand::default(),
         }
     }
 
-    /// Whether the next reply must be a call. That is only ever demanded of one reply at a time.
-    /// A model that has made its change and then goes round in circles may only answer.
+    /// Whether the next reply must be a call. A model that has made its change and then goes round
+    /// in circles may only answer.
     pub fn take_tool_choice(&mut self, work: &StepContext) -> ToolChoice {
-        let owed = std::mem::take(&mut self.tool_choice);
-        if !work.step.is_guided || owed != ToolChoice::Auto {
-            return owed;
+        if !work.step.is_guided {
+            return self.demand.take_tool_choice(work);
         }
         let activity = Activity::since(work.conversation, self.since);
-        if activity.may_have_changed_files() && activity.ends_with_repeated_success() {
-            return ToolChoice::None;
+        let is_edit = |result: &ToolResult| matches!(result.kind, ToolKind::Edit | ToolKind::Write);
+        // A model that has tried to change a file need not be asked whether a change is wanted.
+        if self.wants_change.is_none()
+            && activity.last_failure().is_some_and(is_edit)
+            && !has_acted(work, &activity)
+            && may_act(work, &activity)
+        {
+            self.wants_change = Some(true);
+            self.demand = Demand::change(work);
         }
-        owed
+        let owed = self.demand.take_tool_choice(work);
+        let is_circling =
+            activity.may_have_changed_files() && activity.ends_with_repeated_success();
+        if owed == ToolChoice::Auto && is_circling { ToolChoice::None } else { owed }
     }
 
-    /// Demands a call of the next reply, which is to run the changed code.
+    /// Demands a command of the next reply, which is to run the changed code.
     pub fn expect_test(&mut self, work: &StepContext) {
         if work.step.is_guided {
-            self.tool_choice = ToolChoice::Required;
+            self.demand = Demand::one_call(work, Some(ToolKind::Shell));
         }
     }
 
@@ -216,7 +226,7 @@ impl SmallModelReview {
             .is_some_and(|it| it.detail.exit_code.is_some() && !it.output().is_empty())
             && activity.may_have_changed_files();
         if is_broken || (is_stranded && self.returns == 0) {
-            return Ok(self.send_back(work, shortfall, Vec::new(), false));
+            return Ok(self.send_back(work, shortfall, Vec::new(), is_broken));
         }
         Ok(Decision::Accept)
     }
@@ -239,7 +249,7 @@ impl SmallModelReview {
             return Decision::Fail(Halt::error(format!("{} {advice}", verdict(shortfall))));
         }
         if is_owed {
-            self.tool_choice = ToolChoice::Required;
+            self.demand = demand_for(work, shortfall, &details);
         }
         Decision::SendBack(self.notes(work, shortfall, details))
     }
@@ -300,9 +310,22 @@ impl SmallModelReview {
             Ok(reply) if !reply.calls.is_empty() && *question != IntentQuestion::Removal => {
                 Said::Yes
             }
-            Ok(reply) if guidance::is_yes(&reply.text) => Said::Yes,
+            Ok(reply) if question.is_affirmed_by(&reply.text) => Said::Yes,
             _ => Said::No,
         })
+    }
+}
+
+fn demand_for(work: &StepContext, shortfall: Shortfall, details: &[Note]) -> Demand {
+    match (shortfall, details) {
+        (_, [Note::Erased { old_text: Some(_), .. }]) => {
+            Demand::one_call(work, Some(ToolKind::Write))
+        }
+        // These say nothing about whether a change is wanted.
+        (Shortfall::EmptyReply | Shortfall::BrokenCall | Shortfall::NothingSeen, _) => {
+            Demand::one_call(work, None)
+        }
+        _ => Demand::change(work),
     }
 }
 

@@ -1,5 +1,7 @@
 //! Writes a request in the way that one server, with its quirks, will take it.
 
+use std::slice;
+
 use reqwest::Url;
 
 use super::remote::Remote;
@@ -47,10 +49,11 @@ impl Remote {
         reshape::drop_empty_replies(&mut request);
         let aliases = fit_tools(&mut request, adapter, calling, quirks);
         // Ollama has no `tool_choice`, but a schema has the same effect.
-        let schema = match request.tool_choice {
+        let schema = match &request.tool_choice {
             _ if quirks.has(&Quirk::NoSchema) => None,
-            ToolChoice::Required if is_written || adapter == Adapter::Ollama => {
-                Some(text_protocol::any_call_schema(&request.tools))
+            ToolChoice::Required { only } if is_written || adapter == Adapter::Ollama => {
+                let tool = request.tools.iter().find(|tool| Some(&tool.name) == only.as_ref());
+                Some(text_protocol::any_call_schema(tool.map_or(&request.tools, slice::from_ref)))
             }
             ToolChoice::Auto if is_written => text_protocol::retry_schema(&request),
             _ => None,

@@ -134,7 +134,7 @@ impl WireRequest<'_> {
         match self.request.tool_choice {
             ToolChoice::Auto => None,
             ToolChoice::None => Some("none"),
-            ToolChoice::Required => Some("required"),
+            ToolChoice::Required { .. } => Some("required"),
         }
     }
 

@@ -1,0 +1,45 @@
+//! Holds a small model to a call that it owes. Left free, it describes the call at length, or
+//! makes up its arguments.
+
+use crate::agent::activity::Activity;
+use crate::agent::step::StepContext;
+use crate::protocol::ToolKind;
+use crate::provider::ToolChoice;
+
+/// This leaves room for a look, a slip and the change. A model that needs more may have something
+/// to say.
+const MAX_REPLIES: usize = 3;
+
+/// The replies that must be calls. A change to a file meets the demand.
+#[derive(Default)]
+pub struct Demand {
+    /// The id of the first record after the demand was made.
+    since: u64,
+    replies_left: usize,
+    /// The only kind of tool that will do, if there is one.
+    kind: Option<ToolKind>,
+}
+
+impl Demand {
+    pub fn one_call(work: &StepContext, kind: Option<ToolKind>) -> Self {
+        Self { since: work.conversation.session().next_id(), replies_left: 1, kind }
+    }
+
+    pub fn change(work: &StepContext) -> Self {
+        Self { replies_left: MAX_REPLIES, ..Self::one_call(work, None) }
+    }
+
+    /// What the next reply must be.
+    pub fn take_tool_choice(&mut self, work: &StepContext) -> ToolChoice {
+        if self.replies_left == 0 {
+            return ToolChoice::Auto;
+        }
+        let activity = Activity::since(work.conversation, self.since);
+        if activity.may_have_changed_files() || !activity.refused().is_empty() {
+            return ToolChoice::Auto;
+        }
+        self.replies_left -= 1;
+        let tool = work.step.preamble.tools.iter().find(|tool| Some(tool.kind()) == self.kind);
+        ToolChoice::Required { only: tool.map(|tool| tool.spec.name.clone()) }
+    }
+}
