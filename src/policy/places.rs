@@ -221,12 +221,12 @@ impl Places {
     /// In the project, keys are hidden one by one: git would take a hidden `.gitignore` for deleted.
     /// Those that are among `named` have been judged already, so they stay readable.
     fn hidden(&self, named: &[FileUse]) -> Vec<PathBuf> {
-        let narrow = |key: &PathBuf| match key.read_dir() {
-            Ok(entries) if key.starts_with(&self.project) => {
-                let paths = entries.flatten().map(|entry| entry.path());
-                paths.filter(|path| !path.ends_with(".gitignore")).map(|p| real_path(&p)).collect()
+        let narrow = |key: &PathBuf| {
+            if !key.starts_with(&self.project) || !key.is_dir() {
+                return vec![key.clone()];
             }
-            _ => vec![key.clone()],
+            let paths = entries(key).filter(|path| !path.ends_with(".gitignore"));
+            paths.map(|path| real_path(&path)).collect()
         };
         let read: Vec<_> = named
             .iter()

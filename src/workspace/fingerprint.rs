@@ -31,6 +31,10 @@ impl Fingerprints {
 
 fn digest(path: &Path) -> blake3::Hash {
     let mut hasher = blake3::Hasher::new();
+    // Most of the paths are missing, and setting up a walk costs far more than one look.
+    if path.symlink_metadata().is_err() {
+        return hasher.finalize();
+    }
     let walk = ignore::WalkBuilder::new(path).standard_filters(false).build();
     for entry in walk.flatten().take(MAX_FILES_PER_PATH) {
         let Ok(metadata) = entry.metadata() else { continue };
