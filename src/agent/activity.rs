@@ -55,6 +55,26 @@ impl Activity {
         self.results().next_back().filter(|result| result.outcome == Outcome::Failed)
     }
 
+    /// Whether the latest command failed and said why. A search that finds nothing fails too, but
+    /// prints nothing.
+    pub fn has_failing_command(&self) -> bool {
+        let latest = self.results().rfind(|result| result.detail.exit_code.is_some());
+        latest.is_some_and(|it| it.outcome == Outcome::Failed && !it.output().is_empty())
+    }
+
+    /// Whether a file has changed since the latest command ended.
+    pub fn has_changes_since_command(&self) -> bool {
+        let is_command = |record: &Record| matches!(record.message(), Some(Message::Tool(result)) if result.detail.exit_code.is_some());
+        let mut later = self.0.iter().rev().take_while(|record| !is_command(record));
+        later.any(|record| !record.entry.changes().is_empty())
+    }
+
+    /// Whether the latest call showed a file.
+    pub fn ends_with_read(&self) -> bool {
+        let latest = self.results().next_back();
+        latest.is_some_and(|it| it.kind == ToolKind::Read && it.outcome == Outcome::Ok)
+    }
+
     /// Whether the latest call worked, and the model was told that it keeps making it.
     pub fn ends_with_repeated_success(&self) -> bool {
         let latest = self.results().next_back();

@@ -416,7 +416,7 @@ impl fmt::Display for Note {
                 f.write_str("You changed code and have run nothing since. ")?;
                 match command {
                     Some(command) => write!(f, "Run `{command}`, and fix what you broke."),
-                    None => f.write_str("Run it or its tests with `bash`, and fix what fails."),
+                    None => f.write_str("Run that code with `bash`, and fix what fails."),
                 }
             }
             Self::SearchResults { lines } => write!(f, "A search of the project finds:\n{lines}"),

@@ -50,9 +50,9 @@ pub enum ToolChoice {
     #[default]
     Auto,
     None,
-    /// Where a schema holds the model to a call, it admits `only` the tool of that name.
+    /// Where a schema holds the model to a call, it admits only the tools of these names.
     Required {
-        only: Option<String>,
+        among: Vec<String>,
     },
 }
 

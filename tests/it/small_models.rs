@@ -153,6 +153,28 @@ fn a_short_file_that_was_erased_is_shown_and_only_a_write_will_do() {
 }
 
 #[test]
+fn code_that_failed_is_not_done_until_it_has_run_again() {
+    let task = ["-p", "Make a.sh run.", "-y"];
+    let failing = || [write("a.sh", "echo broken; false\n"), Reply::bash("sh a.sh")];
+    let missed = || Reply::call("edit", json!({"path": "a.sh", "old_text": "x", "new_text": "y"}));
+    let project = native(failing());
+    project.server.add([Reply::text("Done."), missed()]);
+    assert_eq!(project.run(&task).status, 1);
+
+    let project = native([write("a.sh", "false\n"), Reply::text("Done.")]);
+    project.server.add(failing());
+    project.server.add([write("a.sh", "true\n"), Reply::text("Done."), Reply::bash("sh a.sh")]);
+    assert_eq!(project.run(&task).status, 0);
+    assert_eq!(project.server.sent("user").concat().matches("have run nothing since").count(), 2);
+}
+
+#[test]
+fn a_file_is_shown_without_line_numbers() {
+    let project = native([Reply::call("read", json!({"path": "a.txt"}))]);
+    assert_eq!(project.results(), ["green"]);
+}
+
+#[test]
 fn a_model_that_says_a_change_is_wanted_and_never_acts_fails() {
     let project = native([Reply::text("Done."), Reply::text("B")]);
     assert_eq!((project.run(&TASK).status, project.server.requests().len()), (1, 4));

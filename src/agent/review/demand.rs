@@ -39,7 +39,13 @@ impl Demand {
             return ToolChoice::Auto;
         }
         self.replies_left -= 1;
-        let tool = work.step.preamble.tools.iter().find(|tool| Some(tool.kind()) == self.kind);
-        ToolChoice::Required { only: tool.map(|tool| tool.spec.name.clone()) }
+        // A model that must call something would otherwise read the same file again.
+        let has_read = activity.ends_with_read();
+        let will_do = |kind| match self.kind {
+            Some(only) => kind == only,
+            None => !(has_read && kind == ToolKind::Read),
+        };
+        let tools = work.step.preamble.tools.iter().filter(|tool| will_do(tool.kind()));
+        ToolChoice::Required { among: tools.map(|tool| tool.spec.name.clone()).collect() }
     }
 }

@@ -2,7 +2,7 @@
 //! stops short. It goes by facts, and asks the model where the user's intent matters.
 
 use super::demand::Demand;
-use super::{Decision, omissions};
+use super::{Decision, check, omissions};
 use crate::agent::activity::Activity;
 use crate::agent::call::syntax::SyntaxChecker;
 use crate::agent::limits::Halt;
@@ -39,6 +39,8 @@ pub struct SmallModelReview {
     /// Whether the latest reply was stopped in a listing.
     was_cut: bool,
     returns: usize,
+    /// How often it was asked to run code again that had failed.
+    reruns: usize,
     /// What was wrong with the form of the latest reply.
     fault: Option<Shortfall>,
     has_reasoned: bool,
@@ -62,6 +64,7 @@ impl SmallModelReview {
             has_named_leftovers: false,
             was_cut: false,
             returns: 0,
+            reruns: 0,
             fault: None,
             has_reasoned: false,
             demand: Demand::default(),
@@ -194,6 +197,18 @@ impl SmallModelReview {
     ) -> Result<Decision, Cancelled> {
         let has_acted = has_acted(work, activity);
         let failure = activity.last_failure();
+        // Changed code that still fails when it is run is not done, however often the model says so.
+        if activity.may_have_changed_files() && activity.has_failing_command() {
+            if !activity.has_changes_since_command() {
+                return Ok(self.send_back(work, Shortfall::FailedCall, Vec::new(), true));
+            }
+            if self.reruns < MAX_RETURNS && !check::applies(work) {
+                self.reruns += 1;
+                self.expect_test(work);
+                let notes = vec![Note::Untested { command: None }, Note::Task { text: task(work) }];
+                return Ok(Decision::SendBack(notes));
+            }
+        }
         let shortfall = match failure {
             Some(_) => Shortfall::FailedCall,
             None if has_acted => return Ok(Decision::Accept),
@@ -220,13 +235,8 @@ impl SmallModelReview {
         let is_stranded = failure.is_some_and(|result| {
             result.detail.error.is_some() || activity.may_have_changed_files()
         });
-        // Changed code that still fails when it is run is not done, however often the model says so.
-        // A search that finds nothing fails too, but prints nothing.
-        let is_broken = failure
-            .is_some_and(|it| it.detail.exit_code.is_some() && !it.output().is_empty())
-            && activity.may_have_changed_files();
-        if is_broken || (is_stranded && self.returns == 0) {
-            return Ok(self.send_back(work, shortfall, Vec::new(), is_broken));
+        if is_stranded && self.returns == 0 {
+            return Ok(self.send_back(work, shortfall, Vec::new(), false));
         }
         Ok(Decision::Accept)
     }

@@ -1,7 +1,5 @@
 //! Writes a request in the way that one server, with its quirks, will take it.
 
-use std::slice;
-
 use reqwest::Url;
 
 use super::remote::Remote;
@@ -51,9 +49,9 @@ impl Remote {
         // Ollama has no `tool_choice`, but a schema has the same effect.
         let schema = match &request.tool_choice {
             _ if quirks.has(&Quirk::NoSchema) => None,
-            ToolChoice::Required { only } if is_written || adapter == Adapter::Ollama => {
-                let tool = request.tools.iter().find(|tool| Some(&tool.name) == only.as_ref());
-                Some(text_protocol::any_call_schema(tool.map_or(&request.tools, slice::from_ref)))
+            ToolChoice::Required { among } if is_written || adapter == Adapter::Ollama => {
+                let tools = request.tools.iter().filter(|tool| among.contains(&tool.name));
+                Some(text_protocol::any_call_schema(tools))
             }
             ToolChoice::Auto if is_written => text_protocol::retry_schema(&request),
             _ => None,

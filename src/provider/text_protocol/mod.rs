@@ -132,8 +132,8 @@ pub fn retry_schema(request: &Request) -> Option<Value> {
 }
 
 /// A schema that only a well-formed call of one of `tools` fits.
-pub fn any_call_schema(tools: &[ToolSpec]) -> Value {
-    json!({"anyOf": tools.iter().map(call_schema).collect::<Vec<_>>()})
+pub fn any_call_schema<'a>(tools: impl IntoIterator<Item = &'a ToolSpec>) -> Value {
+    json!({"anyOf": tools.into_iter().map(call_schema).collect::<Vec<_>>()})
 }
 
 fn call_schema(tool: &ToolSpec) -> Value {

@@ -30,6 +30,7 @@ struct Window {
     offset: usize,
     lines: usize,
     characters: usize,
+    is_numbered: bool,
 }
 
 impl Tool for Read {
@@ -71,6 +72,8 @@ impl Tool for Read {
             offset: offset as usize,
             lines: MAX_LINES.min(limit as usize),
             characters: if roomy { MAX_CHARACTERS } else { context.budget },
+            // A small model copies the numbers into the file.
+            is_numbered: !context.is_guided,
         };
         let folders = &context.config.folders;
         let target = Target::to_read(&call.path, context)?;
@@ -119,7 +122,7 @@ fn page(text: &str, window: &Window, target: &Target) -> Result<Output> {
     // One more than the cap, as the last row has no newline.
     let mut room = window.characters + 1;
     for (line, number) in lines().zip(1..).skip(first - 1).take(window.lines) {
-        let row = format!("{number:6}\t{line}");
+        let row = if window.is_numbered { format!("{number:6}\t{line}") } else { line.into() };
         let Some(left) = room.checked_sub(row.chars().count() + 1) else { break };
         room = left;
         rows.push(row);
