@@ -7,6 +7,10 @@ use crate::protocol::{
     Coverage, Entry, FileChange, Message, Note, Outcome, Record, RefusedCall, ToolKind, ToolResult,
 };
 
+/// The shell's statuses for a program that it could not start.
+const NOT_EXECUTABLE: i32 = 126;
+const NOT_FOUND: i32 = 127;
+
 /// The end of the log.
 pub struct Activity(Vec<Arc<Record>>);
 
@@ -55,11 +59,15 @@ impl Activity {
         self.results().next_back().filter(|result| result.outcome == Outcome::Failed)
     }
 
-    /// Whether the latest command failed and said why. A search that finds nothing fails too, but
-    /// prints nothing.
+    /// Whether the latest command ran, failed and said why. A search that finds nothing fails too,
+    /// but prints nothing.
     pub fn has_failing_command(&self) -> bool {
         let latest = self.results().rfind(|result| result.detail.exit_code.is_some());
-        latest.is_some_and(|it| it.outcome == Outcome::Failed && !it.output().is_empty())
+        latest.is_some_and(|result| {
+            result.outcome == Outcome::Failed
+                && !matches!(result.detail.exit_code, Some(NOT_EXECUTABLE | NOT_FOUND))
+                && !result.output().is_empty()
+        })
     }
 
     /// Whether a file has changed since the latest command ended.

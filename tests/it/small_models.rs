@@ -331,8 +331,9 @@ fn a_rename_is_shown_where_the_old_name_remains() {
 #[test]
 fn code_that_was_never_run_is_to_be_run() {
     let project = native([write("new.py", "print(1)\n")]);
-    project.run(&["-p", "Write a program.", "-y"]);
-    assert_has(&project.server.sent("user").concat(), "have run nothing since");
+    project.server.add([Reply::text("Done."), Reply::bash("./new.py")]);
+    assert_eq!(project.run(&["-p", "Write a program.", "-y"]).status, 0);
+    assert_has(&project.server.sent("user").concat(), "nothing since. Run `python3 new.py`");
 }
 
 #[test]

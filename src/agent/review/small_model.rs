@@ -124,42 +124,56 @@ impl SmallModelReview {
         work: &mut StepContext<'_>,
         may_write: bool,
     ) -> Result<Decision, Cancelled> {
+        let activity = Activity::since(work.conversation, self.since);
+        let may_act = work.step.is_guided && may_write && may_act(work, &activity);
+        let changes = checkpoint::net(activity.changes());
+        // This comes first, since a model cannot mend a file whose content it has lost.
+        if may_act && let Some(decision) = self.review_erasure(work, &activity, &changes).await? {
+            return Ok(decision);
+        }
         if let Some(fault) = self.fault {
             let is_owed = fault == Shortfall::BrokenCall || self.wants_change == Some(true);
             return Ok(self.send_back(work, fault, Vec::new(), is_owed));
         }
-        let activity = Activity::since(work.conversation, self.since);
         if work.step.is_guided && activity.has_only_failed_reads() && !has_seen_anything(work) {
             return Ok(self.send_back(work, Shortfall::NothingSeen, Vec::new(), true));
         }
-        if !work.step.is_guided || !may_write || !may_act(work, &activity) {
+        if !may_act {
             return Ok(Decision::Accept);
         }
-        let changes = checkpoint::net(activity.changes());
         let checker = SyntaxChecker::new(work.services, &work.step);
         let broken = checker.check(&changes, work.cancel).await;
         if !broken.is_empty() {
             return Ok(self.send_back(work, Shortfall::BrokenFile, broken, true));
         }
-        let task = task(work);
-        let has_written_whole = activity.has_run(|result| result.kind == ToolKind::Write);
-        if activity.has_run(|result| result.detail.diff.is_some())
-            && let Some(erased) = omissions::erased(work, &changes, &task, has_written_whole).await
-        {
-            match self.ask_once(work, IntentQuestion::Removal).await? {
-                Said::Yes => {}
-                Said::No => {
-                    return Ok(self.send_back(work, Shortfall::ErasedFile, vec![erased], true));
-                }
-                Said::Calls(reply) => return Ok(self.resume(work, Shortfall::ErasedFile, reply)),
-            }
-        }
         match self.review_progress(work, &activity).await? {
             Decision::Accept if !changes.is_empty() => {
-                self.review_extent(work, &changes, &task).await
+                self.review_extent(work, &changes, &task(work)).await
             }
             decision => Ok(decision),
         }
+    }
+
+    /// Sends back a model whose edits have erased what the task did not ask it to.
+    async fn review_erasure(
+        &mut self,
+        work: &mut StepContext<'_>,
+        activity: &Activity,
+        changes: &[FileChange],
+    ) -> Result<Option<Decision>, Cancelled> {
+        if !activity.has_run(|result| result.detail.diff.is_some()) {
+            return Ok(None);
+        }
+        let has_written_whole = activity.has_run(|result| result.kind == ToolKind::Write);
+        let Some(erased) = omissions::erased(work, changes, &task(work), has_written_whole).await
+        else {
+            return Ok(None);
+        };
+        Ok(match self.ask_once(work, IntentQuestion::Removal).await? {
+            Said::Yes => None,
+            Said::No => Some(self.send_back(work, Shortfall::ErasedFile, vec![erased], true)),
+            Said::Calls(reply) => Some(self.resume(work, Shortfall::ErasedFile, reply)),
+        })
     }
 
     /// Sends back a model that has made its change in only some of the files.

@@ -18,15 +18,26 @@ pub fn objection(work: &StepContext, calls: &Calls) -> Option<Vec<Note>> {
         return None;
     }
     let folders = &step.config.folders;
-    let command = project::test_command(&folders.cwd);
-    let script = command.unwrap_or(SOME_PROGRAM);
+    let mut command = project::test_command(&folders.cwd).map(String::from);
+    if command.is_none() && step.is_guided {
+        let mut latest_first = calls.changes().iter().rev().filter(|change| change.path.is_file());
+        command = latest_first.find_map(|change| command_to_run(&folders.show(&change.path)));
+    }
+    let script = command.as_deref().unwrap_or(SOME_PROGRAM);
     let shell = ShellCommand::new(script, &folders.cwd, folders.home.as_deref());
     let intent = Intent::to_run(&shell);
     if (command.is_none() && !step.is_guided) || !work.services.gate.policy().allows(&intent) {
         return None;
     }
-    Some(vec![
-        Note::Untested { command: command.map(String::from) },
-        Note::Task { text: task(work) },
-    ])
+    Some(vec![Note::Untested { command }, Note::Task { text: task(work) }])
+}
+
+/// Left to itself, a small model runs a script as a program, or runs tests that do not exist.
+fn command_to_run(script: &str) -> Option<String> {
+    let interpreter = match script.rsplit_once('.')?.1 {
+        "py" => "python3",
+        "js" | "mjs" => "node",
+        _ => return None,
+    };
+    shlex::try_join([interpreter, script]).ok()
 }
