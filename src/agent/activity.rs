@@ -7,10 +7,6 @@ use crate::protocol::{
     Coverage, Entry, FileChange, Message, Note, Outcome, Record, RefusedCall, ToolKind, ToolResult,
 };
 
-/// The shell's statuses for a program that it could not start.
-const NOT_EXECUTABLE: i32 = 126;
-const NOT_FOUND: i32 = 127;
-
 /// The end of the log.
 pub struct Activity(Vec<Arc<Record>>);
 
@@ -59,22 +55,10 @@ impl Activity {
         self.results().next_back().filter(|result| result.outcome == Outcome::Failed)
     }
 
-    /// Whether the latest command ran, failed and said why. A search that finds nothing fails too,
-    /// but prints nothing.
-    pub fn has_failing_command(&self) -> bool {
-        let latest = self.results().rfind(|result| result.detail.exit_code.is_some());
-        latest.is_some_and(|result| {
-            result.outcome == Outcome::Failed
-                && !matches!(result.detail.exit_code, Some(NOT_EXECUTABLE | NOT_FOUND))
-                && !result.output().is_empty()
-        })
-    }
-
-    /// Whether a file has changed since the latest command ended.
-    pub fn has_changes_since_command(&self) -> bool {
-        let is_command = |record: &Record| matches!(record.message(), Some(Message::Tool(result)) if result.detail.exit_code.is_some());
-        let mut later = self.0.iter().rev().take_while(|record| !is_command(record));
-        later.any(|record| !record.entry.changes().is_empty())
+    /// What has happened since a file last changed.
+    pub fn after_last_change(&self) -> Self {
+        let last = self.0.iter().rposition(|record| !record.entry.changes().is_empty());
+        Self(self.0[last.map_or(0, |at| at + 1)..].to_vec())
     }
 
     /// Whether the latest call showed a file.

@@ -8,6 +8,8 @@ pub enum IntentQuestion {
     Change,
     /// Whether it asks for content to be taken out of a file.
     Removal,
+    /// Whether it is met although this command fails.
+    Failure(String),
     /// Whether it asks for a change to the file of this name.
     ChangeTo(String),
 }
@@ -24,6 +26,10 @@ impl IntentQuestion {
                 "To remove or replace what was in the file.",
                 "To keep what was in the file, and add to it.",
             ),
+            Self::Failure(command) => (
+                &*format!("Something that is done although `{command}` fails."),
+                &*format!("Code with which `{command}` succeeds."),
+            ),
             Self::ChangeTo(name) => {
                 ("Only the changes that you have made.", &*format!("A change to {name} as well."))
             }
@@ -34,9 +40,15 @@ impl IntentQuestion {
         )
     }
 
-    /// Whether `answer` starts with the letter that means yes, however it is dressed up.
+    /// Whether the first letter that stands alone in `answer` is the one that means yes.
     pub fn is_affirmed_by(&self, answer: &str) -> bool {
-        let letter = if *self == Self::Removal { "A" } else { "B" };
-        answer.split(|c: char| !c.is_alphanumeric()).find(|word| !word.is_empty()) == Some(letter)
+        let mut words = answer.split(|c: char| !c.is_alphanumeric());
+        let letter = words.find(|word| ["A", "B"].contains(word));
+        letter == Some(if self.yes_leaves_work() { "B" } else { "A" })
+    }
+
+    /// Whether a yes means that the work is not done. For the other questions, a no does.
+    pub fn yes_leaves_work(&self) -> bool {
+        matches!(self, Self::Change | Self::ChangeTo(_))
     }
 }

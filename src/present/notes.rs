@@ -122,6 +122,7 @@ fn describe(note: &Note) -> Option<String> {
         | Note::Task { .. }
         | Note::SearchResults { .. }
         | Note::Erased { .. }
+        | Note::StillFails { .. }
         | Note::Unchanged { .. }
         | Note::KeptReadOnly { .. }
         | Note::Committed { .. }

@@ -122,6 +122,8 @@ pub enum Note {
     SearchResults { lines: String },
     /// An edit took these definitions or entries out of the file. A short one's old text comes too.
     Erased { name: String, lost: String, old_text: Option<String> },
+    /// The model's latest run of its changed code failed.
+    StillFails { command: String },
     /// The task names this file, and it has not changed.
     Unchanged { name: String },
     /// The last attempt was undone, because of this `failure` of the check.
@@ -424,6 +426,7 @@ impl fmt::Display for Note {
             Self::Erased { name, old_text: Some(text), .. } => {
                 write!(f, "The old content of {name}, which must stay:\n{}", text.trim_end())
             }
+            Self::StillFails { command } => write!(f, "`{command}` still fails."),
             Self::Unchanged { name } => write!(f, "You have not changed {name}."),
             Self::AttemptUndone { failure } => write!(
                 f,

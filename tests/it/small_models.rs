@@ -109,7 +109,7 @@ fn a_small_model_gets_four_plain_tools_and_the_files_that_it_may_read() {
 
 #[test]
 fn a_reply_that_stops_short_is_sent_back_to_make_a_call() {
-    let yes = Some(Reply::text("**B.**"));
+    let yes = Some(Reply::text("The answer is **B**."));
     for (words, intent) in
         [("Fertig.", yes.clone()), ("I will.", yes), ("edit(path='a.txt')", None)]
     {
@@ -158,7 +158,7 @@ fn code_that_failed_is_not_done_until_it_has_run_again() {
     let failing = || [write("a.sh", "echo broken; false\n"), Reply::bash("sh a.sh")];
     let missed = || Reply::call("edit", json!({"path": "a.sh", "old_text": "x", "new_text": "y"}));
     let project = native(failing());
-    project.server.add([Reply::text("Done."), missed()]);
+    project.server.add([Reply::text("Done."), Reply::text("B"), missed()]);
     assert_eq!(project.run(&task).status, 1);
 
     let project = native([write("a.sh", "false\n"), Reply::text("Done.")]);
@@ -166,6 +166,27 @@ fn code_that_failed_is_not_done_until_it_has_run_again() {
     project.server.add([write("a.sh", "true\n"), Reply::text("Done."), Reply::bash("sh a.sh")]);
     assert_eq!(project.run(&task).status, 0);
     assert_eq!(project.server.sent("user").concat().matches("have run nothing since").count(), 2);
+}
+
+#[test]
+fn a_failure_stands_whatever_is_looked_at_afterwards_unless_it_was_asked_for() {
+    let runs: [&[&str]; 4] =
+        [&["sh a.sh"], &["sh a.sh | tail"], &["sh a.sh", "cat a.sh"], &["sh a.sh", "./missing"]];
+    for (commands, (letter, status)) in
+        runs.into_iter().flat_map(|run| [(run, ("A", 0)), (run, ("B", 1))])
+    {
+        let project = native([write("a.sh", "false\n")]);
+        project.server.add(commands.iter().map(|command| Reply::bash(command)));
+        project.server.add([Reply::text("Done."), Reply::text(letter)]);
+        assert_eq!(project.run(&["-p", "Write a.sh.", "-y"]).status, status, "{commands:?}");
+    }
+}
+
+#[test]
+fn an_earlier_refusal_does_not_excuse_a_broken_file() {
+    let project = native([Reply::bash("cat a.txt"), write("a.json", "{")]);
+    assert_eq!(project.run(&["-p", "Write a.json.", "-y", "--deny", "bash(cat *)"]).status, 1);
+    assert_has(&project.server.sent("user").concat(), "a file is broken");
 }
 
 #[test]

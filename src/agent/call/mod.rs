@@ -34,6 +34,9 @@ use crate::workspace::{Change, Changes, Fingerprints, Reach, checkpoint};
 
 /// Stands for git's state among the paths that a call sets out to change.
 const GIT: &str = ".git";
+/// The shell's statuses for a program that it could not start.
+const NOT_EXECUTABLE: i32 = 126;
+const NOT_FOUND: i32 = 127;
 
 /// Runs the calls of one attempt, and remembers what they came to.
 #[derive(Default)]
@@ -50,11 +53,14 @@ pub struct Calls {
     touched: Vec<PathBuf>,
     is_untested: bool,
     latest_command: Option<RanCommand>,
+    /// The latest command that did more than read, if it failed.
+    failed_command: Option<RanCommand>,
     /// The changes that were refused with nobody there to ask.
     refused_changes: Vec<RefusedChange>,
 }
 
 /// A command that ran to its end.
+#[derive(Clone)]
 pub struct RanCommand {
     pub command: ShellCommand,
     pub output: Output,
@@ -178,6 +184,9 @@ impl Calls {
             if let Some(command) = intent.command {
                 let until = work.conversation.session().next_id();
                 let ran = RanCommand { command, output: output.clone(), until };
+                if !grant.read_only {
+                    self.note_failure(&ran);
+                }
                 self.latest_command = output.detail.exit_code.map(|_| ran);
             }
         } else if !writes.is_empty()
@@ -228,6 +237,16 @@ impl Calls {
         } else if detail.diffs().iter().any(|diff| is_code(&diff.path)) {
             self.is_untested = true;
         }
+    }
+
+    fn note_failure(&mut self, ran: &RanCommand) {
+        let has_failed_stage = |note: &Note| matches!(note, Note::PipelineFailed { .. });
+        self.failed_command = match ran.output.detail.exit_code {
+            // A program that did not start, or has not ended, says nothing about the code.
+            None | Some(NOT_EXECUTABLE | NOT_FOUND) => return,
+            Some(0) if !ran.output.notes.iter().any(has_failed_stage) => None,
+            Some(_) => Some(ran.clone()),
+        };
     }
 
     /// Fits the output into its budget, and tells a model that repeats itself to stop.
@@ -296,6 +315,10 @@ impl Calls {
 
     pub fn latest_command(&self) -> Option<&RanCommand> {
         self.latest_command.as_ref()
+    }
+
+    pub fn failed_command(&self) -> Option<&RanCommand> {
+        self.failed_command.as_ref()
     }
 
     pub fn take_touched(&mut self) -> Vec<PathBuf> {

@@ -16,17 +16,17 @@ pub struct Demand {
     /// The id of the first record after the demand was made.
     since: u64,
     replies_left: usize,
-    /// The only kind of tool that will do, if there is one.
-    kind: Option<ToolKind>,
+    /// The kinds of tool that will do. With none, any will.
+    kinds: &'static [ToolKind],
 }
 
 impl Demand {
-    pub fn one_call(work: &StepContext, kind: Option<ToolKind>) -> Self {
-        Self { since: work.conversation.session().next_id(), replies_left: 1, kind }
+    pub fn one_call(work: &StepContext, kinds: &'static [ToolKind]) -> Self {
+        Self { since: work.conversation.session().next_id(), replies_left: 1, kinds }
     }
 
     pub fn change(work: &StepContext) -> Self {
-        Self { replies_left: MAX_REPLIES, ..Self::one_call(work, None) }
+        Self { replies_left: MAX_REPLIES, ..Self::one_call(work, &[]) }
     }
 
     /// What the next reply must be.
@@ -41,9 +41,9 @@ impl Demand {
         self.replies_left -= 1;
         // A model that must call something would otherwise read the same file again.
         let has_read = activity.ends_with_read();
-        let will_do = |kind| match self.kind {
-            Some(only) => kind == only,
-            None => !(has_read && kind == ToolKind::Read),
+        let will_do = |kind| match self.kinds {
+            [] => !(has_read && kind == ToolKind::Read),
+            kinds => kinds.contains(&kind),
         };
         let tools = work.step.preamble.tools.iter().filter(|tool| will_do(tool.kind()));
         ToolChoice::Required { among: tools.map(|tool| tool.spec.name.clone()).collect() }

@@ -19,6 +19,7 @@ use self::jobs::JobReview;
 use self::schema::SchemaReview;
 use self::small_model::SmallModelReview;
 use self::stop_hooks::StopHooks;
+use self::untested::UntestedReview;
 use super::activity::Activity;
 use super::call::Calls;
 use super::limits::Halt;
@@ -53,8 +54,7 @@ pub struct Reviews {
     pub schema: Option<SchemaReview>,
     /// The id of the attempt's first record.
     since: u64,
-    /// Whether the model may still be asked to run what it has written.
-    may_ask_for_test: bool,
+    untested: Option<UntestedReview>,
 }
 
 impl Reviews {
@@ -69,7 +69,7 @@ impl Reviews {
                 check: Some(Check::new(since, is_retry)),
                 schema: Some(SchemaReview::default()),
                 since,
-                may_ask_for_test: true,
+                untested: Some(UntestedReview::default()),
             },
             Reviewers::SmallModelOnly => Self {
                 jobs: None,
@@ -78,7 +78,7 @@ impl Reviews {
                 check: None,
                 schema: None,
                 since,
-                may_ask_for_test: false,
+                untested: None,
             },
         }
     }
@@ -94,11 +94,12 @@ impl Reviews {
         if let Some(notes) = self.jobs.as_mut().and_then(|jobs| jobs.objection(work)) {
             return Ok(Decision::SendBack(notes));
         }
-        let mut doubt = match self.small_model.review(work, may_write).await? {
-            Decision::Accept => None,
-            Decision::Fail(halt) => Some(halt),
-            goes_on => return Ok(goes_on),
-        };
+        let mut doubt =
+            match self.small_model.review(work, may_write, calls.failed_command()).await? {
+                Decision::Accept => None,
+                Decision::Fail(halt) => Some(halt),
+                goes_on => return Ok(goes_on),
+            };
         if let Some(stop_hooks) = &mut self.stop_hooks
             && let objection @ Decision::SendBack(_) =
                 stop_hooks.review(work, calls, answer).await?
@@ -119,11 +120,10 @@ impl Reviews {
                 doubt = None;
             }
         }
-        if self.may_ask_for_test
+        if let Some(untested) = &mut self.untested
             && doubt.is_none()
-            && let Some(notes) = untested::objection(work, calls)
+            && let Some(notes) = untested.objection(work, calls)
         {
-            self.may_ask_for_test = false;
             self.small_model.expect_test(work);
             return Ok(Decision::SendBack(notes));
         }

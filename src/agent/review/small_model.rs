@@ -2,8 +2,9 @@
 //! stops short. It goes by facts, and asks the model where the user's intent matters.
 
 use super::demand::Demand;
-use super::{Decision, check, omissions};
+use super::{Decision, omissions};
 use crate::agent::activity::Activity;
+use crate::agent::call::RanCommand;
 use crate::agent::call::syntax::SyntaxChecker;
 use crate::agent::limits::Halt;
 use crate::agent::step::StepContext;
@@ -20,6 +21,7 @@ use crate::text::truncate;
 use crate::workspace::checkpoint;
 
 const MAX_RETURNS: usize = 2;
+const MAX_COMMAND_WIDTH: usize = 100;
 const MAX_TASK_BYTES: usize = 500;
 /// One letter is enough, and a plain question must not wait for a second long answer. Some servers
 /// take no lower limit than this.
@@ -39,8 +41,6 @@ pub struct SmallModelReview {
     /// Whether the latest reply was stopped in a listing.
     was_cut: bool,
     returns: usize,
-    /// How often it was asked to run code again that had failed.
-    reruns: usize,
     /// What was wrong with the form of the latest reply.
     fault: Option<Shortfall>,
     has_reasoned: bool,
@@ -64,7 +64,6 @@ impl SmallModelReview {
             has_named_leftovers: false,
             was_cut: false,
             returns: 0,
-            reruns: 0,
             fault: None,
             has_reasoned: false,
             demand: Demand::default(),
@@ -97,7 +96,7 @@ impl SmallModelReview {
     /// Demands a command of the next reply, which is to run the changed code.
     pub fn expect_test(&mut self, work: &StepContext) {
         if work.step.is_guided {
-            self.demand = Demand::one_call(work, Some(ToolKind::Shell));
+            self.demand = Demand::one_call(work, &[ToolKind::Shell]);
         }
     }
 
@@ -123,12 +122,15 @@ impl SmallModelReview {
         &mut self,
         work: &mut StepContext<'_>,
         may_write: bool,
+        failed_command: Option<&RanCommand>,
     ) -> Result<Decision, Cancelled> {
         let activity = Activity::since(work.conversation, self.since);
-        let may_act = work.step.is_guided && may_write && may_act(work, &activity);
+        // It answers for its own changes, whatever it was refused before it made them.
+        let may_mend =
+            work.step.is_guided && may_write && may_act(work, &activity.after_last_change());
         let changes = checkpoint::net(activity.changes());
         // This comes first, since a model cannot mend a file whose content it has lost.
-        if may_act && let Some(decision) = self.review_erasure(work, &activity, &changes).await? {
+        if may_mend && let Some(decision) = self.review_erasure(work, &activity, &changes).await? {
             return Ok(decision);
         }
         if let Some(fault) = self.fault {
@@ -138,13 +140,31 @@ impl SmallModelReview {
         if work.step.is_guided && activity.has_only_failed_reads() && !has_seen_anything(work) {
             return Ok(self.send_back(work, Shortfall::NothingSeen, Vec::new(), true));
         }
-        if !may_act {
+        if !may_mend {
             return Ok(Decision::Accept);
         }
         let checker = SyntaxChecker::new(work.services, &work.step);
         let broken = checker.check(&changes, work.cancel).await;
         if !broken.is_empty() {
             return Ok(self.send_back(work, Shortfall::BrokenFile, broken, true));
+        }
+        // Changed code that still fails when it is run is not done, however often the model says so.
+        if let Some(RanCommand { command, until, .. }) = failed_command
+            && activity.may_have_changed_files()
+            && !Activity::since(work.conversation, *until).may_have_changed_files()
+        {
+            let script = truncate::one_line(&command.script, MAX_COMMAND_WIDTH).to_string();
+            match self.ask_once(work, IntentQuestion::Failure(script.clone())).await? {
+                Said::Yes => {}
+                Said::No => {
+                    let details = vec![Note::StillFails { command: script }];
+                    return Ok(self.send_back(work, Shortfall::FailedCall, details, true));
+                }
+                Said::Calls(reply) => return Ok(self.resume(work, Shortfall::FailedCall, reply)),
+            }
+        }
+        if !may_act(work, &activity) {
+            return Ok(Decision::Accept);
         }
         match self.review_progress(work, &activity).await? {
             Decision::Accept if !changes.is_empty() => {
@@ -211,18 +231,6 @@ impl SmallModelReview {
     ) -> Result<Decision, Cancelled> {
         let has_acted = has_acted(work, activity);
         let failure = activity.last_failure();
-        // Changed code that still fails when it is run is not done, however often the model says so.
-        if activity.may_have_changed_files() && activity.has_failing_command() {
-            if !activity.has_changes_since_command() {
-                return Ok(self.send_back(work, Shortfall::FailedCall, Vec::new(), true));
-            }
-            if self.reruns < MAX_RETURNS && !check::applies(work) {
-                self.reruns += 1;
-                self.expect_test(work);
-                let notes = vec![Note::Untested { command: None }, Note::Task { text: task(work) }];
-                return Ok(Decision::SendBack(notes));
-            }
-        }
         let shortfall = match failure {
             Some(_) => Shortfall::FailedCall,
             None if has_acted => return Ok(Decision::Accept),
@@ -246,9 +254,7 @@ impl SmallModelReview {
             return Ok(self.send_back(work, shortfall, Vec::new(), true));
         }
         // A command that fails may be just what a question was about. A tool's error tells nothing.
-        let is_stranded = failure.is_some_and(|result| {
-            result.detail.error.is_some() || activity.may_have_changed_files()
-        });
+        let is_stranded = failure.is_some_and(|result| result.detail.error.is_some());
         if is_stranded && self.returns == 0 {
             return Ok(self.send_back(work, shortfall, Vec::new(), false));
         }
@@ -307,7 +313,7 @@ impl SmallModelReview {
         let is_yes = match said {
             Said::Yes => true,
             Said::No => false,
-            Said::Calls(_) => question != IntentQuestion::Removal,
+            Said::Calls(_) => question.yes_leaves_work(),
         };
         self.answers.push((question, is_yes));
         Ok(said)
@@ -331,9 +337,7 @@ impl SmallModelReview {
                 Said::Calls(Box::new(reply))
             }
             // A model that starts on a call finds that there is something left to do.
-            Ok(reply) if !reply.calls.is_empty() && *question != IntentQuestion::Removal => {
-                Said::Yes
-            }
+            Ok(reply) if !reply.calls.is_empty() && question.yes_leaves_work() => Said::Yes,
             Ok(reply) if question.is_affirmed_by(&reply.text) => Said::Yes,
             _ => Said::No,
         })
@@ -342,13 +346,10 @@ impl SmallModelReview {
 
 fn demand_for(work: &StepContext, shortfall: Shortfall, details: &[Note]) -> Demand {
     match (shortfall, details) {
-        (_, [Note::Erased { old_text: Some(_), .. }]) => {
-            Demand::one_call(work, Some(ToolKind::Write))
-        }
+        (_, [Note::Erased { old_text: Some(_), .. }]) => Demand::one_call(work, &[ToolKind::Write]),
+        (Shortfall::NothingSeen, _) => Demand::one_call(work, &[ToolKind::Read, ToolKind::Shell]),
         // These say nothing about whether a change is wanted.
-        (Shortfall::EmptyReply | Shortfall::BrokenCall | Shortfall::NothingSeen, _) => {
-            Demand::one_call(work, None)
-        }
+        (Shortfall::EmptyReply | Shortfall::BrokenCall, _) => Demand::one_call(work, &[]),
         _ => Demand::change(work),
     }
 }

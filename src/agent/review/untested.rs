@@ -9,10 +9,29 @@ use crate::protocol::{Intent, Note, ShellCommand, ToolKind};
 
 /// Stands for a command that runs the project's code, where it has no tests to name.
 const SOME_PROGRAM: &str = "./program";
+/// A small model is asked again after each fix of code that failed.
+const MAX_REQUESTS: usize = 3;
+
+#[derive(Default)]
+pub struct UntestedReview {
+    requests: usize,
+}
+
+impl UntestedReview {
+    pub fn objection(&mut self, work: &StepContext, calls: &Calls) -> Option<Vec<Note>> {
+        let may_repeat = work.step.is_guided && calls.failed_command().is_some();
+        if self.requests >= if may_repeat { MAX_REQUESTS } else { 1 } {
+            return None;
+        }
+        let notes = request_for_test(work, calls)?;
+        self.requests += 1;
+        Some(notes)
+    }
+}
 
 /// What to tell the model, if it could run the tests without troubling the user. A small model is
 /// asked in a project without tests too, since it says that code works without having run it.
-pub fn objection(work: &StepContext, calls: &Calls) -> Option<Vec<Note>> {
+fn request_for_test(work: &StepContext, calls: &Calls) -> Option<Vec<Note>> {
     let step = &work.step;
     if !calls.is_untested() || check::applies(work) || !step.preamble.tools.has(ToolKind::Shell) {
         return None;
