@@ -96,7 +96,7 @@ pub fn outcome(result: &ToolResult) -> String {
     }
 }
 
-/// How the run's check went. [`run_line`] starts with this.
+/// How the run's check went.
 pub fn check_verdict(run: &RunSummary) -> Option<String> {
     let check = run.check.as_ref()?;
     Some(match check.attempts {
@@ -108,7 +108,12 @@ pub fn check_verdict(run: &RunSummary) -> Option<String> {
 
 /// The line that ends a run.
 pub fn run_line(run: &RunSummary) -> String {
-    let mut parts = Vec::from_iter(check_verdict(run));
+    check_verdict(run).unwrap_or_default() + &after_verdict(run)
+}
+
+/// What follows the check's verdict in [`run_line`], or all of that line if there was no check.
+pub fn after_verdict(run: &RunSummary) -> String {
+    let mut parts = Vec::new();
     if run.termination == Termination::Aborted {
         parts.push("stopped".into());
     }
@@ -147,6 +152,7 @@ pub fn run_line(run: &RunSummary) -> String {
         }
     }
     match run.termination {
+        _ if run.check.is_some() => parts.iter().map(|part| format!(" · {part}")).collect(),
         _ if !parts.is_empty() => parts.join(" · "),
         Termination::Stop => "finished".into(),
         _ => "not finished".into(),

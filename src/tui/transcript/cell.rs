@@ -194,19 +194,16 @@ fn changed_lines(diff: &Diff) -> impl Iterator<Item = &str> {
 
 /// An entry that is no message.
 fn event(record: &Record, look: &Look) -> Vec<Piece> {
-    let error = if let Entry::RunEnd(run) = &record.entry { run.error.as_deref() } else { None };
-    let error = error.map(|text| notice(Level::Error, text, look));
-    let line = transcript::event_line(&record.entry).unwrap_or_default();
-    let mut pieces = error.unwrap_or_default();
-    match &record.entry {
-        Entry::RunEnd(run) => pieces.push(closing_line(run, &line, look)),
-        _ => pieces.extend(Piece::lines(Margin::default(), &line, look.theme[Role::Muted])),
-    }
-    pieces
+    let Entry::RunEnd(run) = &record.entry else {
+        let line = transcript::event_line(&record.entry).unwrap_or_default();
+        return Piece::lines(Margin::default(), &line, look.theme[Role::Muted]).collect();
+    };
+    let error = run.error.iter().flat_map(|text| notice(Level::Error, text, look));
+    error.chain([closing_line(run, look)]).collect()
 }
 
 /// How the check went leads the line, and is the one thing in it that stands out.
-fn closing_line(run: &RunSummary, line: &str, look: &Look) -> Piece {
+fn closing_line(run: &RunSummary, look: &Look) -> Piece {
     let verdict = transcript::check_verdict(run).unwrap_or_default();
     let (mark, role) = match (run.check.as_ref().map(|check| check.status), run.termination) {
         (None | Some(CheckStatus::NotRun), _) => ("", Role::Muted),
@@ -215,7 +212,7 @@ fn closing_line(run: &RunSummary, line: &str, look: &Look) -> Piece {
         }
         _ => ("✗ ", Role::Error),
     };
-    let rest = look.span(Role::Muted, line.strip_prefix(&verdict).unwrap_or(line));
+    let rest = look.span(Role::Muted, transcript::after_verdict(run));
     let mut verdict = look.span(role, format!("{mark}{verdict}"));
     if !mark.is_empty() {
         verdict.style = verdict.style.bold();
