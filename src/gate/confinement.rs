@@ -12,12 +12,13 @@ use tokio::time::Instant;
 
 use super::Gate;
 use super::connections::Connections;
-use crate::host::sandbox::Sandbox;
+use crate::host::sandbox::{Enclosure, HomeView, Sandbox};
 use crate::host::{clock, process};
 use crate::protocol::{Note, ShellCommand};
 use crate::text::human;
 
 const MAX_NAMED: usize = 5;
+const HOME_INTERVAL: Duration = Duration::from_secs(1);
 /// How a registry answers a login that is wrong. Only a hint depends on these.
 const REFUSED_LOGIN: [&str; 2] = ["401", "403"];
 
@@ -46,6 +47,9 @@ impl Confinement {
             connections.open_ports();
             tasks.spawn(connections.clone().serve(listener));
             tasks.spawn(connections.clone().watch_ports());
+        }
+        if sandbox.home == HomeView::Private {
+            tasks.spawn(watch_home(sandbox.enclosure.clone()));
         }
         let searches = shell.parsed.parts.iter().any(|part| part.walk().is_some());
         Ok(Self { sandbox, connections, searches, _tasks: tasks })
@@ -113,5 +117,14 @@ impl Confinement {
             }
         }
         notes
+    }
+}
+
+/// A job may run for hours, and be given a file that the user has saved meanwhile.
+async fn watch_home(enclosure: Enclosure) {
+    loop {
+        tokio::time::sleep(HOME_INTERVAL).await;
+        let Some(home) = enclosure.private_home() else { return };
+        home.show_new_entries();
     }
 }

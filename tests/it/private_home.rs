@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::sandbox::{has_namespaces, outside, results};
-use crate::support::{Project, Reply, assert_has};
+use crate::support::{Project, Reply, assert_has, wait_until};
 
 /// Each script runs from a file, so that the policy cannot see what it touches.
 fn project(scripts: &[&str]) -> Option<Project> {
@@ -76,6 +76,22 @@ fn what_the_user_installs_meanwhile_shows_inside() {
     ]);
     project.chat(&["--mode", "auto"], &["Go", "y"]);
     assert_eq!(project.server.sent("tool")[2], "installed\n[exit code 0]");
+}
+
+#[test]
+fn a_running_command_can_read_what_the_user_adds_to_the_home_but_no_new_login() {
+    let script = "touch started; until [ -s ~/notes/a ] && [ -s ~/saved ]; do sleep 0.01; done
+                  cat ~/notes/a ~/saved; grep -Rs unseen ~/.netrc ~/.ssh ~/keys || echo 3 > ~/notes/a";
+    let Some(project) = project(&[script]) else { return };
+    let results = std::thread::scope(|scope| {
+        let run = scope.spawn(|| results(&project, "auto"));
+        wait_until("the command starts", || project.path("started").exists());
+        project.sh("cd; mkdir .ssh; echo unseen | tee .netrc > .ssh/id; ln -s .ssh keys");
+        project.sh("cd; mkdir notes; echo 1 > notes/a; echo 2 > saved");
+        run.join().unwrap()
+    });
+    assert!(results[0].starts_with("1\n2\n") && !results[0].contains("unseen"), "{results:?}");
+    assert_has(&results[0], "Read-only file system");
 }
 
 #[test]

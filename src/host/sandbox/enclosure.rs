@@ -50,6 +50,8 @@ struct Shared {
 pub struct Facilities {
     pub network: Option<Arc<Network>>,
     pub grafts: Vec<Graft>,
+    /// The source of the one graft that also gets what is mounted in it while the command runs.
+    pub followed: Option<PathBuf>,
     /// Folders of ours that the command may write to, at the paths where they appear.
     pub writable: Vec<PathBuf>,
     pub temp: Option<PathBuf>,

@@ -6,6 +6,7 @@
 //! as an overlay, whose writes land in that namesake, and anything else read-only.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -40,6 +41,8 @@ pub struct PrivateHome {
     mount_points: Vec<PathBuf>,
     /// Where the overlay of each folder is mounted, or `None` if it could not have one.
     layers: Mutex<BTreeMap<PathBuf, Option<PathBuf>>>,
+    /// The entries of the home when [`Self::show_new_entries`] last looked.
+    listed: Mutex<BTreeSet<PathBuf>>,
     /// What [`Self::for_the_user`] found when it was last asked.
     reported: Mutex<BTreeSet<(PathBuf, u64)>>,
     /// Two overlays must not share their upper folder, so this is held while they are in use.
@@ -56,6 +59,7 @@ impl PrivateHome {
             network,
             mount_points: system::mount_points(),
             layers: Mutex::default(),
+            listed: Mutex::new(entries(&real_path(home)).collect()),
             reported: Mutex::default(),
             _lock: lock,
         };
@@ -79,8 +83,7 @@ impl PrivateHome {
 
     /// Whether `path` is an entry of the home that gets a layer, if it is a folder.
     fn is_hidden_entry(&self, path: &Path) -> bool {
-        let is_hidden =
-            |name: &std::ffi::OsStr| name.as_encoded_bytes().starts_with(b".") || name == GO;
+        let is_hidden = |name| has_dot(name) || name == GO;
         path.parent() == Some(&self.real) && path.file_name().is_some_and(is_hidden)
     }
 
@@ -140,8 +143,8 @@ impl PrivateHome {
     /// Gives a command the view of the home that `sandbox` names.
     pub fn provide(&self, sandbox: &Sandbox, facilities: &mut Facilities) {
         let mut private = Vec::new();
-        // The overlays show the secrets that are hidden at their real paths.
-        facilities.hidden.push(self.slot.join("merged"));
+        // What is mounted in these shows the secrets that are hidden at their real paths.
+        facilities.hidden.extend([self.slot.join("merged"), self.top()]);
         match &sandbox.home {
             HomeView::Only(shown) => self.show_only(shown, sandbox, facilities),
             _ if self.mounts().is_some() => private = self.show_all(sandbox, facilities),
@@ -183,6 +186,7 @@ impl PrivateHome {
         let mut private = Vec::new();
         if has_top {
             facilities.add(Graft { from: self.top(), to: self.real.clone(), can_write });
+            facilities.followed = Some(self.top());
             private.push(self.real.clone());
         }
         let hidden =
@@ -229,6 +233,29 @@ impl PrivateHome {
             }
         }
         Ok(())
+    }
+
+    /// Gives the running commands the files and folders that have appeared in the home. Hidden ones
+    /// are left out, since they may be logins, and so are links, which may lead to one.
+    pub fn show_new_entries(&self) {
+        let Some(network) = self.mounts() else { return };
+        let listing = self.listing();
+        if listing.len() > MAX_ENTRIES {
+            return;
+        }
+        let now = listing.iter().map(|(path, _)| path.clone()).collect();
+        let before = std::mem::replace(&mut *lock(&self.listed), now);
+        for (path, kind) in listing {
+            let Some(name) = path.file_name() else { continue };
+            let is_hidden = if kind.is_dir() { self.is_hidden_entry(&path) } else { has_dot(name) };
+            if is_hidden || kind.is_symlink() || before.contains(&path) {
+                continue;
+            }
+            let to = self.top().join(name);
+            // A command that has started since has made it already.
+            _ = file::create_empty(&to, kind.is_dir(), MOUNT_POINT);
+            network.graft(&Graft { to, ..Graft::read_only(&path) }).or_log("show a new entry");
+        }
     }
 
     fn mode_of_namesake(&self, path: &Path, kind: fs::FileType) -> u32 {
@@ -377,6 +404,10 @@ impl PrivateHome {
         }
         found
     }
+}
+
+fn has_dot(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b".")
 }
 
 fn name_for(place: &Path) -> String {

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -14,8 +15,7 @@ use super::enclosure::{Facilities, Graft};
 const OPEN_TREE_CLONE: u32 = 1;
 const MOVE_MOUNT_F_EMPTY_PATH: u32 = 4;
 const AT_RECURSIVE: u32 = 0x8000;
-/// A `mount_attr` that sets `MOUNT_ATTR_RDONLY`.
-const READ_ONLY: [u64; 4] = [1, 0, 0, 0];
+const MOUNT_ATTR_RDONLY: u64 = 1;
 
 /// Prepared in the parent, since a forked child must not allocate.
 pub struct Mounts {
@@ -30,31 +30,49 @@ pub struct Mounts {
 }
 
 /// A copy of a mount, and where it goes.
-struct Tree {
+pub struct Tree {
     /// Without this, it is an empty folder.
     from: Option<CString>,
     to: CString,
     can_write: bool,
+    /// With `MS_SLAVE`, it also gets what is mounted in the original later.
+    propagation: c_ulong,
     /// What must be made first for `to` to exist, each with whether it is a folder.
     missing: Vec<(CString, bool)>,
-    descriptor: Option<c_long>,
+    descriptor: Option<OwnedFd>,
 }
 
 impl Tree {
-    fn take(&mut self) -> io::Result<()> {
+    pub fn of(Graft { from, to, can_write }: &Graft) -> io::Result<Self> {
+        Ok(Self {
+            from: if from.as_os_str().is_empty() { None } else { Some(name(from)?) },
+            to: name(to)?,
+            can_write: *can_write,
+            propagation: libc::MS_PRIVATE,
+            missing: Vec::new(),
+            descriptor: None,
+        })
+    }
+
+    pub fn take(&mut self) -> io::Result<()> {
         let Some(from) = &self.from else { return Ok(()) };
         let flags = OPEN_TREE_CLONE | AT_RECURSIVE | libc::O_CLOEXEC as u32;
         // SAFETY: the path ends in a NUL.
         let tree = unsafe { libc::syscall(libc::SYS_open_tree, AT_FDCWD, from.as_ptr(), flags) };
-        self.descriptor = unless_gone(check(tree))?;
+        let Some(tree) = unless_gone(check(tree))? else { return Ok(()) };
+        // SAFETY: the call has just opened it.
+        let tree = unsafe { OwnedFd::from_raw_fd(tree as RawFd) };
+        let flags = if self.can_write { 0 } else { MOUNT_ATTR_RDONLY };
+        restrict(tree.as_raw_fd(), c"", flags, self.propagation)?;
+        self.descriptor = Some(tree);
         Ok(())
     }
 
-    fn attach(&self) -> io::Result<()> {
+    pub fn attach(&mut self) -> io::Result<()> {
         if self.from.is_none() {
             return mount(c"none", &self.to, c"tmpfs", 0, c"");
         }
-        let Some(descriptor) = self.descriptor else { return Ok(()) };
+        let Some(tree) = self.descriptor.take() else { return Ok(()) };
         // What an outer tree has brought along is there already.
         for (path, is_folder) in &self.missing {
             _ = if *is_folder {
@@ -65,8 +83,9 @@ impl Tree {
         }
         let (from, to, flags) = (c"".as_ptr(), self.to.as_ptr(), MOVE_MOUNT_F_EMPTY_PATH);
         // SAFETY: both paths end in a NUL.
-        let moved =
-            unsafe { libc::syscall(libc::SYS_move_mount, descriptor, from, AT_FDCWD, to, flags) };
+        let moved = unsafe {
+            libc::syscall(libc::SYS_move_mount, tree.as_raw_fd(), from, AT_FDCWD, to, flags)
+        };
         unless_gone(check(moved)).map(drop)
     }
 }
@@ -129,17 +148,20 @@ impl Mounts {
         let mut grafts = grafts_for(sandbox, &given);
         grafts.sort_by_key(|graft| graft.to.as_os_str().len());
         let mut trees = Vec::new();
-        for Graft { from, to, can_write } in grafts {
-            let mut missing = Vec::new();
+        for graft in &grafts {
+            let Graft { from, to, .. } = graft;
+            let mut tree = Tree::of(graft)?;
+            if facilities.followed.as_ref() == Some(from) {
+                tree.propagation = libc::MS_SLAVE;
+            }
             if let Some(emptied) = emptied {
-                let shown = facilities.shown.iter().find(|(graft, _)| graft.to == to);
+                let shown = facilities.shown.iter().find(|(graft, _)| graft.to == *to);
                 let is_folder = shown.map_or_else(|| from.is_dir(), |(_, is_folder)| *is_folder);
                 for step in to.ancestors().take_while(|step| step.starts_with(emptied)) {
-                    missing.insert(0, (name(step)?, is_folder || step != to));
+                    tree.missing.insert(0, (name(step)?, is_folder || step != to));
                 }
             }
-            let from = if from.as_os_str().is_empty() { None } else { Some(name(&from)?) };
-            trees.push(Tree { from, to: name(&to)?, can_write, missing, descriptor: None });
+            trees.push(tree);
         }
         let mut hidden: Vec<_> = sandbox.unreadable().chain(&facilities.hidden).collect();
         hidden.retain(|path| path.exists());
@@ -147,17 +169,7 @@ impl Mounts {
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
         let hidden = hidden.into_iter().map(|path| Ok((name(path)?, path.is_dir())));
         let hidden = hidden.collect::<io::Result<_>>()?;
-        let mut redacted = Vec::new();
-        for Graft { from, to, .. } in &facilities.redacted {
-            let (from, to) = (Some(name(from)?), name(to)?);
-            redacted.push(Tree {
-                from,
-                to,
-                can_write: false,
-                missing: Vec::new(),
-                descriptor: None,
-            });
-        }
+        let redacted = facilities.redacted.iter().map(Tree::of).collect::<io::Result<_>>()?;
         Ok(Self { trees, hidden, redacted, cwd: name(cwd)?, identity: Identity::current() })
     }
 
@@ -165,13 +177,10 @@ impl Mounts {
     pub fn enter(&mut self) -> io::Result<()> {
         Identity::unshare(None, libc::CLONE_NEWNS)
             .or_else(|_| Identity::unshare(Some(&self.identity), libc::CLONE_NEWNS))?;
-        mount(c"none", c"/", c"", libc::MS_REC | libc::MS_PRIVATE, c"")?;
-        // A copy stays as its original was when it was taken.
-        self.trees.iter_mut().filter(|tree| tree.can_write).try_for_each(Tree::take)?;
-        make_read_only(c"/")?;
-        self.trees.iter_mut().filter(|tree| !tree.can_write).try_for_each(Tree::take)?;
-        self.redacted.iter_mut().try_for_each(Tree::take)?;
-        self.trees.iter().try_for_each(Tree::attach)?;
+        // The copies come first, so that those which may be written to still can be.
+        self.trees.iter_mut().chain(&mut self.redacted).try_for_each(Tree::take)?;
+        restrict(AT_FDCWD, c"/", MOUNT_ATTR_RDONLY, libc::MS_PRIVATE)?;
+        self.trees.iter_mut().try_for_each(Tree::attach)?;
         for (path, is_folder) in &self.hidden {
             unless_gone(if *is_folder {
                 mount(c"none", path, c"tmpfs", libc::MS_RDONLY, c"")
@@ -179,7 +188,7 @@ impl Mounts {
                 mount(c"/dev/null", path, c"", libc::MS_BIND, c"")
             })?;
         }
-        self.redacted.iter().try_for_each(Tree::attach)?;
+        self.redacted.iter_mut().try_for_each(Tree::attach)?;
         // The working folder still points at the mount that is now underneath.
         Ok(rustix::process::chdir(self.cwd.as_c_str())?)
     }
@@ -230,15 +239,14 @@ pub fn mount(
     check(result.into()).map(drop)
 }
 
-fn make_read_only(path: &CStr) -> io::Result<()> {
-    let attributes = READ_ONLY;
-    let path = path.as_ptr();
-    let size = size_of_val(&attributes);
-    // SAFETY: the path ends in a NUL, and `size` is that of the attributes.
-    let result = unsafe {
-        libc::syscall(libc::SYS_mount_setattr, AT_FDCWD, path, AT_RECURSIVE, &attributes, size)
-    };
-    check(result).map(drop)
+/// Sets `flags` and `propagation` on the mount at `path` in `folder`, and on all mounts below it.
+fn restrict(folder: RawFd, path: &CStr, flags: u64, propagation: c_ulong) -> io::Result<()> {
+    let attributes: [u64; 4] = [flags, 0, propagation, 0];
+    let (path, size) = (path.as_ptr(), size_of_val(&attributes));
+    let reach = AT_RECURSIVE | libc::AT_EMPTY_PATH as u32;
+    // SAFETY: the path ends in a NUL, and the attributes have the layout of `mount_attr`.
+    check(unsafe { libc::syscall(libc::SYS_mount_setattr, folder, path, reach, &attributes, size) })
+        .map(drop)
 }
 
 /// The result of a system call.

@@ -17,8 +17,8 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, WaitOptions};
 use tokio::net::TcpSocket;
 
-use super::enclosure::Port;
-use super::mounts::{Identity, check, mount, name};
+use super::enclosure::{Graft, Port};
+use super::mounts::{Identity, Tree, check, mount, name};
 use super::sockets::{self, Table};
 use crate::host::descendants::Mark;
 use crate::host::{OrLog, lock};
@@ -52,6 +52,8 @@ impl Network {
             Identity::unshare(identity, CLONE_NEWNET | CLONE_NEWNS)?;
             // What the user mounts later shows inside, and nothing goes the other way.
             mount(c"none", c"/", c"", libc::MS_REC | libc::MS_SLAVE, c"")?;
+            // What is mounted inside later can reach the commands that are running by then.
+            mount(c"none", c"/", c"", libc::MS_REC | libc::MS_SHARED, c"")?;
             raise_loopback()?;
             Ok([
                 open(c"/proc/self/ns/user"),
@@ -172,6 +174,17 @@ impl Network {
             fs::set_permissions(folder, Permissions::from_mode(0o700)).or_log("open a work folder");
         }
         mounted.map(drop)
+    }
+
+    /// Mounts `graft`, inside only.
+    pub fn graft(&self, graft: &Graft) -> io::Result<()> {
+        let mut tree = Tree::of(graft)?;
+        in_child(|| {
+            self.enter()?;
+            tree.take()?;
+            tree.attach().map(|()| [])
+        })
+        .map(drop)
     }
 
     /// Makes the kernel drop the names that it has looked up in these overlays.

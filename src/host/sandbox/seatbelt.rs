@@ -8,7 +8,7 @@ use tokio::net::TcpSocket;
 use tokio::process::Command;
 
 use super::Sandbox;
-use super::enclosure::{Facilities, Port};
+use super::enclosure::{Facilities, Graft, Port};
 use crate::host::descendants::Mark;
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
@@ -109,6 +109,10 @@ impl Network {
 
     pub fn forget_names(&self, _: &[PathBuf]) -> io::Result<()> {
         Ok(())
+    }
+
+    pub fn graft(&self, _: &Graft) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     pub fn overlay(&self, _: &Path, _: &Path, _: &Path, _: &Path) -> io::Result<()> {
