@@ -8,6 +8,8 @@ pub enum IntentQuestion {
     Change,
     /// Whether it asks for content to be taken out of a file.
     Removal,
+    /// Whether it asks for no more than a change of spacing.
+    Spacing,
     /// Whether it is met although this command fails.
     Failure(String),
     /// Whether it asks for a change to the file of this name.
@@ -26,6 +28,9 @@ impl IntentQuestion {
                 "To remove or replace what was in the file.",
                 "To keep what was in the file, and add to it.",
             ),
+            Self::Spacing => {
+                ("Only a change of blank lines or spaces.", "A change of the text or the code.")
+            }
             Self::Failure(command) => (
                 &*format!("Something that is done although `{command}` fails."),
                 &*format!("Code with which `{command}` succeeds."),

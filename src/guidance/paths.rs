@@ -35,12 +35,22 @@ pub fn without_invented_prefix(folders: &Folders, path: &Path) -> Option<PathBuf
     if path.exists() { None } else { ends.find(|end| end.exists()) }
 }
 
+/// The file's name in a place that was copied from a search, such as `a.py:12`.
+fn without_line_number(folders: &Folders, place: &str) -> Option<String> {
+    let (name, line) = place.rsplit_once(':')?;
+    let is_place = line.parse::<usize>().is_ok() && !folders.resolve(place).exists();
+    if is_place { Some(name.into()) } else { None }
+}
+
 /// A small model repeats an invented folder whatever the error says, so the call itself is
 /// corrected. That is safe for tools that need the file to exist. `raw` keeps what was written.
 pub fn correct_paths(folders: &Folders, reply: &mut AssistantMessage) {
     let calls =
         reply.calls.iter_mut().filter(|call| matches!(call.kind, ToolKind::Read | ToolKind::Edit));
     for path in calls.filter_map(|call| call.arguments.get_mut("path")) {
+        if let Some(name) = without_line_number(folders, path.as_str().unwrap_or_default()) {
+            *path = name.into();
+        }
         let given = Path::new(path.as_str().unwrap_or_default());
         let is_invented = given.is_absolute() && !given.starts_with(&folders.project);
         // If the file is made up too, the error then tells what its folder holds.

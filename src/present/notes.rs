@@ -145,10 +145,12 @@ fn describe_shortfall(shortfall: Shortfall) -> &'static str {
     match shortfall {
         Shortfall::EmptyReply => "The reply was empty, so the model was asked again.",
         Shortfall::BrokenCall => "The call was not valid, so the model was asked again.",
+        Shortfall::Repetition => "The reply kept repeating itself, so the model was asked again.",
         Shortfall::BrokenFile => "A file no longer parses, so the model was sent back to fix it.",
         Shortfall::ErasedFile => "Much of a file was erased, so the model was asked to restore it.",
         Shortfall::FailedCall => "The model gave up after a failed call, and was sent back.",
         Shortfall::NoChange => "The model stopped before doing the work, and was sent back.",
+        Shortfall::OnlySpacing => "Only spacing changed, so the model was sent back.",
         Shortfall::PartlyDone => "The model did only part of the work, and was sent back.",
         Shortfall::NothingSeen => "The model answered without seeing the code, and was sent back.",
         Shortfall::Interrupted => "No change is wanted, so the model goes on with its answer.",

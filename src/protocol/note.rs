@@ -185,6 +185,8 @@ pub enum Shortfall {
     EmptyReply,
     /// It has a call that cannot be read.
     BrokenCall,
+    /// It was stopped, since it said the same again and again.
+    Repetition,
     /// A file that the model changed does not parse.
     BrokenFile,
     /// A change took away much of a file that the task does not mention.
@@ -193,6 +195,8 @@ pub enum Shortfall {
     FailedCall,
     /// The task asks for a change, and none was made.
     NoChange,
+    /// The files came back as they were, but for blank lines and line ends.
+    OnlySpacing,
     /// The change was made in only some of the places that need it.
     PartlyDone,
     /// Every attempt to look at the project failed, so the answer is a guess.
@@ -462,6 +466,9 @@ impl Shortfall {
                 "You then wrote a tool call that was not valid, so it did not run. Make it again \
                  now, with its arguments as JSON."
             }
+            Self::Repetition => {
+                "Your reply kept repeating itself, and was stopped. Make one call, or answer briefly."
+            }
             Self::BrokenFile => {
                 "The task is not done, because a file is broken. Call `write` with the whole \
                  corrected file."
@@ -477,6 +484,10 @@ impl Shortfall {
             Self::NoChange => {
                 "No file has changed. If the task needs a change, make it now: call `write` with \
                  the whole new file, or `edit`."
+            }
+            Self::OnlySpacing => {
+                "You wrote the old content again, so the task is not done. Call `write` with the \
+                 content changed as the task asks."
             }
             Self::PartlyDone => {
                 "The task is only partly done. Call `edit` or `write` for the rest."

@@ -44,6 +44,13 @@ fn an_invented_folder_is_taken_off_a_read_and_an_edit() {
 }
 
 #[test]
+fn a_line_number_is_taken_off_a_path_unless_it_is_part_of_the_name() {
+    let read = |path| Reply::call("read", json!({"path": path}));
+    let project = native([read("a.txt:1"), read("a.txt:2")]).file("a.txt:2", "blue");
+    assert_eq!(project.results(), ["green", "blue"]);
+}
+
+#[test]
 fn a_file_is_not_replaced_unread() {
     let write = || call("write", json!({"path": "a.txt", "content": "red\n"}));
     let project = small([write()]);
@@ -287,6 +294,24 @@ fn a_write_that_erases_a_file_fails_the_run_unless_that_was_asked_for() {
         let status = project.run(&["-p", "Put d in b.txt.", "-y"]).status;
         assert_eq!((status, project.server.requests().len()), expected, "{wants_removal}");
     }
+}
+
+#[test]
+fn a_change_of_spacing_alone_fails_the_run_unless_that_was_asked_for() {
+    for (letter, status) in [("B", 1), ("A", 0)] {
+        let script = [write("a.txt", "\ngreen"), Reply::text("Done."), Reply::text(letter)];
+        assert_eq!(native(script).run(&TASK).status, status, "{letter}");
+    }
+}
+
+#[test]
+fn empty_replies_count_against_a_model_only_while_they_last() {
+    let words = ["", "", "I will.", "B"].map(Reply::text);
+    let project = native(words.into_iter().chain([Reply::call("edit", make_red())]));
+    assert_eq!((project.run(&TASK).status, project.read("a.txt").as_str()), (0, "red\n"));
+
+    let project = native(["", "", ""].map(Reply::text));
+    assert_has(&project.run(&TASK).stderr, "replies are empty");
 }
 
 #[test]

@@ -52,6 +52,16 @@ pub async fn erased(
     None
 }
 
+/// Whether every file came back as it was, but for its blank lines and the ends of its lines.
+pub async fn change_only_spacing(work: &StepContext<'_>, changes: &[FileChange]) -> bool {
+    fn content(text: &str) -> impl Iterator<Item = &str> {
+        text.lines().map(str::trim_end).filter(|line| !line.is_empty())
+    }
+    let versions = versions(work, changes).await;
+    let is_respaced = |[_, old, new]: &[String; 3]| old != new && content(old).eq(content(new));
+    versions.len() == changes.len() && versions.iter().all(is_respaced)
+}
+
 /// Shows where one of the task's identifiers is still used, after a change took it out of a file.
 pub async fn leftovers(work: &StepContext<'_>, changes: &[FileChange], task: &str) -> Option<Note> {
     let versions = versions(work, changes).await;

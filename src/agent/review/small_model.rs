@@ -41,6 +41,8 @@ pub struct SmallModelReview {
     /// Whether the latest reply was stopped in a listing.
     was_cut: bool,
     returns: usize,
+    /// How many of the returns were for the faulty replies that have just come in a row.
+    faults: usize,
     /// What was wrong with the form of the latest reply.
     fault: Option<Shortfall>,
     has_reasoned: bool,
@@ -64,6 +66,7 @@ impl SmallModelReview {
             has_named_leftovers: false,
             was_cut: false,
             returns: 0,
+            faults: 0,
             fault: None,
             has_reasoned: false,
             demand: Demand::default(),
@@ -111,10 +114,16 @@ impl SmallModelReview {
     /// Takes the calls that a reply has as text, or marks it as faulty, before it is logged.
     pub fn repair(&mut self, work: &StepContext, reply: &mut AssistantMessage, was_cut: bool) {
         self.was_cut = was_cut;
-        if work.step.is_guided && reply.calls.is_empty() && reply.stop != StopReason::Length {
+        let is_whole =
+            reply.stop != StopReason::Length && reply.fault != Some(Shortfall::Repetition);
+        if work.step.is_guided && reply.calls.is_empty() && is_whole {
             take_written_calls(work, reply);
         }
         self.fault = reply.fault;
+        // A model that has got over its faulty replies may need its returns for the work itself.
+        if self.fault.is_none() {
+            self.returns -= std::mem::take(&mut self.faults);
+        }
         self.has_reasoned = !reply.reasoning.is_empty();
     }
 
@@ -196,13 +205,22 @@ impl SmallModelReview {
         })
     }
 
-    /// Sends back a model that has made its change in only some of the files.
+    /// Sends back a model that has only copied a file, or made its change in only some of the files.
     async fn review_extent(
         &mut self,
         work: &mut StepContext<'_>,
         changes: &[FileChange],
         task: &str,
     ) -> Result<Decision, Cancelled> {
+        if omissions::change_only_spacing(work, changes).await {
+            match self.ask_once(work, IntentQuestion::Spacing).await? {
+                Said::Yes => {}
+                Said::No => {
+                    return Ok(self.send_back(work, Shortfall::OnlySpacing, Vec::new(), true));
+                }
+                Said::Calls(reply) => return Ok(self.resume(work, Shortfall::OnlySpacing, reply)),
+            }
+        }
         if !self.has_named_leftovers
             && self.may_return()
             && let Some(leftovers) = omissions::leftovers(work, changes, task).await
@@ -296,6 +314,7 @@ impl SmallModelReview {
     /// A small model takes our message for a new request, and forgets the user's unless it is repeated.
     fn notes(&mut self, work: &StepContext, shortfall: Shortfall, details: Vec<Note>) -> Vec<Note> {
         self.returns += 1;
+        self.faults += usize::from(self.fault == Some(shortfall));
         [vec![Note::SentBack { shortfall }], details, vec![Note::Task { text: task(work) }]]
             .concat()
     }
@@ -349,7 +368,9 @@ fn demand_for(work: &StepContext, shortfall: Shortfall, details: &[Note]) -> Dem
         (_, [Note::Erased { old_text: Some(_), .. }]) => Demand::one_call(work, &[ToolKind::Write]),
         (Shortfall::NothingSeen, _) => Demand::one_call(work, &[ToolKind::Read, ToolKind::Shell]),
         // These say nothing about whether a change is wanted.
-        (Shortfall::EmptyReply | Shortfall::BrokenCall, _) => Demand::one_call(work, &[]),
+        (Shortfall::EmptyReply | Shortfall::BrokenCall | Shortfall::Repetition, _) => {
+            Demand::one_call(work, &[])
+        }
         _ => Demand::change(work),
     }
 }
@@ -425,10 +446,12 @@ fn verdict(shortfall: Shortfall) -> &'static str {
     match shortfall {
         Shortfall::EmptyReply => "The model's replies are empty.",
         Shortfall::BrokenCall => "The model keeps writing calls that cannot be read.",
+        Shortfall::Repetition => "The model's replies keep repeating themselves.",
         Shortfall::BrokenFile => "The model left a file that does not parse.",
         Shortfall::ErasedFile => "The model erased much of a file. /undo brings it back.",
         Shortfall::FailedCall => "The model gave up after a failed call.",
         Shortfall::NoChange => "The model was asked for a change and made none.",
+        Shortfall::OnlySpacing => "The model was asked for a change, and changed only spacing.",
         Shortfall::PartlyDone => "The model left a file unchanged that it was asked to change.",
         Shortfall::NothingSeen => "The model answered without having seen the code.",
         Shortfall::Interrupted => "The model's answer is not whole.",

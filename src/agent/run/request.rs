@@ -9,7 +9,9 @@ use crate::agent::step::{Asked, Purpose};
 use crate::agent::text_stream::TextStream;
 use crate::agent::window::compaction;
 use crate::host::OrCancel;
-use crate::protocol::{AssistantMessage, Entry, Event, Message, StopReason, Termination};
+use crate::protocol::{
+    AssistantMessage, Entry, Event, Message, Shortfall, StopReason, Termination,
+};
 use crate::provider::{ErrorKind, ProviderError, Request};
 use crate::tool::Access;
 
@@ -108,9 +110,11 @@ impl Run<'_> {
         });
         let mut stream = TextStream::new(frontend, step.is_guided);
         let may_cut = self.spec.access == Access::Full && review.may_cut_listing(&work);
+        let mut is_in_loop = false;
         let relay = |event| {
             stream.relay(event);
-            if may_cut && stream.is_in_slow_listing(Instant::now()) {
+            is_in_loop |= step.is_guided && stream.is_in_slow_loop(Instant::now());
+            if is_in_loop || (may_cut && stream.is_in_slow_listing(Instant::now())) {
                 cut.cancel();
             }
         };
@@ -120,12 +124,16 @@ impl Run<'_> {
             stream.finish(&reply.text);
         }
         let text = stream.into_shown();
-        // The run goes on, so it was a slow listing that stopped the request.
+        // The run goes on, so it was a loop or a slow listing that stopped the request.
         if asked.is_err() && !self.cancel.is_cancelled() {
-            let text = format!("{text}\n```");
-            let mut reply =
-                AssistantMessage { text, model: step.model.id.clone(), ..Default::default() };
-            review.repair(&work, &mut reply, true);
+            let mut reply = AssistantMessage { model: step.model.id.clone(), ..Default::default() };
+            if is_in_loop {
+                reply.fault = Some(Shortfall::Repetition);
+                reply.raw = text;
+            } else {
+                reply.text = format!("{text}\n```");
+            }
+            review.repair(&work, &mut reply, !is_in_loop);
             return Ok(Ok(reply));
         }
         // What the user has read stays part of the conversation.
