@@ -10,7 +10,7 @@ use crate::text::truncate;
 
 /// A listing or a loop that has taken this long is one that would take minutes.
 const SLOW: Duration = Duration::from_secs(8);
-/// Real text and code do not have a passage of this length this many times.
+/// A reply is in a loop if its latest passage of this length occurs over `MAX_REPEATS` times.
 const PASSAGE_BYTES: usize = 300;
 const MAX_REPEATS: usize = 4;
 

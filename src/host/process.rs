@@ -22,6 +22,11 @@ use super::pty::{Pty, Size};
 use super::sandbox::{self, Sandbox};
 use super::{OrLog, lock};
 
+/// The status of a shell that found a program and could not run it.
+pub const NOT_EXECUTABLE: i32 = 126;
+/// The status of a shell that did not find a program.
+pub const NOT_FOUND: i32 = 127;
+
 /// Time to clean up after SIGTERM, as git needs to remove its lock files.
 const TERMINATE_TIMEOUT: Duration = Duration::from_millis(150);
 /// The most that a pipe can hold.

@@ -23,6 +23,7 @@ use super::step::StepContext;
 use crate::config::{HookEvent, Mode};
 use crate::context::project::is_code;
 use crate::gate::Grant;
+use crate::host::process::{NOT_EXECUTABLE, NOT_FOUND};
 use crate::host::{OrCancel, file};
 use crate::protocol::{
     Coverage, Entry, FileChange, Intent, Level, Message, Note, Outcome, Refusal, ShellCommand,
@@ -34,9 +35,6 @@ use crate::workspace::{Change, Changes, Fingerprints, Reach, checkpoint};
 
 /// Stands for git's state among the paths that a call sets out to change.
 const GIT: &str = ".git";
-/// The shell's statuses for a program that it could not start.
-const NOT_EXECUTABLE: i32 = 126;
-const NOT_FOUND: i32 = 127;
 
 /// Runs the calls of one attempt, and remembers what they came to.
 #[derive(Default)]

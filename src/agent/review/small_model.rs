@@ -35,7 +35,7 @@ pub struct SmallModelReview {
     since: u64,
     /// Whether the task asks for a change, once that is known.
     wants_change: Option<bool>,
-    /// The model's answers to the other questions.
+    /// The other questions that were asked, each with whether its answer left work to do.
     answers: Vec<(IntentQuestion, bool)>,
     has_named_leftovers: bool,
     /// Whether the latest reply was stopped in a listing.
@@ -163,13 +163,12 @@ impl SmallModelReview {
             && !Activity::since(work.conversation, *until).may_have_changed_files()
         {
             let script = truncate::one_line(&command.script, MAX_COMMAND_WIDTH).to_string();
-            match self.ask_once(work, IntentQuestion::Failure(script.clone())).await? {
-                Said::Yes => {}
-                Said::No => {
-                    let details = vec![Note::StillFails { command: script }];
-                    return Ok(self.send_back(work, Shortfall::FailedCall, details, true));
-                }
-                Said::Calls(reply) => return Ok(self.resume(work, Shortfall::FailedCall, reply)),
+            let question = IntentQuestion::Failure(script.clone());
+            let details = vec![Note::StillFails { command: script }];
+            if let Some(decision) =
+                self.send_back_if_undone(work, question, Shortfall::FailedCall, details).await?
+            {
+                return Ok(decision);
             }
         }
         if !may_act(work, &activity) {
@@ -198,11 +197,8 @@ impl SmallModelReview {
         else {
             return Ok(None);
         };
-        Ok(match self.ask_once(work, IntentQuestion::Removal).await? {
-            Said::Yes => None,
-            Said::No => Some(self.send_back(work, Shortfall::ErasedFile, vec![erased], true)),
-            Said::Calls(reply) => Some(self.resume(work, Shortfall::ErasedFile, reply)),
-        })
+        self.send_back_if_undone(work, IntentQuestion::Removal, Shortfall::ErasedFile, vec![erased])
+            .await
     }
 
     /// Sends back a model that has only copied a file, or made its change in only some of the files.
@@ -212,14 +208,17 @@ impl SmallModelReview {
         changes: &[FileChange],
         task: &str,
     ) -> Result<Decision, Cancelled> {
-        if omissions::change_only_spacing(work, changes).await {
-            match self.ask_once(work, IntentQuestion::Spacing).await? {
-                Said::Yes => {}
-                Said::No => {
-                    return Ok(self.send_back(work, Shortfall::OnlySpacing, Vec::new(), true));
-                }
-                Said::Calls(reply) => return Ok(self.resume(work, Shortfall::OnlySpacing, reply)),
-            }
+        if omissions::change_only_spacing(work, changes).await
+            && let Some(decision) = self
+                .send_back_if_undone(
+                    work,
+                    IntentQuestion::Spacing,
+                    Shortfall::OnlySpacing,
+                    Vec::new(),
+                )
+                .await?
+        {
+            return Ok(decision);
         }
         if !self.has_named_leftovers
             && self.may_return()
@@ -229,13 +228,12 @@ impl SmallModelReview {
             return Ok(self.send_back(work, Shortfall::PartlyDone, vec![leftovers], true));
         }
         for name in omissions::unchanged_files(work, changes, task) {
-            match self.ask_once(work, IntentQuestion::ChangeTo(name.clone())).await? {
-                Said::No => {}
-                Said::Yes => {
-                    let details = vec![Note::Unchanged { name }];
-                    return Ok(self.send_back(work, Shortfall::PartlyDone, details, true));
-                }
-                Said::Calls(reply) => return Ok(self.resume(work, Shortfall::PartlyDone, reply)),
+            let question = IntentQuestion::ChangeTo(name.clone());
+            let details = vec![Note::Unchanged { name }];
+            if let Some(decision) =
+                self.send_back_if_undone(work, question, Shortfall::PartlyDone, details).await?
+            {
+                return Ok(decision);
             }
         }
         Ok(Decision::Accept)
@@ -319,23 +317,33 @@ impl SmallModelReview {
             .concat()
     }
 
-    /// A model that goes on by itself is taken to have found the work undone.
-    async fn ask_once(
+    /// Sends the model back if its answer to `question` leaves work to do. Each question is asked
+    /// once. A model that goes on by itself is taken to have found the work undone.
+    async fn send_back_if_undone(
         &mut self,
         work: &mut StepContext<'_>,
         question: IntentQuestion,
-    ) -> Result<Said, Cancelled> {
-        if let Some((_, is_yes)) = self.answers.iter().find(|(asked, _)| *asked == question) {
-            return Ok(if *is_yes { Said::Yes } else { Said::No });
-        }
-        let said = self.ask(work, &question).await?;
-        let is_yes = match said {
-            Said::Yes => true,
-            Said::No => false,
-            Said::Calls(_) => question.yes_leaves_work(),
+        shortfall: Shortfall,
+        details: Vec<Note>,
+    ) -> Result<Option<Decision>, Cancelled> {
+        let known = self.answers.iter().find(|(asked, _)| *asked == question);
+        let is_undone = match known {
+            Some((_, is_undone)) => *is_undone,
+            None => {
+                let said = self.ask(work, &question).await?;
+                let is_undone = match said {
+                    Said::Yes => question.yes_leaves_work(),
+                    Said::No => !question.yes_leaves_work(),
+                    Said::Calls(_) => true,
+                };
+                self.answers.push((question, is_undone));
+                if let Said::Calls(reply) = said {
+                    return Ok(Some(self.resume(work, shortfall, reply)));
+                }
+                is_undone
+            }
         };
-        self.answers.push((question, is_yes));
-        Ok(said)
+        Ok(if is_undone { Some(self.send_back(work, shortfall, details, true)) } else { None })
     }
 
     /// The question and its answer stay out of the conversation, since a small model would copy them.

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::launch::{Launched, Typist, launch};
 use super::{MAX_WAIT, job};
-use crate::host::process::Progress;
+use crate::host::process::{NOT_EXECUTABLE, Progress};
 use crate::host::{OrCancel, clock};
 use crate::jobs::Origin;
 use crate::protocol::{Event, Note, Outcome, ShellCommand};
@@ -20,8 +20,6 @@ use crate::tool::{Context, Output, budget};
 pub const MAX_OUTPUT_BYTES: usize = 30_000;
 /// A model that cannot wait for a job, or end one, has its command killed after this long.
 const TIMEOUT_WITHOUT_JOBS: Duration = Duration::from_secs(120);
-/// The status of a shell that found a program and could not run it.
-const NOT_EXECUTABLE: i32 = 126;
 /// The screen gets at most this much output this often, however much there is.
 const LIVE_BYTES: usize = 8192;
 const LIVE_INTERVAL: Duration = Duration::from_millis(50);
