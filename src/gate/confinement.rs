@@ -6,12 +6,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::process::Command;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::Gate;
 use super::connections::Connections;
+use crate::host::child::Command;
 use crate::host::sandbox::{Enclosure, HomeView, Sandbox};
 use crate::host::{clock, process};
 use crate::protocol::{Note, ShellCommand};

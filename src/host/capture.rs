@@ -1,16 +1,15 @@
 //! Running a program to its end, with its output and its errors kept apart.
 
-use std::ffi::OsStr;
+use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::os::fd::AsFd;
-use std::path::Path;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use tokio::io::{AsyncRead, AsyncReadExt};
-use tokio::process::Command;
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
 
+use super::child::Command;
 use super::clock;
 use super::process::{ProcessGroup, exit_code};
 use crate::text::sanitise;
@@ -26,10 +25,8 @@ pub struct Captured {
 }
 
 /// A command that runs `program` with no shell, and without the `hidden` variables.
-pub fn program(program: impl AsRef<OsStr>, cwd: &Path, hidden: &[String]) -> Command {
-    let mut command = Command::new(program);
-    command.current_dir(cwd).stdin(Stdio::null());
-    without(command, hidden)
+pub fn program(program: impl Into<PathBuf>, cwd: &Path, hidden: &[String]) -> Command {
+    without(Command::new(program, cwd), hidden)
 }
 
 pub fn without(mut command: Command, variables: &[String]) -> Command {
@@ -40,19 +37,19 @@ pub fn without(mut command: Command, variables: &[String]) -> Command {
 }
 
 /// Input that a program may ignore, however long it is, without anyone blocking.
-pub fn input(bytes: &[u8]) -> io::Result<Stdio> {
+pub fn input(bytes: &[u8]) -> io::Result<File> {
     let mut file = tempfile::tempfile()?;
     file.write_all(bytes)?;
     file.rewind()?;
-    Ok(file.into())
+    Ok(file)
 }
 
 /// Keeps the two ends of each stream, within `bytes`. Dropping the future kills the program.
 pub async fn run(mut command: Command, limit: Duration, bytes: usize) -> Result<Captured> {
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let pipes = command.pipe_output().context("it cannot be started")?;
     let mut group = ProcessGroup::spawn_marked(command).context("it cannot be started")?;
-    let mut stdout = Stream { pipe: group.child.stdout.take(), kept: HeadTail::new(bytes) };
-    let mut stderr = Stream { pipe: group.child.stderr.take(), kept: HeadTail::new(bytes) };
+    let [mut stdout, mut stderr] =
+        pipes.map(|pipe| Stream { pipe: Some(pipe), kept: HeadTail::new(bytes) });
     let mut timeout = std::pin::pin!(clock::run_out(limit));
     let status = loop {
         tokio::select! {
@@ -68,12 +65,12 @@ pub async fn run(mut command: Command, limit: Duration, bytes: usize) -> Result<
     Ok(Captured { code: exit_code(status), stdout: stdout.finish(), stderr: stderr.finish() })
 }
 
-struct Stream<P> {
-    pipe: Option<P>,
+struct Stream {
+    pipe: Option<pipe::Receiver>,
     kept: HeadTail,
 }
 
-impl<P: AsyncRead + AsFd + Unpin> Stream<P> {
+impl Stream {
     async fn read(&mut self) {
         let Some(pipe) = &mut self.pipe else { return };
         let mut chunk = Vec::with_capacity(CHUNK);

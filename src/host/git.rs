@@ -3,7 +3,7 @@
 use std::io::{Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio_util::sync::CancellationToken;
 
+use super::child::Command;
 use super::process::{ProcessGroup, exit_code};
 use super::{Cancelled, OrLog, capture, clock, file, unix};
 use crate::text::{sanitise, truncate};
@@ -129,13 +130,8 @@ impl Git {
         Ok(GitFolders { common: own.clone(), own })
     }
 
-    fn command(&self) -> Command {
-        let mut command = Command::new("git");
-        for name in self.hidden.iter().map(String::as_str).chain(INHERITED) {
-            command.env_remove(name);
-        }
-        command.current_dir(&self.folder).envs(self.variables.clone()).stdin(Stdio::null());
-        command
+    fn hidden_variables(&self) -> impl Iterator<Item = &str> {
+        self.hidden.iter().map(String::as_str).chain(INHERITED)
     }
 
     /// Returns the output, or an error unless the exit code is 0.
@@ -157,7 +153,11 @@ impl Git {
 
     /// The same for a command whose exit code is an answer.
     pub fn attempt(&self, arguments: &[&str], input: &[u8]) -> Result<Output> {
-        let mut command = self.command();
+        let mut command = std::process::Command::new("git");
+        for name in self.hidden_variables() {
+            command.env_remove(name);
+        }
+        command.current_dir(&self.folder).envs(self.variables.clone()).stdin(Stdio::null());
         command.args(WITHOUT_HOOKS).args(arguments).env("GIT_NO_LAZY_FETCH", "1");
         if !input.is_empty() {
             command.stdin(capture::input(input)?);
@@ -184,9 +184,12 @@ impl Git {
         cancel: &CancellationToken,
     ) -> Result<()> {
         let mut output = tempfile::tempfile()?;
-        let mut command = self.command();
-        command.args(arguments).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        let mut group = ProcessGroup::spawn_marked(command.into()).context("cannot run git")?;
+        let mut command = Command::new("git", &self.folder);
+        for name in self.hidden_variables() {
+            command.env_remove(name);
+        }
+        command.envs(self.variables.clone()).args(arguments).output_to(output.try_clone()?)?;
+        let mut group = ProcessGroup::spawn_marked(command).context("cannot run git")?;
         let Some(status) = cancel.run_until_cancelled(group.wait()).await else {
             if let Some(id) = group.child.id() {
                 interrupt(id);

@@ -3,6 +3,7 @@
 pub mod address;
 mod cancel;
 pub mod capture;
+pub mod child;
 pub mod clipboard;
 pub mod clock;
 pub mod crash;

@@ -4,18 +4,18 @@
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use rustix::process::{
-    Pid, Signal, kill_process_group, setsid, test_kill_process, test_kill_process_group,
+    Pid, Signal, kill_process_group, test_kill_process, test_kill_process_group,
 };
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use tokio::process::{Child, Command};
 
+use super::child::{Child, Command};
 use super::clock;
 use super::descendants::{self, Mark};
 use super::pty::{Pty, Size};
@@ -59,17 +59,16 @@ static SHELL: LazyLock<std::path::PathBuf> =
 
 /// A command that runs `script` in bash, or in sh where there is none.
 pub fn shell(script: &str, cwd: &Path) -> Command {
-    with_script(Command::new(&*SHELL), script, cwd)
+    with_script(Command::new(&*SHELL, cwd), script)
 }
 
 /// The same, inside `sandbox`.
 pub fn confined_shell(script: &str, cwd: &Path, sandbox: &Sandbox) -> io::Result<Command> {
-    Ok(with_script(sandbox::command(&SHELL, cwd, sandbox)?, script, cwd))
+    Ok(with_script(sandbox::command(&SHELL, cwd, sandbox)?, script))
 }
 
-fn with_script(mut command: Command, script: &str, cwd: &Path) -> Command {
-    command.arg("-c").arg(script).current_dir(cwd).stdin(Stdio::null());
-    command.envs(PLAIN_OUTPUT).envs(NO_PROMPTS);
+fn with_script(mut command: Command, script: &str) -> Command {
+    command.args(["-c", script]).envs(PLAIN_OUTPUT).envs(NO_PROMPTS);
     command
 }
 
@@ -99,15 +98,11 @@ pub struct ProcessGroup {
 impl ProcessGroup {
     /// Starts a server. What it moves out of its group, such as a browser, is meant to outlive it.
     pub fn spawn(command: Command) -> io::Result<Self> {
-        Self::start(leading_a_group(command), None)
+        Self::start(command, None)
     }
 
     /// Starts a command. Ending it also ends the descendants that have left its group.
-    pub fn spawn_marked(command: Command) -> io::Result<Self> {
-        Self::start_marked(leading_a_group(command))
-    }
-
-    fn start_marked(mut command: Command) -> io::Result<Self> {
+    pub fn spawn_marked(mut command: Command) -> io::Result<Self> {
         // The name is this program's own, so an agent inside a command adds its mark to ours.
         static NAME: LazyLock<String> = LazyLock::new(|| format!("_AGENT_{}", super::random_id()));
         static COUNT: AtomicU64 = AtomicU64::new(0);
@@ -116,7 +111,7 @@ impl ProcessGroup {
         Self::start(command, Some(Mark::Variable(format!("{}={number}", *NAME))))
     }
 
-    fn start(mut command: Command, mark: Option<Mark>) -> io::Result<Self> {
+    fn start(command: Command, mark: Option<Mark>) -> io::Result<Self> {
         let child = command.spawn()?;
         let id = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
         lock(&RUNNING).extend(id.map(|id| (id, mark.clone())));
@@ -166,18 +161,6 @@ impl Drop for ProcessGroup {
     }
 }
 
-fn leading_a_group(mut command: Command) -> Command {
-    static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| std::fs::File::open("/dev/tty").is_ok());
-    if *HAS_TERMINAL {
-        // SAFETY: `setsid` is one system call, which is safe between fork and exec.
-        unsafe { command.pre_exec(|| Ok(setsid().map(drop)?)) };
-    } else {
-        // This needs no fork, whose cost grows with our memory.
-        command.process_group(0);
-    }
-    command
-}
-
 fn send(group: Pid, signal: Signal) {
     kill_process_group(group, signal).or_log("signal a process group");
 }
@@ -208,7 +191,8 @@ pub fn exit_code(status: ExitStatus) -> i32 {
 pub struct Running {
     group: ProcessGroup,
     output: Option<pipe::Receiver>,
-    watchdog: Option<ProcessGroup>,
+    /// The process comes first, so that it is killed before its pipe is closed.
+    watchdog: Option<(ProcessGroup, io::PipeWriter)>,
 }
 
 #[derive(Debug)]
@@ -224,7 +208,7 @@ pub enum Progress {
 impl Running {
     pub fn start(mut command: Command) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
-        command.stdout(writer.try_clone()?).stderr(writer);
+        command.output_to(writer)?;
         let output = Some(pipe::Receiver::from_owned_fd(reader.into())?);
         Ok(Self { group: ProcessGroup::spawn_marked(command)?, output, watchdog: None })
     }
@@ -250,7 +234,7 @@ impl Running {
             );
         }
         let (pty, output) = Pty::attach(&mut command, size)?;
-        let group = ProcessGroup::start_marked(command)?;
+        let group = ProcessGroup::spawn_marked(command)?;
         Ok((Self { group, output: Some(output), watchdog: None }, pty))
     }
 
@@ -265,8 +249,9 @@ impl Running {
         let Some(group) = self.group.id else { return Ok(()) };
         let script = format!("read _; kill -KILL -{}", group.as_raw_nonzero());
         let mut command = shell(&script, Path::new("/"));
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        self.watchdog = Some(ProcessGroup::spawn(command)?);
+        let (reader, writer) = io::pipe()?;
+        command.stdin(reader);
+        self.watchdog = Some((ProcessGroup::spawn(command)?, writer));
         Ok(())
     }
 

@@ -8,7 +8,8 @@ use rustix::io::FdFlags;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, LocalModes, Winsize};
 use tokio::net::unix::pipe;
-use tokio::process::Command;
+
+use super::child::Command;
 
 /// The size of a terminal.
 #[derive(Debug, Clone, Copy)]
@@ -45,11 +46,10 @@ impl Pty {
         let winsize =
             Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
         termios::tcsetwinsize(&slave, winsize)?;
-        command.stdin(slave.try_clone()?).stdout(slave.try_clone()?).stderr(slave);
-        // SAFETY: these are single system calls, which are safe between fork and exec.
+        command.stdin(slave.try_clone()?).output_to(slave)?;
+        // SAFETY: these are plain system calls.
         unsafe {
             command.pre_exec(|| {
-                rustix::process::setsid()?;
                 rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
                 // What it starts with `&` outlives it, as it does without a terminal.
                 libc::signal(libc::SIGHUP, libc::SIG_IGN);

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::future::pending;
-use std::process::Stdio;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,11 +18,12 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{Peer, RoleClient};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::net::unix::pipe;
 
 use super::handler::Handler;
 use super::repair::{self, MAX_MESSAGE_BYTES};
 use super::{Account, Server, Transport, http};
+use crate::host::child::Command;
 use crate::host::clock::timeout;
 use crate::host::process::{ProcessGroup, exit_code};
 use crate::host::{OrLog, capture, lock};
@@ -122,13 +122,13 @@ impl Connection {
 
     fn start(
         &mut self,
-        mut command: tokio::process::Command,
+        mut command: Command,
         stderr: &Stderr,
-    ) -> Result<(DuplexStream, ChildStdin)> {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let child = &mut self.process.insert(ProcessGroup::spawn(command)?).child;
-        tokio::spawn(stderr.clone().follow(child.stderr.take().context("no pipe")?));
-        let (stdout, stdin) = child.stdout.take().zip(child.stdin.take()).context("no pipe")?;
+    ) -> Result<(DuplexStream, pipe::Sender)> {
+        let (stdin, servers_end) = pipe::pipe()?;
+        let [stdout, errors] = command.stdin(servers_end.into_blocking_fd()?).pipe_output()?;
+        self.process = Some(ProcessGroup::spawn(command)?);
+        tokio::spawn(stderr.clone().follow(errors));
         let (repaired, writer) = tokio::io::duplex(PIPE_BYTES);
         tokio::spawn(repair_lines(stdout, writer));
         Ok((repaired, stdin))
@@ -179,7 +179,7 @@ impl Connection {
 }
 
 /// A line that is too long is passed on as it is, for the client library to fail its request.
-async fn repair_lines(stdout: ChildStdout, mut repaired: DuplexStream) -> std::io::Result<()> {
+async fn repair_lines(stdout: pipe::Receiver, mut repaired: DuplexStream) -> std::io::Result<()> {
     let mut stdout = BufReader::new(stdout);
     let mut is_overlong = false;
     loop {
@@ -245,7 +245,7 @@ pub fn explain(error: impl Into<anyhow::Error>) -> anyhow::Error {
 pub struct Stderr(Arc<Mutex<Vec<u8>>>);
 
 impl Stderr {
-    async fn follow(self, mut pipe: ChildStderr) {
+    async fn follow(self, mut pipe: pipe::Receiver) {
         let mut chunk = vec![0; 1 << 16];
         while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
             self.push(&chunk[..length]);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::host::file::real_path;
 
 /// A folder that a variable can move.
+#[derive(Debug)]
 pub struct Cache {
     pub variable: &'static str,
     /// Its place in the home folder if the variable is unset. Without one, it lies in another cache.
@@ -14,7 +15,7 @@ pub struct Cache {
 }
 
 /// What a tool would miss if it were given an empty folder.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Content {
     /// What it can make again.
     Builds,
@@ -28,7 +29,7 @@ const fn cache(variable: &'static str, usual: Option<&'static str>, content: Con
     Cache { variable, usual, content }
 }
 
-pub const KNOWN: [Cache; 16] = [
+pub static KNOWN: [Cache; 16] = [
     cache("GOCACHE", Some(".cache/go-build"), Content::Builds),
     cache("CARGO_HOME", Some(".cargo"), Content::Downloads),
     cache("npm_config_cache", Some(".npm"), Content::Downloads),

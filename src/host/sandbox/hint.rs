@@ -2,7 +2,6 @@
 //! whether it did, so nothing else may depend on this.
 
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
@@ -110,8 +109,8 @@ impl Sandbox {
         let ask = || {
             let script = format!(": >> {}", system::HARMLESS_FILE);
             let mut command = super::command(Path::new("bash"), Path::new("/"), self).ok()?;
-            command.args(["-c", &script]).stdin(Stdio::null());
-            let errors = command.as_std_mut().output().ok()?.stderr;
+            command.args(["-c", &script]);
+            let errors = command.read_output().ok()?;
             let errors = String::from_utf8_lossy(&errors).to_lowercase();
             let (_, words) = errors.trim().rsplit_once(": ")?;
             Some(words.to_owned())

@@ -12,7 +12,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use super::caches::{self, Content};
+use super::caches::{self, Cache, Content};
 use super::enclosure::{Facilities, Graft};
 use super::system::{self, Network};
 use super::{HomeView, Sandbox};
@@ -39,6 +39,8 @@ pub struct PrivateHome {
     network: Option<Arc<Network>>,
     /// An overlay would not show what is mounted inside its folder.
     mount_points: Vec<PathBuf>,
+    /// The known caches, each with where the user's programs keep it.
+    caches: Vec<(&'static Cache, PathBuf)>,
     /// Where the overlay of each folder is mounted, or `None` if it could not have one.
     layers: Mutex<BTreeMap<PathBuf, Option<PathBuf>>>,
     /// The entries of the home when [`Self::show_new_entries`] last looked.
@@ -53,14 +55,17 @@ impl PrivateHome {
     pub fn open(folder: &Path, home: &Path, network: Option<Arc<Network>>) -> io::Result<Self> {
         let (slot, lock) = free_slot(folder)?;
         file::create_private_dir(&slot.join("home"))?;
+        let real = real_path(home);
+        let caches = caches::KNOWN.iter().filter_map(|cache| Some((cache, cache.place(&real)?)));
         let home = Self {
-            real: real_path(home),
             slot,
             network,
             mount_points: system::mount_points(),
+            caches: caches.collect(),
             layers: Mutex::default(),
-            listed: Mutex::new(entries(&real_path(home)).collect()),
+            listed: Mutex::new(entries(&real).collect()),
             reported: Mutex::default(),
+            real,
             _lock: lock,
         };
         home.take_misplaced();
@@ -125,7 +130,7 @@ impl PrivateHome {
     fn places_elsewhere(&self, listing: &[(PathBuf, fs::FileType)]) -> Vec<PathBuf> {
         let links =
             listing.iter().filter(|(path, kind)| kind.is_symlink() && self.is_hidden_entry(path));
-        let caches = caches::KNOWN.iter().filter_map(|cache| cache.place(&self.real));
+        let caches = self.caches.iter().map(|(_, place)| place.clone());
         let mut places: Vec<_> = links.map(|(link, _)| real_path(link)).chain(caches).collect();
         places.retain(|place| {
             !self.is_in_hidden_entry(place) && !self.real.starts_with(place) && place.is_dir()
@@ -283,8 +288,7 @@ impl PrivateHome {
 
     /// Points each known tool at a folder of ours, if its cache is not among the `private` folders.
     fn move_caches(&self, private: &[PathBuf], sandbox: &Sandbox, facilities: &mut Facilities) {
-        for cache in &caches::KNOWN {
-            let Some(place) = cache.place(&self.real) else { continue };
+        for (cache, place) in &self.caches {
             let can_move = match cache.content {
                 Content::Builds => true,
                 Content::Downloads => self.network.is_some(),
@@ -294,7 +298,7 @@ impl PrivateHome {
                 let is_new = self.is_hidden_entry(folder) && !folder.exists();
                 private.iter().any(|own| if *own == self.real { is_new } else { own == folder })
             };
-            if !can_move || self.is_opened(&place, sandbox) || place.ancestors().any(is_private) {
+            if !can_move || self.is_opened(place, sandbox) || place.ancestors().any(is_private) {
                 continue;
             }
             let own = self.moved().join(cache.variable);

@@ -9,7 +9,6 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -22,7 +21,6 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
     SeccompRule,
 };
-use tokio::process::Command;
 
 use super::Sandbox;
 use super::enclosure::{Facilities, Port};
@@ -30,6 +28,7 @@ use super::mounts::{self, Mounts, check};
 pub use super::namespaces::Network;
 use super::sockets::Table;
 use crate::host::OrLog;
+use crate::host::child::{Command, vfork};
 
 /// Whether a network that commands get is apart from the user's.
 pub const HAS_PRIVATE_NETWORK: bool = true;
@@ -58,10 +57,8 @@ static HAS_MOUNTS: LazyLock<bool> = LazyLock::new(|| {
     let Ok(mut mounts) = Mounts::plan(&trial, &Facilities::default(), Path::new("/")) else {
         return false;
     };
-    let mut command = std::process::Command::new("/bin/sh");
     // SAFETY: `enter` only makes system calls.
-    unsafe { command.args(["-c", ":"]).pre_exec(move || mounts.enter()) };
-    command.status().is_ok_and(|status| status.success())
+    unsafe { vfork::run(|| mounts.enter()) }.is_ok()
 });
 
 /// The sandbox in a word, if there is one. Quick enough for start-up.
@@ -138,7 +135,7 @@ pub fn command(
         !sandbox.is_read_only() || !sandbox.blanked.is_empty() || facilities.network.is_some();
     let has_mounts = wants_mounts && (facilities.network.is_some() || *HAS_MOUNTS);
     let mounts = if has_mounts { Some(Mounts::plan(sandbox, facilities, cwd)?) } else { None };
-    confine(Command::new(program), sandbox, facilities, mounts)
+    confine(Command::new(program, cwd), sandbox, facilities, mounts)
 }
 
 fn confine(
@@ -175,7 +172,7 @@ fn confine(
         check(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0u32) })?;
         Ok(())
     };
-    // SAFETY: `enter` only makes system calls.
+    // SAFETY: `enter` only makes system calls, and keeps no descriptor of its own.
     unsafe { command.pre_exec(enter) };
     Ok(command)
 }
@@ -185,7 +182,7 @@ fn folder_access() -> BitFlags<AccessFs> {
     AccessFs::from_write(ABI::V3) & !(AccessFs::MakeBlock | AccessFs::MakeChar) | AccessFs::ReadFile
 }
 
-/// The `landlock` crate allocates, so a forked child makes this call itself.
+/// The `landlock` crate allocates, so the child makes this call itself.
 fn allow_writing(rules: &OwnedFd, folder: &CStr) -> io::Result<()> {
     const RULE_PATH_BENEATH: u32 = 1;
     #[repr(C, packed)]
@@ -320,10 +317,10 @@ async fn without_mounts_writes_and_keys_are_still_confined() {
     let hidden = vec![root.join("keys")];
     let sandbox = Sandbox { writable, hidden, ..Sandbox::default() };
     let mut command =
-        confine(Command::new("/bin/sh"), &sandbox, &Facilities::default(), None).unwrap();
-    let script = "echo new > project/g; echo new > other/g; cat project/g keys/f other/f other/g";
-    let output = command.args(["-c", script]).current_dir(&root).output().await.unwrap();
-    assert_eq!(String::from_utf8_lossy(&output.stdout), "new\nother");
+        confine(Command::new("/bin/sh", &root), &sandbox, &Facilities::default(), None).unwrap();
+    let script = "exec 2>/dev/null; echo new > project/g; echo new > other/g; cat project/g keys/f other/f other/g";
+    command.args(["-c", script]);
+    assert_eq!(command.read_output().unwrap(), b"new\nother");
 }
 
 #[test]

@@ -25,13 +25,13 @@ pub use enclosure::{Enclosure, close_all};
 pub use forward::{Bridge, Forwarded, Forwarder};
 pub use hint::SandboxHint;
 pub use home::PrivateHome;
-use tokio::process::Command;
 
 #[cfg(target_os = "linux")]
 use self::linux as system;
 #[cfg(not(target_os = "linux"))]
 use self::seatbelt as system;
 pub use self::system::{HAS_PRIVATE_NETWORK, can_hide_anywhere, has_unix_sockets, name, remedy};
+use super::child::Command;
 
 /// What a confined command may touch. Paths are absolute and free of symlinks.
 #[derive(Debug, Clone, Default)]

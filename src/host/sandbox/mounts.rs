@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -17,7 +17,7 @@ const MOVE_MOUNT_F_EMPTY_PATH: u32 = 4;
 const AT_RECURSIVE: u32 = 0x8000;
 const MOUNT_ATTR_RDONLY: u64 = 1;
 
-/// Prepared in the parent, since a forked child must not allocate.
+/// Prepared in the parent, since the child must not allocate.
 pub struct Mounts {
     /// Outer ones come first, so that what is said of a path outranks what is said of its folder.
     trees: Vec<Tree>,
@@ -39,7 +39,8 @@ pub struct Tree {
     propagation: c_ulong,
     /// What must be made first for `to` to exist, each with whether it is a folder.
     missing: Vec<(CString, bool)>,
-    descriptor: Option<OwnedFd>,
+    /// The child writes this into our memory, where an `OwnedFd` would close a file of ours.
+    descriptor: Option<RawFd>,
 }
 
 impl Tree {
@@ -64,7 +65,7 @@ impl Tree {
         let tree = unsafe { OwnedFd::from_raw_fd(tree as RawFd) };
         let flags = if self.can_write { 0 } else { MOUNT_ATTR_RDONLY };
         restrict(tree.as_raw_fd(), c"", flags, self.propagation)?;
-        self.descriptor = Some(tree);
+        self.descriptor = Some(tree.into_raw_fd());
         Ok(())
     }
 
@@ -73,6 +74,8 @@ impl Tree {
             return mount(c"none", &self.to, c"tmpfs", 0, c"");
         }
         let Some(tree) = self.descriptor.take() else { return Ok(()) };
+        // SAFETY: `take` has opened it in this same process.
+        let tree = unsafe { OwnedFd::from_raw_fd(tree) };
         // What an outer tree has brought along is there already.
         for (path, is_folder) in &self.missing {
             _ = if *is_folder {

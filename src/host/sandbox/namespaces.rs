@@ -14,12 +14,12 @@ use std::sync::Mutex;
 
 use libc::{CLONE_NEWNET, CLONE_NEWNS, CLONE_NEWUSER};
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Pid, WaitOptions};
 use tokio::net::TcpSocket;
 
 use super::enclosure::{Graft, Port};
 use super::mounts::{Identity, Tree, check, mount, name};
 use super::sockets::{self, Table};
+use crate::host::child::vfork;
 use crate::host::descendants::Mark;
 use crate::host::{OrLog, lock};
 
@@ -47,32 +47,24 @@ impl Network {
     }
 
     fn create_as(identity: Option<&Identity>) -> io::Result<Self> {
-        let open = |path: &CStr| Ok(rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty())?);
-        let [user, net, mounts, root, table, refusals] = in_child(|| {
+        let open = |path: &CStr| rustix::fs::open(path, OFlags::CLOEXEC, Mode::empty());
+        in_child(|| {
             Identity::unshare(identity, CLONE_NEWNET | CLONE_NEWNS)?;
             // What the user mounts later shows inside, and nothing goes the other way.
             mount(c"none", c"/", c"", libc::MS_REC | libc::MS_SLAVE, c"")?;
             // What is mounted inside later can reach the commands that are running by then.
             mount(c"none", c"/", c"", libc::MS_REC | libc::MS_SHARED, c"")?;
             raise_loopback()?;
-            Ok([
-                open(c"/proc/self/ns/user"),
-                open(c"/proc/self/ns/net"),
-                open(c"/proc/self/ns/mnt"),
-                open(c"/"),
-                Table::socket(),
+            Ok(Self {
+                user: identity.map(|_| open(c"/proc/self/ns/user")).transpose()?,
+                net: open(c"/proc/self/ns/net")?,
+                mounts: open(c"/proc/self/ns/mnt")?,
+                root: open(c"/")?,
+                table: Mutex::new(Table(Table::socket()?.into())),
                 // Some containers allow no raw sockets, and then no refusal is ever seen.
-                sockets::refusal_listener().or_else(|_| open(c"/dev/null")),
-            ])
-        })?;
-        Ok(Self {
-            user: identity.map(|_| user),
-            net,
-            mounts,
-            root,
-            table: Mutex::new(Table(table.into())),
-            refusals: refusals.into(),
-            spare_sockets: Mutex::default(),
+                refusals: sockets::refusal_listener().or_else(|_| open(c"/dev/null"))?.into(),
+                spare_sockets: Mutex::default(),
+            })
         })
     }
 
@@ -99,11 +91,12 @@ impl Network {
         let family = if is_ipv6 { libc::AF_INET6 } else { libc::AF_INET };
         let spare = &mut lock(&self.spare_sockets)[usize::from(is_ipv6)];
         if spare.is_empty() {
-            spare.extend(in_child(|| {
+            let sockets = in_child(|| {
                 self.enter()?;
                 let kind = libc::SOCK_STREAM | libc::SOCK_NONBLOCK;
                 Ok([(); SOCKETS_AT_ONCE].map(|()| sockets::open(family, kind, 0)))
-            })?);
+            })?;
+            *spare = sockets.into_iter().collect::<io::Result<_>>()?;
         }
         let socket = spare.pop().ok_or(io::ErrorKind::NotFound)?;
         Ok(TcpSocket::from_std_stream(socket.into()))
@@ -167,13 +160,13 @@ impl Network {
             // A running command could put a link in its place, and so choose where writes go.
             let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             rustix::process::fchdir(rustix::fs::open(&*upper, flags, Mode::empty())?)?;
-            mount(c"overlay", &merged, c"overlay", 0, &options).map(|()| [])
+            mount(c"overlay", &merged, c"overlay", 0, &options)
         });
         // The kernel gives these no permissions, which would stop the user from removing them.
         for folder in [work.join("work"), mark.clone(), mark.join("volatile")] {
             fs::set_permissions(folder, Permissions::from_mode(0o700)).or_log("open a work folder");
         }
-        mounted.map(drop)
+        mounted
     }
 
     /// Mounts `graft`, inside only.
@@ -182,9 +175,8 @@ impl Network {
         in_child(|| {
             self.enter()?;
             tree.take()?;
-            tree.attach().map(|()| [])
+            tree.attach()
         })
-        .map(drop)
     }
 
     /// Makes the kernel drop the names that it has looked up in these overlays.
@@ -195,9 +187,8 @@ impl Network {
             for path in &merged {
                 mount(c"none", path, c"", libc::MS_REMOUNT, c"")?;
             }
-            Ok([])
+            Ok(())
         })
-        .map(drop)
     }
 }
 
@@ -213,35 +204,8 @@ fn raise_loopback() -> io::Result<()> {
     .map(drop)
 }
 
-/// Runs `work` in a child process, and returns the descriptors that it opened. `work` may only make
-/// system calls, since another thread may have held the allocator's lock at the fork.
-fn in_child<const N: usize>(
-    work: impl FnOnce() -> io::Result<[io::Result<OwnedFd>; N]>,
-) -> io::Result<[OwnedFd; N]> {
-    // The child shares our table of descriptors, and puts its results in the place of these.
-    let slots = (0..N).map(|_| File::open("/dev/null").map(OwnedFd::from));
-    let slots = slots.collect::<io::Result<Vec<_>>>()?;
-    let flags = libc::CLONE_FILES | libc::SIGCHLD;
-    // SAFETY: like a fork, this gives the child a copy of our memory.
-    let id =
-        check(unsafe { libc::syscall(libc::SYS_clone, flags, 0usize, 0usize, 0usize, 0usize) })?;
-    let Some(child) = Pid::from_raw(id as i32) else {
-        let hand_over = |(result, slot): (io::Result<OwnedFd>, &OwnedFd)| {
-            let result = result?;
-            // SAFETY: both descriptors are open, and ours.
-            let moved =
-                unsafe { libc::dup3(result.as_raw_fd(), slot.as_raw_fd(), libc::O_CLOEXEC) };
-            check(moved.into()).map(drop)
-        };
-        let outcome =
-            work().and_then(|results| results.into_iter().zip(&slots).try_for_each(hand_over));
-        let status = outcome.map_or_else(|error| error.raw_os_error().unwrap_or(libc::EIO), |()| 0);
-        // SAFETY: the child ends here, without running anything of the parent's.
-        unsafe { libc::_exit(status) }
-    };
-    let waiting = || rustix::process::waitpid(Some(child), WaitOptions::empty());
-    match rustix::io::retry_on_intr(waiting)?.and_then(|(_, status)| status.exit_status()) {
-        Some(0) => slots.try_into().map_err(|_| io::ErrorKind::InvalidData.into()),
-        status => Err(io::Error::from_raw_os_error(status.unwrap_or(libc::EIO))),
-    }
+/// The descriptors that `work` opens are ours too.
+fn in_child<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    // SAFETY: every caller in this file only makes system calls.
+    unsafe { vfork::run(work) }
 }

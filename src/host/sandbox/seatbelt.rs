@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use tokio::net::TcpSocket;
-use tokio::process::Command;
-
 use super::Sandbox;
 use super::enclosure::{Facilities, Graft, Port};
+use crate::host::child::Command;
 use crate::host::descendants::Mark;
+use tokio::net::TcpSocket;
 
 const PROGRAM: &str = "/usr/bin/sandbox-exec";
 
@@ -122,12 +121,12 @@ impl Network {
 
 pub fn command(
     program: &Path,
-    _cwd: &Path,
+    cwd: &Path,
     sandbox: &Sandbox,
     facilities: &Facilities,
 ) -> io::Result<Command> {
     let Profile { text, paths } = Profile::of(sandbox, facilities);
-    let mut command = Command::new(PROGRAM);
+    let mut command = Command::new(PROGRAM, cwd);
     command.arg("-p").arg(text);
     for (number, path) in paths.iter().enumerate() {
         let mut definition = std::ffi::OsString::from(format!("-DP{number}="));

@@ -1,5 +1,6 @@
 //! An Ollama server as our own child.
 
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -57,7 +58,7 @@ impl Launcher {
 
     pub async fn install(&self, command: &str) -> Result<()> {
         let mut shell = process::shell(command, &self.folders.cwd);
-        shell.stdout(std::io::stderr());
+        shell.output_to(std::io::stderr().as_fd().try_clone_to_owned()?)?;
         let status = ProcessGroup::spawn(shell)?.wait().await?;
         ensure!(
             status.success(),
@@ -83,7 +84,7 @@ impl Launcher {
             output.set_len(0)?;
             let mut command = process::shell(&script, &self.folders.data);
             command.env("OLLAMA_HOST", &server).env("OLLAMA_NO_CLOUD", "1");
-            command.stdout(output.try_clone()?).stderr(output);
+            command.output_to(output)?;
             *lock(&CHILD) = Some(ProcessGroup::spawn(command).context("cannot start Ollama")?);
         }
         let began = Instant::now();

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::process::Command;
 
 use crate::config::Config;
 use crate::context::Scope;
 use crate::host::capture::{self, Captured};
+use crate::host::child::Command;
 use crate::host::process;
 use crate::protocol::Note;
 use crate::protocol::{Intent, Outcome, Tier, ToolSpec};
