@@ -226,9 +226,8 @@ impl Policy {
     }
 
     fn permit_in_sandbox(&self, case: &Case) -> Decision {
-        let escaping: Vec<_> =
-            case.files.iter().filter(|file| self.sandbox_forbids(file)).collect();
-        if let Some(Concerns { reason, .. }) = self.concerns("", escaping.iter().copied()) {
+        let escaping = case.files.iter().filter(|file| self.sandbox_forbids(file));
+        if let Some(Concerns { reason, .. }) = self.concerns("", escaping) {
             let reason = format!("{reason}, so it would run outside the sandbox");
             return Decision { leaves_sandbox: true, ..self.ask_unconfined(case, reason) };
         }
@@ -240,8 +239,7 @@ impl Policy {
             let reason = "git signs it with your key, so it would run outside the sandbox";
             return self.ask_to_leave(case, reason.into());
         }
-        let sandbox = self.project_sandbox(case, &escaping);
-        self.confined(case, Some(sandbox), "auto mode runs it in the sandbox")
+        self.confined(case, Some(self.project_sandbox(case)), "auto mode runs it in the sandbox")
     }
 
     fn ask_about_change(&self, case: &Case, effect: &str) -> Decision {
@@ -299,8 +297,8 @@ impl Policy {
         Decision { sandbox, ..decision }
     }
 
-    /// The sandbox of `auto`, widened for the `escaping` files, which rules allow it to write.
-    fn project_sandbox(&self, case: &Case, escaping: &[&FileUse]) -> Sandbox {
+    /// The sandbox of `auto`, widened by what rules allow this command to write.
+    fn project_sandbox(&self, case: &Case) -> Sandbox {
         let mut gits = case.script.parts.iter().filter_map(Part::git);
         let mut sandbox = self.places.project_sandbox(&case.files);
         // Git would skip a tracked file that it cannot replace, and still report success.
@@ -308,7 +306,7 @@ impl Policy {
             let trackable = self.places.trackable_guarded();
             sandbox.frozen.retain(|path| !trackable.contains(path));
         }
-        for file in escaping {
+        for file in case.files.iter().filter(|file| self.sandbox_forbids(file)) {
             let is_allowed = |path| self.concern("", &FileUse::new(path, Access::Write)).is_none();
             let folder = file.real.ancestors().skip(1).find(|folder| folder.exists());
             let widest = folder.filter(|folder| is_allowed(folder)).unwrap_or(&file.real);

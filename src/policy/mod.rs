@@ -134,9 +134,10 @@ impl Policy {
     }
 
     pub fn decide(&self, intent: &Intent) -> Decision {
+        let policy = Self { places: self.places.for_one_decision().into(), ..self.clone() };
         match &intent.command {
-            Some(command) => self.decide_command(&intent.tool, command, &[]),
-            None => Decision { read_only: intent.tier == Tier::Read, ..self.decide_tool(intent) },
+            Some(command) => policy.decide_command(&intent.tool, command, &[]),
+            None => Decision { read_only: intent.tier == Tier::Read, ..policy.decide_tool(intent) },
         }
     }
 

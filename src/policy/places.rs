@@ -1,8 +1,9 @@
 //! Which paths need a second thought, and the sandboxes that follow from that.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::{Circumstances, guarded, secret_files};
 use crate::config::{self, Config};
@@ -52,7 +53,9 @@ pub struct Places {
     /// The keys that a rule allows reading, which sandboxes leave readable.
     pub allowed_keys: Vec<PathBuf>,
     /// The hooks that lie in the project. Git is asked when something is first to be changed.
-    hooks: OnceLock<Vec<PathBuf>>,
+    hooks: Arc<OnceLock<Vec<PathBuf>>>,
+    /// Only [`Self::for_one_decision`] remembers these, since a command can add or move a link.
+    frozen: Option<OnceLock<Vec<PathBuf>>>,
     /// Where a `.env` or its like leads, if it is a link at the top of a root.
     linked_secrets: Vec<PathBuf>,
     /// The git folders of the roots. Those of a linked worktree lie outside it.
@@ -84,7 +87,8 @@ impl Places {
             linked_secrets: tops.into_iter().flat_map(|top| linked_secrets(top)).collect(),
             git,
             allowed_keys: Vec::new(),
-            hooks: OnceLock::new(),
+            hooks: Arc::default(),
+            frozen: None,
             enclosure: circumstances.enclosure.clone(),
             roots: folders.roots.clone(),
             project: folders.project.clone(),
@@ -103,6 +107,11 @@ impl Places {
         }
     }
 
+    /// A copy that looks for the guarded paths once, and not again for each file that is judged.
+    pub fn for_one_decision(&self) -> Self {
+        Self { frozen: Some(OnceLock::new()), ..self.clone() }
+    }
+
     pub fn is_secret(&self, path: &Path) -> bool {
         secret_files::is_secret(path)
             || self.is_key(path)
@@ -110,13 +119,8 @@ impl Places {
     }
 
     fn is_key(&self, path: &Path) -> bool {
-        // Comparing the bytes first is much quicker, and a search asks about every file.
-        let bytes = path.as_os_str().as_encoded_bytes();
-        let holds = |key: &PathBuf| {
-            let key_bytes = key.as_os_str().as_encoded_bytes();
-            bytes.get(..key_bytes.len()).is_some_and(|start| start.eq_ignore_ascii_case(key_bytes))
-                && spelling::strip_folder(path, key).is_some()
-        };
+        let holds =
+            |key: &PathBuf| starts_alike(path, key) && spelling::strip_folder(path, key).is_some();
         self.keys.iter().any(holds)
     }
 
@@ -141,8 +145,12 @@ impl Places {
         let inside = self.roots.iter().find_map(|root| path.strip_prefix(root).ok());
         let inside = format!("/{}/", inside.unwrap_or(path).display()).to_lowercase();
         let has = |name: &&str| inside.contains(&format!("/{}/", name.to_lowercase()));
-        guarded::IN_PROJECT.iter().chain(&[".git"]).any(has)
-            || self.frozen().iter().any(|frozen| spelling::strip_folder(path, frozen).is_some())
+        let holds = |frozen: &PathBuf| {
+            // An accent can be spelled with other bytes.
+            (starts_alike(path, frozen) || !path.as_os_str().is_ascii())
+                && spelling::strip_folder(path, frozen).is_some()
+        };
+        guarded::IN_PROJECT.iter().chain(&[".git"]).any(has) || self.frozen().iter().any(holds)
     }
 
     /// Whether a sandboxed command could have made one of the links on the way to `path`.
@@ -213,9 +221,15 @@ impl Places {
         self.roots.iter().filter(|root| **root != self.project).chain([&self.project])
     }
 
-    fn frozen(&self) -> Vec<PathBuf> {
-        let own = self.own.iter().filter(|own| !self.project.starts_with(own)).cloned();
-        self.guarded().into_iter().chain(own).collect()
+    fn frozen(&self) -> Cow<'_, [PathBuf]> {
+        let find = || {
+            let own = self.own.iter().filter(|own| !self.project.starts_with(own)).cloned();
+            self.guarded().into_iter().chain(own).collect()
+        };
+        match &self.frozen {
+            Some(frozen) => frozen.get_or_init(find).into(),
+            None => find().into(),
+        }
     }
 
     /// In the project, keys are hidden one by one: git would take a hidden `.gitignore` for deleted.
@@ -242,7 +256,8 @@ impl Places {
         let read_only = self.read_only_sandbox(named);
         let mut redacted = self.redacted.clone();
         redacted.retain(|(path, _)| read_only.hidden.contains(path));
-        Sandbox { writable, frozen: self.frozen(), home: HomeView::Private, redacted, ..read_only }
+        let frozen = self.frozen().into_owned();
+        Sandbox { writable, frozen, home: HomeView::Private, redacted, ..read_only }
     }
 
     /// What a command that only reads must see as it is, whatever it sees of the home around it.
@@ -254,6 +269,12 @@ impl Places {
         let enclosure = self.enclosure.clone();
         Sandbox { hidden: self.hidden(named), enclosure, ..Sandbox::default() }
     }
+}
+
+/// Comparing bytes is much quicker than comparing paths, and rules out nearly every pair.
+fn starts_alike(path: &Path, folder: &Path) -> bool {
+    let [path, folder] = [path, folder].map(|path| path.as_os_str().as_encoded_bytes());
+    path.get(..folder.len()).is_some_and(|start| start.eq_ignore_ascii_case(folder))
 }
 
 /// Paths that cover everything at `path`, apart from what is `spared`.
@@ -280,7 +301,7 @@ fn linked_secrets(folder: &Path) -> Vec<PathBuf> {
 /// Where `name` in `folder` really is. The folder is free of symlinks, so it needs no look.
 fn follow(folder: &Path, name: &str) -> PathBuf {
     let path = folder.join(name);
-    if path.ancestors().take_while(|step| *step != folder).any(Path::is_symlink) {
+    if path.ancestors().take(name.split('/').count()).any(Path::is_symlink) {
         real_path(&path)
     } else {
         path

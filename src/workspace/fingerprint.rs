@@ -22,8 +22,12 @@ impl Fingerprints {
     /// Looks again, and returns the paths that differ from the last look.
     pub async fn take_changes(&mut self) -> Vec<PathBuf> {
         let now = Self::of(self.0.iter().map(|(path, _)| path.clone()).collect()).await;
-        let changed = now.0.iter().filter(|entry| !self.0.contains(entry));
-        let changed = changed.map(|(path, _)| path.clone()).collect();
+        let mut changed = Vec::new();
+        for ((path, digest), (_, before)) in now.0.iter().zip(&self.0) {
+            if digest != before {
+                changed.push(path.clone());
+            }
+        }
         *self = now;
         changed
     }

@@ -79,6 +79,17 @@ fn auto_writes_in_the_project_and_nowhere_else() {
 }
 
 #[test]
+fn no_program_in_the_sandbox_has_more_than_roots_power_over_files() {
+    let Some(out) = outside() else { return };
+    let results = results(
+        &project(&out, &["touch f; grep CapPrm $STATUS"]).env("STATUS", "/proc/self/status"),
+        "auto",
+    );
+    let mask = results[0].split_whitespace().nth(1).unwrap();
+    assert_eq!(u64::from_str_radix(mask, 16).unwrap() & !0b11011, 0, "{results:?}");
+}
+
+#[test]
 fn outside_sandbox_asks_with_the_reason() {
     let Some(out) = outside() else { return };
     let call = |background| {

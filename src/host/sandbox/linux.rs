@@ -17,9 +17,10 @@ use landlock::{
     path_beneath_rules,
 };
 use rustix::fs::{Mode, OFlags};
+use rustix::thread::CapabilitySet;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
-    SeccompRule,
+    SeccompRule, sock_filter,
 };
 
 use super::Sandbox;
@@ -45,6 +46,17 @@ const UNIX_SOCKET_ABI: libc::c_long = 9;
 /// A command leads a session of its own, so `/dev/tty` is never the user's terminal.
 const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts", "/dev/tty"];
+
+/// The x32 interface has every call again under a higher number, which would get round the filter.
+/// These instructions make it look absent, as it is in most kernels.
+const WITHOUT_X32: [sock_filter; 3] = {
+    use libc::{BPF_ABS, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, ENOSYS, SECCOMP_RET_ERRNO};
+    [
+        sock_filter { code: (BPF_LD | BPF_ABS) as u16, jt: 0, jf: 0, k: 0 },
+        sock_filter { code: (BPF_JMP | BPF_JGE) as u16, jt: 0, jf: 1, k: 0x4000_0000 },
+        sock_filter { code: BPF_RET as u16, jt: 0, jf: 0, k: SECCOMP_RET_ERRNO | ENOSYS as u32 },
+    ]
+};
 
 static LANDLOCK_ABI: LazyLock<libc::c_long> = LazyLock::new(|| {
     // SAFETY: with this flag, the call reads no memory and only returns the version.
@@ -163,7 +175,8 @@ fn confine(
         mounts.as_mut().map_or(Ok(()), Mounts::enter)?;
         // Our own folders can be named only now, since some exist only inside.
         own.iter().try_for_each(|folder| allow_writing(&rules, folder))?;
-        drop_capabilities();
+        drop_capabilities()?;
+        close_inherited_files()?;
         // Orphans stay its descendants, and so can be found and ended with it.
         rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
         // This also sets no_new_privs, which Landlock needs.
@@ -283,22 +296,31 @@ fn filter(sandbox: &Sandbox, has_network: bool) -> Result<BpfProgram, seccompile
     // With no rule, the call is refused whatever its family.
     let sockets = if others.is_empty() { Vec::new() } else { vec![SeccompRule::new(others)?] };
     rules.insert(libc::SYS_socket, sockets);
-    if cfg!(target_arch = "x86_64") {
-        const X32: i64 = 0x4000_0000;
-        rules.extend(rules.clone().into_iter().map(|(call, rule)| (call | X32, rule)));
-    }
     let refusal = SeccompAction::Errno(libc::EPERM as u32);
-    SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into()?)?
-        .try_into()
+    let architecture = std::env::consts::ARCH.try_into()?;
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refusal, architecture)?;
+    Ok([&WITHOUT_X32[..], &BpfProgram::try_from(filter)?].concat())
 }
 
-/// Root keeps its power over file permissions, as in a container, and loses the rest.
-fn drop_capabilities() {
-    const KEPT: [libc::c_ulong; 4] = [0, 1, 3, 4];
-    for capability in (0..64).filter(|capability| !KEPT.contains(capability)) {
-        // SAFETY: no memory is involved. It fails only for a user who has nothing to drop.
-        unsafe { libc::prctl(libc::PR_CAPBSET_DROP, capability, 0usize, 0usize, 0usize) };
-    }
+/// Whoever started us may have left a file or a socket open, and Landlock checks only an opening.
+fn close_inherited_files() -> io::Result<()> {
+    let (first, last, flags) = (3u32, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
+    // SAFETY: no memory is involved, and nothing is closed until the program runs.
+    check(unsafe { libc::syscall(libc::SYS_close_range, first, last, flags) }).map(drop)
+}
+
+/// Root keeps its power over file permissions, as in a container, and loses the rest. With
+/// no_new_privs, running a program does not bring them back.
+fn drop_capabilities() -> io::Result<()> {
+    let kept = CapabilitySet::CHOWN
+        | CapabilitySet::DAC_OVERRIDE
+        | CapabilitySet::FOWNER
+        | CapabilitySet::FSETID;
+    let mut sets = rustix::thread::capabilities(None)?;
+    sets.effective &= kept;
+    sets.permitted &= kept;
+    sets.inheritable &= kept;
+    Ok(rustix::thread::set_capabilities(None, sets)?)
 }
 
 #[cfg(test)]
@@ -321,6 +343,20 @@ async fn without_mounts_writes_and_keys_are_still_confined() {
     let script = "exec 2>/dev/null; echo new > project/g; echo new > other/g; cat project/g keys/f other/f other/g";
     command.args(["-c", script]);
     assert_eq!(command.read_output().unwrap(), b"new\nother");
+}
+
+#[cfg(test)]
+#[tokio::test]
+async fn a_file_that_was_left_open_does_not_reach_the_command() {
+    if name().is_none() {
+        return eprintln!("skipped: this kernel has no Landlock");
+    }
+    let mut command = Command::new("bash", "/");
+    command.args(["-c", "exec 2>/dev/null; echo open >&200 || echo closed"]);
+    // SAFETY: it is one system call.
+    unsafe { command.pre_exec(|| check(libc::dup2(1, 200).into()).map(drop)) };
+    let command = confine(command, &Sandbox::default(), &Facilities::default(), None).unwrap();
+    assert_eq!(command.read_output().unwrap(), b"closed\n");
 }
 
 #[test]

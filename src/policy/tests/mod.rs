@@ -486,6 +486,17 @@ fn what_other_programs_run_on_their_own_is_guarded() {
 }
 
 #[test]
+fn a_link_that_appears_between_two_decisions_guards_its_target() {
+    let world = World::new();
+    let policy = world.policy(json!({"mode": "auto"}));
+    world.check(&policy, &[("write editor/tasks.json", "run"), ("write édité/tasks.json", "run")]);
+    for (link, target) in [(".vscode", "editor"), (".zed", "édité")] {
+        crate::host::unix::symlink(target, world.folders.resolve(link)).unwrap();
+        world.check(&policy, &[(&format!("write {target}/tasks.json"), "ask")]);
+    }
+}
+
+#[test]
 fn oversized_commands_are_refused() {
     let world = World::new();
     let long = "x".repeat(200_000);
