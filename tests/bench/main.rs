@@ -19,7 +19,7 @@ use terminal::Terminal;
 type Group = (&'static str, [usize; 2], fn(usize) -> Figures);
 type Figures = Vec<(&'static str, Duration)>;
 
-const GROUPS: [Group; 13] = [
+const GROUPS: [Group; 14] = [
     ("messages", [1_000, 10_000], transcript),
     ("MB of session", [5, 50], resume),
     ("files", [10_000, 100_000], tree),
@@ -28,6 +28,7 @@ const GROUPS: [Group; 13] = [
     ("skills", [20, 200], skills),
     ("sets of additions", [0, 1], additions),
     ("sandboxed steps", [20, 200], sandboxed),
+    ("folders in the home", [10, 100], full_home),
     ("MB to mask", [1, 10], masking),
     ("lines on a terminal", [10_000, 100_000], on_terminal),
     ("hunks", [20, 200], patch),
@@ -98,6 +99,17 @@ fn sandboxed(steps: usize) -> Figures {
         ("`echo > file`, unconfined", step("full", " > file")),
         ("`echo > file`, in the sandbox with its network", step("auto", " > file")),
     ]
+}
+
+/// Each entry of the home is a mount for every command, and a hidden one is an overlay too.
+fn full_home(folders: usize) -> Figures {
+    let project = Project::new([]);
+    for n in 0..folders {
+        let dot = if n % 2 == 0 { "." } else { "" };
+        std::fs::create_dir(project.home().join(format!("{dot}folder{n}"))).unwrap();
+    }
+    let calls = (0..20).map(|n| Reply::bash(&format!("echo {n} > file")));
+    vec![("`echo > file`, in the sandbox", between_requests(&project, "auto", calls))]
 }
 
 fn tree(files: usize) -> Figures {
