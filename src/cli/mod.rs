@@ -35,7 +35,7 @@ use self::subcommand::Subcommand;
 use crate::channel::Report;
 use crate::config::variable;
 use crate::headless::print;
-use crate::host::{Folders, OrLog, crash, debug_log, exit, process};
+use crate::host::{Folders, OrLog, crash, debug_log, exit, process, signal};
 use crate::present::console;
 use crate::tui;
 
@@ -43,6 +43,7 @@ use crate::tui;
 pub fn main() -> ExitCode {
     let CommandLine { subcommand, mut args } = CommandLine::from_process();
     crash::log_panics();
+    signal::keep_exit_statuses();
     let status =
         on_runtime(subcommand, &mut args).unwrap_or_else(|error| report_usage_error(error, &args));
     process::end_all();

@@ -47,6 +47,7 @@ impl Pty {
             Winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
         termios::tcsetwinsize(&slave, winsize)?;
         command.stdin(slave.try_clone()?).output_to(slave)?;
+        command.lead_session();
         // SAFETY: these are plain system calls.
         unsafe {
             command.pre_exec(|| {

@@ -107,6 +107,13 @@ fn watchdog() -> io::Result<()> {
     })
 }
 
+/// Whoever started us may have had SIGCHLD ignored, and then the system discards every exit status.
+#[cfg(feature = "cli")]
+pub fn keep_exit_statuses() {
+    // SAFETY: this installs no handler.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
+}
+
 /// Fires when the terminal has a new size.
 #[cfg(feature = "cli")]
 pub fn resized() -> io::Result<Signal> {

@@ -54,8 +54,8 @@ pub struct Places {
     pub allowed_keys: Vec<PathBuf>,
     /// The hooks that lie in the project. Git is asked when something is first to be changed.
     hooks: Arc<OnceLock<Vec<PathBuf>>>,
-    /// Only [`Self::for_one_decision`] remembers these, since a command can add or move a link.
-    frozen: Option<OnceLock<Vec<PathBuf>>>,
+    /// Only the copy [`Self::for_one_decision`] has this, since a command can add or move a link.
+    frozen_cache: Option<OnceLock<Vec<PathBuf>>>,
     /// Where a `.env` or its like leads, if it is a link at the top of a root.
     linked_secrets: Vec<PathBuf>,
     /// The git folders of the roots. Those of a linked worktree lie outside it.
@@ -88,7 +88,7 @@ impl Places {
             git,
             allowed_keys: Vec::new(),
             hooks: Arc::default(),
-            frozen: None,
+            frozen_cache: None,
             enclosure: circumstances.enclosure.clone(),
             roots: folders.roots.clone(),
             project: folders.project.clone(),
@@ -109,7 +109,7 @@ impl Places {
 
     /// A copy that looks for the guarded paths once, and not again for each file that is judged.
     pub fn for_one_decision(&self) -> Self {
-        Self { frozen: Some(OnceLock::new()), ..self.clone() }
+        Self { frozen_cache: Some(OnceLock::new()), ..self.clone() }
     }
 
     pub fn is_secret(&self, path: &Path) -> bool {
@@ -226,8 +226,8 @@ impl Places {
             let own = self.own.iter().filter(|own| !self.project.starts_with(own)).cloned();
             self.guarded().into_iter().chain(own).collect()
         };
-        match &self.frozen {
-            Some(frozen) => frozen.get_or_init(find).into(),
+        match &self.frozen_cache {
+            Some(cache) => cache.get_or_init(find).into(),
             None => find().into(),
         }
     }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::{Fingerprints, Workspace};
@@ -96,7 +96,7 @@ enum Content {
 /// All that is at a path, by name. A folder comes before what it holds.
 type Tree = BTreeMap<PathBuf, Content>;
 
-/// What was at each guarded path. One that is too large to copy is left out.
+/// What was at each guarded path. One that cannot be copied is left out.
 struct Backup(BTreeMap<PathBuf, Tree>);
 
 impl Backup {
@@ -113,7 +113,7 @@ impl Backup {
     /// Puts `path` back as it was, after copying what is there now to `aside`, since the change may
     /// have been the user's. Returns whether it differed.
     fn put_back(&self, path: &Path, aside: &Path) -> io::Result<bool> {
-        let before = self.0.get(path).ok_or_else(|| io::Error::other("it is too large to copy"))?;
+        let before = self.0.get(path).ok_or_else(|| io::Error::other("there is no copy of it"))?;
         // Writing through a link would change some other file.
         if file::is_behind_link(path) {
             return Err(io::Error::other("a link has taken the place of its folder"));
@@ -122,29 +122,49 @@ impl Backup {
         if now.as_ref().is_ok_and(|now| now == before) {
             return Ok(false);
         }
-        if path.symlink_metadata().is_ok() {
-            file::create_private_dir(aside.parent().unwrap_or(aside))?;
-            // Renaming fails from one disk to another.
-            if fs::rename(path, aside).is_err() {
-                write(&now?, path, aside)?;
-                if path.symlink_metadata()?.is_dir() {
-                    fs::remove_dir_all(path)?
-                } else {
-                    fs::remove_file(path)?
-                }
-            }
+        if before.is_empty() {
+            return move_aside(path, aside, now).map(|()| true);
         }
-        write(before, path, path).map(|()| true)
+        // It is written out first, so that a failure such as a full disk leaves the path as it is.
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        let staging = tempfile::tempdir_in(folder)?;
+        let staged = staging.path().join("copy");
+        write(before, path, &staged)?;
+        move_aside(path, aside, now)?;
+        fs::rename(staged, path).map(|()| true)
     }
 }
 
+/// `tree` is what could be read at `path`.
+fn move_aside(path: &Path, aside: &Path, tree: io::Result<Tree>) -> io::Result<()> {
+    let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+    file::create_private_dir(aside.parent().unwrap_or(aside))?;
+    // Renaming fails from one disk to another.
+    if fs::rename(path, aside).is_ok() {
+        return Ok(());
+    }
+    write(&tree?, path, aside)?;
+    if metadata.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
+}
+
+/// What cannot be read is an error. If it were left out, putting the tree back would remove it.
 fn read(path: &Path) -> io::Result<Tree> {
     let mut tree = Tree::new();
     let mut waiting = vec![path.to_owned()];
     while let Some(path) = waiting.pop() {
-        let Ok(metadata) = path.symlink_metadata() else { continue };
+        let metadata = match path.symlink_metadata() {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                continue;
+            }
+            metadata => metadata?,
+        };
         let content = if metadata.is_dir() {
-            waiting.extend(file::entries(&path));
+            for entry in path.read_dir()? {
+                waiting.push(entry?.path());
+            }
             Content::Folder
         } else if metadata.is_symlink() {
             Content::Link(path.read_link()?)

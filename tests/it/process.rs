@@ -1,6 +1,7 @@
 //! The program as a process: its signals and its debug log.
 
 use std::io::Read;
+use std::os::unix::process::CommandExt;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -30,4 +31,19 @@ fn the_debug_log_explains_decisions_and_holds_no_key() {
     assert_has(&log, "is not known to be read-only");
     assert!(!log.contains(key), "{log}");
     assert_has(&project.env("AGENT_LOG", "loud").run(&["-p", "Go"]).stderr, "AGENT_LOG must be");
+}
+
+#[test]
+fn an_exit_status_arrives_although_the_caller_ignored_sigchld() {
+    let project = Project::new([Reply::bash("exit 3")]);
+    let mut command = project.command(&["-p", "Go", "--mode", "full"]);
+    // SAFETY: it is one system call.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGCHLD, libc::SIG_IGN);
+            Ok(())
+        })
+    };
+    command.output().unwrap();
+    assert_eq!(project.server.sent("tool"), ["[exit code 3]"]);
 }

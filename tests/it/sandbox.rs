@@ -1,7 +1,9 @@
 //! Real commands in the real sandbox. Each test aims only at files and listeners of its own.
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -231,6 +233,20 @@ fn hooks_and_settings_are_out_of_reach_or_their_change_is_told() {
     let written = project.path(".git/hooks/pre-commit").exists();
     assert_eq!(stderr.contains(".git/hooks changed"), written, "{stderr}");
     assert_has(&stderr, ".agents changed");
+}
+
+#[test]
+fn running_out_of_descriptors_costs_no_hook() {
+    let Some(out) = outside() else { return };
+    for limit in 10..24 {
+        let project = project(&out, &["touch x", "touch y"]).git().file(".git/hooks/mine", "kept");
+        let mut command = project.command(&["-p", "Go", "--mode", "auto", "--retries", "0"]);
+        let rlimit = Rlimit { current: Some(limit), maximum: Some(limit) };
+        // SAFETY: it is one system call.
+        unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, rlimit)?)) };
+        let output = command.output().unwrap();
+        assert!(project.path(".git/hooks/mine").exists(), "with {limit}: {output:?}");
+    }
 }
 
 #[test]

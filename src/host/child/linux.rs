@@ -1,35 +1,27 @@
 //! Starts a [`Command`] without a fork, and waits for it.
 
 use std::convert::Infallible;
-use std::ffi::{CString, OsString, c_char};
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
 use std::process::ExitStatus;
-use std::{env, io, ptr, thread};
+use std::{io, ptr, thread};
 
-use rustix::fs::Access;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
+use super::program::{Program, c_string};
 use super::{Command, vfork};
-
-/// Where programs are looked for if `PATH` is not set.
-const DEFAULT_PATH: &str = "/bin:/usr/bin";
 
 impl Command {
     pub(in crate::host) fn spawn(mut self) -> io::Result<Child> {
-        // The first word is used only for a script that has no `#!` line.
-        let words = ["/bin/sh".into(), self.find_program()?.into()];
-        let words = CStrings::new(words.into_iter().chain(self.arguments.drain(..)))?;
-        let environment = CStrings::new(self.environment())?;
+        let mut program = Program::of(&self)?;
         let [stdin, stdout, stderr] = self.take_streams()?;
-        let cwd = CString::new(self.cwd.into_os_string().into_vec())?;
+        let grouping = self.grouping();
+        let cwd = c_string(self.cwd.into())?;
 
         let mut become_program = || -> io::Result<Infallible> {
-            rustix::process::setsid()?;
+            grouping.enter()?;
             rustix::stdio::dup2_stdin(&stdin)?;
             rustix::stdio::dup2_stdout(&stdout)?;
             rustix::stdio::dup2_stderr(&stderr)?;
@@ -38,11 +30,7 @@ impl Command {
             for step in &mut self.steps {
                 step()?;
             }
-            let error = execute(&words.pointers[1..], &environment.pointers);
-            if error.raw_os_error() == Some(libc::ENOEXEC) {
-                return Err(execute(&words.pointers, &environment.pointers));
-            }
-            Err(error)
+            Err(program.execute())
         };
         let mut failure = None;
         // SAFETY: it only makes system calls, and so do the steps.
@@ -57,54 +45,6 @@ impl Command {
         }
         started
     }
-
-    fn find_program(&self) -> io::Result<PathBuf> {
-        if self.program.as_os_str().as_encoded_bytes().contains(&b'/') {
-            return Ok(self.program.clone());
-        }
-        let folders = match self.variables.get(&OsString::from("PATH")) {
-            Some(changed) => changed.clone(),
-            None => env::var_os("PATH"),
-        };
-        for folder in env::split_paths(&folders.unwrap_or(DEFAULT_PATH.into())) {
-            let path = std::path::absolute(self.cwd.join(folder).join(&self.program))?;
-            if path.is_file() && rustix::fs::access(&path, Access::EXEC_OK).is_ok() {
-                return Ok(path);
-            }
-        }
-        Err(Errno::NOENT.into())
-    }
-
-    /// Each variable, as `NAME=value`.
-    fn environment(&self) -> impl Iterator<Item = OsString> {
-        let kept = env::vars_os().filter(|(name, _)| !self.variables.contains_key(name));
-        let set = self.variables.clone().into_iter();
-        let set = set.filter_map(|(name, value)| Some((name, value?)));
-        kept.chain(set).map(|(name, value)| OsString::from_iter([name, "=".into(), value]))
-    }
-}
-
-/// A list of strings as `execve` takes it.
-struct CStrings {
-    /// The last one is null.
-    pointers: Vec<*const c_char>,
-    _strings: Vec<CString>,
-}
-
-impl CStrings {
-    fn new(strings: impl Iterator<Item = OsString>) -> io::Result<Self> {
-        let strings = strings.map(|string| CString::new(string.into_vec()));
-        let strings = strings.collect::<Result<Vec<_>, _>>()?;
-        let pointers = strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
-        Ok(Self { pointers, _strings: strings })
-    }
-}
-
-/// Runs the first of `words`, and so returns only if it cannot.
-fn execute(words: &[*const c_char], environment: &[*const c_char]) -> io::Error {
-    // SAFETY: both lists come from `CStrings` that are still alive.
-    unsafe { libc::execve(words[0], words.as_ptr(), environment.as_ptr()) };
-    io::Error::last_os_error()
 }
 
 /// Removes our handlers, and then unblocks every signal. One that is ignored stays so, as `nohup`
@@ -113,8 +53,9 @@ fn reset_signals() {
     // SAFETY: the set is filled before it is read.
     unsafe {
         for signal in 1..=libc::SIGRTMAX() {
-            if libc::signal(signal, libc::SIG_DFL) == libc::SIG_IGN && signal != libc::SIGPIPE {
-                libc::signal(signal, libc::SIG_IGN);
+            // Ignoring it first drops one that was sent to the group which the child has just left.
+            if libc::signal(signal, libc::SIG_IGN) != libc::SIG_IGN || signal == libc::SIGPIPE {
+                libc::signal(signal, libc::SIG_DFL);
             }
         }
         let mut none = MaybeUninit::uninit();

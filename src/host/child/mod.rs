@@ -1,10 +1,12 @@
-//! Describes a child process, and starts it in a session of its own, away from the user's terminal.
+//! Describes a child process, and starts it in a process group of its own, away from the user's terminal.
 //!
 //! A child must take some steps before its program runs, such as entering the sandbox. The standard
 //! library forks for those, at a cost that grows with our memory, so on Linux we start it ourselves.
 
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod program;
 #[cfg(test)]
 mod tests;
 #[cfg(target_os = "linux")]
@@ -16,6 +18,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use tokio::net::unix::pipe;
 #[cfg(not(target_os = "linux"))]
@@ -25,6 +28,25 @@ pub use tokio::process::Child;
 pub use self::linux::Child;
 
 type Step = Box<dyn FnMut() -> io::Result<()> + Send + Sync>;
+
+/// What a child leads. It is kept out of our group, so that all of it can be ended together.
+#[derive(Clone, Copy)]
+enum Grouping {
+    Group,
+    /// This also takes our terminal from it. It is not always used, since the leader of a session
+    /// cannot call `setpgid`.
+    Session,
+}
+
+impl Grouping {
+    fn enter(self) -> io::Result<()> {
+        match self {
+            Self::Group => rustix::process::setpgid(None, None)?,
+            Self::Session => _ = rustix::process::setsid()?,
+        }
+        Ok(())
+    }
+}
 
 /// A program to run. A standard stream that is not set is `/dev/null`.
 #[derive(Default)]
@@ -37,6 +59,7 @@ pub struct Command {
     stdin: Option<OwnedFd>,
     stdout: Option<OwnedFd>,
     stderr: Option<OwnedFd>,
+    needs_session: bool,
     steps: Vec<Step>,
 }
 
@@ -98,7 +121,12 @@ impl Command {
         Ok([connect(&mut self.stdout)?, connect(&mut self.stderr)?])
     }
 
-    /// Adds a step for the child, once it has its session, streams and folder. If the step fails,
+    /// Only the leader of a session can have a terminal of its own.
+    pub fn lead_session(&mut self) {
+        self.needs_session = true;
+    }
+
+    /// Adds a step for the child, once it has its group, streams and folder. If the step fails,
     /// the program does not run.
     ///
     /// # Safety
@@ -122,6 +150,11 @@ impl Command {
         Ok(output)
     }
 
+    fn grouping(&self) -> Grouping {
+        static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| File::open("/dev/tty").is_ok());
+        if self.needs_session || *HAS_TERMINAL { Grouping::Session } else { Grouping::Group }
+    }
+
     fn take_streams(&mut self) -> io::Result<[OwnedFd; 3]> {
         let or_null = |stream: &mut Option<OwnedFd>| match stream.take() {
             Some(file) => Ok(file),
@@ -133,6 +166,7 @@ impl Command {
     #[cfg(not(target_os = "linux"))]
     pub(super) fn spawn(mut self) -> io::Result<Child> {
         let [stdin, stdout, stderr] = self.take_streams()?;
+        let grouping = self.grouping();
         let mut command = tokio::process::Command::new(self.program);
         command.args(self.arguments).current_dir(self.cwd);
         command.stdin(stdin).stdout(stdout).stderr(stderr);
@@ -143,7 +177,7 @@ impl Command {
             };
         }
         let prepare = move || {
-            rustix::process::setsid()?;
+            grouping.enter()?;
             self.steps.iter_mut().try_for_each(|step| step())
         };
         // SAFETY: `prepare` only makes system calls.

@@ -38,12 +38,16 @@ async fn a_child_gets_its_arguments_variables_folder_and_an_empty_input() {
 async fn a_program_is_found_in_the_childs_path_and_needs_no_interpreter_line() {
     let root = tempfile::tempdir().unwrap();
     write_script(&root.path().join("first/tool"), "644", "echo not executable").await;
+    write_script(&root.path().join("stale/tool"), "755", "#!/no/such/interpreter").await;
     write_script(&root.path().join("second/tool"), "755", "echo found $1").await;
     for program in ["tool", "./second/tool"] {
         let mut command = Command::new(program, root.path());
-        command.arg("it").env("PATH", "missing:first:second");
+        command.arg("it").env("PATH", "missing:first:stale:second");
         assert_eq!(run(command).await.unwrap(), (0, "found it\n".into()));
     }
+    let mut command = Command::new("tool", root.path());
+    command.env("PATH", "first:missing");
+    assert_eq!(run(command).await.unwrap_err().kind(), ErrorKind::PermissionDenied);
 }
 
 #[tokio::test]
@@ -74,13 +78,13 @@ async fn signals_end_a_child_although_we_ignore_or_handle_them() {
 }
 
 #[tokio::test]
-async fn a_child_leads_a_session_and_its_status_is_kept() {
+async fn a_child_leads_a_group_and_its_status_is_kept() {
     let (reader, writer) = io::pipe().unwrap();
     let mut command = shell("read _; exit 3");
     command.stdin(reader);
     let mut child = command.spawn().unwrap();
     let id = rustix::process::Pid::from_raw(child.id().unwrap().cast_signed());
-    assert_eq!(rustix::process::getsid(id).ok(), id);
+    assert_eq!(rustix::process::getpgid(id).ok(), id);
     assert_eq!(child.try_wait().unwrap(), None);
     drop(writer);
     let status = child.wait().await.unwrap();

@@ -15,7 +15,8 @@ const STACK_BYTES: usize = 256 << 10;
 ///
 /// # Safety
 ///
-/// `work` may only make system calls. If it were killed while it held a lock, we would never get that.
+/// `work` may only make system calls, and own nothing that frees memory when it is dropped. If the
+/// child were killed while it held the allocator's lock, we would wait for that for ever.
 pub unsafe fn run<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     let mut work = Some(work);
     let mut result = None;

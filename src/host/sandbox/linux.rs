@@ -29,7 +29,7 @@ use super::mounts::{self, Mounts, check};
 pub use super::namespaces::Network;
 use super::sockets::Table;
 use crate::host::OrLog;
-use crate::host::child::{Command, vfork};
+use crate::host::child::Command;
 
 /// Whether a network that commands get is apart from the user's.
 pub const HAS_PRIVATE_NETWORK: bool = true;
@@ -43,12 +43,12 @@ const OLDEST_ABI: libc::c_long = 3;
 const SIGNAL_ABI: libc::c_long = 6;
 /// From this version, Landlock keeps a command away from other programs' Unix sockets.
 const UNIX_SOCKET_ABI: libc::c_long = 9;
-/// A command leads a session of its own, so `/dev/tty` is never the user's terminal.
+/// A command never has the user's terminal, so `/dev/tty` is harmless.
 const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/ptmx", "/dev/pts", "/dev/tty"];
 
-/// The x32 interface has every call again under a higher number, which would get round the filter.
-/// These instructions make it look absent, as it is in most kernels.
+/// On x86_64, the x32 interface has every call again under a higher number, which would get round the
+/// filter. These instructions load a call's number, and answer ENOSYS if it is that high.
 const WITHOUT_X32: [sock_filter; 3] = {
     use libc::{BPF_ABS, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, ENOSYS, SECCOMP_RET_ERRNO};
     [
@@ -69,8 +69,10 @@ static HAS_MOUNTS: LazyLock<bool> = LazyLock::new(|| {
     let Ok(mut mounts) = Mounts::plan(&trial, &Facilities::default(), Path::new("/")) else {
         return false;
     };
-    // SAFETY: `enter` only makes system calls.
-    unsafe { vfork::run(|| mounts.enter()) }.is_ok()
+    let mut command = Command::new("/bin/sh", "/");
+    // SAFETY: `enter` only makes system calls, and keeps no descriptor of its own.
+    unsafe { command.args(["-c", ":"]).pre_exec(move || mounts.enter()) };
+    command.read_output().is_ok()
 });
 
 /// The sandbox in a word, if there is one. Quick enough for start-up.
